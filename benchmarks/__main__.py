@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import app, commands, fitness, review, runs, slots, soak, steps, sweep
+from benchmarks import app, cluster, commands, fitness, review, runs, slots, soak, steps, sweep
 
 
 def main() -> int:
@@ -17,6 +17,7 @@ def main() -> int:
         "sweep": sweep.main,
         "slots": slots.main,
         "soak": soak.main,
+        "cluster": cluster.main,
         "fitness": lambda: fitness.measure(args.rounds, args.peer),
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

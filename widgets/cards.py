@@ -36,7 +36,8 @@ def progress(run: RunStatus, now: float) -> list[Span]:
     if run.stalled:
         return [("▲ stalled", "warn"), (f" at {step}{run.phase}", "muted")]
     details = f" · {stopwatch(now - run.started)}" if run.started else ""
-    return [(f"● {step}{run.phase}", "busy"), (f"{details} · {run.endpoint}".rstrip(" ·"), "muted")]
+    who = f"{run.node} · {run.endpoint}" if run.node else run.endpoint
+    return [(f"● {step}{run.phase}", "busy"), (f"{details} · {who}".rstrip(" ·"), "muted")]
 
 
 def evidence(run: RunStatus | None) -> list[Span]:

@@ -1,5 +1,6 @@
-"""The fleet page's panes: every endpoint, the selected one in full, and this host."""
+"""The fleet page's panes: every endpoint, the selected one in full, the nodes, and this host."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from anchor_tui.engine.device.meters import host_meters
@@ -7,6 +8,7 @@ from anchor_tui.engine.fleet import figures
 from anchor_tui.engine.fleet.figures import figure
 from anchor_tui.engine.fleet.overview import FleetOverview
 from anchor_tui.engine.fleet.readings import Reading
+from anchor_tui.engine.supervisor.control import NodeState
 from anchor_tui.widgets.fleet_panel import MARKS, remark, trend, why_empty
 from anchor_tui.widgets.lines import Line, Span, wrapped
 from anchor_tui.widgets.scrolling import ScrollingLines
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from anchor_tui.engine.device.load import HostLoad
 
 _TREND_WIDTH = 10
+_MOST_NODES = 6  # before the table scrolls
 _COLUMNS = (
     Column("Endpoint", most=18),
     Column("Status"),
@@ -55,6 +58,28 @@ def _cells(reading: Reading) -> list[Span]:
     cells["Trend"] = trend(reading, _TREND_WIDTH), "info"
     cells["Notes"] = remark(reading)
     return [cells[column.title] for column in _COLUMNS]
+
+
+class NodeTable(Table):
+    def __init__(self) -> None:
+        numbers = [Column(title, right=True) for title in ("CPUs", "GPUs", "Runs")]
+        first = Column("Node", most=24), Column("Status"), Column("Address", spare=1)
+        super().__init__("Cluster", [*first, *numbers, Column("Notes", least=30)])
+        self.display = False
+
+    def show_nodes(self, nodes: Sequence[NodeState]) -> None:
+        self.display = bool(nodes)
+        self.styles.height = min(len(nodes), _MOST_NODES) + 3
+        self.show_rows({node.name: _node_cells(node) for node in nodes})
+
+
+def _node_cells(node: NodeState) -> list[Span]:
+    status: Span = ("● busy", "busy") if node.runs else ("● ready", "good")
+    if node.objection:
+        status = ("○ unused", "warn" if node.cpus else "muted")
+    numbers: list[Span] = [(f"{n:g}", "plain") for n in (node.cpus, node.gpus, node.runs)]
+    notes: Span = node.objection, "warn" if node.cpus else "muted"
+    return [(node.name, "plain"), status, (node.address, "muted"), *numbers, notes]
 
 
 class EndpointDetails(ScrollingLines):

@@ -100,7 +100,9 @@ def _report(project: Project, args: argparse.Namespace) -> Exit:
     from anchor_tui.engine.plans.snapshot import take_snapshot
     from anchor_tui.engine.runs.gaps import describe_gaps, is_relied_on, unfit_plans, unserved_roles
     from anchor_tui.engine.settings import load_settings
+    from anchor_tui.engine.supervisor.control import read_standing
 
+    nodes = read_standing(project).nodes
     agents = load_settings(project).agents
     registry = registry_beside(project, args.registry, agents)
 
@@ -123,11 +125,14 @@ def _report(project: Project, args: argparse.Namespace) -> Exit:
                 "unserved_roles": roles,
                 "unfit_plans": [plan.rel for plan in plans],
                 "host": asdict(host),
+                "nodes": [node._asdict() for node in nodes],
             }
         )
     else:
         _print_table(readings, trials)
         output.say("\n" + "\n".join(f"{name}: {use}" for name, _, use in host_meters(host)))
+        for node in nodes:
+            output.say(f"node {node.in_words}")
         for gap in describe_gaps(roles, plans):
             output.say(f"warning: {gap}")
     has_failed = args.check and any(is_relied_on(registry, role) for role in roles)

@@ -27,7 +27,7 @@ _RECENT_SECONDS = 3600
 _USAGE_DAYS = 14
 _STATUS_KEYS = (
     *("id", "slug", "agent_id", "phase", "step", "steps", "attempt", "endpoint", "ended"),
-    *("exit_code", "verified", "verdict", "cause", "branch", "commit", "added", "removed"),
+    *("exit_code", "verified", "verdict", "cause", "branch", "commit", "added", "removed", "node"),
 )
 
 

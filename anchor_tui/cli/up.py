@@ -15,6 +15,7 @@ from anchor_tui.engine.supervisor.briefing import Briefing, brief
 EXAMPLES = """
   anchor-tui up --detach
   anchor-tui up --until-idle --review-limit 25
+  anchor-tui up --ray head:6379
   anchor-tui up status --json
   anchor-tui up pause"""
 
@@ -45,6 +46,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--until-idle", action="store_true", help="end when nothing runs and nothing can start"
     )
+    parser.add_argument(
+        "--ray",
+        type=flags.nonempty,
+        metavar="ADDRESS",
+        help="send runs to a Ray cluster: HOST:PORT, auto, or local to start one here",
+    )
     parser.add_argument("--detach", action="store_true", help="go on in the background")
     flags.add_project(parser)
     flags.add_registry(parser)
@@ -53,7 +60,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     project = open_project(args.project)
-    options = control.UpOptions(args.slots, args.review_limit, args.registry, args.until_idle)
+    options = control.UpOptions(
+        args.slots, args.review_limit, args.registry, args.until_idle, args.ray
+    )
     if args.action and (args.detach or options != control.UpOptions()):
         raise AnchorError(f"`up {args.action}` takes only --project and --json")
     if args.action == "status":
@@ -105,6 +114,7 @@ def _say_json(found: Briefing) -> None:
                 {**_named(p), "kind": kind, "reason": why} for kind, p, why in found.blocked
             ),
             "review": map(_named, found.review),
+            "nodes": (node._asdict() for node in found.standing.nodes),
         }
     )
 
@@ -114,7 +124,7 @@ def _named(plan: Plan) -> dict[str, object]:
 
 
 def _progress(run: RunStatus | None) -> dict[str, object]:
-    facts = ("phase", "step", "steps", "endpoint", "stalled")
+    facts = ("phase", "step", "steps", "endpoint", "node", "stalled")
     return {"run": run and run.id, **{name: run and getattr(run, name) for name in facts}}
 
 
@@ -128,6 +138,7 @@ def _say_status(found: Briefing) -> None:
         "waiting": [f"{plan.slug}: {why}" for plan, why in found.waiting],
         "blocked": [f"{need.plan.slug}: {need.detail}" for need in found.blocked],
         "review": [plan.slug for plan in found.review],
+        "nodes": [node.in_words for node in standing.nodes],
     }
     for name, lines in sections.items():
         if lines:

@@ -13,6 +13,7 @@ from anchor_tui.engine.text import did_you_mean
 from anchor_tui.engine.watch_rule import WatchRule, read_rules
 
 SETTINGS_FILE = ".anchor/tui.yaml"
+_RAY_NAMES = {"cpu": "CPU", "gpu": "GPU", "memory": "memory"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +33,7 @@ class Settings:
     cost_budget: float | None = None  # in 24 hours
     disk_floor: float = 1  # GB
     restarts: int = 2  # of a run that stalled or died
+    ray_resources: tuple[tuple[str, float], ...] = ()  # that each run asks a cluster for
 
 
 def _text(value: object) -> str | None:
@@ -53,6 +55,20 @@ def _whole(value: object, least: int = 1) -> int | None:
     return number if is_whole and (number := int(re.sub("[,_ ]", "", digits))) >= least else None
 
 
+def _resources(value: object) -> tuple[tuple[str, float], ...] | None:
+    if not isinstance(value, dict):
+        return None
+    amounts = {}
+    for key, typed in value.items():
+        name = _RAY_NAMES.get(str(key).lower().removeprefix("num_").removesuffix("s"), str(key))
+        if (amount := 0 if str(typed) == "0" else _positive(typed)) is None:
+            raise ValueError(f"`ray_resources`: `{key}` must be a number, without a unit")
+        if name not in ("CPU", "memory") and amount > 1 and amount % 1:
+            raise ValueError(f"`ray_resources`: above 1, `{key}` must be a whole number")
+        amounts[name] = amount
+    return tuple(amounts.items())
+
+
 _READERS: dict[str, tuple[Callable[[object], object], str]] = {
     "verify": (_text, 'one command in quotes, such as "pytest -q"'),
     "setup": (_text, 'one command in quotes, such as "npm ci"'),
@@ -69,6 +85,7 @@ _READERS: dict[str, tuple[Callable[[object], object], str]] = {
     "cost_budget": (_positive, "a number above 0, without a currency sign"),
     "disk_floor": (_positive, "a number of GB above 0, without the unit"),
     "restarts": (lambda value: _whole(value, 0), "a whole number"),
+    "ray_resources": (_resources, "names and amounts, such as {cpus: 4, gpus: 1}"),
 }
 
 

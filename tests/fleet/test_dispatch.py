@@ -6,7 +6,7 @@ import types
 import pytest
 
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.fleet import dispatch
+from anchor_tui.engine.fleet import dispatch, slots
 from anchor_tui.engine.fleet.dispatch import Dispatcher
 from anchor_tui.engine.fleet.errors import ContextOverflow, Outage, Rejected, Unauthorized
 from anchor_tui.engine.fleet.ladder import fitting, serving, stronger
@@ -34,8 +34,9 @@ def clock(monkeypatch):
     async def sleep(seconds):
         clock.now += seconds
 
-    monkeypatch.setattr(dispatch, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
-    monkeypatch.setattr(dispatch, "asyncio", types.SimpleNamespace(sleep=sleep))
+    for module in (dispatch, slots):
+        monkeypatch.setattr(module, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(slots, "asyncio", types.SimpleNamespace(sleep=sleep))
     return clock
 
 

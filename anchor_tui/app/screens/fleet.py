@@ -19,12 +19,13 @@ from anchor_tui.engine.runs.bench_results import latest_scores
 from anchor_tui.engine.runs.fitness import fitness_report
 from anchor_tui.engine.runs.gaps import describe_gaps, unfit_plans, unserved_roles
 from anchor_tui.engine.runs.ledger import LEDGER
-from anchor_tui.widgets.fleet_views import EndpointDetails, EndpointTable, HostPane
+from anchor_tui.widgets.fleet_views import EndpointDetails, EndpointTable, HostPane, NodeTable
 from anchor_tui.widgets.lines import Line, Lines
 from anchor_tui.widgets.score_tables import BenchTable, FitnessTable
 
 _HOST_SECONDS = 2
 _WIDE = 140  # Both score tables fit side by side.
+_TALL = 32  # The scores fit under a cluster's nodes.
 
 
 class FleetPage(Page):
@@ -36,9 +37,10 @@ class FleetPage(Page):
         self._table, self._details, self._load = EndpointTable(), EndpointDetails(), HostPane()
         self._fitness, self._scores = FitnessTable(), BenchTable()
         self._gaps, self._bench = Lines(id="gaps"), BenchBar(self.host)
-        self._prefers_bench = False
+        self._cluster, self._prefers_bench = NodeTable(), False
         yield self._table
         yield self._gaps
+        yield self._cluster
         yield Horizontal(self._details, self._load, id="closeup")
         yield Horizontal(self._fitness, self._scores, id="scores")
         yield self._bench
@@ -55,10 +57,12 @@ class FleetPage(Page):
 
     def on_resize(self) -> None:
         self._arrange()
+        self._show_nodes()
 
     def update(self, topic: str) -> None:
         if not self.is_current:
             return
+        self._show_nodes()
         if topic == "runs":
             if self.live.runs.ended:
                 self._load_scores()
@@ -135,6 +139,11 @@ class FleetPage(Page):
     def _selected(self) -> Reading | None:
         readings = self.live.fleet.readings if self.live.fleet else ()
         return next((r for r in readings if r.endpoint.name == self._table.selected), None)
+
+    def _show_nodes(self) -> None:
+        nodes = self.live.standing.nodes
+        self._cluster.show_nodes(nodes)
+        self.query_one("#scores").display = not nodes or self.app.size.height >= _TALL
 
     def _show_gaps(self) -> None:
         fleet, gaps = self.live.fleet, []

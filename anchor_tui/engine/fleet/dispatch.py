@@ -1,7 +1,7 @@
 """Getting one request answered by a fleet whose servers are busy, flaky or down."""
 
-import asyncio
 import contextlib
+import math
 import random
 import time
 from collections.abc import Callable
@@ -14,9 +14,8 @@ from anchor_tui.engine.fleet.errors import ContextOverflow, EndpointError, Outag
 from anchor_tui.engine.fleet.ladder import Tiers
 from anchor_tui.engine.fleet.messages import Reply, Request
 from anchor_tui.engine.fleet.registry import Endpoint
-from anchor_tui.engine.fleet.slots import Holder, in_turn, try_slot
+from anchor_tui.engine.fleet.slots import Slots, in_turn
 
-_POLL_SECONDS = 0.02
 _FIRST_PAUSE = 0.5
 _LONGEST_PAUSE = 10.0
 _SHORTEST_REPLY = 256
@@ -78,8 +77,8 @@ class _Candidate:
 class Dispatcher:
     """Keep one for a whole run: it asks last an endpoint that failed in the past minute."""
 
-    def __init__(self, holder: Holder) -> None:
-        self.holder = holder
+    def __init__(self, slots: Slots) -> None:
+        self.slots = slots
         self._shunned_until: dict[str, float] = {}
 
     async def ask(
@@ -123,15 +122,22 @@ class Dispatcher:
     ) -> tuple[_Candidate, contextlib.ExitStack]:
         has_told = False
         while True:
-            ready = [c for c in candidates if c.ready_at <= time.monotonic()]
-            for candidate in ready:
-                if slot := try_slot(candidate.endpoint, self.holder):
-                    return candidate, slot
-            if ready and not has_told:
-                has_told, names = True, ", ".join(c.endpoint.name for c in ready)
-                on_notice(Notice("waiting", names, f"waiting for a free slot on {names}"))
-            pause = min(c.ready_at for c in candidates) - time.monotonic()
-            await asyncio.sleep(max(pause, _POLL_SECONDS * random.uniform(0.5, 1.5)))
+            now = time.monotonic()
+            ready = [c for c in candidates if c.ready_at <= now]
+            pause = min(
+                (c.ready_at - now for c in candidates if c.ready_at > now), default=math.inf
+            )
+            tells = bool(ready) and not has_told
+            if slot := await self.slots.take([c.endpoint for c in ready], 0 if tells else pause):
+                return ready[slot.position], slot.held
+            if tells:
+                has_told = True
+                on_notice(waiting_for([c.endpoint for c in ready]))
+
+
+def waiting_for(endpoints: list[Endpoint]) -> Notice:
+    names = ", ".join(endpoint.name for endpoint in endpoints)
+    return Notice("waiting", names, f"waiting for a free slot on {names}")
 
 
 async def _chat_within_context(

@@ -4,12 +4,16 @@ Slot `n` is the OS lock on the file `n` in the endpoint's folder. Its holder als
 which says who it is. Onlookers test only that one, so looking never makes a free slot seem taken.
 """
 
+import asyncio
 import contextlib
 import hashlib
 import json
 import os
+import random
+import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from typing import NamedTuple, Protocol
 from urllib.parse import urlsplit
 
 from anchor_tui.engine.errors import UnreadableFile
@@ -18,7 +22,22 @@ from anchor_tui.engine.fleet.registry import Endpoint
 from anchor_tui.engine.locks import LockBusy, is_locked, locked
 from anchor_tui.engine.project import user_dir
 
-_THIS_HOST = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
+THIS_HOST = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
+_POLL_SECONDS = 0.02
+
+
+class Slot(NamedTuple):
+    position: int  # of its endpoint, among those asked for
+    held: contextlib.ExitStack
+
+
+class Slots(Protocol):
+    """Where a run gets its slots: on this host or, from a cluster's node, on the operator's."""
+
+    async def take(self, endpoints: Sequence[Endpoint], patience: float) -> Slot | None:
+        """A slot of the first that has one free, or None after `patience` seconds."""
+
+    async def has_free(self, endpoints: Sequence[Endpoint]) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -28,6 +47,19 @@ class Holder:
     run: str
     project: str
     pid: int = field(default_factory=os.getpid)
+
+    async def take(self, endpoints: Sequence[Endpoint], patience: float) -> Slot | None:
+        deadline = time.monotonic() + patience
+        while True:
+            for position, endpoint in enumerate(endpoints):
+                if held := try_slot(endpoint, self):
+                    return Slot(position, held)
+            if time.monotonic() >= deadline:
+                return None
+            await asyncio.sleep(_POLL_SECONDS * random.uniform(0.5, 1.5))
+
+    async def has_free(self, endpoints: Sequence[Endpoint]) -> bool:
+        return any(len(holders(endpoint)) < endpoint.quirks.slots for endpoint in endpoints)
 
 
 def try_slot(endpoint: Endpoint, holder: Holder) -> contextlib.ExitStack | None:
@@ -70,7 +102,7 @@ def in_turn(tier: Sequence[Endpoint]) -> list[Endpoint]:
 def _folder(endpoint: Endpoint) -> str:
     url = urlsplit(endpoint.base_url)
     # Hosts that share a home folder each have a loopback of their own.
-    host = os.uname().nodename.lower() if url.hostname in _THIS_HOST else url.hostname
+    host = os.uname().nodename.lower() if url.hostname in THIS_HOST else url.hostname
     port = url.port or (443 if url.scheme == "https" else 80)
     return _place(f"{host}:{port}{url.path}", endpoint.model)
 

@@ -18,7 +18,7 @@ from anchor_tui.engine.git.repository import Repository
 from anchor_tui.engine.git.settle import start_settling
 from anchor_tui.engine.git.state import STATUS, Status, read_status, stamp
 from anchor_tui.engine.git.strays import Strays
-from anchor_tui.engine.git.tree import CheckoutDisturbed, WorkingTree
+from anchor_tui.engine.git.tree import CheckoutDisturbed, WorkingTree, branch_moved
 
 TOOL_IDENTITY = {
     f"GIT_{role}_{part}": value
@@ -81,7 +81,7 @@ class Checkout(WorkingTree):
             self._git("merge", "--quiet", "--ff-only", commit)
         self.head, self._branch = commit, branch
         self._branch_tip = commit if self.borrowed else branch_tip
-        self.identity = self._missing_identity()
+        self.identity = self.identity or self._missing_identity()
         self.files = self._tracked()
         os.makedirs(self.root, exist_ok=True)
         if self.borrowed:
@@ -246,9 +246,7 @@ class Checkout(WorkingTree):
         try:
             self._git("update-ref", "-m", "anchor-tui", "--stdin", stdin=orders, env=self.identity)
         except GitError as error:
-            raise CheckoutDisturbed(
-                f"could not advance {self._branch}; the checked work is commit {commit}\n{error}"
-            ) from None
+            raise branch_moved(self._branch, commit, error) from None
         self.head = self._branch_tip = commit
         self.files -= self._written
         self.files |= {p for p in self._written if os.path.isfile(os.path.join(self.root, p))}

@@ -10,11 +10,18 @@ from anchor_tui.engine.git.command import GitError, git
 from anchor_tui.engine.git.repository import Repository
 
 # A hook can be a tracked file that a model has edited, and it would run with our keys.
-_CONFIG = ("core.hooksPath=/dev/null", "checkout.workers=0")
+NO_HOOKS = ("core.hooksPath=/dev/null",)
+_CONFIG = (*NO_HOOKS, "checkout.workers=0")
 
 
 class CheckoutDisturbed(AnchorError):
     """Something other than the run removed its worktree, or moved its HEAD or its branch."""
+
+
+def branch_moved(branch: str, commit: str, error: GitError) -> CheckoutDisturbed:
+    return CheckoutDisturbed(
+        f"could not advance {branch}; the checked work is commit {commit}\n{error}"
+    )
 
 
 @dataclass(frozen=True, slots=True)

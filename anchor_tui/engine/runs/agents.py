@@ -1,17 +1,17 @@
 """Agent commands as answerers. Their answer is what they leave in the worktree."""
 
-import asyncio
 import contextlib
+import math
 import shlex
 from dataclasses import dataclass
 from functools import partial
 
 from anchor_tui.engine.agent_settings import TASK_FILE, Agent
 from anchor_tui.engine.fleet.agents import as_endpoint, environment, program, why_missing
-from anchor_tui.engine.fleet.dispatch import Notice, OnNotice
+from anchor_tui.engine.fleet.dispatch import Notice, OnNotice, waiting_for
 from anchor_tui.engine.fleet.errors import Rejected
 from anchor_tui.engine.fleet.messages import Reply, Request
-from anchor_tui.engine.fleet.slots import Holder, try_slot
+from anchor_tui.engine.fleet.slots import Slots
 from anchor_tui.engine.runs.agent_scratch import is_scratch, without_aiders_ignore_rules
 from anchor_tui.engine.runs.answerers import Answer, Answerer, OnDelta
 from anchor_tui.engine.runs.checks import CheckResult, run_guarded_check
@@ -19,15 +19,14 @@ from anchor_tui.engine.runs.gates import Violation
 from anchor_tui.engine.runs.workshop import Workshop
 from anchor_tui.engine.text import one_line
 
-_POLL_SECONDS = 0.05
-
 
 @dataclass(frozen=True, slots=True)
 class Agents:
     """The first of these, all of one tier, that has a free slot and starts."""
 
     members: tuple[Agent, ...]
-    holder: Holder
+    slots: Slots
+    project_root: str
 
     @property
     def name(self) -> str:
@@ -82,18 +81,14 @@ class Shift:
     async def _take_slot(
         self, agents: list[Agent], on_notice: OnNotice
     ) -> tuple[Agent, contextlib.ExitStack]:
-        has_told = False
-        while True:
-            for agent in agents:
-                if slot := try_slot(as_endpoint(agent), self._agents.holder):
-                    return agent, slot
-            if not has_told:
-                has_told, names = True, ", ".join(agent.name for agent in agents)
-                on_notice(Notice("waiting", names, f"waiting for a free slot on {names}"))
-            await asyncio.sleep(_POLL_SECONDS)
+        members, patience = list(map(as_endpoint, agents)), 0.0
+        while not (slot := await self._agents.slots.take(members, patience)):
+            on_notice(waiting_for(members))
+            patience = math.inf
+        return agents[slot.position], slot.held
 
     async def _work(self, agent: Agent, task_file: str) -> Reply:
-        if cause := why_missing(self._agents.holder.project, agent):
+        if cause := why_missing(self._agents.project_root, agent):
             raise Rejected(agent.name, cause)
         shop, checkout = self._shop, self._shop.checkout
         carried, tips = shop.tree, checkout.branch_tips()
@@ -121,7 +116,7 @@ class Shift:
         """The keeper's shell only opens standard input and becomes the program: all is quoted."""
         shop, arguments = self._shop, agent.command[1:]
         words = [word.replace(TASK_FILE, task_file) for word in arguments]
-        line = f"exec {shlex.join([program(self._agents.holder.project, agent), *words])}"
+        line = f"exec {shlex.join([program(self._agents.project_root, agent), *words])}"
         if not any(TASK_FILE in word for word in arguments):
             line += f" < {shlex.quote(task_file)}"
         return await run_guarded_check(

@@ -12,7 +12,6 @@ from anchor_tui.engine.fleet.agents import as_endpoint, executors, find_member, 
 from anchor_tui.engine.fleet.dispatch import Dispatcher
 from anchor_tui.engine.fleet.health import Health, sweep
 from anchor_tui.engine.fleet.registry import Endpoint, Registry
-from anchor_tui.engine.fleet.slots import holders
 from anchor_tui.engine.runs.agents import Agents, Executor, Relay
 from anchor_tui.engine.runs.answerers import Answerer, Replay, Served
 from anchor_tui.engine.settings import SETTINGS_FILE
@@ -26,10 +25,10 @@ class Crew(Protocol):
     async def require_executor(self) -> None:
         """Raises if no endpoint is up and no agent is installed that could take a step."""
 
-    def executor(self, route: str) -> tuple[Executor, str]:
+    async def executor(self, route: str) -> tuple[Executor, str]:
         """For a step with this `Route to`, and why that was not honoured, if it was not."""
 
-    def stronger(self, tier: str) -> Executor | None:
+    async def stronger(self, tier: str) -> Executor | None:
         """The executors above a registry tier."""
 
 
@@ -43,10 +42,10 @@ class Recorded:
     async def require_executor(self) -> None:
         return
 
-    def executor(self, route: str) -> tuple[Answerer, str]:
+    async def executor(self, route: str) -> tuple[Answerer, str]:
         return self.replay, ""
 
-    def stronger(self, tier: str) -> Answerer | None:
+    async def stronger(self, tier: str) -> Answerer | None:
         return None
 
 
@@ -54,6 +53,7 @@ class Recorded:
 class Fleet:
     registry: Registry
     dispatcher: Dispatcher
+    project_root: str
     pinned: str | None  # the one endpoint or agent that executes
     agents: tuple[Agent, ...] = ()
     first: Sequence[str] = ()  # those that take a step first, in place of the executor role
@@ -64,7 +64,7 @@ class Fleet:
         return Served(self.dispatcher, tiers)
 
     async def require_executor(self) -> None:
-        tiers, root = self._executors(), self.dispatcher.holder.project
+        tiers, root = self._executors(), self.project_root
         agents = [agent for tier in tiers for e in tier if (agent := self._agent(e))]
         missing = [f"{a.name}: {cause}" for a in agents if (cause := why_missing(root, a))]
         if len(missing) < len(agents):
@@ -87,7 +87,7 @@ class Fleet:
             f"start one, or correct {self.registry.path}"
         )
 
-    def executor(self, route: str) -> tuple[Executor, str]:
+    async def executor(self, route: str) -> tuple[Executor, str]:
         usual, staff = self._executors(), executors(self.registry, self.agents)
         endpoints = [*self.registry.endpoints, *map(as_endpoint, self.agents)]
         words = [word.strip("*`.") for word in route.replace(",", " ").replace("/", " ").split()]
@@ -107,12 +107,12 @@ class Fleet:
             tiers = [named]
         else:
             doubt = f"`Route to` names no tier or endpoint ({route[:60]}), so it is ignored"
-        return self._team(tiers), doubt
+        return await self._team(tiers), doubt
 
-    def stronger(self, tier: str) -> Executor | None:
+    async def stronger(self, tier: str) -> Executor | None:
         staff = executors(self.registry, self.agents)
         tiers = [] if self.pinned else ladder.stronger(staff, "executor", tier)
-        return self._team(tiers) if tiers else None
+        return await self._team(tiers) if tiers else None
 
     def _executors(self) -> ladder.Tiers:
         if self.pinned:
@@ -126,19 +126,19 @@ class Fleet:
     def _agent(self, member: Endpoint) -> Agent | None:
         return next((agent for agent in self.agents if agent.name == member.name), None)
 
-    def _team(self, tiers: ladder.Tiers) -> Executor:
+    async def _team(self, tiers: ladder.Tiers) -> Executor:
         """Within a tier its agents go first, unless all their slots are taken."""
         groups: list[list[Endpoint]] = []
         for tier in tiers:
             agents = [member for member in tier if self._agent(member)]
             served = [member for member in tier if member not in agents]
-            is_free = any(len(holders(agent)) < agent.quirks.slots for agent in agents)
+            is_free = bool(agents) and await self.dispatcher.slots.has_free(agents)
             groups += filter(None, [agents, served] if is_free else [served, agents])
         legs: list[Agents | Answerer] = []
         for are_agents, run in groupby(groups, lambda group: bool(self._agent(group[0]))):
             if are_agents:
                 members = (tuple(filter(None, map(self._agent, group))) for group in run)
-                legs += (Agents(each, self.dispatcher.holder) for each in members)
+                legs += (Agents(each, self.dispatcher.slots, self.project_root) for each in members)
             else:
                 legs.append(Served(self.dispatcher, list(run)))
         return Relay(tuple(legs))

@@ -42,11 +42,13 @@ class RunStatus:
     exit_code: int | None = None  # once it has ended
     stalled: bool = False  # running, but with no sign of work for `stall_after` seconds
     stall_after: float | None = None
+    node: str = ""  # of the cluster, if it runs on one
 
 
 # For each event: the phase that it opens, and the fields that the status takes from it.
 _EFFECTS: dict[str, tuple[Phase | None, tuple[str, ...]]] = {
     "started": (None, ("agent_id", "steps", "replay", "branch", "stall_after")),
+    "placed": (None, ("node",)),
     "planning": ("plan", ("endpoint",)),
     "planned": (None, ("steps",)),
     "skipped": (None, ("step",)),

@@ -34,6 +34,10 @@ def slug_of(run_id: str) -> str | None:
     return match[1] if match else None
 
 
+def own_fields(event: Event) -> dict[str, Any]:
+    return {key: value for key, value in event.items() if key not in ("v", "time", "event")}
+
+
 def run_file(project: Project, run_id: str, name: str) -> str:
     return os.path.join(project.runs, run_id, name)
 
@@ -70,6 +74,13 @@ class Journal:
             self._pieces = []
             text, self._held = self.keys.split_stream(self._held + "".join(pieces))
             self._write(self._stream, {"text": text, "pieces": len(pieces)})
+
+    async def keep_flushing(self, seconds: float = FLUSH_SECONDS) -> None:
+        import asyncio
+
+        while True:
+            await asyncio.sleep(seconds)
+            self.flush()
 
     def _end_stream(self) -> None:
         self.flush()
@@ -110,6 +121,9 @@ class RacerJournal(Journal):
             self._journal._end_stream()
         self._journal.flush()
         self._write(event, {**fields, "racer": self._racer})
+
+    def keep(self, name: str, text: str) -> str:
+        return self._journal.keep(name, text)
 
     def stream(self, event: str, text: str) -> None:
         if event == "output":

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 _SHORTEST = 8  # anything shorter is a stand-in, and would match ordinary words
@@ -18,11 +19,15 @@ class Keys:
         return text
 
     def hide_in(self, data: Any) -> Any:
-        """A copy of JSON-like data, with keys hidden in its values."""
+        """A copy of JSON-like data or a dataclass, with keys hidden in its values."""
         if isinstance(data, dict):
             return {name: self.hide_in(value) for name, value in data.items()}
         if isinstance(data, list | tuple):
             return type(data)(map(self.hide_in, data))
+        if is_dataclass(data) and not isinstance(data, type):
+            return replace(
+                data, **{f.name: self.hide_in(getattr(data, f.name)) for f in fields(data)}
+            )
         return self.hide(data) if isinstance(data, str) else data
 
     def found_in(self, text: str) -> set[str]:

@@ -3,6 +3,8 @@
 It knows nothing of lanes or leases. An endpoint's failure is raised, never counted as a try.
 """
 
+from collections.abc import Awaitable, Callable
+
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.fleet.errors import EndpointError
 from anchor_tui.engine.plans.steps import Step
@@ -21,6 +23,8 @@ from anchor_tui.engine.text import one_line
 
 _FINDING_CHARACTERS = 1500
 
+OnCommit = Callable[[str], Awaitable[None]]
+
 
 class Loop:
     """`shops` holds a workshop for each racer. They start every step on the same commit."""
@@ -32,14 +36,19 @@ class Loop:
         self._job, self._checkout = shops[0].job, shops[0].checkout
         self._changed: list[str] = []  # since the base
         self._green: set[str] = set()  # commands that passed on the newest commit
-        self._findings: list[str] = []  # of steps that touch nothing
 
-    async def run(self, on_outcome: OnOutcome) -> None:
+    async def run(self, on_outcome: OnOutcome, on_commit: OnCommit | None) -> None:
+        """Begins after the steps that the progress already holds."""
         progress = self._progress
         self._measure()
         self._journal.record("role-start", role="executor")
-        for step in self._job.steps:
+        for step in self._job.steps[len(progress.results) :]:
             progress.results.append(result := await self._do_step(step, on_outcome))
+            if result.status == "ok" and result.attempts:
+                self._measure()
+                if on_commit:
+                    await on_commit(self._checkout.head)
+                self._journal.record("committed", step=step.number, **progress.delivered())
             if result.status != "ok":
                 summary, _, progress.evidence = result.message.partition("\n")
                 progress.cause = f"step {step.number}: {summary}"
@@ -56,7 +65,7 @@ class Loop:
         if step.is_for_person:
             return self._ask_person(step)
         commands = list(dict.fromkeys(filter(None, [step.check, self._job.verify])))
-        brief = Brief(step, commands, tuple(self._changed), tuple(self._findings))
+        brief = Brief(step, commands, tuple(self._changed), self._findings())
         task = Task(self._shops, self._journal, self._crew, brief)
         try:
             result = await task.run(on_outcome)
@@ -65,11 +74,15 @@ class Loop:
             raise
         if result.status == "ok":
             self._green = set(commands)
-            self._measure()
-            self._journal.record("committed", step=step.number, **self._progress.delivered())
-            if step.touches_nothing:
-                self._findings.append(result_of(result.output)[:_FINDING_CHARACTERS])
         return result
+
+    def _findings(self) -> tuple[str, ...]:
+        """What the steps that touch nothing have said."""
+        done = zip(self._job.steps, self._progress.results, strict=False)
+        replies = (
+            result.output for step, result in done if step.touches_nothing and result.attempts
+        )
+        return tuple(result_of(reply)[:_FINDING_CHARACTERS] for reply in replies)
 
     def _ask_person(self, step: Step) -> TaskResult:
         task = one_line(step.task)

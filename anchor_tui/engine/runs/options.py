@@ -33,6 +33,7 @@ class RunOptions:
     max_respawns: int = 2  # continuations after a handoff
     race: int = 1  # tries at once
     executors: Sequence[str] = ()  # the endpoints and agents that fit the plan, if someone chose
+    cluster: str | None = None  # the socket through which `up --ray` sends runs to its nodes
 
 
 def for_the_record(options: RunOptions) -> dict[str, object]:

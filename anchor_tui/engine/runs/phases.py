@@ -41,7 +41,8 @@ class PhaseCheck:
         self.phase = FIRST_PHASE
 
     def objection_to(self, event: Event) -> str | None:
-        name, before = event["event"], self.phase
+        name = event["event"]
+        before = FIRST_PHASE if name == "node-lost" else self.phase  # the next node starts afresh
         self.phase = (event.get("state") if name == "ended" else phase_opened_by(name)) or before
         if self.phase == before or self.phase in PHASE_CHANGES.get(before, ()):
             return None

@@ -48,9 +48,10 @@ from anchor_tui.engine.runs.options import RunOptions, check_options
 from anchor_tui.engine.runs.rounds import delivered_by_others, review_steps
 from anchor_tui.engine.settings import Settings, load_settings
 
-# Checks run code that a model wrote, so the SDK's own secrets are withheld as well.
+# Checks run code that a model wrote, so the SDK's and Ray's secrets are withheld as well.
 ALWAYS_SECRET = frozenset(
     {DEFAULT_KEY_VARIABLE, "OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_WEBHOOK_SECRET"}
+    | {"RAY_AUTH_TOKEN"}
 )
 _MOST_STEPS = 500
 
@@ -214,7 +215,9 @@ def choose_crew(
         registry = registry_beside(project, options.registry, settings.agents)
         agents = _usable_agents(settings.agents, registry, options)
         dispatcher = Dispatcher(Holder(run_id, project.root))
-        fleet = Fleet(registry, dispatcher, options.endpoint, agents, options.executors)
+        fleet = Fleet(
+            registry, dispatcher, project.root, options.endpoint, agents, options.executors
+        )
         return fleet, secrets | secret_variables(registry)
     replay = Replay(project.path(settings.replay, slug), settings.replay_speed)
     if not os.path.isdir(replay.folder):

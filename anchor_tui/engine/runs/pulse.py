@@ -1,8 +1,8 @@
-"""How a quiet run shows that it has not stalled: it touches its lock file."""
+"""How a quiet run shows that it has not stalled: it beats, which touches its lock file."""
 
 import asyncio
 import contextlib
-import os
+from collections.abc import Callable
 
 from anchor_tui.engine.runs.journal import Event
 
@@ -14,8 +14,8 @@ _STREAMED = ("tokens", "reasoning", "output")
 class Pulse:
     """Beats while a model is being asked, which has time limits of its own, or a check computes."""
 
-    def __init__(self, lock: str, stall_after: float) -> None:
-        self._lock, self._seconds = lock, min(_LONGEST_BEAT, stall_after / 4)
+    def __init__(self, on_beat: Callable[[], None], stall_after: float) -> None:
+        self._on_beat, self._seconds = on_beat, min(_LONGEST_BEAT, stall_after / 4)
         self._asking: set[int | None] = set()  # by racer
 
     def hear(self, event: Event) -> None:
@@ -32,8 +32,7 @@ class Pulse:
             now = await asyncio.to_thread(_cpu_seconds_of_children)
             # The sum also falls, when a process that worked has left.
             if self._asking or abs(now - before) > self._seconds * _BUSY_SHARE:
-                with contextlib.suppress(OSError):
-                    os.utime(self._lock)
+                self._on_beat()
             before = now
 
 

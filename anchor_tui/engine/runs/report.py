@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from anchor_tui.engine.runs.job import Job, Progress, TaskResult
-from anchor_tui.engine.runs.journal import Event
+from anchor_tui.engine.runs.journal import Event, own_fields
 
 _REPORTED_EVENTS = (
     *("plan-loaded", "role-start", "role-transition", "role-violation"),
@@ -14,9 +14,7 @@ _REPORTED_EVENTS = (
 
 def reported_fields(event: Event) -> dict[str, Any] | None:
     """An event's own fields, if it is one that the report lists."""
-    if event["event"] not in _REPORTED_EVENTS:
-        return None
-    return {key: value for key, value in event.items() if key not in ("v", "time", "event")}
+    return own_fields(event) if event["event"] in _REPORTED_EVENTS else None
 
 
 def build_report(plan: str, job: Job, progress: Progress, events: list[Event]) -> dict[str, Any]:

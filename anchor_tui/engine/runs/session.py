@@ -21,20 +21,19 @@ from anchor_tui.engine.project import Project
 from anchor_tui.engine.runs import ledger
 from anchor_tui.engine.runs.crew import Fleet, Recorded
 from anchor_tui.engine.runs.follow import State
-from anchor_tui.engine.runs.gates import Violation
 from anchor_tui.engine.runs.job import Progress
-from anchor_tui.engine.runs.journal import FLUSH_SECONDS, Event, Journal
+from anchor_tui.engine.runs.journal import Event, Journal
 from anchor_tui.engine.runs.keys import Keys
-from anchor_tui.engine.runs.loop import Loop
 from anchor_tui.engine.runs.options import RunOptions, for_the_record
 from anchor_tui.engine.runs.phases import PhaseCheck
 from anchor_tui.engine.runs.planner import planner_messages
 from anchor_tui.engine.runs.planning import ask_for_plan
 from anchor_tui.engine.runs.preflight import Prepared, prepare, with_plan
 from anchor_tui.engine.runs.pulse import Pulse
+from anchor_tui.engine.runs.remote.home import Home
 from anchor_tui.engine.runs.report import build_report, reported_fields
 from anchor_tui.engine.runs.wording import LogEntry, describe
-from anchor_tui.engine.runs.workplace import open_workshops
+from anchor_tui.engine.runs.workplace import Assignment, Site, carry_out
 
 _RENEW_SECONDS = 10
 _EVIDENCE_CHARACTERS = 1500
@@ -93,7 +92,7 @@ class _Session:
         self._mover = Mover(project, agent_id, options.lease_ttl, run=self._id)
         self._journal = Journal(project, self._id, self._hear, Keys(self._job.secret_variables))
         self._progress = Progress()
-        self._pulse = Pulse(project.run_lock(self._id), self._job.settings.stall_after)
+        self._pulse = Pulse(self._show_life, self._job.settings.stall_after)
         self._events: list[Event] = []
         self._phases = PhaseCheck()
 
@@ -118,7 +117,12 @@ class _Session:
     async def _supervise(self, stop: asyncio.Event) -> tuple[State, int]:
         """Work, until it ends or something ends it, and then move the plan."""
         work = asyncio.create_task(self._work())
-        watchers = [self._keep_lease(), self._keep_flushing(), self._pulse.beat(), stop.wait()]
+        watchers = [
+            self._keep_lease(),
+            self._journal.keep_flushing(),
+            self._pulse.beat(),
+            stop.wait(),
+        ]
         tasks = [work, *map(asyncio.create_task, watchers)]
         done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         for task in pending:
@@ -164,13 +168,15 @@ class _Session:
             await self._plan(job.goal)
         else:
             self._journal.record("plan-loaded", plan_file=prepared.plan_file)
-        prepared, journal = self._prepared, self._journal
+        prepared, options = self._prepared, self._options
         settle_integration(prepared.repo, prepared.base)
-        async with open_workshops(self._project, prepared, journal, self._options.race) as shops:
-            try:
-                await Loop(shops, journal, prepared.crew, self._progress).run(self._add_to_ledger)
-            except Violation as error:  # by the last checks; a step's own is in its result
-                self._fail(str(error))
+        site = Site(self._project, prepared.repo, self._id, prepared.borrowed)
+        work = Assignment(prepared.job, prepared.crew, self._progress, options.race)
+        if options.cluster is not None:
+            home = Home(site, work, self._journal, self._add_to_ledger, self._show_life)
+            await home.send_away(options.cluster)
+        else:
+            await carry_out(site, work, self._journal, self._add_to_ledger)
 
     async def _plan(self, goal: str) -> None:
         crew, journal = self._prepared.crew, self._journal
@@ -203,10 +209,9 @@ class _Session:
             except AnchorError as error:
                 raise _LeaseLost(f"lost the lease: {error}") from None
 
-    async def _keep_flushing(self) -> None:
-        while True:
-            await asyncio.sleep(FLUSH_SECONDS)
-            self._journal.flush()
+    def _show_life(self) -> None:
+        with contextlib.suppress(OSError):
+            os.utime(self._project.run_lock(self._id))
 
     def _deliver(self) -> tuple[State, int]:
         progress = self._progress
@@ -249,7 +254,8 @@ class _Session:
         self._journal.record("moved", rel=rel)
 
     def _hear(self, event: Event) -> None:
-        self._pulse.hear(event)
+        if self._options.cluster is None:  # a node has its own, so that a frozen one is noticed
+            self._pulse.hear(event)
         if reported_fields(event) is not None:
             self._events.append(event)
         # A closed pipe or terminal must not end the run, or lose its report.

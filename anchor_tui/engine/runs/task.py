@@ -39,11 +39,11 @@ class Task:
         self._handoffs: list[Handoff] = []
 
     async def run(self, on_outcome: OnOutcome) -> TaskResult:
-        who, doubt = self._crew.executor(self._step.route)
+        who, doubt = await self._crew.executor(self._step.route)
         if doubt:
             self._journal.record("note", text=doubt)
         last, stop = await self._work(who)
-        while not stop and (stronger := self._escalate(last)):
+        while not stop and (stronger := await self._escalate(last)):
             try:
                 last, stop = await self._work(stronger)
             except EndpointError as error:
@@ -107,11 +107,11 @@ class Task:
             shop.catch_up(last.shop.checkout.head)
         return last
 
-    def _escalate(self, last: Attempt) -> Executor | None:
+    async def _escalate(self, last: Attempt) -> Executor | None:
         asks_for_it = "SUGGEST-ESCALATE" in last.suggestion.upper()
         if not (last.failure or asks_for_it):
             return None
-        if stronger := self._crew.stronger(last.answers[-1].tier):
+        if stronger := await self._crew.stronger(last.answers[-1].tier):
             self._journal.record("escalated", step=self._step.number, to=stronger.name)
             self._brief = replace(self._brief, failures=tuple(dict.fromkeys(self._history)))
         return stronger

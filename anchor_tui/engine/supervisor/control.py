@@ -8,12 +8,14 @@ import threading
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
+from typing import NamedTuple
 
 from anchor_tui.engine.errors import AnchorError, Unavailable, UnreadableFile
 from anchor_tui.engine.files import read_bytes, read_text, remove_file, replace_file
 from anchor_tui.engine.git.exclude import exclude_our_files
 from anchor_tui.engine.locks import LockBusy, is_locked, locked
 from anchor_tui.engine.project import Project
+from anchor_tui.engine.text import count
 
 PAUSED = "it is paused; `anchor-tui up resume` goes on"
 _PATIENCE_SECONDS = 30
@@ -28,6 +30,22 @@ class UpOptions:
     review_limit: int | None = None
     registry: str | None = None
     until_idle: bool = False
+    ray: str | None = None  # a cluster's address
+
+
+class NodeState(NamedTuple):
+    name: str
+    address: str
+    cpus: float
+    gpus: float
+    runs: int  # this supervisor's
+    objection: str  # why it takes no runs, to follow its name
+
+    @property
+    def in_words(self) -> str:
+        offer = f"{self.cpus:g} CPU" + f", {self.gpus:g} GPU" * bool(self.gpus)
+        use = f"has {count(self.runs, 'run')} on {offer}"
+        return f"{self.name} {self.objection or use}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +54,7 @@ class Standing:
     reason: str = ""  # why it starts nothing more
     pid: int | None = None
     waiting: dict[str, str] = field(default_factory=dict)  # why a ready plan waits, by rel
+    nodes: list[NodeState] = field(default_factory=list)  # of its cluster
 
 
 def own_file(project: Project, name: str) -> str:
@@ -64,7 +83,8 @@ def read_standing(project: Project) -> Standing:
 
 def _published(project: Project) -> Standing:
     try:
-        return Standing(**json.loads(read_bytes(own_file(project, "standing.json"), 1 << 26)))
+        found = Standing(**json.loads(read_bytes(own_file(project, "standing.json"), 1 << 26)))
+        return replace(found, nodes=list(map(NodeState._make, found.nodes)))
     except (FileNotFoundError, UnreadableFile, ValueError, TypeError):
         return Standing("waiting", "starting")
 
@@ -85,7 +105,7 @@ def in_charge(project: Project) -> Iterator[None]:
             raise _already_up(project) from None
         remove_file(own_file(project, "stop"))
         held.callback(remove_file, own_file(project, "standing.json"))
-        publish(project, Standing("waiting", "starting", os.getpid()))
+        remove_file(own_file(project, "standing.json"))
         yield
 
 
@@ -123,6 +143,7 @@ def start_detached(project: Project, options: UpOptions) -> int:
         "slots": options.slots,
         "review-limit": options.review_limit,
         "registry": options.registry and os.path.abspath(options.registry),
+        "ray": options.ray,
     }
     given = [f"--{name}={value}" for name, value in flags.items() if value]
     given += ["--until-idle"] * options.until_idle

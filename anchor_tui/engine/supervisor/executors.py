@@ -10,6 +10,7 @@ from anchor_tui.engine.fleet.registry import Endpoint
 from anchor_tui.engine.plans.fit import Worker
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.runs.crew import is_worth_asking
+from anchor_tui.engine.runs.remote.wants import Wants, wants_of
 from anchor_tui.engine.settings import Settings
 from anchor_tui.engine.supervisor.schedule import Executor
 from anchor_tui.engine.tiers import FIT_TIERS, fit_tier
@@ -38,6 +39,9 @@ class Roster:
         if (registry.endpoints, settings.agents) != (self._endpoints, self._agents):
             self._endpoints, self._agents = registry.endpoints, settings.agents
             self._swept_at = None
+
+    def wants(self, settings: Settings) -> Wants:
+        return wants_of(settings, None if self._replays else self._endpoints)
 
     @property
     def is_known(self) -> bool:

@@ -21,6 +21,7 @@ from anchor_tui.engine.runs.options import RunOptions
 from anchor_tui.engine.settings import load_settings
 from anchor_tui.engine.supervisor import integration
 from anchor_tui.engine.supervisor.candidates import Candidates
+from anchor_tui.engine.supervisor.cluster.link import Link
 from anchor_tui.engine.supervisor.control import PAUSED, UpOptions, is_paused
 from anchor_tui.engine.supervisor.executors import Roster
 from anchor_tui.engine.supervisor.limits import Limits
@@ -60,6 +61,7 @@ class Foreman:
         self._project, self._options, self._say, self._wake = project, options, say, wake
         self._repo = open_repository(project.root)
         self._roster = Roster(project, options.registry)
+        self.cluster = None if options.ray is None else Link(options.ray, say, wake)
         self.reload()
         self.snapshot = take_snapshot(project)
         self.tally: Counter[str] = Counter()  # of runs that passed and failed
@@ -73,6 +75,7 @@ class Foreman:
     def reload(self) -> None:
         self.settings = load_settings(self._project)
         self._roster.load(self.settings)
+        self.wants = self._roster.wants(self.settings)
 
     def looks_after(self, plan: Plan) -> bool:
         return plan.lane == lanes.IN_PROGRESS and plan.name in self._wards.names()
@@ -91,7 +94,7 @@ class Foreman:
         if decision.starts or decision.waiting:
             if self._roster.is_due:
                 self._begin("sweep", self._roster.sweep)
-            halt = "" if self._roster.is_known else "asking the endpoints"
+            halt = self._cluster_halt() if self._roster.is_known else "asking the endpoints"
             situation = self._situation(under_way)._replace(halt=halt, broken=self._broken())
             decision = decide(situation)
         for start in decision.starts:
@@ -99,6 +102,9 @@ class Foreman:
         runs = len({*self._flights, *(p.name for p in under_way.running)} & {*self._wards.names()})
         is_busy = bool(runs or self._chores or self.setbacks.is_worth_waiting(self.looked_at))
         return Look(decision, runs, is_busy, self._trouble(situation, decision))
+
+    def _cluster_halt(self) -> str:
+        return self.cluster.halt(self.wants) if self.cluster else ""
 
     def _survey(self, changed: set[str] | None) -> InProgress:
         # Halfway through a move, a plan is in no lane or has no lease. The lock waits it out.
@@ -190,7 +196,10 @@ class Foreman:
             self._wards.adopt(plan.name, restart=resumes)
             self._say(f"{plan.slug}: {'resumed' if resumes else 'started'} as run {run}")
 
-        options = RunOptions(new_agent_id(), registry=self._options.registry, executors=executors)
+        registry, cluster = self._options.registry, self.cluster.socket if self.cluster else None
+        options = RunOptions(
+            new_agent_id(), registry=registry, executors=executors, cluster=cluster
+        )
         try:
             await starter.run(plan.rel, options, on_claim)
             status = RunFollower(self._project, runs[0]).read()[0]
@@ -231,6 +240,7 @@ class Foreman:
                 else Exit.ERROR
             )
         is_down = any(why.startswith(NOBODY_UP) for why in decision.waiting.values())
+        is_down |= bool(decision.reason) and decision.reason == self._cluster_halt()
         has_failed = any(setback.is_error for setback in self.setbacks.by_plan.values())
         return Exit.ERROR if is_down or has_failed else None
 

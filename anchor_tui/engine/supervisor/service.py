@@ -17,6 +17,7 @@ from anchor_tui.engine.review.attention import Arrivals, Need, needs
 from anchor_tui.engine.review.notify import notify
 from anchor_tui.engine.runs.session import stop_on_signals
 from anchor_tui.engine.supervisor import control
+from anchor_tui.engine.supervisor.cluster.link import Link
 from anchor_tui.engine.supervisor.control import PAUSED, Standing, UpOptions
 from anchor_tui.engine.supervisor.foreman import Foreman, Look
 from anchor_tui.engine.supervisor.rules import follow_rules
@@ -63,10 +64,12 @@ class _Service:
         self._news: asyncio.Queue[list[Need]] = asyncio.Queue()
 
     async def run(self, starter: Starter) -> Ending:
-        rules = follow_rules(self._project, lambda rel: self._say(f"drafted {rel}"), self._say)
-        helpers = [self._watch_board(), self._watch_controls(), self._announce(), rules]
-        tasks = list(map(asyncio.create_task, helpers))
+        tasks, cluster = [asyncio.create_task(self._watch_controls())], self._foreman.cluster
         try:
+            if cluster and await self._join(cluster):
+                tasks.append(asyncio.create_task(cluster.follow()))
+            rules = follow_rules(self._project, lambda rel: self._say(f"drafted {rel}"), self._say)
+            tasks += map(asyncio.create_task, [self._watch_board(), self._announce(), rules])
             while not self._stop.is_set():
                 self._wake.clear()
                 look = self._look(starter)
@@ -80,6 +83,24 @@ class _Service:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(self._foreman.close(), *tasks, return_exceptions=True)
+            if cluster:
+                await cluster.close(wait=self._standing.state not in ("working", "paused"))
+
+    async def _join(self, cluster: Link) -> bool:
+        """False if stopped first. Raises, with nothing claimed, if no node could take a run."""
+        joining, stopping = (
+            asyncio.create_task(cluster.join()),
+            asyncio.create_task(self._stop.wait()),
+        )
+        await asyncio.wait([joining, stopping], return_when=asyncio.FIRST_COMPLETED)
+        stopping.cancel()
+        if joining.cancel():
+            await asyncio.wait([joining])
+            return False
+        joining.result()
+        if halt := cluster.halt(self._foreman.wants):
+            raise AnchorError(halt)
+        return True
 
     def _look(self, starter: Starter) -> Look:
         foreman = self._foreman
@@ -112,7 +133,9 @@ class _Service:
             state = "working"
         else:
             state, reason = ("waiting", reason) if reason else ("idle", self._why_idle())
-        standing = Standing(state, one_line(reason), os.getpid(), waiting)
+        cluster = self._foreman.cluster
+        nodes = cluster.states(self._foreman.wants) if cluster else []
+        standing = Standing(state, one_line(reason), os.getpid(), waiting, nodes)
         if standing.reason not in (self._standing.reason, "", SLOTS_BUSY) and state != "working":
             self._say(f"{state}: {standing.reason}")
         if standing != self._standing:

@@ -55,6 +55,11 @@ def seconds_taken(run: RunStatus) -> float | None:
 
 def summary(run: RunStatus) -> str:
     """What it is doing, or how it ended."""
+    said = _summary(run)
+    return f"{said} · on {run.node}" if run.node else said
+
+
+def _summary(run: RunStatus) -> str:
     if run.state == "running":
         step = f"{run.step}/{run.steps} " if run.step else ""
         doing = " · ".join(filter(None, (f"{step}{run.phase}", run.endpoint)))

@@ -1,6 +1,6 @@
 """Asking for a run again, just as it was first asked for."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 
 from anchor_tui.engine.errors import AnchorError, Unavailable
 from anchor_tui.engine.plans import lanes
@@ -8,6 +8,7 @@ from anchor_tui.engine.plans.snapshot import take_snapshot
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.runs.follow import RunFollower
 from anchor_tui.engine.runs.options import RunOptions
+from anchor_tui.engine.runs.remote.line import is_listening
 
 
 def resumption(project: Project, run_id: str) -> tuple[str, RunOptions]:
@@ -22,6 +23,8 @@ def resumption(project: Project, run_id: str) -> tuple[str, RunOptions]:
         raise AnchorError(f"run {run_id} ended before it recorded its flags; run the plan again")
     known = {field.name for field in fields(RunOptions)}
     options = RunOptions(**{k: v for k, v in started["options"].items() if k in known})
+    if options.cluster is not None and not is_listening(options.cluster):  # its supervisor has gone
+        options = replace(options, cluster=None)
     return _whereabouts(project, status.slug) if started["rel"] else started["plan_file"], options
 
 

@@ -1,0 +1,1 @@
+"""`up --ray`. Only `liaison`, `joining` and `tasks` import Ray, and in a process of their own."""
