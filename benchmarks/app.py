@@ -11,8 +11,8 @@ from pathlib import Path
 import psutil
 
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.follow import RunFollower
 from anchor_tui.engine.runs.launch import start_detached, stop_run
+from anchor_tui.engine.runs.record.follow import RunFollower
 from benchmarks.boards import make_board
 from benchmarks.timing import ANCHOR_TUI, environment
 from tests.support.projects import Sandbox, plan_text

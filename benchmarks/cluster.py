@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from anchor_tui.engine.runs.follow import RunFollower, latest_runs
+from anchor_tui.engine.runs.record.follow import RunFollower, latest_runs
 from anchor_tui.engine.supervisor import control
 from benchmarks import steps
 from benchmarks.timing import environment

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from anchor_tui.engine.runs.ledger import Outcome, task_id
+from anchor_tui.engine.runs.record.ledger import Outcome, task_id
 from benchmarks.timing import ANCHOR_TUI, best_of, environment, seconds_to_run
 
 ROWS = 200_000

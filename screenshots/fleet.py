@@ -9,7 +9,7 @@ from pathlib import Path
 
 from anchor_tui.engine.fleet.editing import add_endpoint, typed_endpoint
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.ledger import LEDGER
+from anchor_tui.engine.runs.record.ledger import LEDGER
 from tests.support.projects import Sandbox
 from tests.support.server import ModelServer, closed_url
 

@@ -6,8 +6,8 @@ import pytest
 from anchor_tui.engine.demo.build import open_demo
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.plans.moves import Mover
-from anchor_tui.engine.runs.follow import RunFollower, latest_runs
 from anchor_tui.engine.runs.options import RunOptions
+from anchor_tui.engine.runs.record.follow import RunFollower, latest_runs
 from anchor_tui.engine.runs.session import run_plan
 from anchor_tui.engine.settings import load_settings
 from tests.support.projects import Sandbox

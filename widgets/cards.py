@@ -3,7 +3,7 @@
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.board import Card
 from anchor_tui.engine.review.attention import RUN_FAILED
-from anchor_tui.engine.runs.follow import RunStatus
+from anchor_tui.engine.runs.record.follow import RunStatus
 from anchor_tui.widgets.lines import Span
 from anchor_tui.widgets.times import age, ago, stopwatch
 

@@ -9,7 +9,7 @@ from textual.message import Message
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.board import Board, Card
 from anchor_tui.engine.plans.plan import Plan
-from anchor_tui.engine.runs.follow import RunStatus
+from anchor_tui.engine.runs.record.follow import RunStatus
 from anchor_tui.widgets import cards
 from anchor_tui.widgets.lane import Lane
 from anchor_tui.widgets.lines import Line, Lines, Span

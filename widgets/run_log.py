@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from textual.content import Content
 
-from anchor_tui.engine.runs.follow import LogEntry, RunStatus
+from anchor_tui.engine.runs.record.follow import LogEntry, RunStatus
 from anchor_tui.engine.text import one_line
 from anchor_tui.styles.themes import Tone
 from anchor_tui.widgets.lines import Line, Lines, Span, folded, wrapped

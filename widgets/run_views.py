@@ -5,12 +5,12 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 
 from anchor_tui.engine.fleet.figures import UNKNOWN
-from anchor_tui.engine.runs.follow import RunStatus
 from anchor_tui.engine.runs.history import listing
 from anchor_tui.engine.runs.history.records import Record
 from anchor_tui.engine.runs.history.timeline import Stretch
 from anchor_tui.engine.runs.history.trace import Attempt
 from anchor_tui.engine.runs.history.usage import totals
+from anchor_tui.engine.runs.record.follow import RunStatus
 from anchor_tui.engine.text import count, one_line
 from anchor_tui.widgets.lines import Line, Lines, Span, wrapped
 from anchor_tui.widgets.run_log import PHASES

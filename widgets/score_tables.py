@@ -4,8 +4,8 @@ import time
 from collections.abc import Sequence
 
 from anchor_tui.engine.fleet.figures import UNKNOWN, figure, speed
-from anchor_tui.engine.runs.bench_results import BenchScore
-from anchor_tui.engine.runs.fitness import ModelFitness
+from anchor_tui.engine.models.bench_results import BenchScore
+from anchor_tui.engine.models.fitness import ModelFitness
 from anchor_tui.widgets.lines import Span
 from anchor_tui.widgets.table import Column, Table
 from anchor_tui.widgets.times import ago

@@ -18,7 +18,7 @@ from anchor_tui.engine.plans.board import Board
 from anchor_tui.engine.plans.watch import changes
 from anchor_tui.engine.project import NoPlansTree
 from anchor_tui.engine.review.attention import Need, needs
-from anchor_tui.engine.runs.monitor import RunMonitor, RunNews
+from anchor_tui.engine.runs.record.monitor import RunMonitor, RunNews
 from anchor_tui.engine.supervisor.control import Standing, read_standing
 from anchor_tui.widgets.bars import Glance
 

@@ -16,12 +16,12 @@ from anchor_tui.engine.plans.moves import Mover, operator_id
 from anchor_tui.engine.plans.plan import Plan
 from anchor_tui.engine.plans.triage import admit
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.follow import RunStatus
 from anchor_tui.engine.runs.launch import start_detached, stop_run
+from anchor_tui.engine.runs.record.follow import RunStatus
 
 if TYPE_CHECKING:
     from anchor_tui.app.app import AnchorApp
-    from anchor_tui.engine.runs.drafting import Drafted
+    from anchor_tui.engine.specs.drafting import Drafted
 
 _Result = TypeVar("_Result")
 DESTINATIONS = {
@@ -200,7 +200,7 @@ def _drafter(
     """Refuses a fleet that has no planner, before the user has typed anything."""
     from anchor_tui.engine.fleet.ladder import serving
     from anchor_tui.engine.fleet.registry import load_registry
-    from anchor_tui.engine.runs.drafting import draft_from_idea
+    from anchor_tui.engine.specs.drafting import draft_from_idea
 
     registry = load_registry(project, registry_path)
     serving(registry, "planner")

@@ -50,7 +50,7 @@ class PlanningCommands(DecisionCommands):
         if not (registry := await self._planners()):
             return
         from anchor_tui.app.screens.planning import RevisionView
-        from anchor_tui.engine.runs.specs.revise import apply_revision, propose_revision
+        from anchor_tui.engine.specs.revise import apply_revision, propose_revision
 
         plan, project = card.plan, self._live.project
         lanes.REVISE.require(plan.rel)
@@ -72,7 +72,7 @@ class PlanningCommands(DecisionCommands):
     async def split(self) -> None:
         if not (registry := await self._planners()):
             return
-        from anchor_tui.engine.runs.specs.split import split_spec
+        from anchor_tui.engine.specs.split import split_spec
 
         project, hint = self._live.project, "Only new and changed areas are planned."
         if not (
@@ -100,7 +100,7 @@ class PlanningCommands(DecisionCommands):
             from anchor_tui.engine.fleet.ladder import serving
             from anchor_tui.engine.fleet.registry import load_registry
 
-            importlib.import_module("anchor_tui.engine.runs.specs.revise")  # slow, so done here
+            importlib.import_module("anchor_tui.engine.specs.revise")  # slow, so done here
             registry = load_registry(self._live.project, self._live.registry)
             serving(registry, "planner")
             return registry

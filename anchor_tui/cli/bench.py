@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 from anchor_tui.cli import columns, flags, output
 from anchor_tui.engine.errors import Exit, explain
 from anchor_tui.engine.fleet.figures import figure
+from anchor_tui.engine.models import bench_results
+from anchor_tui.engine.models.bench_tasks import load_tasks
 from anchor_tui.engine.project import locate_project
-from anchor_tui.engine.runs import bench_results
-from anchor_tui.engine.runs.bench_tasks import load_tasks
 from anchor_tui.engine.text import count
 
 if TYPE_CHECKING:
-    from anchor_tui.engine.runs.bench import BenchProgress
+    from anchor_tui.engine.models.bench import BenchProgress
 
 EXAMPLES = """
   anchor-tui bench
@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
     import asyncio
 
     from anchor_tui.engine.fleet.registry import load_registry
-    from anchor_tui.engine.runs.bench import bench_endpoints, run_bench
+    from anchor_tui.engine.models.bench import bench_endpoints, run_bench
 
     project = locate_project(args.project)
     tasks = load_tasks(args.tasks)

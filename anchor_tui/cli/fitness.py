@@ -6,9 +6,9 @@ from dataclasses import asdict
 from anchor_tui.cli import columns, flags, output
 from anchor_tui.engine.errors import Exit
 from anchor_tui.engine.fleet.figures import figure
+from anchor_tui.engine.models.fitness import FitnessReport, fitness_report
 from anchor_tui.engine.project import locate_project
-from anchor_tui.engine.runs.fitness import FitnessReport, fitness_report
-from anchor_tui.engine.runs.ledger import LEDGER
+from anchor_tui.engine.runs.record.ledger import LEDGER
 from anchor_tui.engine.text import count
 
 EXAMPLES = """

@@ -97,8 +97,13 @@ def _report(project: Project, args: argparse.Namespace) -> Exit:
     from anchor_tui.engine.fleet.agents import as_endpoint, registry_beside, why_missing
     from anchor_tui.engine.fleet.probe import read_once
     from anchor_tui.engine.fleet.trial import try_all
+    from anchor_tui.engine.models.gaps import (
+        describe_gaps,
+        is_relied_on,
+        unfit_plans,
+        unserved_roles,
+    )
     from anchor_tui.engine.plans.snapshot import take_snapshot
-    from anchor_tui.engine.runs.gaps import describe_gaps, is_relied_on, unfit_plans, unserved_roles
     from anchor_tui.engine.settings import load_settings
     from anchor_tui.engine.supervisor.control import read_standing
 

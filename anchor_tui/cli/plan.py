@@ -91,7 +91,7 @@ def _new_from_idea(project: Project, args: argparse.Namespace) -> Exit:
     import asyncio
 
     from anchor_tui.engine.fleet.registry import load_registry
-    from anchor_tui.engine.runs.drafting import draft_from_idea
+    from anchor_tui.engine.specs.drafting import draft_from_idea
 
     registry = load_registry(project, args.registry)
     naming = {"slug": args.slug, "private": not args.public}

@@ -37,7 +37,7 @@ def _split(project: Project, args: argparse.Namespace) -> Exit:
     import asyncio
 
     from anchor_tui.engine.fleet.registry import load_registry
-    from anchor_tui.engine.runs.specs.split import split_spec
+    from anchor_tui.engine.specs.split import split_spec
 
     registry = load_registry(project, args.registry)
     split = asyncio.run(
@@ -62,7 +62,7 @@ def _revise(project: Project, args: argparse.Namespace) -> None:
     import asyncio
 
     from anchor_tui.engine.fleet.registry import load_registry
-    from anchor_tui.engine.runs.specs import revise
+    from anchor_tui.engine.specs import revise
 
     plan, notes = take_snapshot(project).resolve(args.plan), " ".join(args.notes)
     revision = revise.proposed_revision(project, plan, notes) if args.apply else None

@@ -15,7 +15,7 @@ from anchor_tui.engine.review.account import account, standing
 from anchor_tui.engine.review.evidence import Evidence, diff_text, gather_evidence, queue_evidence
 from anchor_tui.engine.review.queue import recover_landing
 from anchor_tui.engine.review.record import BranchMoved, ConfirmationNeeded, LandingFailed
-from anchor_tui.engine.runs.wording import LogEntry
+from anchor_tui.engine.runs.record.wording import LogEntry
 
 EXAMPLES = """
   anchor-tui review

@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
     import asyncio
 
     from anchor_tui.engine.fleet.registry import load_registry
-    from anchor_tui.engine.runs.routing import route
+    from anchor_tui.engine.models.routing import route
 
     project = locate_project(args.project)
     registry = load_registry(project, args.registry)

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 from anchor_tui.cli import flags, output
 from anchor_tui.engine.project import Project, locate_project
-from anchor_tui.engine.runs.journal import Event
 from anchor_tui.engine.runs.options import RunOptions
+from anchor_tui.engine.runs.record.journal import Event
+from anchor_tui.engine.runs.record.wording import LogEntry
 from anchor_tui.engine.runs.report import reported_fields
-from anchor_tui.engine.runs.wording import LogEntry
 
 EXAMPLES = """
   anchor-tui run --plan-file .plans/bugs/fix-login.md

@@ -15,8 +15,8 @@ from anchor_tui.engine.project import Project
 from anchor_tui.engine.runs.history import listing
 from anchor_tui.engine.runs.history.records import History, Record, read_records
 from anchor_tui.engine.runs.history.usage import Totals, totals, usage_of
-from anchor_tui.engine.runs.journal import JournalReader
-from anchor_tui.engine.runs.wording import describe
+from anchor_tui.engine.runs.record.journal import JournalReader
+from anchor_tui.engine.runs.record.wording import describe
 from anchor_tui.engine.text import count
 
 if TYPE_CHECKING:

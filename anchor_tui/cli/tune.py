@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     import asyncio
 
     from anchor_tui.engine.fleet.registry import load_registry
-    from anchor_tui.engine.runs.tuner import preflight, tune
+    from anchor_tui.engine.specs.tuner import preflight, tune
 
     project = locate_project(args.project)
     registry = load_registry(project, args.registry)

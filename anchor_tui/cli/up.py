@@ -7,8 +7,8 @@ from anchor_tui.cli import flags, output
 from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.plans.plan import Plan
 from anchor_tui.engine.project import Project, open_project
-from anchor_tui.engine.runs.follow import RunStatus
 from anchor_tui.engine.runs.history.listing import summary
+from anchor_tui.engine.runs.record.follow import RunStatus
 from anchor_tui.engine.supervisor import control
 from anchor_tui.engine.supervisor.briefing import Briefing, brief
 

@@ -11,7 +11,7 @@ from anchor_tui.engine.fleet.summary import fleet_summary
 from anchor_tui.engine.outside import delegation
 from anchor_tui.engine.outside.delegation import Opinion
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.claims import has_footer
+from anchor_tui.engine.runs.replies.claims import has_footer
 from anchor_tui.engine.text import one_line
 from anchor_tui.mcp.serving import ASKS_MODELS, READS, Text, explained, new_server, progress
 

@@ -7,7 +7,7 @@ from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.fleet.registry import load_registry
 from anchor_tui.engine.outside.delegation import planning_brief, review_messages
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.tuner import preflight, tune
+from anchor_tui.engine.specs.tuner import preflight, tune
 from anchor_tui.mcp.serving import ASKS_MODELS, READS, Text, explained, new_server, progress
 
 

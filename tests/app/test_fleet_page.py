@@ -12,8 +12,8 @@ from anchor_tui.engine.fleet.quirks import Quirks
 from anchor_tui.engine.fleet.readings import Reading, Served, Traffic
 from anchor_tui.engine.fleet.registry import Endpoint, Registry
 from anchor_tui.engine.fleet.slots import Holder, holders
-from anchor_tui.engine.runs.bench_results import BenchReport, BenchResult, save_report
-from anchor_tui.engine.runs.ledger import LEDGER
+from anchor_tui.engine.models.bench_results import BenchReport, BenchResult, save_report
+from anchor_tui.engine.runs.record.ledger import LEDGER
 from anchor_tui.widgets.sparkline import sparkline
 from tests.app.driver import LARGE, SMALL, Driver, make_app, running
 from tests.app.test_fleet_panel import registry

@@ -7,7 +7,7 @@ import pytest
 
 from anchor_tui.engine.locks import locked
 from anchor_tui.engine.plans.moves import Mover
-from anchor_tui.engine.runs.journal import Journal
+from anchor_tui.engine.runs.record.journal import Journal
 from tests.app.driver import LARGE, SMALL, Driver, make_app
 from tests.app.test_fleet_panel import registry
 from tests.support.server import ModelServer, closed_url

@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 import anchor_tui
-from anchor_tui.engine.runs.follow import run_ids
-from anchor_tui.engine.runs.journal import JournalReader
+from anchor_tui.engine.runs.record.follow import run_ids
+from anchor_tui.engine.runs.record.journal import JournalReader
 from anchor_tui.engine.supervisor import control
 from tests.app.driver import running
 from tests.runs.rig import FIX, Rig, table, whole

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from anchor_tui.engine.runs.claims import read_claim, read_suggestion
-from anchor_tui.engine.runs.ledger import Outcome, append_outcome, task_id
+from anchor_tui.engine.runs.record.ledger import Outcome, append_outcome, task_id
+from anchor_tui.engine.runs.replies.claims import read_claim, read_suggestion
 
 CLAIMS = {
     "success": ["Done.", "**FIXED**", "No longer stuck: fixed", "Any errors? No\nDone"],
@@ -55,7 +55,7 @@ def test_a_row_has_anchors_keys_in_order(tmp_path):
 def test_many_writers_after_a_torn_line(tmp_path):
     (path := tmp_path / "ledger").write_text('{"model": "to')
     script = (
-        "import sys; from anchor_tui.engine.runs.ledger import *\n"
+        "import sys; from anchor_tui.engine.runs.record.ledger import *\n"
         "for n in range(50): append_outcome(sys.argv[1], Outcome('m' * 9000, tokens=n))"
     )
     writers = [subprocess.Popen([sys.executable, "-c", script, path]) for _ in range(4)]

@@ -4,8 +4,8 @@ from anchor_tui.engine.doctrine.library import template
 from anchor_tui.engine.fleet.quirks import Quirks
 from anchor_tui.engine.fleet.registry import Endpoint, Registry
 from anchor_tui.engine.plans.parse import parse_header
-from anchor_tui.engine.runs.documents import UnusableReply
-from anchor_tui.engine.runs.planner import planner_messages, read_plan
+from anchor_tui.engine.runs.prompting.planner import planner_messages, read_plan
+from anchor_tui.engine.runs.replies.documents import UnusableReply
 from tests.support.projects import plan_text
 from tests.support.server import Fail, ModelServer, Say
 

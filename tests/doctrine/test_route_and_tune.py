@@ -3,9 +3,9 @@ import pytest
 from anchor_tui.engine.doctrine.library import template
 from anchor_tui.engine.fleet.registry import Registry
 from anchor_tui.engine.fleet.router import role_by_keywords
-from anchor_tui.engine.runs.documents import UnusableReply
-from anchor_tui.engine.runs.routing import route
-from anchor_tui.engine.runs.tuner import preflight, tune
+from anchor_tui.engine.models.routing import route
+from anchor_tui.engine.runs.replies.documents import UnusableReply
+from anchor_tui.engine.specs.tuner import preflight, tune
 from tests.support.server import Fail, ModelServer, Say
 
 BUDGET = "## Budget\n- Context window: unspecified\n- Output ceiling: unspecified\n- Never"

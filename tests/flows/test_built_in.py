@@ -16,10 +16,10 @@ from anchor_tui.engine.plans.moves import Mover, operator_id
 from anchor_tui.engine.plans.snapshot import take_snapshot
 from anchor_tui.engine.review import questions, queue, verdicts
 from anchor_tui.engine.review.discard import Discarder
-from anchor_tui.engine.runs import phases
-from anchor_tui.engine.runs.follow import latest_runs
 from anchor_tui.engine.runs.history.timeline import timeline
-from anchor_tui.engine.runs.journal import JournalReader
+from anchor_tui.engine.runs.record import phases
+from anchor_tui.engine.runs.record.follow import latest_runs
+from anchor_tui.engine.runs.record.journal import JournalReader
 from tests.runs.rig import CHECK, FIX, WRONG
 
 

@@ -5,7 +5,7 @@ import shutil
 import psutil
 import pytest
 
-from anchor_tui.engine.runs.journal import JournalReader
+from anchor_tui.engine.runs.record.journal import JournalReader
 from tests.runs.rig import CHECK, FIX, WRONG
 from tests.support.projects import wait_until
 

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from anchor_tui.engine.runs.history.closeup import wait_for
-from anchor_tui.engine.runs.journal import JournalReader
+from anchor_tui.engine.runs.record.journal import JournalReader
 from tests.runs.rig import CHECK, FIX, WRONG, whole
 from tests.support.projects import wait_until
 from tests.support.server import Hang

@@ -6,9 +6,9 @@ import pytest
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.fleet.slots import holders
-from anchor_tui.engine.runs.bench import run_bench
-from anchor_tui.engine.runs.bench_results import SAVED, latest_scores
-from anchor_tui.engine.runs.bench_tasks import BenchTask, load_tasks
+from anchor_tui.engine.models.bench import run_bench
+from anchor_tui.engine.models.bench_results import SAVED, latest_scores
+from anchor_tui.engine.models.bench_tasks import BenchTask, load_tasks
 from tests.support.projects import wait_until
 from tests.support.server import Fail, Hang, ModelServer, Say, closed_url
 from tests.support.terminal import Terminal

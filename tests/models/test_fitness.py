@@ -1,8 +1,8 @@
 import json
 
-from anchor_tui.engine.runs.fitness import fitness_report
-from anchor_tui.engine.runs.journal import Journal
-from anchor_tui.engine.runs.ledger import LEDGER, Outcome, append_outcome
+from anchor_tui.engine.models.fitness import fitness_report
+from anchor_tui.engine.runs.record.journal import Journal
+from anchor_tui.engine.runs.record.ledger import LEDGER, Outcome, append_outcome
 
 
 def record(box, times, model, claimed, code, **more):

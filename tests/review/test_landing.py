@@ -11,7 +11,7 @@ from anchor_tui.engine.plans.snapshot import Snapshot
 from anchor_tui.engine.plans.triage import Triage
 from anchor_tui.engine.review import verdicts
 from anchor_tui.engine.review.record import BranchMoved, ConfirmationNeeded, LandingFailed
-from anchor_tui.engine.runs.setup import SetupFailed
+from anchor_tui.engine.runs.work.setup import SetupFailed
 from tests.review.desk import FIXED
 from tests.runs.rig import BUGGY, CHECK, FIX, table, whole
 from tests.support.projects import COMMAND, plan_text

@@ -3,9 +3,9 @@
 import json
 
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.runs.follow import RunFollower, latest_runs
 from anchor_tui.engine.runs.launch import start_detached, stop_run
 from anchor_tui.engine.runs.options import RunOptions
+from anchor_tui.engine.runs.record.follow import RunFollower, latest_runs
 from anchor_tui.engine.runs.session import run_plan
 from tests.support.projects import wait_until
 from tests.support.server import ModelServer

@@ -1,7 +1,7 @@
 import pytest
 
 from anchor_tui.engine.runs.edits.model import WholeFile
-from anchor_tui.engine.runs.focus import find_focus
+from anchor_tui.engine.runs.prompting.focus import find_focus
 from tests.runs.rig import BUGGY, FIX, whole
 
 CART = '''"""Carts."""

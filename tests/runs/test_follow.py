@@ -5,9 +5,9 @@ import pytest
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.locks import locked
-from anchor_tui.engine.runs.critic import read_verdict
-from anchor_tui.engine.runs.follow import RunFollower, latest_runs
-from anchor_tui.engine.runs.journal import Journal, new_run_id
+from anchor_tui.engine.runs.prompting.critic import read_verdict
+from anchor_tui.engine.runs.record.follow import RunFollower, latest_runs
+from anchor_tui.engine.runs.record.journal import Journal, new_run_id
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def test_the_latest_run_of_each_slug(box):
 
 def test_following_and_launching_load_nothing_heavy():
     code = (
-        "import sys, anchor_tui.engine.runs.follow, anchor_tui.engine.runs.launch;"
+        "import sys, anchor_tui.engine.runs.record.follow, anchor_tui.engine.runs.launch;"
         "print({'openai', 'asyncio', 'yaml', 'psutil'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

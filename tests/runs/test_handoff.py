@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from anchor_tui.engine.runs.handoff import HandoffError, continuation, merged, read_handoff
+from anchor_tui.engine.runs.replies.handoff import HandoffError, continuation, merged, read_handoff
 from tests.runs.rig import CHECK, FIX, WRONG, whole
 
 WORDS = ["sum", "é", "`a.b`", "x:y", "修复", "(maybe)", "**so**", "a|b", "#1"]

@@ -10,9 +10,9 @@ import pytest
 
 from anchor_tui.engine.errors import AnchorError, Unavailable
 from anchor_tui.engine.locks import is_locked, locked
-from anchor_tui.engine.runs.checks import run_check
-from anchor_tui.engine.runs.journal import Journal, JournalReader, new_run_id
 from anchor_tui.engine.runs.launch import stop_run
+from anchor_tui.engine.runs.record.journal import Journal, JournalReader, new_run_id
+from anchor_tui.engine.runs.work.checks import run_check
 from tests.runs.rig import CHECK, FIX, whole
 from tests.support.projects import wait_until
 from tests.support.server import Hang, Say

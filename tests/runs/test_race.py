@@ -4,8 +4,8 @@ import itertools
 
 import psutil
 
-from anchor_tui.engine.runs.follow import latest_runs
 from anchor_tui.engine.runs.launch import stop_run
+from anchor_tui.engine.runs.record.follow import latest_runs
 from tests.runs.rig import CHECK, FIX, WRONG, whole
 from tests.support.projects import COMMAND, wait_until
 from tests.support.server import Fail, Hang

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from anchor_tui.engine.runs.ledger import task_id
+from anchor_tui.engine.runs.record.ledger import task_id
 from tests.runs.rig import BUGGY, CHECK, FIX, FOOTER, WRONG, table, whole
 from tests.support.projects import plan_text
 from tests.support.server import Say, closed_url

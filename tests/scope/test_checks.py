@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 from anchor_tui.engine.git.controls import controls_guarded
-from anchor_tui.engine.runs.checks import run_check
-from anchor_tui.engine.runs.journal import JournalReader
+from anchor_tui.engine.runs.record.journal import JournalReader
+from anchor_tui.engine.runs.work.checks import run_check
 from tests.runs.rig import FIX
 from tests.runs.test_processes import check, is_gone
 from tests.support.projects import wait_until

@@ -6,10 +6,10 @@ import pytest
 from anchor_tui.engine.fleet.registry import Registry
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.snapshot import Snapshot
-from anchor_tui.engine.runs.specs import filing
-from anchor_tui.engine.runs.specs.architect import read_areas
-from anchor_tui.engine.runs.specs.manager import read_plans
-from anchor_tui.engine.runs.specs.split import split_spec
+from anchor_tui.engine.specs import filing
+from anchor_tui.engine.specs.architect import read_areas
+from anchor_tui.engine.specs.manager import read_plans
+from anchor_tui.engine.specs.split import split_spec
 from tests.support.projects import plan_text
 from tests.support.server import Fail, ModelServer, Say
 

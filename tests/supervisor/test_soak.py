@@ -1,4 +1,4 @@
-from anchor_tui.engine.runs.journal import Journal, new_run_id
+from anchor_tui.engine.runs.record.journal import Journal, new_run_id
 from tests.support.soak import audit
 from tests.support.soak.drive import soak
 from tests.support.soak.world import make_backlog

@@ -12,9 +12,9 @@ import pytest
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.fleet.trust import allow_notify
 from anchor_tui.engine.plans.leases import read_lease
-from anchor_tui.engine.runs.follow import run_ids
-from anchor_tui.engine.runs.journal import JournalReader
 from anchor_tui.engine.runs.launch import stop_run
+from anchor_tui.engine.runs.record.follow import run_ids
+from anchor_tui.engine.runs.record.journal import JournalReader
 from anchor_tui.engine.supervisor import control
 from tests.app.driver import running
 from tests.runs.rig import Rig, table, whole

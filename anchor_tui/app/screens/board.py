@@ -16,7 +16,7 @@ from anchor_tui.engine.plans.lanes import DRAFTS, PARKED, REVIEW
 from anchor_tui.engine.plans.plan import Plan
 from anchor_tui.engine.plans.search import matching
 from anchor_tui.engine.review.attention import Need
-from anchor_tui.engine.runs.follow import RunStatus
+from anchor_tui.engine.runs.record.follow import RunStatus
 from anchor_tui.widgets.fleet_panel import FleetPanel
 from anchor_tui.widgets.kanban import Kanban
 from anchor_tui.widgets.run_log import RunLog

@@ -15,10 +15,10 @@ from anchor_tui.app.screens.page import Page
 from anchor_tui.engine.device.load import host_load
 from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.fleet.readings import Reading
-from anchor_tui.engine.runs.bench_results import latest_scores
-from anchor_tui.engine.runs.fitness import fitness_report
-from anchor_tui.engine.runs.gaps import describe_gaps, unfit_plans, unserved_roles
-from anchor_tui.engine.runs.ledger import LEDGER
+from anchor_tui.engine.models.bench_results import latest_scores
+from anchor_tui.engine.models.fitness import fitness_report
+from anchor_tui.engine.models.gaps import describe_gaps, unfit_plans, unserved_roles
+from anchor_tui.engine.runs.record.ledger import LEDGER
 from anchor_tui.widgets.fleet_views import EndpointDetails, EndpointTable, HostPane, NodeTable
 from anchor_tui.widgets.lines import Line, Lines
 from anchor_tui.widgets.score_tables import BenchTable, FitnessTable

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from anchor_tui.app.screens.dialogs import Confirm
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.runs.bench_results import BenchReport, save_report
-from anchor_tui.engine.runs.bench_tasks import BenchTask, load_tasks
+from anchor_tui.engine.models.bench_results import BenchReport, save_report
+from anchor_tui.engine.models.bench_tasks import BenchTask, load_tasks
 from anchor_tui.engine.text import count
 from anchor_tui.widgets.lines import Line, Lines
 from anchor_tui.widgets.sparkline import meter
@@ -67,8 +67,8 @@ class BenchBar(Lines):
         self.display = True
         self._advance(0, len(endpoints) * len(tasks))
         # The HTTP client is slow to import, and would hold up keys.
-        await asyncio.to_thread(importlib.import_module, "anchor_tui.engine.runs.bench")
-        from anchor_tui.engine.runs.bench import run_bench
+        await asyncio.to_thread(importlib.import_module, "anchor_tui.engine.models.bench")
+        from anchor_tui.engine.models.bench import run_bench
 
         project = self._host.live.project
         return await run_bench(project, endpoints, tasks, lambda p: self._advance(p.done, p.total))

@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from anchor_tui.app.actions import MOVING, bindings, keys_as_markdown
 from anchor_tui.app.screens.dialogs import Dialog
 from anchor_tui.engine.plans.board import Board, Card
-from anchor_tui.engine.runs.follow import RunStatus
+from anchor_tui.engine.runs.record.follow import RunStatus
 from anchor_tui.widgets.bars import KeyHint
 from anchor_tui.widgets.markdown import escaped, markdown_rows
 from anchor_tui.widgets.pager import Pager

@@ -16,7 +16,7 @@ from anchor_tui.engine.git.repository import open_repository
 from anchor_tui.engine.plans.plan import Plan
 from anchor_tui.engine.review import verdicts
 from anchor_tui.engine.review.record import ConfirmationNeeded, Failure, LandingFailed, OnProgress
-from anchor_tui.engine.runs.wording import LogEntry
+from anchor_tui.engine.runs.record.wording import LogEntry
 
 if TYPE_CHECKING:
     from anchor_tui.app.app import AnchorApp

@@ -13,12 +13,12 @@ from anchor_tui.app.actions import RUNS, Action, bindings
 from anchor_tui.app.live import pause
 from anchor_tui.app.screens.page import Page
 from anchor_tui.engine.errors import AnchorError, explain
-from anchor_tui.engine.runs.follow import RunStatus
 from anchor_tui.engine.runs.history.closeup import Closeup
 from anchor_tui.engine.runs.history.listing import by_day
 from anchor_tui.engine.runs.history.records import History, Record
 from anchor_tui.engine.runs.history.trace import Attempt, as_markdown, with_texts
 from anchor_tui.engine.runs.launch import resume_detached, stop_run
+from anchor_tui.engine.runs.record.follow import RunStatus
 from anchor_tui.widgets.run_log import RunLog
 from anchor_tui.widgets.run_views import AttemptTable, DayCharts, RunTable, Timeline
 

@@ -19,9 +19,9 @@ from anchor_tui.engine.git.command import git
 from anchor_tui.engine.plans.lanes import LANES
 from anchor_tui.engine.plans.snapshot import take_snapshot
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.follow import RunFollower, State, run_ids
 from anchor_tui.engine.runs.history.listing import seconds_taken
-from anchor_tui.engine.runs.wording import WORDED_EVENTS
+from anchor_tui.engine.runs.record.follow import RunFollower, State, run_ids
+from anchor_tui.engine.runs.record.wording import WORDED_EVENTS
 from anchor_tui.engine.settings import load_settings
 from anchor_tui.engine.tiers import REGISTRY_TIERS
 

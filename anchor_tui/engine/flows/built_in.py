@@ -2,7 +2,7 @@
 
 from anchor_tui.engine.flows.model import Atlas, Flow, Link, Step
 from anchor_tui.engine.plans import lanes
-from anchor_tui.engine.runs.phases import PHASE_CHANGES
+from anchor_tui.engine.runs.record.phases import PHASE_CHANGES
 
 _TITLES = {
     lanes.DRAFTS: "not ready; no worker takes it",

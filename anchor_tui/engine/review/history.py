@@ -11,7 +11,7 @@ from anchor_tui.engine.plans.lanes import key_of
 from anchor_tui.engine.plans.plan import Plan
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.record import read_record, record_id
-from anchor_tui.engine.runs.journal import Event, JournalReader, run_file, slug_of
+from anchor_tui.engine.runs.record.journal import Event, JournalReader, run_file, slug_of
 from anchor_tui.engine.text import one_line
 
 _DECISION_SECTIONS = ("decisions", "assumptions", "deferred / concerns")

@@ -10,7 +10,7 @@ from anchor_tui.engine.fleet.quirks import DEFAULT_KEY_VARIABLE
 from anchor_tui.engine.fleet.registry import load_registry, secret_variables
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.attention import Need
-from anchor_tui.engine.runs.checks import run_check
+from anchor_tui.engine.runs.work.checks import run_check
 from anchor_tui.engine.settings import load_settings
 from anchor_tui.engine.text import one_line
 

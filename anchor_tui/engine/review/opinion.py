@@ -8,12 +8,12 @@ from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.evidence import diff_text, gather_evidence, work_of
 from anchor_tui.engine.review.history import Critique
 from anchor_tui.engine.review.record import OnProgress, open_record, record_id
-from anchor_tui.engine.runs.asking import ask
-from anchor_tui.engine.runs.critic import critic_messages, read_verdict
 from anchor_tui.engine.runs.job import Progress
 from anchor_tui.engine.runs.options import RunOptions
 from anchor_tui.engine.runs.preflight import choose_crew
+from anchor_tui.engine.runs.prompting.critic import critic_messages, read_verdict
 from anchor_tui.engine.runs.rounds import review_steps
+from anchor_tui.engine.runs.work.asking import ask
 from anchor_tui.engine.settings import load_settings
 
 

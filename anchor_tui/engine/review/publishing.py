@@ -10,7 +10,7 @@ from anchor_tui.engine.plans.plan import Plan
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.account import account, headline
 from anchor_tui.engine.review.evidence import Evidence
-from anchor_tui.engine.runs.prompts import fenced
+from anchor_tui.engine.runs.prompting.prompts import fenced
 from anchor_tui.engine.text import literal, one_line
 
 _NETWORK_SECONDS = 600

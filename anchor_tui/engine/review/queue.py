@@ -23,7 +23,7 @@ from anchor_tui.engine.plans.merged import note_merged
 from anchor_tui.engine.plans.moves import Mover, operator_id
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.record import FOLDER, OnProgress, open_record, read_record
-from anchor_tui.engine.runs.wording import LogEntry
+from anchor_tui.engine.runs.record.wording import LogEntry
 
 _LONGEST_WAIT = 24 * 3600
 

@@ -8,9 +8,9 @@ from typing import Literal
 from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.files import make_folder
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.journal import Event, Journal, JournalReader
-from anchor_tui.engine.runs.keys import Keys
-from anchor_tui.engine.runs.wording import LogEntry, describe
+from anchor_tui.engine.runs.record.journal import Event, Journal, JournalReader
+from anchor_tui.engine.runs.record.keys import Keys
+from anchor_tui.engine.runs.record.wording import LogEntry, describe
 
 FOLDER = ".review"  # in `var/runs/`
 MOST_RETRIES = 3

@@ -22,10 +22,10 @@ from anchor_tui.engine.review.record import (
     open_record,
     record_id,
 )
-from anchor_tui.engine.runs.checks import run_check, run_guarded_check
 from anchor_tui.engine.runs.gates import Violation, list_paths
 from anchor_tui.engine.runs.preflight import ALWAYS_SECRET
-from anchor_tui.engine.runs.setup import prepare_worktree
+from anchor_tui.engine.runs.work.checks import run_check, run_guarded_check
+from anchor_tui.engine.runs.work.setup import prepare_worktree
 from anchor_tui.engine.settings import load_settings
 
 _EVIDENCE_CHARACTERS = 4000

@@ -21,7 +21,7 @@ from anchor_tui.engine.plans.steps import Work
 from anchor_tui.engine.runs.commits import steps_ending
 from anchor_tui.engine.runs.gates import Gate, list_paths, matches
 from anchor_tui.engine.runs.job import Job
-from anchor_tui.engine.runs.sources import named_files
+from anchor_tui.engine.runs.prompting.sources import named_files
 
 _NOT_CODE = (".plans", ".anchor", "**/__pycache__/", "**/.DS_Store")
 

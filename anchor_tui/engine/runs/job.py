@@ -5,7 +5,7 @@ from typing import Literal
 
 from anchor_tui.engine.plans.steps import Step, Work
 from anchor_tui.engine.runs.gates import Gate
-from anchor_tui.engine.runs.handoff import Handoff
+from anchor_tui.engine.runs.replies.handoff import Handoff
 from anchor_tui.engine.settings import Settings
 
 TaskStatus = Literal[

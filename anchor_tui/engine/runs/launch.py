@@ -10,7 +10,7 @@ import threading
 from anchor_tui.engine.errors import AnchorError, Exit, Unavailable
 from anchor_tui.engine.locks import LockBusy, is_locked, locked
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.follow import RunFollower
+from anchor_tui.engine.runs.record.follow import RunFollower
 
 _GRACE_SECONDS = 5
 

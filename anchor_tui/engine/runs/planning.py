@@ -2,11 +2,11 @@
 
 from anchor_tui.engine.errors import Unavailable
 from anchor_tui.engine.fleet.messages import Message
-from anchor_tui.engine.runs.answerers import Answerer
-from anchor_tui.engine.runs.asking import ask
-from anchor_tui.engine.runs.documents import UnusableReply, whole_text
-from anchor_tui.engine.runs.journal import Journal
-from anchor_tui.engine.runs.planner import read_plan
+from anchor_tui.engine.runs.prompting.planner import read_plan
+from anchor_tui.engine.runs.record.journal import Journal
+from anchor_tui.engine.runs.replies.documents import UnusableReply, whole_text
+from anchor_tui.engine.runs.work.answerers import Answerer
+from anchor_tui.engine.runs.work.asking import ask
 
 _TRIES = 2
 

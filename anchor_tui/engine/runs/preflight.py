@@ -28,9 +28,7 @@ from anchor_tui.engine.plans.snapshot import take_snapshot
 from anchor_tui.engine.plans.steps import Work, read_work
 from anchor_tui.engine.plans.triage import LostRace, admit
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.answerers import Replay
 from anchor_tui.engine.runs.commits import passed_steps
-from anchor_tui.engine.runs.crew import Crew, Fleet, Recorded
 from anchor_tui.engine.runs.footing import (
     FalseStart,
     borrow,
@@ -42,10 +40,12 @@ from anchor_tui.engine.runs.footing import (
 )
 from anchor_tui.engine.runs.gates import Gate
 from anchor_tui.engine.runs.job import Job
-from anchor_tui.engine.runs.journal import new_run_id
-from anchor_tui.engine.runs.keys import Keys
 from anchor_tui.engine.runs.options import RunOptions, check_options
+from anchor_tui.engine.runs.record.journal import new_run_id
+from anchor_tui.engine.runs.record.keys import Keys
 from anchor_tui.engine.runs.rounds import delivered_by_others, review_steps
+from anchor_tui.engine.runs.work.answerers import Replay
+from anchor_tui.engine.runs.work.crew import Crew, Fleet, Recorded
 from anchor_tui.engine.settings import Settings, load_settings
 
 # Checks run code that a model wrote, so the SDK's and Ray's secrets are withheld as well.

@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from anchor_tui.engine.runs.job import Job, Progress, TaskResult
-from anchor_tui.engine.runs.journal import Event, own_fields
+from anchor_tui.engine.runs.record.journal import Event, own_fields
 
 _REPORTED_EVENTS = (
     *("plan-loaded", "role-start", "role-transition", "role-violation"),

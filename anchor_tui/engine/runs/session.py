@@ -18,22 +18,22 @@ from anchor_tui.engine.locks import locked
 from anchor_tui.engine.plans.lanes import AMBIGUOUS, BLOCKED
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs import ledger
-from anchor_tui.engine.runs.crew import Fleet, Recorded
-from anchor_tui.engine.runs.follow import State
 from anchor_tui.engine.runs.job import Progress
-from anchor_tui.engine.runs.journal import Event, Journal
-from anchor_tui.engine.runs.keys import Keys
 from anchor_tui.engine.runs.options import RunOptions, for_the_record
-from anchor_tui.engine.runs.phases import PhaseCheck
-from anchor_tui.engine.runs.planner import planner_messages
 from anchor_tui.engine.runs.planning import ask_for_plan
 from anchor_tui.engine.runs.preflight import Prepared, prepare, with_plan
-from anchor_tui.engine.runs.pulse import Pulse
+from anchor_tui.engine.runs.prompting.planner import planner_messages
+from anchor_tui.engine.runs.record import ledger
+from anchor_tui.engine.runs.record.follow import State
+from anchor_tui.engine.runs.record.journal import Event, Journal
+from anchor_tui.engine.runs.record.keys import Keys
+from anchor_tui.engine.runs.record.phases import PhaseCheck
+from anchor_tui.engine.runs.record.pulse import Pulse
+from anchor_tui.engine.runs.record.wording import LogEntry, describe
 from anchor_tui.engine.runs.remote.home import Home
 from anchor_tui.engine.runs.report import build_report, reported_fields
-from anchor_tui.engine.runs.wording import LogEntry, describe
-from anchor_tui.engine.runs.workplace import Assignment, Site, carry_out
+from anchor_tui.engine.runs.work.crew import Fleet, Recorded
+from anchor_tui.engine.runs.work.workplace import Assignment, Site, carry_out
 
 _RENEW_SECONDS = 10
 _EVIDENCE_CHARACTERS = 1500

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 
-from anchor_tui.engine.runs.sources import named_files
+from anchor_tui.engine.runs.prompting.sources import named_files
 
 _TEST_FILE = re.compile(r"(?:^|[/_.-])(?:tests?|specs?|conftest)(?:[/_.-]|$)", re.I)
 

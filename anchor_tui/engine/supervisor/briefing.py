@@ -8,7 +8,7 @@ from anchor_tui.engine.plans.snapshot import take_snapshot
 from anchor_tui.engine.plans.triage import Checks, Triage
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.attention import Need, needs
-from anchor_tui.engine.runs.follow import RunFollower, RunStatus
+from anchor_tui.engine.runs.record.follow import RunFollower, RunStatus
 from anchor_tui.engine.supervisor.control import Standing, is_paused, read_standing
 
 

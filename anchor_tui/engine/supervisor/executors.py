@@ -9,8 +9,8 @@ from anchor_tui.engine.fleet.ladder import serving
 from anchor_tui.engine.fleet.registry import Endpoint
 from anchor_tui.engine.plans.fit import Worker
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.crew import is_worth_asking
 from anchor_tui.engine.runs.remote.wants import Wants, wants_of
+from anchor_tui.engine.runs.work.crew import is_worth_asking
 from anchor_tui.engine.settings import Settings
 from anchor_tui.engine.supervisor.schedule import Executor
 from anchor_tui.engine.tiers import FIT_TIERS, fit_tier

@@ -14,10 +14,10 @@ from anchor_tui.engine.plans.plan import Plan
 from anchor_tui.engine.plans.snapshot import Snapshot, take_snapshot
 from anchor_tui.engine.plans.triage import Checks, Triage
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.follow import RunFollower, latest_runs
 from anchor_tui.engine.runs.history.listing import summary
 from anchor_tui.engine.runs.launch import stop_run
 from anchor_tui.engine.runs.options import RunOptions
+from anchor_tui.engine.runs.record.follow import RunFollower, latest_runs
 from anchor_tui.engine.settings import load_settings
 from anchor_tui.engine.supervisor import integration
 from anchor_tui.engine.supervisor.candidates import Candidates

@@ -14,7 +14,7 @@ from anchor_tui.engine.plans.snapshot import Snapshot, take_snapshot
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.record import LandingFailed, record_id
 from anchor_tui.engine.review.trial import Merge, Trial, scratch
-from anchor_tui.engine.runs.journal import JournalReader
+from anchor_tui.engine.runs.record.journal import JournalReader
 from anchor_tui.engine.supervisor.control import own_file
 
 REPAIR = "repair-integration-"  # how a repair plan's slug begins

@@ -17,8 +17,8 @@ from anchor_tui.engine.errors import AnchorError, Exit, explain
 from anchor_tui.engine.locks import locked
 from anchor_tui.engine.plans.triage import LostRace
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.journal import Event
 from anchor_tui.engine.runs.options import RunOptions
+from anchor_tui.engine.runs.record.journal import Event
 from anchor_tui.engine.runs.session import run_plan
 
 _LOADED_ON_DEMAND = (

@@ -14,7 +14,7 @@ from anchor_tui.engine.plans.plan import Plan
 from anchor_tui.engine.plans.snapshot import Snapshot
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.attention import RUN_FAILED
-from anchor_tui.engine.runs.follow import RunFollower
+from anchor_tui.engine.runs.record.follow import RunFollower
 from anchor_tui.engine.supervisor.control import own_file
 from anchor_tui.engine.text import count
 

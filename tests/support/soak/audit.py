@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 
 import psutil
 
-from anchor_tui.engine.runs.journal import JournalReader, slug_of
+from anchor_tui.engine.runs.record.journal import JournalReader, slug_of
 from tests.support.soak.world import SLOTS, STEPS
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import psutil
 
 from anchor_tui.engine.locks import is_locked
-from anchor_tui.engine.runs.journal import JournalReader, slug_of
+from anchor_tui.engine.runs.record.journal import JournalReader, slug_of
 from tests.support.projects import COMMAND, Sandbox
 from tests.support.server import ModelServer
 from tests.support.soak import audit

@@ -24,8 +24,8 @@ from anchor_tui.engine.locks import LockBusy, locked
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.snapshot import take_snapshot
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.follow import RunStatus
 from anchor_tui.engine.runs.history.records import read_records
+from anchor_tui.engine.runs.record.follow import RunStatus
 
 DEFAULT_DAYS = 30
 Kind = Literal["run", "branch", "worktree"]

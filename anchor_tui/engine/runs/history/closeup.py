@@ -7,11 +7,11 @@ from typing import NamedTuple
 from anchor_tui.engine.errors import Unavailable
 from anchor_tui.engine.locks import is_locked
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.follow import LogEntry, RunFollower, RunStatus
 from anchor_tui.engine.runs.history.timeline import Stretch, timeline
 from anchor_tui.engine.runs.history.trace import Attempt, attempts_in
-from anchor_tui.engine.runs.journal import FLUSH_SECONDS, Event
-from anchor_tui.engine.runs.wording import describe
+from anchor_tui.engine.runs.record.follow import LogEntry, RunFollower, RunStatus
+from anchor_tui.engine.runs.record.journal import FLUSH_SECONDS, Event
+from anchor_tui.engine.runs.record.wording import describe
 
 
 class View(NamedTuple):

@@ -10,9 +10,9 @@ from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.fleet.figures import figure
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.follow import RunStatus, latest_runs, run_ids
 from anchor_tui.engine.runs.history.records import Record
 from anchor_tui.engine.runs.history.usage import Totals
+from anchor_tui.engine.runs.record.follow import RunStatus, latest_runs, run_ids
 from anchor_tui.engine.text import count, did_you_mean
 
 STANDINGS = ("running", "stalled", "died", "finished")

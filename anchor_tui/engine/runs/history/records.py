@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from anchor_tui.engine import cache
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.follow import RunFollower, RunStatus, run_ids
+from anchor_tui.engine.runs.record.follow import RunFollower, RunStatus, run_ids
 
 
 class Call(NamedTuple):

@@ -6,8 +6,8 @@ from anchor_tui.engine.errors import AnchorError, Unavailable
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.snapshot import take_snapshot
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.follow import RunFollower
 from anchor_tui.engine.runs.options import RunOptions
+from anchor_tui.engine.runs.record.follow import RunFollower
 from anchor_tui.engine.runs.remote.line import is_listening
 
 

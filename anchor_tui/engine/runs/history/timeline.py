@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from anchor_tui.engine.runs.follow import Phase, phase_opened_by
-from anchor_tui.engine.runs.journal import Event
+from anchor_tui.engine.runs.record.follow import Phase, phase_opened_by
+from anchor_tui.engine.runs.record.journal import Event
 
 
 class Stretch(NamedTuple):

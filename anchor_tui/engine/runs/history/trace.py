@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.journal import Event, JournalReader, run_file
+from anchor_tui.engine.runs.record.journal import Event, JournalReader, run_file
 from anchor_tui.engine.text import literal, one_line
 
 

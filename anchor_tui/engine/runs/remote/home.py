@@ -15,13 +15,13 @@ from anchor_tui.engine.git.bundles import read_bundle, write_bundle
 from anchor_tui.engine.git.command import GitError, git
 from anchor_tui.engine.git.mirror import describe_original
 from anchor_tui.engine.git.tree import NO_HOOKS, branch_moved
-from anchor_tui.engine.runs.crew import Fleet
 from anchor_tui.engine.runs.job import Progress
-from anchor_tui.engine.runs.journal import Event, Journal, own_fields
+from anchor_tui.engine.runs.record.journal import Event, Journal, own_fields
 from anchor_tui.engine.runs.remote.line import Line, Message
 from anchor_tui.engine.runs.remote.wants import wants_of
-from anchor_tui.engine.runs.task import OnOutcome
-from anchor_tui.engine.runs.workplace import Assignment, Site
+from anchor_tui.engine.runs.work.crew import Fleet
+from anchor_tui.engine.runs.work.task import OnOutcome
+from anchor_tui.engine.runs.work.workplace import Assignment, Site
 
 CHUNK_BYTES = 8 << 20
 _MOST_LOSSES = 3  # in a row, with no commit between them

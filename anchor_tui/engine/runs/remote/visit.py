@@ -19,13 +19,13 @@ from anchor_tui.engine.git.mirror import Mirror, Original
 from anchor_tui.engine.git.repository import safe_name
 from anchor_tui.engine.locks import LockBusy, locked
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.crew import Fleet
-from anchor_tui.engine.runs.journal import Event, Journal
-from anchor_tui.engine.runs.keys import Keys
-from anchor_tui.engine.runs.pulse import Pulse
+from anchor_tui.engine.runs.record.journal import Event, Journal
+from anchor_tui.engine.runs.record.keys import Keys
+from anchor_tui.engine.runs.record.pulse import Pulse
 from anchor_tui.engine.runs.remote.home import CHUNK_BYTES
 from anchor_tui.engine.runs.remote.line import Message
-from anchor_tui.engine.runs.workplace import Assignment, Site, carry_out
+from anchor_tui.engine.runs.work.crew import Fleet
+from anchor_tui.engine.runs.work.workplace import Assignment, Site, carry_out
 
 _POLL_SECONDS = 0.05
 _FLUSH_SECONDS = 0.25  # each batch of tokens costs the operator's host two calls of Ray's

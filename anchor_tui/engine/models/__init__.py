@@ -1,0 +1,1 @@
+"""Which model deserves the work: benchmarks, the ledger's verdict, and routing."""

@@ -1,0 +1,126 @@
+"""Runs every task on every endpoint.
+
+report = await run_bench(project, bench_endpoints(registry), load_tasks(), on_progress)
+save_report(project, report)  # bench_results.latest_scores reads these back
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from anchor_tui.engine.doctrine.library import system_prompt
+from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.fleet.dispatch import Dispatcher, Notice
+from anchor_tui.engine.fleet.errors import EndpointError, Outage
+from anchor_tui.engine.fleet.messages import Message, Reply, Request
+from anchor_tui.engine.fleet.registry import Endpoint, Registry
+from anchor_tui.engine.fleet.slots import Holder
+from anchor_tui.engine.models.bench_results import BenchReport, BenchResult
+from anchor_tui.engine.models.bench_tasks import BenchTask
+from anchor_tui.engine.project import Project
+from anchor_tui.engine.runs.record.keys import Keys
+from anchor_tui.engine.runs.replies.claims import has_footer
+from anchor_tui.engine.text import did_you_mean, one_line
+from anchor_tui.engine.tiers import TIER_NAMES
+
+
+@dataclass(frozen=True)
+class BenchProgress:
+    done: int
+    total: int
+    result: BenchResult  # the one that has just finished
+
+
+def bench_endpoints(registry: Registry, tiers: Sequence[str] = ()) -> list[Endpoint]:
+    """Those of the named registry tiers, or all. Raises if that is none."""
+    served = list(dict.fromkeys(endpoint.tier for endpoint in registry.endpoints))
+    if not served:
+        raise AnchorError(f"{registry.path}: no endpoints; add one with `anchor-tui device`")
+    wanted = [tier.lower() for given in tiers for tier in given.replace(",", " ").split()]
+    chosen = [e for e in registry.endpoints if not tiers or e.tier in wanted]
+    unknown = [tier for tier in wanted if tier not in (*served, *TIER_NAMES)]
+    if unknown or not chosen:
+        tier = next(iter(unknown or wanted), "")
+        raise AnchorError(
+            f"{registry.path}: no endpoint of tier `{tier}`{did_you_mean(tier, served)};"
+            f" it has {', '.join(served)}"
+        )
+    return chosen
+
+
+async def run_bench(
+    project: Project,
+    endpoints: Sequence[Endpoint],
+    tasks: Sequence[BenchTask],
+    on_progress: Callable[[BenchProgress], None] = lambda _: None,
+) -> BenchReport:
+    """Endpoints work at once, each within its slots, and none answers for another.
+
+    An endpoint's failure is a result, not an error. Cancelling frees every slot.
+    """
+    started, system = time.time(), system_prompt(project)
+    keys = Keys({endpoint.key_variable for endpoint in endpoints})
+    results: dict[tuple[str, str], BenchResult] = {}
+
+    async def work(entrant: _Entrant, queue: Iterator[BenchTask]) -> None:
+        for task in queue:
+            result = results[entrant.endpoint.name, task.id] = await entrant.attempt(task)
+            on_progress(BenchProgress(len(results), len(endpoints) * len(tasks), result))
+
+    workers = []
+    for endpoint in endpoints:
+        entrant, queue = _Entrant(project, endpoint, system, keys), iter(tasks)
+        slots = range(min(endpoint.quirks.slots, len(tasks)))
+        workers += [asyncio.create_task(work(entrant, queue)) for _ in slots]
+    try:
+        await asyncio.gather(*workers)
+    finally:
+        for worker in workers:
+            worker.cancel()
+    return BenchReport(started, tuple(results[e.name, t.id] for e in endpoints for t in tasks))
+
+
+class _Entrant:
+    def __init__(self, project: Project, endpoint: Endpoint, system: str, keys: Keys) -> None:
+        self.endpoint, self._system, self._keys = endpoint, system, keys
+        self._dispatcher = Dispatcher(Holder("bench", project.root))
+        self._is_out = False
+
+    async def attempt(self, task: BenchTask) -> BenchResult:
+        sent = time.monotonic()
+
+        def on_notice(notice: Notice) -> None:
+            nonlocal sent
+            if notice.kind == "sending":
+                sent = time.monotonic()
+
+        messages = [Message("system", self._system), Message("user", task.prompt)]
+        request = Request(messages, thinking=task.thinking)
+        try:
+            answer = await self._dispatcher.ask([[self._target()]], request, on_notice=on_notice)
+        except EndpointError as error:
+            self._is_out = isinstance(error, Outage)
+            return self._result(task, Reply("", seconds=time.monotonic() - sent), error.cause)
+        self._is_out, reply = False, answer.reply
+        return self._result(task, reply, "" if reply.text.strip() else "the reply held no answer")
+
+    def _target(self) -> Endpoint:
+        """After an outage each task gets one try, so that a dead server is waited for once."""
+        hasty = replace(self.endpoint.quirks, retry_seconds=0, busy_seconds=0)
+        return replace(self.endpoint, quirks=hasty) if self._is_out else self.endpoint
+
+    def _result(self, task: BenchTask, reply: Reply, error: str) -> BenchResult:
+        text = reply.text.strip()
+        return BenchResult(
+            endpoint=self.endpoint.name,
+            model=self.endpoint.model,
+            tier=self.endpoint.tier,
+            task=task.id,
+            passed=not error and (not task.check or bool(task.check.search(text))),
+            footer_ok=has_footer(text),
+            seconds=round(reply.seconds, 3),
+            chars=len(text),
+            error=one_line(self._keys.hide(error)),
+            tokens=reply.completion_tokens,
+        )

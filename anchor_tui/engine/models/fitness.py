@@ -1,0 +1,162 @@
+"""Which model deserves the work: its claims in the ledger, set against what the checks found."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import ujson
+
+from anchor_tui.engine.errors import UnreadableFile
+from anchor_tui.engine.plans.folder import list_names
+from anchor_tui.engine.project import Project
+from anchor_tui.engine.runs.record.ledger import LEDGER
+
+MIN_N_FOR_RATE = 5
+_RECENT_RUNS = 50
+_REPLIED = re.compile(rb'"event":"replied",.*\n')
+
+
+@dataclass(frozen=True)
+class ModelFitness:
+    """The fields are the JSON keys. A rate is 0 to 1, or None on too few rows."""
+
+    model: str
+    tier: str
+    n: int
+    unparseable: int
+    unparseable_rate: float | None
+    verify_known: int
+    verify_pass: int
+    verify_pass_rate: float | None
+    claim_positive: int
+    claim_positive_and_verify_pass: int
+    claim_accuracy: float | None
+    claimed_success: int
+    claimed_should_work: int
+    claimed_blocked: int
+    claimed_unparseable: int
+    mean_tokens: int | None  # for a task, prompts and replies together
+    median_seconds: float | None  # for an executor's reply, in the newest runs
+
+
+@dataclass(frozen=True)
+class FitnessReport:
+    """`models` has the most used first. `skipped_lines` could not be read."""
+
+    ledger: str
+    min_n_for_rate: int
+    models: tuple[ModelFitness, ...]
+    total_records: int
+    skipped_lines: int
+
+
+@dataclass(slots=True)
+class _Tally:
+    claims: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
+    checked: int = 0
+    passed: int = 0
+    positive: int = 0
+    upheld: int = 0
+    tokens: int = 0
+    with_tokens: int = 0
+
+    def add(self, row: dict[str, Any]) -> None:
+        claim, code = str(row.get("claimed") or "unparseable"), row.get("actual_verify_exit")
+        self.claims[claim] += 1
+        if code is not None and code == code:  # a data frame writes null back as NaN
+            passed = code is not False and code in (0, "0")
+            self.checked += 1
+            self.passed += passed
+            if claim in ("success", "should-work"):
+                self.positive += 1
+                self.upheld += passed and row.get("role_verdict") != "fail"
+        tokens = row.get("tokens")
+        if isinstance(tokens, str) and tokens.isdecimal():
+            tokens = float(tokens)
+        if isinstance(tokens, (int, float)) and 0 < tokens < 1e12:
+            self.tokens += int(tokens)
+            self.with_tokens += 1
+
+
+def fitness_report(ledger_path: str) -> FitnessReport:
+    """A missing ledger gives no models. For a project's own, pass `project.path(LEDGER)`."""
+    tallies: defaultdict[tuple[str, str], _Tally] = defaultdict(_Tally)
+    skipped = _tally(ledger_path, tallies)
+    latencies = _latencies(ledger_path)
+    models = [_fitness(*key, tally, latencies.get(key[0])) for key, tally in tallies.items()]
+    models.sort(key=lambda one: (-one.n, one.model, one.tier))
+    total = sum(one.n for one in models)
+    return FitnessReport(ledger_path, MIN_N_FOR_RATE, tuple(models), total, skipped)
+
+
+def median(values: list[float]) -> float | None:
+    """The upper of two middle values, as Anchor has it."""
+    return sorted(values)[len(values) // 2] if values else None
+
+
+def _tally(path: str, tallies: defaultdict[tuple[str, str], _Tally]) -> int:
+    """Count each line as it is read, and return how many were bad."""
+    skipped = 0
+    try:
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            for line in file:
+                try:
+                    row = ujson.loads(line)
+                    key = str(row.get("model") or "unknown"), str(row.get("tier") or "unknown")
+                except (ValueError, AttributeError):
+                    skipped += not line.isspace()
+                else:
+                    tallies[key].add(row)
+    except FileNotFoundError:
+        return 0
+    except OSError as error:
+        raise UnreadableFile(path, str(error.strerror)) from None
+    return skipped
+
+
+def _latencies(ledger_path: str) -> dict[str, float | None]:
+    """By model, from the journals of the project that the ledger belongs to."""
+    path, seconds = os.path.abspath(ledger_path), defaultdict(list)
+    if not path.endswith(f"/{LEDGER}"):
+        return {}
+    runs = Project(path.removesuffix(LEDGER)).runs
+    for run in sorted(list_names(runs))[-_RECENT_RUNS:]:
+        try:
+            with open(os.path.join(runs, run, "journal.jsonl"), "rb") as file:
+                # Nearly all of a journal is streamed text, which is not worth parsing.
+                replies = [ujson.loads(b"{" + rest) for rest in _REPLIED.findall(file.read())]
+        except (OSError, ValueError):
+            continue
+        for reply in replies:
+            if reply.get("role") == "executor" and reply.get("seconds"):
+                seconds[reply.get("model")].append(reply["seconds"])
+    return {model: median(values) for model, values in seconds.items()}
+
+
+def _fitness(model: str, tier: str, tally: _Tally, seconds: float | None) -> ModelFitness:
+    claims = Counter(tally.claims)
+    return ModelFitness(
+        model=model,
+        tier=tier,
+        n=claims.total(),
+        unparseable=claims["unparseable"],
+        unparseable_rate=_rate(claims["unparseable"], claims.total()),
+        verify_known=tally.checked,
+        verify_pass=tally.passed,
+        verify_pass_rate=_rate(tally.passed, tally.checked),
+        claim_positive=tally.positive,
+        claim_positive_and_verify_pass=tally.upheld,
+        claim_accuracy=_rate(tally.upheld, tally.positive),
+        claimed_success=claims["success"],
+        claimed_should_work=claims["should-work"],
+        claimed_blocked=claims["blocked"],
+        claimed_unparseable=claims["unparseable"],
+        mean_tokens=round(tally.tokens / tally.with_tokens) if tally.with_tokens else None,
+        median_seconds=seconds,
+    )
+
+
+def _rate(part: int, whole: int) -> float | None:
+    return part / whole if whole >= MIN_N_FOR_RATE else None

@@ -1,1 +1,0 @@
-"""From a spec to drafts, and from notes to a revised draft."""

@@ -1,0 +1,1 @@
+"""The run loop: who answers, the worktree, the checks and the commits."""

@@ -1,0 +1,138 @@
+"""The things that a run does, each written to the journal: edit, check, commit, undo."""
+
+from collections.abc import Collection, Sequence
+
+from anchor_tui.engine.git.checkout import Checkout
+from anchor_tui.engine.runs.edits.apply import Change, prepare_changes, write_changes
+from anchor_tui.engine.runs.edits.errors import UNCHANGED, EditError
+from anchor_tui.engine.runs.edits.model import Rename, WholeFile
+from anchor_tui.engine.runs.edits.parse import parse_edits
+from anchor_tui.engine.runs.gates import Violation, list_paths
+from anchor_tui.engine.runs.job import Job
+from anchor_tui.engine.runs.prompting.sources import Sources
+from anchor_tui.engine.runs.record.journal import Journal
+from anchor_tui.engine.runs.work.checks import CheckResult, run_guarded_check
+
+
+class Workshop:
+    def __init__(self, job: Job, checkout: Checkout, journal: Journal) -> None:
+        self.job, self.checkout, self.journal = job, checkout, journal
+        self.tree: str | None = None  # edits that are staged and not yet committed
+        self.targets: list[str] = []  # the files that the last reply went for
+
+    def edit(self, reply: str, sources: Sources, *, required: bool) -> list[Change]:
+        """What a reply would change. Raises EditError or Violation. Nothing is written."""
+        edits = parse_edits(reply, [*sources.shown, *sources.excerpted])
+        if sources.focus:
+            edits = list(map(sources.focus.in_place, edits))
+        if not edits and required:
+            raise EditError("The reply held no edit. Write a `File:` line, then the change.")
+        self.targets = [e.path for e in edits] + [e.source for e in edits if isinstance(e, Rename)]
+        self.admit(self.targets)
+        rewritten = {edit.path for edit in edits if isinstance(edit, WholeFile)}
+        if blind := (rewritten & self.checkout.files).difference(sources.shown):
+            paths = list_paths(blind)
+            raise EditError(f"The reply would replace {paths} without having seen all of it.")
+        if not self.tree:
+            self.checkout.require_untouched()
+        return prepare_changes(self.checkout.root, edits)
+
+    def carry(self, changes: Sequence[Change]) -> None:
+        """Put back what earlier windows of this step wrote."""
+        if changes:
+            self.checkout.require_untouched()
+            for change in changes:  # one by one, since several may be to one file
+                write_changes(self.checkout.root, [change])
+            self.stage([change.path for change in changes])
+
+    def write(self, changes: list[Change], *, required: bool) -> None:
+        """Write and stage. Raises EditError if the step must change something and has not."""
+        write_changes(self.checkout.root, changes)
+        self.stage([change.path for change in changes])
+        self.announce(required=required)
+
+    def announce(self, *, required: bool) -> None:
+        """Record what is staged."""
+        assert self.tree
+        changed = self.checkout.changes(self.checkout.head, self.tree)
+        if required and not changed:
+            raise EditError(UNCHANGED)
+        for change in changed:
+            self.journal.record(
+                "edited",
+                action="edited" if change.path in self.checkout.files else "created",
+                path=change.path,
+                added=change.added,
+                removed=change.removed,
+            )
+
+    def admit(self, paths: Collection[str]) -> None:
+        self.job.gate.admit(paths)
+        if links := [path for path in paths if not self.checkout.is_plain(path)]:
+            raise Violation("reached through a link", links)
+        if ignored := self.checkout.ignored(paths):
+            raise Violation("ignored by git", ignored)
+        if foreign := self.checkout.foreign(paths):
+            raise Violation("not committed, so not ours to change", foreign)
+
+    def admit_written(self, paths: Collection[str]) -> None:
+        """Judge what an agent has written already. A folder's name ends in a slash."""
+        self.admit([path.rstrip("/") for path in paths])
+        assert self.tree
+        staged = {change.path for change in self.checkout.changes(self.checkout.head, self.tree)}
+        # A folder's own ignore rule, or its own repository, has been swept away with it.
+        if hidden := set(paths) - staged:
+            raise Violation("hidden from git", hidden)
+        diff = self.checkout.diff(self.checkout.head, self.tree).split("\n")
+        added, removed = ("\n".join(line for line in diff if line[:1] == sign) for sign in "+-")
+        if self.journal.keys.found_in(added) - self.journal.keys.found_in(removed):
+            raise EditError("The changes hold an API key, so they were undone.")
+
+    def stage(self, paths: Collection[str]) -> None:
+        self.tree = self.checkout.stage(paths)
+
+    async def first_failure(self, commands: list[str]) -> str:
+        """What to tell the model about the first check that fails, or nothing."""
+        for command in commands:
+            result = await self.check(command)
+            if result.failure:
+                # A model that sees the worktree's own path will write it into its edits.
+                output = result.output.replace(f"{self.checkout.root}/", "")
+                return f"`{command}` {result.failure}\n{output}".rstrip()
+        return ""
+
+    async def check(self, command: str) -> CheckResult:
+        self.journal.record("check", command=command)
+        result = await run_guarded_check(
+            command,
+            self.checkout,
+            self.journal,
+            time_limit=self.job.settings.check_timeout,
+            secret_variables=self.job.secret_variables,
+        )
+        self.journal.record(
+            "checked",
+            command=command,
+            tree=self.tree or f"{self.checkout.head}^{{tree}}",
+            exit_code=result.exit_code,
+            failure=result.failure,
+            seconds=round(result.seconds, 3),
+        )
+        return result
+
+    def commit(self, message: str) -> None:
+        assert self.tree
+        self.checkout.commit(self.tree, message)
+        self.tree = None
+
+    def undo(self, label: str) -> None:
+        """Roll back staged edits, keeping their diff."""
+        staged, self.tree = self.tree, None
+        if staged and (diff := self.checkout.roll_back()):
+            self.journal.keep(f"{label}.diff", diff)
+            self.journal.record("rolled-back", diff=f"{label}.diff")
+
+    def catch_up(self, commit: str) -> None:
+        """Go to a commit that another racer made."""
+        if self.checkout.head != commit:
+            self.checkout.start(commit, self.job.branch, commit)

@@ -1,0 +1,144 @@
+"""What the architect is asked, and how its areas are read and tied to the spec's sections."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator, Mapping
+from itertools import islice
+
+from anchor_tui.engine.markdown import Outline
+from anchor_tui.engine.plans.authoring import slugify
+from anchor_tui.engine.runs.replies.documents import UnusableReply
+from anchor_tui.engine.specs.record import Area
+from anchor_tui.engine.specs.sections import Spec
+from anchor_tui.engine.text import literal, one_line
+
+_MAX_AREAS = 40
+_MAX_JSON_STARTS = 20
+_JSON_START = re.compile(r'\{\s*"|\[\s*["{]')
+_ITEM = re.compile(r"^ ?(?:[-*+•]|\d+[.)])[ \t]+(\S.*(?:\n[ \t]{2,}\S.*)*)", re.M)
+_LABEL = re.compile(r"^[*_\s]*(?:area\s*\d*\s*[:.–—-]|\d+[.)])\s*", re.I)
+_AFTER_NAME = re.compile(r":|\s[-–—]\s|\s\(|\n|(?<=\w)\*\*")
+_NUMBERS = re.compile(r"\bsections?\W{0,6}((?:\d{1,3}(?:[\s,&–-]|and)*)+)", re.I)
+_RANGE = re.compile(r"(\d{1,3})(?:\s*[-–]\s*(\d{1,3}))?")
+_NOT_AREAS = ("areas", "result", "how to verify", "deferred / concerns")
+_INSTRUCTION = (
+    "You are the architect. Divide the spec into a few areas that can be planned apart, and write "
+    "no plans. Put every numbered section in an area. Reply with JSON alone: "
+    '{"areas": [{"name": "<two or three words>", "summary": "<a sentence>", "sections": [1]}]}'
+)
+
+
+def architect_question(spec: Spec, titles: list[str], known: list[Area]) -> str:
+    """Only the sections in `titles` are shown: the others have their areas already."""
+    numbered = (f"[{n}] {title}\n{spec.sections[title]}" for n, title in enumerate(titles, 1))
+    listing = "\n".join(f"- {area.name}: {area.summary}" for area in known)
+    existing = listing and f"AREAS SO FAR (use one of these names where a section fits)\n{listing}"
+    return "\n\n".join(filter(None, [f"SPEC\n{spec.preamble}", *numbered, existing, _INSTRUCTION]))
+
+
+def read_areas(reply: str, titles: list[str]) -> list[Area]:
+    """An area's `sections` are among `titles`, and empty if the reply does not say."""
+    areas = []
+    for name, summary, references in _from_json(reply) or _from_markdown(literal(reply)):
+        name = one_line(name).strip("*_`\"' .")
+        if slugify(name) and len(name) <= 80 and name[0] != "<" and name[-1] != "?":
+            sections = _sections(references, titles) or _alike(name, titles)
+            areas.append(Area(name, one_line(summary).strip("*_:–—- ")[:2000], sections))
+    if not 0 < len(areas) <= _MAX_AREAS:
+        raise UnusableReply(f"the reply names {len(areas) or 'no'} areas")
+    return areas
+
+
+def adopt(known: list[Area], proposed: list[Area], titles: list[str]) -> list[Area]:
+    """Every title ends in some area. Known areas keep their sections, whatever is proposed."""
+    claimed = {title for area in proposed for title in area.sections}
+    left = [title for title in titles if title not in claimed]
+    areas = {slugify(area.name): area for area in known}
+    for area in proposed:
+        if not area.sections and slugify(area.name) not in areas and (left or not known):
+            area.sections = list(left or titles)
+    claimed = {title for area in proposed for title in area.sections}
+    own = [Area(title, sections=[title]) for title in left if title not in claimed]
+    for area in [*proposed, *own]:
+        kept = areas.setdefault(slugify(area.name), area)
+        kept.sections = list(dict.fromkeys([*kept.sections, *area.sections]))
+    return [area for area in areas.values() if area.sections]
+
+
+_Entry = tuple[str, str, list[object]]  # a name, a summary, and sections by number or heading
+
+
+def _from_json(reply: str) -> list[_Entry]:
+    for start in islice(_JSON_START.finditer(reply), _MAX_JSON_STARTS):
+        with contextlib.suppress(ValueError, RecursionError):
+            value = json.JSONDecoder(strict=False).raw_decode(reply, start.start())[0]
+            if isinstance(value, dict):
+                value = _lowered(value).get("areas", value)
+            if isinstance(value, dict) and "name" in _lowered(value):
+                continue  # one item of a broken list
+            if entries := list(_entries(value)):
+                return entries
+    return []
+
+
+def _entries(value: object) -> Iterator[_Entry]:
+    if isinstance(value, dict):
+        value = [
+            {"name": name, **(about if isinstance(about, dict) else {"summary": about})}
+            for name, about in value.items()
+            if name.lower() not in ("error", "message")
+        ]
+    for item in value if isinstance(value, list) else ():
+        if isinstance(item, str):
+            yield _from_words(item)
+        elif isinstance(item, dict):
+            fields = _lowered(item)
+            sections = fields.get("sections", fields.get("section", []))
+            yield (
+                _first(fields, "name", "title", "area", "slug", "id"),
+                _first(fields, "summary", "description", "goal", "scope"),
+                sections if isinstance(sections, list) else [sections],
+            )
+
+
+def _lowered(fields: Mapping[str, object]) -> dict[str, object]:
+    return {name.lower(): value for name, value in fields.items()}
+
+
+def _first(fields: Mapping[str, object], *names: str) -> str:
+    return next((value for value in map(fields.get, names) if isinstance(value, str)), "")
+
+
+def _from_markdown(reply: str) -> list[_Entry]:
+    text = re.sub(r"(?m)^ *(?:```|~~~).*", "", reply).partition("\n## Result")[0]
+    headings = [heading for heading in Outline(text).headings if heading.name not in _NOT_AREAS]
+    levels = [heading.level for heading in headings]
+    level = min((level for level in set(levels) if levels.count(level) > 1), default=0)
+    if not (headings := [heading for heading in headings if heading.level == level]):
+        return [_from_words(item) for item in _ITEM.findall(text)]
+    ends = [*(heading.start for heading in headings[1:]), len(text)]
+    pairs = zip(headings, ends, strict=True)
+    return [_from_words(f"{heading.text}\n{text[heading.end : end]}") for heading, end in pairs]
+
+
+def _from_words(words: str) -> _Entry:
+    name, *rest = _AFTER_NAME.split(_LABEL.sub("", words), maxsplit=1)
+    return name, "".join(rest), list(_NUMBERS.findall(words))
+
+
+def _sections(references: list[object], titles: list[str]) -> list[str]:
+    found = []
+    by_slug = {slugify(title): title for title in titles}
+    for reference in map(str, references):
+        if title := by_slug.get(slugify(reference)):
+            found.append(title)
+            continue
+        for first, last in _RANGE.findall(reference):
+            found += titles[max(int(first) - 1, 0) : int(last or first)]
+    return list(dict.fromkeys(found))
+
+
+def _alike(name: str, titles: list[str]) -> list[str]:
+    slug = f"-{slugify(name)}-"
+    return [t for t in titles if slug in (other := f"-{slugify(t)}-") or other in slug]

@@ -1,0 +1,156 @@
+"""Brings the drafts into line with a spec's record. Doing it twice changes nothing."""
+
+import itertools
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from anchor_tui.engine.files import create_file, remove_file, replace_file
+from anchor_tui.engine.plans.authoring import slugify
+from anchor_tui.engine.plans.dependencies import Dependencies
+from anchor_tui.engine.plans.graph import leads_to, waits_by_key
+from anchor_tui.engine.plans.lanes import DISCARDED, DRAFTS, is_plan_name, key_of
+from anchor_tui.engine.plans.parse import parse_header
+from anchor_tui.engine.plans.snapshot import Snapshot
+from anchor_tui.engine.plans.steps import read_work
+from anchor_tui.engine.project import Project
+from anchor_tui.engine.specs.manager import with_dependencies
+from anchor_tui.engine.specs.record import Area, Filing, Record, digest, save_record
+
+
+class Filed(NamedTuple):
+    slug: str
+    area: str
+    state: str  # created, updated, unchanged, kept or removed
+    rel: str | None
+
+
+class Filer:
+    """Works from one reading of the tree; hold the tree's lock around `file`."""
+
+    def __init__(self, project: Project, record: Record) -> None:
+        self.notes: list[str] = []
+        self._project, self._record = project, record
+        self._snapshot = Snapshot(project)
+        self._dependencies = Dependencies(self._snapshot)
+        self._mark = f"<!-- Split from {ascii(record.spec)[1:-1].replace('--', '-')} -->"
+
+    def is_ours(self, slug: str) -> bool:
+        """Whether we may write it: nobody has edited, moved or deleted it."""
+        filing, rels = self._record.filings[slug], self._snapshot.rels(key_of(slug))
+        if key_of(slug) in self._snapshot.last_events:
+            return False
+        if not rels:
+            return not filing.written
+        is_draft = len(rels) == 1 and rels[0].startswith(f"{DRAFTS}/")
+        return is_draft and digest(self._text(slug)) in filing.digests
+
+    def take_slugs(self, area: Area, plans: Mapping[str, str]) -> None:
+        area.plans = {}
+        for name, text in plans.items():
+            area.plans[self._slug(area, name)] = text
+
+    def file(self, *, private: bool) -> list[Filed]:
+        filings = self._record.filings
+        ours = set(filter(self.is_ours, filings))
+        texts = self._linked(ours)
+        for slug, text in texts.items():
+            filings[slug].digests = list(dict.fromkeys([*filings[slug].digests, digest(text)]))
+        save_record(self._project, self._record)
+        filed = [self._write(slug, text, private) for slug, text in texts.items()]
+        needed = self._needed(ours)
+        for slug in [slug for slug in filings if slug not in texts]:
+            rel = next(iter(self._snapshot.rels(key_of(slug))), None)
+            is_spare = slug in ours and key_of(slug) not in needed
+            filed.append(Filed(slug, filings[slug].area, "removed" if is_spare else "kept", rel))
+            if is_spare:
+                if rel:
+                    remove_file(os.path.join(self._project.plans, rel))
+                del filings[slug]
+        save_record(self._project, self._record)
+        return filed
+
+    def _slug(self, area: Area, name: str) -> str:
+        filings = self._record.filings
+        living = {other.name for other in self._record.areas if other is not area}
+        for slug, filing in filings.items():
+            if filing.name == name and filing.area not in living:
+                filing.area = area.name
+                return slug
+        numbered = (f"{key_of(name)}-{number}" for number in itertools.count(2))
+        for slug in itertools.chain([key_of(name)], numbered):
+            if slug in filings or parse_header(f"Depends on: {slug}", "").depends_on != (slug,):
+                continue
+            is_used = self._dependencies.whereabouts(slug) or slug in self._snapshot.last_events
+            # The mark tells our own plan in a clone, which has the plans but not the record.
+            if is_plan_name(f"{slug}.md") and (not is_used or self._mark in self._text(slug)):
+                break
+        filings[slug] = Filing(area.name, name, written=bool(is_used))
+        return slug
+
+    def _text(self, slug: str) -> str:
+        plan = next(filter(None, map(self._snapshot.plan, self._snapshot.rels(key_of(slug)))), None)
+        return self._snapshot.text(plan) if plan and not plan.header.unreadable else ""
+
+    def _linked(self, ours: set[str]) -> dict[str, str]:
+        """The texts to write. Of the edges in a cycle, the last one is dropped."""
+        waits = {key: on for key, on in waits_by_key(self._snapshot).items() if key not in ours}
+        texts = {}
+        for area in self._record.areas:
+            for slug in filter(ours.__contains__, area.plans):
+                kept = waits[slug] = []
+                for name in parse_header(area.plans[slug], "").depends_on:
+                    if not (targets := self._meant(area, name, ours)):
+                        self.notes.append(f"{slug}: dropped the unknown dependency {name}")
+                    for target in targets:
+                        if leads_to(waits, target, slug):
+                            self.notes.append(f"{slug}: dropped {target}, which would be a cycle")
+                        elif target not in kept:
+                            kept.append(target)
+                texts[slug] = f"{with_dependencies(area.plans[slug], kept)}\n{self._mark}\n"
+        return texts
+
+    def _meant(self, area: Area, name: str, ours: set[str]) -> list[str]:
+        """A plan of this area, of another, a whole area, or a plan on the board."""
+        wanted, record = slugify(name), self._record
+        named = (
+            [slug]
+            for other in (area, *record.areas)
+            for slug in other.plans
+            if wanted in (slug, record.filings[slug].name)
+        )
+        whole = (
+            [s for s, f in record.filings.items() if f.area == other.name and s not in ours]
+            + list(other.plans)
+            for other in record.areas
+            if other is not area and wanted == slugify(other.name)
+        )
+        elsewhere = [] if key_of(name) in ours else [key_of(name)]
+        found = dict.fromkeys(next(itertools.chain(named, whole), elsewhere))
+        missing = (None, DISCARDED)
+        return [s for s in found if s in ours or self._dependencies.whereabouts(s) not in missing]
+
+    def _needed(self, ours: set[str]) -> set[str]:
+        """What other people's plans wait on, however indirectly."""
+        waits = waits_by_key(self._snapshot)
+        needed, left = set(), [key for key in waits if key not in ours]
+        while left:
+            if (key := left.pop()) not in needed:
+                needed.add(key)
+                left += waits.get(key, ())
+        return needed
+
+    def _write(self, slug: str, text: str, private: bool) -> Filed:
+        filing, rels = self._record.filings[slug], self._snapshot.rels(slug)
+        rel = rels[0] if rels else f"{DRAFTS}/{slug}{'.local' if private else ''}.md"
+        state = "created" if not rels else "unchanged" if self._text(slug) == text else "updated"
+        if state != "unchanged":
+            write = replace_file if rels else create_file
+            write(os.path.join(self._project.plans, rel), text.encode())
+            work = read_work(text)
+            if not work.scope:
+                self.notes.append(f"{slug}: it names no files; fill in Touches")
+            if not any(step.check for step in work.steps):
+                self.notes.append(f"{slug}: no command checks it; fill in Verify by")
+        filing.written, filing.digests = True, [digest(text)]
+        return Filed(slug, filing.area, state, rel)
