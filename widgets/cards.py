@@ -35,6 +35,8 @@ def progress(run: RunStatus, now: float) -> list[Span]:
     step = f"{run.step}/{run.steps} " if run.step else ""
     if run.stalled:
         return [("▲ stalled", "warn"), (f" at {step}{run.phase}", "muted")]
+    if run.queued:
+        return [("○ waits for a node", "muted")]
     details = f" · {stopwatch(now - run.started)}" if run.started else ""
     who = f"{run.node} · {run.endpoint}" if run.node else run.endpoint
     return [(f"● {step}{run.phase}", "busy"), (f"{details} · {who}".rstrip(" ·"), "muted")]

@@ -72,7 +72,7 @@ def test_24_plans_come_home_verified_while_a_node_is_killed(rig, cluster):
         changed = rig.box.git("log", "--format=", "--name-only", f"main..feature/plan-{n}")
         assert changed.split() == [f"p{n}s2.txt", f"p{n}s1.txt"]
     assert {event["node"] for event in events_of(rig, "placed")} == {"a", "b"}
-    assert {event["node"] for event in events_of(rig, "node-lost")} == {"b"}
+    assert {event["node"] for event in events_of(rig, "node-lost")} - {""} == {"b"}
     assert (asked.count(interrupted[0]), asked.count(interrupted[0].replace("s2", "s1"))) == (2, 1)
     assert server.peak <= 2
     assert not os.path.exists(rig.project.worktrees)
@@ -120,6 +120,24 @@ def test_a_cluster_that_cannot_serve_is_named_and_nothing_is_claimed(rig, cluste
         done = rig.box.cli("up", "--detach", f"--ray={cluster.address}", env=env, code=2)
         assert re.search(said, done.stderr), done.stderr
     assert (rig.box.lane("bugs"), run_ids(rig.project)) == (["fix.md"], [])
+
+
+@on_the_cluster
+def test_a_run_leaves_a_node_that_falls_silent(rig, cluster):
+    cluster.add("c", 1, ANCHOR_API_KEY="key-of-node-c")
+    frozen = []
+
+    def reply(request):
+        if not frozen:
+            frozen.append(request.headers["authorization"][-1])
+            for process in cluster.processes(frozen[0]):
+                process.suspend()
+        return FIX
+
+    rig.serve(reply)
+    rig.box.cli("up", "--until-idle", f"--ray={cluster.address}", env=cluster.env)
+    assert [event["node"] for event in events_of(rig, "node-lost")][:1] == frozen
+    assert rig.status().verified and rig.status().node not in frozen
 
 
 def test_a_local_cluster_listens_on_loopback_only_and_leaves_nothing_running(rig):

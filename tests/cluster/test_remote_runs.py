@@ -93,7 +93,7 @@ def test_a_late_commit_from_a_lost_node_is_refused_and_only_its_step_is_redone(r
     assert rig.box.git("show", "feature/fix:b.txt") == "timely"
     assert [result["attempts"] for result in report["results"]] == [1, 1]
     assert (report["verified"], len(server.requests), rig.status().node) == (True, 3, "n2")
-    assert "lost node n1: it went quiet" in rig.log and "does not allow" not in rig.log
+    assert "lost n1: it went quiet" in rig.log and "does not allow" not in rig.log
 
 
 def test_a_run_that_loses_node_after_node_gives_its_plan_back(rig, nodes):

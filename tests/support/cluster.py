@@ -26,6 +26,7 @@ sys.stdin.read()
 _QUICK_TO_MISS_A_NODE = {
     "health_check_initial_delay_ms": 0,
     "health_check_period_ms": 200,
+    "health_check_timeout_ms": 2000,
     "health_check_failure_threshold": 3,
 }
 

@@ -60,6 +60,8 @@ def summary(run: RunStatus) -> str:
 
 
 def _summary(run: RunStatus) -> str:
+    if run.state == "running" and run.queued:
+        return "waiting for a free node"
     if run.state == "running":
         step = f"{run.step}/{run.steps} " if run.step else ""
         doing = " · ".join(filter(None, (f"{step}{run.phase}", run.endpoint)))

@@ -43,12 +43,14 @@ class RunStatus:
     stalled: bool = False  # running, but with no sign of work for `stall_after` seconds
     stall_after: float | None = None
     node: str = ""  # of the cluster, if it runs on one
+    queued: bool = False  # it waits for a node
 
 
 # For each event: the phase that it opens, and the fields that the status takes from it.
 _EFFECTS: dict[str, tuple[Phase | None, tuple[str, ...]]] = {
     "started": (None, ("agent_id", "steps", "replay", "branch", "stall_after")),
-    "placed": (None, ("node",)),
+    "queued": (None, ("node", "queued")),
+    "placed": (None, ("node", "queued")),
     "planning": ("plan", ("endpoint",)),
     "planned": (None, ("steps",)),
     "skipped": (None, ("step",)),

@@ -70,8 +70,12 @@ def _ended(event: Event) -> _Line:
 _WORDING: dict[str, Callable[[Event], _Line]] = {
     "started": _started,
     "note": lambda e: ("info", e["text"]),
+    "queued": lambda e: ("info", "waiting for a free node"),
     "placed": lambda e: ("info", f"running on node {e['node']}"),
-    "node-lost": lambda e: ("bad", f"lost node {e['node']}: {e['cause']}"),
+    "node-lost": lambda e: (
+        "bad",
+        f"lost {e['node'] or 'a node that was starting it'}: {e['cause']}",
+    ),
     "skipped": lambda e: ("info", f"step {e['step']} {e['why']}"),
     "planning": lambda e: ("info", f"asking the planner ({e['endpoint']})"),
     "planned": lambda e: ("info", f"planned {count(e['steps'], 'step')}, kept as {e['file']}"),

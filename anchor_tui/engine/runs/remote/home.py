@@ -51,7 +51,7 @@ class Home:
                 with contextlib.closing(await _dial(socket)) as line:
                     if (loss := await self._try(line)) is None:
                         return
-                self._journal.record("node-lost", node=self._node or "unknown", cause=loss)
+                self._journal.record("node-lost", node=self._node, cause=loss)
                 self._node, self._losses = "", self._losses + 1
                 if self._losses == _MOST_LOSSES:
                     raise AnchorError(f"lost {_MOST_LOSSES} nodes in a row; the last: {loss}")
@@ -80,7 +80,7 @@ class Home:
                 match message:
                     case ("placed", node):
                         self._node = node
-                        self._journal.record("placed", node=node)
+                        self._journal.record("placed", node=node, queued=False)
                         original = describe_original(self._site.repo)
                         line.send("order", self._site.run_id, original, self._work)
                     case ("call", ticket, name, *given):
@@ -109,7 +109,7 @@ class Home:
             case ("outcome", task, row):
                 self._on_outcome(task, row)
             case ("waiting",):
-                self._journal.record("note", text="waiting for a free node")
+                self._journal.record("queued", node="", queued=True)
 
     def _record(self, event: Event) -> None:
         self._journal.record(event["event"], **own_fields(event))  # by our clock, not the node's

@@ -28,7 +28,15 @@ def join(address: str, folder: str) -> None:
     if address != "auto":
         address = _reachable(address)
     import ray
+    from ray._private.services import find_node_ids
 
+    # Ray itself would wait for one for a minute.
+    if not find_node_ids():  # type: ignore[no-untyped-call]
+        raise AnchorError(
+            "this host must be a node of the cluster, and no Ray node runs here\n"
+            f"`ray start --address {'HEAD:PORT' if address == 'auto' else address} --num-cpus 0` "
+            "makes it one that takes no runs"
+        )
     try:
         ray.init(address, **_QUIET)
     except Exception as error:

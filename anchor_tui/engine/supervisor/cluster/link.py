@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import importlib.util
+import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -12,7 +14,7 @@ from collections.abc import Callable
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.runs.remote.line import Line
 from anchor_tui.engine.runs.remote.wants import Wants
-from anchor_tui.engine.supervisor.cluster.nodes import Node, objection, why_nowhere
+from anchor_tui.engine.supervisor.cluster.nodes import SILENT, Node, objection, why_nowhere
 from anchor_tui.engine.supervisor.control import NodeState
 
 _LIAISON = "anchor_tui.engine.supervisor.cluster.liaison"
@@ -69,8 +71,10 @@ class Link:
             except AnchorError as error:
                 alarm.cancel()
                 self._line.close()
+                if self.socket:  # Ray ends a driver that has lost its head with no clean-up
+                    shutil.rmtree(os.path.dirname(self.socket), ignore_errors=True)
                 self.socket = ""
-                self._set_outage(str(error))
+                self._set_outage(str(error).replace("\n", "; "))
                 await asyncio.sleep(_REJOIN_SECONDS)
             finally:
                 alarm.cancel()
@@ -100,7 +104,7 @@ class Link:
         found = []
         for node in sorted(self._nodes, key=lambda node: node.name):
             cause = objection(node, wants)
-            if cause and self._told.get(node.id) != cause and "CPU" in node.resources:
+            if cause not in ("", SILENT, self._told.get(node.id)) and "CPU" in node.resources:
                 self._say(f"node {node.name} {cause}")
             self._told[node.id] = cause
             cpus, gpus = (node.resources.get(name, 0) for name in ("CPU", "GPU"))

@@ -11,6 +11,8 @@ from typing import NamedTuple
 from anchor_tui import __version__, engine
 from anchor_tui.engine.runs.remote.wants import GB, Wants
 
+SILENT = "has not answered yet"
+
 
 class Node(NamedTuple):
     id: str
@@ -49,7 +51,8 @@ def _host() -> str:
 def judged(node: Node, theirs: dict[str, str]) -> Node:
     ours, fault = introduce(), ""
     if theirs["build"] != ours["build"]:
-        fault = f"has anchor-tui {theirs['build']}, not {ours['build']}; install the same on both"
+        remedy = "install the same on both, then restart `up`"
+        fault = f"has anchor-tui {theirs['build']}, not {ours['build']}; {remedy}"
     elif not theirs["git"]:
         fault = "has no git on its PATH"
     return node._replace(fault=fault, is_this_host=theirs["host"] == ours["host"])

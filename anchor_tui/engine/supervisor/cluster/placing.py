@@ -13,7 +13,7 @@ from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.runs.remote.line import Line
 from anchor_tui.engine.runs.remote.wants import Wants
 from anchor_tui.engine.supervisor.cluster import tasks
-from anchor_tui.engine.supervisor.cluster.nodes import Node, judged, objection, why_nowhere
+from anchor_tui.engine.supervisor.cluster.nodes import SILENT, Node, judged, objection, why_nowhere
 from anchor_tui.engine.supervisor.cluster.tasks import DOWN, UP, Mailbox
 from anchor_tui.engine.text import one_line
 
@@ -21,7 +21,7 @@ _NODE_ID = "ray.io/node-id"
 _GREETING_SECONDS = 15
 _BEAT_SECONDS = 2
 _GRACE_SECONDS = 10
-_SILENT, _LOST = "has not answered yet", "was lost"
+_LOST = "was lost"
 
 _greet: Any = ray.remote(num_cpus=0, max_retries=0)(tasks.greet)
 # Ray would end a worker after each task with a GPU. Only our child processes use one.
@@ -74,7 +74,7 @@ class Cluster:
                 del self._nodes[namesake.id]
             else:
                 name = f"{name}-{id[:4]}"
-        self._nodes[id] = Node(id, one_line(name), address, row["Resources"], _SILENT)
+        self._nodes[id] = Node(id, one_line(name), address, row["Resources"], SILENT)
         self._greetings[id] = asyncio.create_task(self._meet(id))
 
     async def _meet(self, id: str) -> None:
@@ -82,7 +82,8 @@ class Cluster:
             self._judge(id, await _greet.options(label_selector={_NODE_ID: id}).remote())
         except ray.exceptions.RayError as error:
             if id in self._nodes:
-                fault = f"cannot load anchor-tui ({_last_line(error)}); install it beside Ray there"
+                remedy = "install it beside Ray there, then restart `up`"
+                fault = f"cannot load anchor-tui ({_last_line(error)}); {remedy}"
                 self._nodes[id] = self._nodes[id]._replace(fault=fault)
 
     def _judge(self, id: str, introduction: dict[str, str]) -> None:
@@ -116,14 +117,17 @@ class Cluster:
         if cause := why_nowhere(list(self._nodes.values()), wants):
             raise AnchorError(cause)
 
+    def _unfit(self, wants: Wants) -> list[str]:
+        """Naming these, rather than the fit, lets a waiting run have an autoscaler add a node."""
+        return [node.id for node in self._nodes.values() if objection(node, wants)]
+
     async def _submit(
         self, held: contextlib.AsyncExitStack, wants: Wants
     ) -> tuple[Mailbox, asyncio.Future[None]]:
         line, amounts = next(self._lines), dict(wants.resources)
         await self._exchange.open.remote(line)
         held.callback(self._exchange.close.remote, line)
-        # By naming the unfit, rather than the fit, a waiting run can have an autoscaler add a node.
-        unfit = [n.id for n in self._nodes.values() if n.fault != _LOST and objection(n, wants)]
+        unfit = self._unfit(wants)
         reference = _serve.options(
             num_cpus=amounts.pop("CPU", 0),
             num_gpus=amounts.pop("GPU", 0),
@@ -138,12 +142,13 @@ class Cluster:
     async def _relay(
         self, home: Line, wants: Wants, mailbox: Mailbox, task: asyncio.Future[None]
     ) -> bool:
-        """False if Ray chose a node that turns out to be unfit. Raises RayError if it is lost."""
-        first = asyncio.create_task(mailbox.receive())
+        """False if the run must be submitted again. Raises RayError if its node is lost."""
+        first, unfit = asyncio.create_task(mailbox.receive()), self._unfit(wants)
         for turn in itertools.count():
             if await _outlives(first, task, _BEAT_SECONDS):
                 break
-            self._require_a_node(wants)
+            if self._unfit(wants) != unfit:  # Ray may have queued it on a node that is now lost
+                return False
             home.send("beat" if turn else "waiting")
         id, introduction = pickle.loads(first.result() or _no_exchange())
         if id not in self._nodes:
@@ -153,10 +158,15 @@ class Cluster:
             return False
         home.send("placed", self._nodes[id].name)
         self._runs[id] += 1
+        forwarding = asyncio.create_task(_forward(mailbox, home))
         try:
-            await _outlives(forwarding := asyncio.create_task(_forward(mailbox, home)), task, None)
+            while not await _outlives(forwarding, task, _BEAT_SECONDS):
+                # Ray fails a task only when its connection breaks, and a silent node breaks none.
+                if id not in self._nodes or self._nodes[id].fault == _LOST:
+                    raise ray.exceptions.NodeDiedError(_LOST)
             await forwarding
         finally:
+            forwarding.cancel()
             self._runs[id] -= 1
         return True
 
@@ -167,9 +177,7 @@ async def _forward(mailbox: Mailbox, home: Line) -> None:
     home.close()
 
 
-async def _outlives(
-    reading: asyncio.Task[Any], task: asyncio.Future[None], seconds: float | None
-) -> bool:
+async def _outlives(reading: asyncio.Task[Any], task: asyncio.Future[None], seconds: float) -> bool:
     """Whether the reading has ended by then. Raises if the task fails first."""
     await asyncio.wait([reading, task], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
     if task.done() and (error := task.exception()):

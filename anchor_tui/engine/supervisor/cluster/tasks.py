@@ -103,6 +103,7 @@ def serve(exchange: Any, line: int) -> None:
 def _without_rays_variables() -> Iterator[None]:
     """With these, a project whose tests start Ray would join the cluster."""
     names = [n for n in os.environ if n.startswith("RAY_") and n != "RAY_AUTH_TOKEN"]  # a key
+    names += ["PYTHONBREAKPOINT"] * ("PYTHONBREAKPOINT" in os.environ)  # Ray's waits for ever
     hidden = {name: os.environ.pop(name) for name in names}
     try:
         yield
