@@ -9,6 +9,7 @@ from dataclasses import replace
 from anchor_tui.engine.agent_settings import Agent
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.fleet.quirks import Quirks
+from anchor_tui.engine.fleet.readings import AgentReading
 from anchor_tui.engine.fleet.registry import (
     PLACES,
     STOCK_ROLES,
@@ -103,3 +104,13 @@ def why_missing(project_root: str, agent: Agent) -> str:
     if "/" not in path:
         return f"{path} is not on PATH"
     return f"{path} {'is not executable' if os.path.exists(path) else 'does not exist'}"
+
+
+def read_agents(project_root: str, agents: Sequence[Agent]) -> tuple[AgentReading, ...]:
+    """Looks at files only: no command is run."""
+    from anchor_tui.engine.fleet.slots import holders
+
+    return tuple(
+        AgentReading(agent, why_missing(project_root, agent), tuple(holders(as_endpoint(agent))))
+        for agent in agents
+    )

@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from anchor_tui.engine.fleet.readings import Reading
+    from anchor_tui.engine.fleet.readings import AgentReading, Reading
     from anchor_tui.engine.fleet.slots import Holder
 
 UNKNOWN = "?"
@@ -43,4 +43,19 @@ def endpoint_cells(reading: "Reading") -> dict[str, str]:
         "Wait": figure(traffic.waiting),
         "Cache": figure(traffic.cache, "{:.0%}"),
         "tok/s": speed(traffic.tokens_per_second),
+    }
+
+
+def agent_cells(reading: "AgentReading") -> dict[str, str]:
+    """Under the same titles as an endpoint's."""
+    agent = reading.agent
+    return {
+        "Endpoint": agent.name,
+        "Status": "missing" if reading.cause else "installed",
+        "Tier": agent.tier,
+        "Server": "agent",
+        "Model": os.path.basename(agent.command[0]),
+        **dict.fromkeys(("Context", "Latency"), ""),
+        "Slots": f"{len(reading.holders)}/{agent.slots}",
+        **dict.fromkeys(("Run", "Wait", "Cache", "tok/s"), ""),
     }

@@ -2,7 +2,7 @@
 
 import asyncio
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from anchor_tui.engine.agent_settings import Agent
@@ -12,7 +12,7 @@ from anchor_tui.engine.settings import load_settings
 
 if TYPE_CHECKING:
     from anchor_tui.engine.fleet.probe import Prober
-    from anchor_tui.engine.fleet.readings import Reading
+    from anchor_tui.engine.fleet.readings import AgentReading, Reading
     from anchor_tui.engine.fleet.registry import Endpoint, Registry
 
 
@@ -24,6 +24,7 @@ class FleetOverview:
     replay: bool = False
     error: str = ""
     agents: tuple[Agent, ...] = ()
+    agent_readings: "tuple[AgentReading, ...]" = ()
 
     @property
     def endpoints(self) -> "tuple[Endpoint, ...]":
@@ -40,7 +41,7 @@ class FleetOverview:
 
 def read_fleet(project: Project, registry_path: str | None) -> FleetOverview:
     """What the files say, without any request."""
-    from anchor_tui.engine.fleet.agents import registry_beside
+    from anchor_tui.engine.fleet.agents import read_agents, registry_beside
     from anchor_tui.engine.fleet.registry import NoRegistry
     from anchor_tui.engine.fleet.trust import consent_needed
 
@@ -53,7 +54,8 @@ def read_fleet(project: Project, registry_path: str | None) -> FleetOverview:
         absent = isinstance(error, NoRegistry) and not registry_path
         return FleetOverview(error="" if absent else str(error).replace(project.path(""), ""))
     consent = tuple(consent_needed(project, registry, settings.agents))
-    return FleetOverview(registry, consent=consent, agents=settings.agents)
+    found = read_agents(project.root, settings.agents)
+    return FleetOverview(registry, consent=consent, agents=settings.agents, agent_readings=found)
 
 
 class FleetWatch:
@@ -76,7 +78,7 @@ class FleetWatch:
         except asyncio.CancelledError:
             abandoned.cancel()  # or quitting would wait for every silent server
             raise
-        return FleetOverview(fleet.registry, tuple(readings), agents=fleet.agents)
+        return replace(fleet, readings=tuple(readings))
 
     async def _sweep(
         self, fleet: FleetOverview, watched: bool, retry_keys: bool, abandoned: Future[None]

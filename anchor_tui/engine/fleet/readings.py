@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
+    from anchor_tui.engine.agent_settings import Agent
     from anchor_tui.engine.fleet.health import Health
     from anchor_tui.engine.fleet.registry import Endpoint
     from anchor_tui.engine.fleet.slots import Holder
@@ -72,3 +73,12 @@ class Reading:
         if served.gpu_share and served.gpu_share < 1:
             found.append(f"only {int(served.gpu_share * 100)}% of the model is on the GPU")
         return found
+
+
+@dataclass(frozen=True)
+class AgentReading:
+    """`cause` says why the agent's command cannot be run, and is empty if it can."""
+
+    agent: "Agent"
+    cause: str = ""
+    holders: "tuple[Holder, ...]" = ()

@@ -1,7 +1,8 @@
 """Work that the fleet cannot take."""
 
-from collections.abc import Collection
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 from anchor_tui.engine.plans.fit import describe_worker, fit
 from anchor_tui.engine.plans.lanes import READY
@@ -11,9 +12,34 @@ from anchor_tui.engine.text import count
 from anchor_tui.engine.tiers import fit_tier
 
 if TYPE_CHECKING:
+    from anchor_tui.engine.fleet.readings import AgentReading
     from anchor_tui.engine.fleet.registry import Registry
 
 _NAMED_PLANS = 3
+
+
+class Gaps(NamedTuple):
+    roles: list[str]  # with no working endpoint or agent
+    plans: list[Plan]  # ready, and fit for no endpoint or agent
+
+    @property
+    def in_words(self) -> list[str]:
+        return describe_gaps(self.roles, self.plans)
+
+
+def find_gaps(
+    registry: "Registry",
+    working: Collection[str],
+    agents: "Sequence[AgentReading]",
+    snapshot: Snapshot | None,
+) -> Gaps:
+    """`working` names endpoints. An installed agent executes, whatever its tier."""
+    from anchor_tui.engine.fleet.agents import as_endpoint
+
+    installed = [as_endpoint(found.agent) for found in agents if not found.cause]
+    roles = [r for r in unserved_roles(registry, working) if r != "executor" or not installed]
+    members = replace(registry, endpoints=(*registry.endpoints, *installed))
+    return Gaps(roles, unfit_plans(members, snapshot) if snapshot else [])
 
 
 def unserved_roles(registry: "Registry", working: Collection[str]) -> list[str]:
