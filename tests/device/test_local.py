@@ -1,6 +1,7 @@
 import contextlib
 import json
 import os
+import struct
 
 import pytest
 from hypothesis import given
@@ -98,6 +99,17 @@ def test_a_damaged_header_never_crashes(tmp_path_factory, at, byte):
         assert estimate(find_model(str(file)), Settings()).total_mib > 0
 
 
+@pytest.mark.parametrize(
+    ("counts", "limit"),
+    [((65537, 0), "65,536 tensors"), ((0, 4097), "4,096 fields"), ((0, 2), "4,194,304 array")],
+)
+def test_counts_past_a_limit_are_refused(tmp_path, counts, limit):
+    array = struct.pack("<QIIQ", 0, 9, 0, 3 << 20) + bytes(3 << 20)  # of bytes, with no name
+    (file := tmp_path / "m.gguf").write_bytes(b"GGUF" + struct.pack("<IQQ", 3, *counts) + array * 2)
+    with pytest.raises(AnchorError, match=f"limit of {limit}"):
+        find_model(str(file))
+
+
 def test_a_config_gives_the_shape_and_the_parameters(box):
     file = box.write("moe/config.json", json.dumps({"text_config": QWEN_MOE}))
     model, known = find_model(str(file)), catalogue_model("Qwen/Qwen3-30B-A3B")
@@ -121,6 +133,7 @@ def test_a_config_gives_the_shape_and_the_parameters(box):
         ("config.json", "{}", "has no 'num_hidden_layers'"),
         ("config.json", json.dumps(QWEN_MOE | {"kv_lora_rank": 512}), "cache size is unknown"),
         ("config.json", json.dumps(QWEN_MOE | {"num_hidden_layers": 10**12}), "does not describe"),
+        ("config.json", json.dumps(QWEN_MOE | {"hidden_size": "n/a"}), "`hidden_size` must be"),
     ],
 )
 def test_what_cannot_be_sized_says_why(box, name, content, cause):

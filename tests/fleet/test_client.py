@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from anchor_tui.engine.fleet.client import Message, Request, chat
+from anchor_tui.engine.fleet.client import chat
 from anchor_tui.engine.fleet.errors import ContextOverflow, Outage, Rejected, Unauthorized
+from anchor_tui.engine.fleet.messages import Message, Request
 from tests.support.projects import wait_until
 from tests.support.server import Fail, Hang, ModelServer, Say, closed_url
 
@@ -60,6 +61,9 @@ async def test_pieces_arrive_before_the_reply_ends_and_cancelling_hangs_up():
         (events({"reasoning": "r", "content": None}), ("", "r")),
         (events({"content": [{"type": "text", "text": "a\u2028b"}]}), ("a\u2028b",)),
         (events({"content": "a"}, end="data: [DONE]"), ("a", "", "stop")),
+        (events({"content": None, "refusal": "I can't."}), ("I can't.", "", "content_filter")),
+        (Say("a a a", finish_reason="repetition"), ("a a a", "", "length")),
+        (Fail(200, '\ufeffdata: {"choices": [{"delta": {"content": "a"}}]}\ndata: [DONE]'), ("a",)),
     ],
 )
 async def test_reply_shapes(reply, expected):
@@ -85,6 +89,7 @@ TOO_LONG = "This model's maximum context length is 4096 tokens."
         (Fail(200, {"choices": []}), Outage, "no answer"),
         (Fail(200, '{"choices": [', {"Content-Length": 99}), Outage, "connection broken"),
         (Say("a long enough reply", cut_after=1), Outage, "ended before"),
+        (Fail(200, {"choices": [{"error": {"message": "gone", "code": 502}}]}), Outage, "gone"),
         (Say("a", finish_reason="abort"), Outage, "ended before"),
         (events({"content": "a"}, end='data: {"error": "\\u001b[2Jdied"}'), Outage, ": died"),
         (Say(["x" * (1 << 20)] * 5), Outage, "limit of 4 MiB"),
@@ -114,6 +119,44 @@ async def test_retry_after(header, seconds):
     with pytest.raises(Outage) as caught:
         await ask(Fail(429, headers={"Retry-After": header}))
     assert caught.value.retry_after == seconds
+
+
+@pytest.mark.parametrize(
+    ("said", "lowered"),
+    [
+        ("maximum context length of 4096 tokens. In all: 96 tokens from the input messages", 3999),
+        ("maximum context length is 4096 tokens and your request has 96 input tokens", 3999),
+        ("maximum context length is 4096 tokens. However, 4192 (96 in the messages, 4096", 3999),
+        ("maximum context length is 4096 tokens. However, about 4192 (96 of text input,", 3999),
+        ("maximum context length is 4096 tokens. However, you requested 4096 output tokens", 4029),
+        ("max_tokens=4096 cannot be greater than max_model_len=max_total_tokens=2048.", 1981),
+        ("max_tokens is too large: 4096. This model supports at most 1024 completion tokens", 1024),
+    ],
+)
+async def test_a_reply_allowance_that_does_not_fit_is_lowered_once(said, lowered):
+    refusal = Fail(400, {"message": said})
+    with ModelServer([refusal]) as server, pytest.raises((ContextOverflow, Rejected)):
+        await call(server.endpoint(min_completion_tokens=4096))
+    assert [request.body["max_tokens"] for request in server.requests] == [4096, lowered]
+
+
+async def test_a_reasoning_model_gets_the_settings_that_it_takes():
+    def answer(request):
+        if "max_tokens" in request.body:
+            said = "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."
+        elif "temperature" in request.body:
+            said = "Unsupported value: 'temperature' does not support 0.2 with this model."
+        else:
+            return str(request.body["max_completion_tokens"])
+        return Fail(400, {"error": {"message": said}})
+
+    with ModelServer(answer) as server:
+        assert (await call(server.endpoint())).text == "4096"
+
+
+async def test_a_count_that_fills_the_stated_context_is_a_cut():
+    with pytest.raises(ContextOverflow, match="silently cut"):
+        await ask(Say("a", usage={"prompt_tokens": 2994}), "word " * 2000, max_context=3000)
 
 
 async def test_a_closed_port():

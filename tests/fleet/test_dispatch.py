@@ -163,27 +163,23 @@ async def test_a_long_prompt_goes_only_where_it_may_fit():
 
 
 @pytest.mark.parametrize(
-    "said",
+    ("context", "prompt", "is_cut"),
     [
-        "maximum context length of 4096 tokens. In all: 96 tokens from the input messages and",
-        "maximum context length is 4096 tokens and your request has 96 input tokens",
-        "maximum context length is 4096 tokens. However, 4192 (96 in the messages, 4096 in",
+        (3000, "word " * 2900, True),
+        (3100, "word " * 2900, False),
+        (None, "word " * 2900, False),
+        (5996, "unpronounceable " * 1500, True),  # cut to half, as newer releases do
+        (5996, "word " * 2900, False),
     ],
+    ids=["filled", "roomy", "unknown", "halved", "half by chance"],
 )
-async def test_a_reply_allowance_that_does_not_fit_is_lowered_once(said):
-    with ModelServer([Fail(400, {"message": said})]) as server, pytest.raises(ContextOverflow):
-        await ask([server.endpoint()])
-    assert [request.body["max_tokens"] for request in server.requests] == [4096, 3999]
-
-
-@pytest.mark.parametrize(("context", "is_cut"), [(3000, True), (3001, False), (None, False)])
-async def test_a_prompt_that_fills_ollamas_context_was_cut(context, is_cut):
+async def test_a_prompt_that_ollama_cut_to_its_context(context, prompt, is_cut):
     body = {"system_fingerprint": "fp_ollama", "usage": {"prompt_tokens": 3000}}
     with ModelServer([Fail(200, {**body, "choices": [{"message": {"content": "a"}}]})]) as server:
-        loaded = [("other", 3000), ("mock-model:latest", context)]
+        loaded = [("other", 3000), ("Mock-Model:latest", context)]
         server.pages["/api/ps"] = {"models": [{"name": n, "context_length": c} for n, c in loaded]}
         (result,) = await asyncio.gather(
-            ask([server.endpoint()], prompt="word " * 2900), return_exceptions=True
+            ask([server.endpoint()], prompt=prompt), return_exceptions=True
         )
     assert type(result) is (ContextOverflow if is_cut else dispatch.Answer)
 

@@ -1,7 +1,8 @@
 import pytest
 
 from anchor_tui.engine.fleet.messages import Message, Request
-from anchor_tui.engine.fleet.quirks import Quirks, request_body
+from anchor_tui.engine.fleet.quirks import Quirks, read_quirks, request_body
+from anchor_tui.engine.yamlfile import parse_yaml
 
 BOTH = (Message("system", "S"), Message("user", "U"))
 FOLD = {"system_role": "fold_into_user"}
@@ -45,3 +46,18 @@ def test_messages(quirks, messages, expected):
 def test_settings(quirks, asked, expected):
     body = request_body("m", Quirks(**quirks), Request(BOTH, **asked))
     assert {key: body.get(key) for key in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("typed", "cause"),
+    [
+        ("{max_context: 16,384}", "has a comma"),
+        ("{max_context:16384}", "a colon and a space"),
+        ("{max-context: 16384}", "did you mean max_context"),
+        ("{Slot: 4}", "did you mean slots"),
+        ("{api_key: hunter2}", "put the key in a variable"),
+    ],
+)
+def test_a_slip_is_not_taken_for_an_unknown_quirk(typed, cause):
+    with pytest.raises(ValueError, match=cause):
+        read_quirks(parse_yaml(typed, "r.yaml"))

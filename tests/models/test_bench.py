@@ -1,11 +1,13 @@
 import asyncio
 import csv
 import json
+import re
 
 import pytest
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.fleet.slots import holders
+from anchor_tui.engine.models import bench_check
 from anchor_tui.engine.models.bench import run_bench
 from anchor_tui.engine.models.bench_results import SAVED, latest_scores
 from anchor_tui.engine.models.bench_tasks import BenchTask, load_tasks
@@ -61,6 +63,14 @@ def test_a_tier_is_scored_again_and_the_others_are_kept(box):
     assert [row["endpoint"] for row in report["results"]] == ["two"]
     box.write(f"{SAVED}/9.json", '{"time": 1, "results": [{}]}')
     assert {s.endpoint: s.passed for s in latest_scores(box.project)} == {"one": 0, "two": 1}
+
+
+async def test_a_check_that_backtracks_is_stopped(box, monkeypatch):
+    monkeypatch.setattr(bench_check, "CHECK_SECONDS", 0.1)
+    tasks = [BenchTask(check, "Hi", re.compile(check)) for check in ("(a+)+$", "a!")]
+    with ModelServer(["a" * 60 + "!"]) as server:
+        slow, quick = (await run_bench(box.project, [server.endpoint()], tasks)).results
+    assert (slow.passed, quick.passed) == (False, True) and "limit of 0.1 s" in slow.error
 
 
 async def test_endpoints_work_at_once_within_their_slots(box):

@@ -11,9 +11,10 @@ from anchor_tui.engine.errors import UnreadableFile
 
 _SCALARS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
 _STRING, _ARRAY = 8, 9
-_MAX_ITEMS = 1 << 22
-_MAX_ENTRIES = 1 << 16
-_MAX_KEPT = 4096
+_MAX_ITEMS = 1 << 22  # in all of a file's arrays
+_MAX_FIELDS = 1 << 12
+_MAX_TENSORS = 1 << 16
+_MAX_KEPT = 1024  # items of an array, or bytes of a string
 # Tensor type: the weights in a block, and its bytes.
 _BLOCKS = {
     0: (1, 4), 1: (1, 2), 2: (32, 18), 3: (32, 20), 6: (32, 22), 7: (32, 24), 8: (32, 34),
@@ -60,7 +61,7 @@ def _read_part(path: str) -> Header:
             raise UnreadableFile(path, _CUT_SHORT if b"GGUF".startswith(magic) else cause)
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             try:
-                return _Reader(data).header(path)
+                return _Reader(data, path).header()
             except (struct.error, OverflowError):
                 raise UnreadableFile(path, _CUT_SHORT) from None
             except (KeyError, TypeError, ValueError, ZeroDivisionError):
@@ -68,20 +69,25 @@ def _read_part(path: str) -> Header:
 
 
 class _Reader:
-    def __init__(self, data: mmap.mmap) -> None:
-        self._data, self._at = data, 4
+    def __init__(self, data: mmap.mmap, path: str) -> None:
+        self._data, self._path, self._at = data, path, 4
+        self._items = 0
 
-    def header(self, path: str) -> Header:
-        if self._take("I")[0] not in (2, 3):
+    def header(self) -> Header:
+        path = self._path
+        version, tensor_count, field_count = self._take("IQQ")
+        if version not in (2, 3):
             raise UnreadableFile(path, "only little-endian GGUF versions 2 and 3 can be read")
-        tensor_count, field_count = self._count(_MAX_ENTRIES), self._count(_MAX_ENTRIES)
+        self._limit(tensor_count, _MAX_TENSORS, "tensors")
+        self._limit(field_count, _MAX_FIELDS, "fields")
         fields: dict[str, Any] = {
             self._string(): self._value(*self._take("I")) for _ in range(field_count)
         }
         tensors, end = {}, 0
         for _ in range(tensor_count):
             name = self._string()
-            tensors[name] = math.prod(self._take(f"{self._count(4, 'I')}Q"))
+            rank = self._limit(self._take("I")[0], 4, "dimensions")
+            tensors[name] = math.prod(self._take(f"{rank}Q"))
             kind, offset = self._take("IQ")
             weights, size = _BLOCKS.get(kind, (1, 0))
             end = max(end, offset + tensors[name] // weights * size)
@@ -96,9 +102,10 @@ class _Reader:
         self._at += struct.calcsize(f"<{layout}")
         return values
 
-    def _count(self, limit: int, layout: str = "Q") -> int:
-        if (count := int(self._take(layout)[0])) > limit:
-            raise ValueError
+    def _limit(self, count: int, limit: int, noun: str) -> int:
+        if count > limit:
+            cause = f"more than the limit of {limit:,} {noun}, so probably damaged; fetch it again"
+            raise UnreadableFile(self._path, cause)
         return count
 
     def _string(self) -> str:
@@ -111,7 +118,8 @@ class _Reader:
             return self._string()
         if kind != _ARRAY:
             return self._take(_SCALARS[kind])[0]
-        kind, count = self._take("I")[0], self._count(_MAX_ITEMS)
+        kind, count = self._take("IQ")
+        self._items = self._limit(self._items + count, _MAX_ITEMS, "array items")
         if kind == _STRING:
             # The vocabulary and its merges: up to a million strings.
             length_at, data, at = struct.Struct("<Q").unpack_from, self._data, self._at

@@ -16,6 +16,10 @@ from anchor_tui.engine.text import one_line
 _SLIDING_PERIODS = {"gemma2": 2, "gemma3": 6, "gemma3n": 5, "gpt-oss": 2, "cohere2": 4}
 _QUANT_IN_NAME = r"(?i)[-._]((?:UD-)?(?:I?Q\d(?:_[A-Z0-9]{1,3}){1,2}|B?F16|F32|MXFP4))(?=[-._]|$)"
 _MAX_LAYERS = 1024
+_CONFIG_SIZES = (
+    "num_hidden_layers", "hidden_size", "num_attention_heads", "num_key_value_heads", "head_dim",
+    "vocab_size", "max_position_embeddings",
+)  # fmt: skip
 _LATENT = "its latent attention needs another formula, so its cache size is unknown"
 
 
@@ -69,7 +73,10 @@ def _from_gguf(header: Header) -> Model:
     shape = _gguf_shape(family, facts, header.tensors)
     params = sum(header.tensors.values())
     experts = sum(count for name, count in header.tensors.items() if "_exps" in name)
-    idle = experts * (1 - facts.get("expert_used_count", 1) / (facts.get("expert_count") or 1))
+    available = _size(facts.get("expert_count") or 1)
+    idle = experts and experts * (
+        1 - _size(facts.get("expert_used_count", 1), available) / available
+    )
     name = re.sub(r"(?i)(-\d{5}-of-\d{5})?\.gguf$", "", os.path.basename(header.path))
     named = re.search(_QUANT_IN_NAME, name)
     quant = named[1].upper() if named else f"{header.weight_bytes * 8 / params:.1f}-bit"
@@ -85,14 +92,14 @@ def _from_gguf(header: Header) -> Model:
 
 
 def _gguf_shape(family: str, facts: dict[str, Any], tensors: dict[str, int]) -> Shape:
-    layers = _size(facts["block_count"], _MAX_LAYERS) - facts.get("nextn_predict_layers", 0)
+    layers = _size(facts["block_count"] - facts.get("nextn_predict_layers", 0), _MAX_LAYERS)
 
     def each_layer(value: Any) -> tuple[int, ...]:
         return value if isinstance(value, tuple) else (int(value),) * layers
 
     hidden, heads = _size(facts["embedding_length"]), each_layer(facts["attention.head_count"])
     kv_heads = each_layer(facts.get("attention.head_count_kv", heads))
-    window = facts.get("attention.sliding_window", 0)
+    window = max(facts.get("attention.sliding_window", 0), 0)
     slides = facts.get("attention.sliding_window_pattern", _SLIDING_PERIODS.get(family, 1))
     if not isinstance(slides, tuple):
         slides = [(layer + 1) % (slides or 1) for layer in range(layers)]
@@ -104,7 +111,7 @@ def _gguf_shape(family: str, facts: dict[str, Any], tensors: dict[str, int]) -> 
             key = facts.get("attention.key_length", hidden // max(heads))
             key = facts.get(f"attention.key_length{kind}", key)
             value = facts.get(f"attention.value_length{kind}", key)
-            widths[kind].append(kv_heads[layer] * (key + value) // 2)
+            widths[kind].append(_size(kv_heads[layer] * (key + value) // 2))
     state = (facts.get(f"ssm.{k}", 0) for k in ("conv_kernel", "inner_size", "group_count"))
     kernel, inner, groups = state
     return Shape(
@@ -127,6 +134,9 @@ def _from_config(path: str) -> Model:
         raise UnreadableFile(path, _LATENT)
     if unread := config.keys() & {"hybrid_override_pattern", "block_configs", "mamba_d_state"}:
         raise UnreadableFile(path, f"layers given by `{min(unread)}` cannot be sized; use its GGUF")
+    for key in config.keys() & _CONFIG_SIZES:
+        if not re.fullmatch(r"[1-9][0-9]*(\.0)?", str(config[key])):
+            raise UnreadableFile(path, f"`{key}` must be a whole number, 1 or more")
     shape = _config_shape(config)
     params, active = _config_params(config, shape)
     folder = os.path.dirname(path)
@@ -187,12 +197,12 @@ def _config_params(config: dict[str, Any], shape: Shape) -> tuple[int, int]:
     tied = config.get("tie_word_embeddings", "gemma" in config.get("model_type", ""))
     always = attention + shape.vocab * hidden * (1 if tied else 2)
     names = ("num_experts", "num_local_experts", "n_routed_experts")
-    experts = next((int(config[name]) for name in names if name in config), 0)
+    experts = next((_size(config[name]) for name in names if config.get(name)), 0)
     if not experts:
         dense = always + 3 * hidden * layers * _size(config["intermediate_size"])
         return dense, dense
     inner = _size(config.get("moe_intermediate_size") or config["intermediate_size"])
     expert = 3 * hidden * layers * inner
-    used = config.get("num_experts_per_tok") or config.get("top_k_experts", experts)
+    used = _size(config.get("num_experts_per_tok") or config.get("top_k_experts", experts), experts)
     always += expert * config.get("n_shared_experts", 0)
     return always + expert * experts, always + expert * used

@@ -1,15 +1,18 @@
 """Reading a chat completion from the wire, as a stream of events or as one JSON body."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
 from anchor_tui.engine.fleet.errors import Outage
+from anchor_tui.engine.fleet.failures import server_error
 from anchor_tui.engine.fleet.messages import Reply
 from anchor_tui.engine.fleet.registry import Endpoint
 from anchor_tui.engine.fleet.thinking import ThinkSplitter
-from anchor_tui.engine.fleet.transport import parse_json, server_error
+from anchor_tui.engine.fleet.untrusted import at, objects, parse_json, string, whole_number
 
 MAX_REPLY_SIZE = 4 << 20
+_BROKEN_OFF = ("abort", "aborted", "error", "insufficient_system_resource")
 
 
 class CompletionReader:
@@ -23,43 +26,48 @@ class CompletionReader:
         self._splitter = ThinkSplitter(on_delta)
         self._line = bytearray()
         self._plain = bytearray()
+        self._bytes_since_text = 0
         self._answered = False
+        self._refused = False
         self._finish_reason = ""
-        self._usage: dict[str, Any] = {}
+        self._usage: object = None
 
     def feed(self, chunk: bytes) -> None:
+        self._bytes_since_text += len(chunk)
         *ends, rest = chunk.split(b"\n")
         for end in ends:
             self._line += end
-            self._end_line()
+            if self._line:
+                self._end_line()
         self._line += rest
-        if max(self.size, len(self._line) + len(self._plain)) > MAX_REPLY_SIZE:
+        if max(self.size, len(self._plain), self._bytes_since_text) > MAX_REPLY_SIZE:
             raise self._outage(f"the reply passed the limit of {MAX_REPLY_SIZE >> 20} MiB")
 
     def finish(self, seconds: float) -> Reply:
         self._end_line()
         if not self._answered and self._plain.strip():
-            self._read(self._plain.decode(errors="replace"))
+            self._read(self._plain.decode("utf-8-sig", errors="replace"))
             self.done = True
         if not self._answered:
             raise self._outage("the response holds no answer")
-        if self._finish_reason in ("abort", "error") or not (self._finish_reason or self.done):
+        if self._finish_reason in _BROKEN_OFF or not (self._finish_reason or self.done):
             raise self._outage("the stream ended before the reply did")
         text, reasoning = self._splitter.finish()
-        details = _object(self._usage.get("prompt_tokens_details"))
+        # vLLM says "repetition" when it stops a model that loops.
+        ending = "length" if self._finish_reason == "repetition" else self._finish_reason
         return Reply(
             text,
             reasoning,
-            self._finish_reason or "stop",
-            _count(self._usage.get("prompt_tokens")),
-            _count(self._usage.get("completion_tokens")),
-            _count(details.get("cached_tokens")),
+            "content_filter" if self._refused else ending or "stop",
+            whole_number(at(self._usage, "prompt_tokens")),
+            whole_number(at(self._usage, "completion_tokens")),
+            whole_number(at(self._usage, "prompt_tokens_details", "cached_tokens")),
             seconds,
         )
 
     def _end_line(self) -> None:
         line, self._line = self._line, bytearray()
-        field, _, value = line.decode(errors="replace").partition(":")
+        field, _, value = line.decode(errors="replace").removeprefix("\ufeff").partition(":")
         if field == "error":  # older llama.cpp
             raise server_error(self._endpoint, 200, value)
         if field == "data" and value.strip() == "[DONE]":
@@ -77,19 +85,24 @@ class CompletionReader:
         if data.get("error") or data.get("object") == "error":
             raise server_error(self._endpoint, 200, payload)
         self.is_ollama |= data.get("system_fingerprint") == "fp_ollama"
-        self._usage = _object(data.get("usage")) or self._usage
-        choices = data.get("choices")
-        if isinstance(choices, list) and choices:
-            self._read_choice(_object(choices[0]))
+        self._usage = data.get("usage") or self._usage
+        for choice in objects(data.get("choices"))[:1]:
+            self._read_choice(choice)
 
     def _read_choice(self, choice: dict[str, Any]) -> None:
+        if choice.get("error"):
+            raise server_error(self._endpoint, 200, json.dumps(choice))
         self._answered = True
-        self._finish_reason = _text(choice.get("finish_reason")) or self._finish_reason
-        delta = _object(choice.get("delta") or choice.get("message"))
+        self._finish_reason = string(choice.get("finish_reason")) or self._finish_reason
+        delta = choice.get("delta") or choice.get("message")
         # A server that fills both fields puts the same text in each.
-        reasoning = _text(delta.get("reasoning_content") or delta.get("reasoning"))
-        content = _text(delta.get("content"))
-        self.size += len(reasoning) + len(content)
+        reasoning = _text(at(delta, "reasoning_content") or at(delta, "reasoning"))
+        refusal = string(at(delta, "refusal"))
+        content = _text(at(delta, "content")) + refusal
+        self._refused |= bool(refusal)
+        if reasoning or content:
+            self.size += len(reasoning) + len(content)
+            self._bytes_since_text = 0
         self._splitter.add_reasoning(reasoning)
         self._splitter.add_content(content)
 
@@ -97,17 +110,7 @@ class CompletionReader:
         return Outage(self._endpoint.name, cause)
 
 
-def _object(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
-def _count(value: object) -> int | None:
-    return value if type(value) is int and value >= 0 else None
-
-
 def _text(value: object) -> str:
-    if isinstance(value, list):
-        parts = map(_object, value)
-        return "".join(_text(part.get("text")) for part in parts if part.get("type") == "text")
-    # JSON can carry half of a surrogate pair, which no file or terminal takes.
-    return value.encode(errors="replace").decode() if isinstance(value, str) else ""
+    """Content is a string, or a list of parts."""
+    parts = (part.get("text") for part in objects(value) if part.get("type") == "text")
+    return string(value) or "".join(map(string, parts))

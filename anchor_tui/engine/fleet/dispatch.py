@@ -5,7 +5,7 @@ import math
 import random
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from anchor_tui.engine.errors import AnchorError
@@ -18,7 +18,6 @@ from anchor_tui.engine.fleet.slots import Slots, in_turn
 
 _FIRST_PAUSE = 0.5
 _LONGEST_PAUSE = 10.0
-_SHORTEST_REPLY = 256
 _SHUNNED_SECONDS = 60.0
 
 
@@ -106,7 +105,7 @@ class Dispatcher:
             try:
                 with slot:
                     on_notice(Notice("sending", endpoint.name, f"asking {endpoint.name}"))
-                    reply = await _chat_within_context(endpoint, request, on_delta)
+                    reply = await chat(endpoint, request, on_delta)
             except EndpointError as error:
                 if not isinstance(error, ContextOverflow):
                     self._shunned_until[endpoint.name] = time.monotonic() + _SHUNNED_SECONDS
@@ -138,18 +137,6 @@ class Dispatcher:
 def waiting_for(endpoints: list[Endpoint]) -> Notice:
     names = ", ".join(endpoint.name for endpoint in endpoints)
     return Notice("waiting", names, f"waiting for a free slot on {names}")
-
-
-async def _chat_within_context(
-    endpoint: Endpoint, request: Request, on_delta: Callable[[str, bool], None]
-) -> Reply:
-    """SGLang and older vLLM refuse a prompt that fits if `max_tokens` does not fit beside it."""
-    try:
-        return await chat(endpoint, request, on_delta)
-    except ContextOverflow as error:
-        if not error.room or not _SHORTEST_REPLY <= error.room < request.max_tokens:
-            raise
-        return await chat(endpoint, replace(request, max_tokens=error.room - 1), on_delta)
 
 
 def _has_room(candidate: _Candidate, request: Request) -> bool:

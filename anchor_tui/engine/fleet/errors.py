@@ -4,6 +4,8 @@ from anchor_tui.engine.errors import AnchorError
 
 
 class EndpointError(AnchorError):
+    said = ""  # the server's own words, if it gave any
+
     def __init__(self, endpoint: str, cause: str) -> None:
         super().__init__(f"endpoint {endpoint}: {cause}")
         self.endpoint = endpoint
@@ -29,15 +31,8 @@ class Unauthorized(EndpointError):
 
 
 class Rejected(EndpointError):
-    """This endpoint will never take this request: an unknown model, a wrong address."""
+    """This endpoint will never take this request: an unknown model, no credit left."""
 
 
 class ContextOverflow(EndpointError):
-    """The prompt does not fit the server's context, whether it said so or cut it silently.
-
-    `room` is the tokens left for a reply, when the server says how many the prompt takes.
-    """
-
-    def __init__(self, endpoint: str, cause: str, room: int | None = None) -> None:
-        super().__init__(endpoint, cause)
-        self.room = room
+    """The prompt does not fit the server's context, whether it said so or cut it silently."""

@@ -10,10 +10,12 @@ import httpx2
 
 from anchor_tui.engine.fleet import transport
 from anchor_tui.engine.fleet.errors import Unauthorized
+from anchor_tui.engine.fleet.failures import is_loading
 from anchor_tui.engine.fleet.registry import Endpoint
+from anchor_tui.engine.fleet.untrusted import parse_json
 
 SWEEP_SECONDS = 3.0
-_MAX_PAGE_BYTES = 4 << 20
+MAX_PAGE_SIZE = 4 << 20
 
 Status = Literal["up", "loading", "down", "unauthorized"]
 
@@ -33,11 +35,12 @@ class Health:
 
 @dataclass(frozen=True)
 class Page:
-    """An answer to a GET. `server` is its Server header."""
+    """An answer to a GET. `server` is its Server header. One too long has an empty body."""
 
     code: int
     body: str
     server: str = ""
+    is_too_long: bool = False
 
 
 async def sweep(endpoints: Iterable[Endpoint], seconds: float = SWEEP_SECONDS) -> list[Health]:
@@ -61,30 +64,34 @@ async def list_models(
         return Health(endpoint.name, "down", f"no answer in {seconds:g} s"), None
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         return Health(endpoint.name, "down", transport.connection_cause(error)), None
-    status, cause = _judge(endpoint, page.code, page.body)
+    status, cause = _judge(endpoint, page)
     return Health(endpoint.name, status, cause, time.monotonic() - started, page.code), page
 
 
 async def get(client: httpx2.AsyncClient, endpoint: Endpoint, url: str) -> Page:
     async with client.stream("GET", url, headers=transport.headers_for(endpoint)) as response:
-        body = await transport.read_start(response, _MAX_PAGE_BYTES)
-    return Page(response.status_code, body, response.headers.get("Server", ""))
+        body = await transport.read_start(response, MAX_PAGE_SIZE + 1)
+    server, is_too_long = response.headers.get("Server", ""), len(body.encode()) > MAX_PAGE_SIZE
+    return Page(response.status_code, "" if is_too_long else body, server, is_too_long)
 
 
 def key_refusal(endpoint: Endpoint) -> str:
     variable = endpoint.key_variable
-    return f"${variable} was refused" if transport.api_key(endpoint) else f"needs ${variable}"
+    return f"${variable} was refused" if endpoint.read_key() else f"needs ${variable}"
 
 
-def _judge(endpoint: Endpoint, code: int, body: str) -> tuple[Status, str]:
+def _judge(endpoint: Endpoint, page: Page) -> tuple[Status, str]:
+    code, body = page.code, page.body
     if code in (401, 403):
         return "unauthorized", key_refusal(endpoint)
-    if code == 503 and transport.is_loading(body):
+    if code == 503 and is_loading(body):
         return "loading", "loading the model"
     if code != 200:
         return "down", f"HTTP {code}" + ("; check base_url" if code < 400 or code == 404 else "")
+    if page.is_too_long:
+        return "down", f"its model list passes the limit of {MAX_PAGE_SIZE >> 20} MiB"
     # Some servers answer 200 on any path, so only the body proves anything.
-    data = transport.parse_json(body)
+    data = parse_json(body)
     if isinstance(data, list) or (isinstance(data, dict) and "data" in data):
         return "up", ""
     return "down", "no model list; check base_url"

@@ -1,6 +1,5 @@
 """A server's Prometheus page, and tokens a second from its counters."""
 
-import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -23,6 +22,8 @@ _NAMES = "|".join(name for names in _FIGURES.values() for name in names)
 _WANTED = re.compile(rf"{_PREFIX.pattern}(?:{_NAMES})[{{ ].*|^(?:{_NAMES})[{{ ].*", re.M)
 # SGLang can repeat one scheduler's figure for each shard of the model.
 _SHARDS = ("tp_rank", "pp_rank", "moe_ep_rank", "pid")
+_MAX_SERIES = 2000
+_MAX_LINE = 2000
 
 # Tokens generated so far by each source, with the request that they belong to, if any.
 Counters = Mapping[object, tuple[object, float]]
@@ -64,14 +65,17 @@ def tokens_since(before: Counters, now: Counters) -> float | None:
 
 def _series(page: str) -> dict[str, dict[object, float]]:
     found: dict[str, dict[object, float]] = {}
-    for line in _WANTED.findall(page):
+    lines = _WANTED.findall(page)
+    if len(lines) > _MAX_SERIES or any(len(line) > _MAX_LINE for line in lines):
+        return {}
+    for line in lines:
         try:
             (sample,) = next(iter(text_string_to_metric_families(line))).samples
             value = float(sample.value)
         except (ValueError, IndexError, OverflowError):
             continue
         # With priority scheduling, SGLang gives the total an empty priority and then its parts.
-        if 0 <= value < math.inf and not sample.labels.get("priority"):
+        if 0 <= value < 1 << 53 and not sample.labels.get("priority"):
             labels = frozenset(pair for pair in sample.labels.items() if pair[0] not in _SHARDS)
             values = found.setdefault(_PREFIX.sub("", sample.name), {})
             values[labels] = max(value, values.get(labels, 0))

@@ -54,7 +54,7 @@ class Prober:
     ) -> Reading:
         memory = self._memories.setdefault(endpoint, _Memory())
         last = memory.last
-        was_refused = last and last.health.status == "unauthorized" and transport.api_key(endpoint)
+        was_refused = last and last.health.status == "unauthorized" and endpoint.read_key()
         if last and was_refused and not retry_keys:
             return last
         deadline = asyncio.get_running_loop().time() + self._seconds

@@ -1,5 +1,6 @@
 """An endpoint's quirks: how they are read from the registry, and what they do to a request."""
 
+import difflib
 import json
 import math
 import re
@@ -10,6 +11,7 @@ from typing import Any
 from anchor_tui.engine.fleet.messages import Message, Reply, Request
 
 DEFAULT_KEY_VARIABLE = "ANCHOR_API_KEY"
+KEY_ADVICE = "put the key in a variable and name it in the quirk `api_key_env`"
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,9 @@ QUIRK_READERS = {quirk.name: quirk.metadata["read"] for quirk in fields(Quirks)}
 
 def read_quirks(given: Mapping[str, object]) -> dict[str, Any]:
     """The known quirks among those given, typed. ValueError names a wrong one, never its value."""
+    for key in given:
+        if key not in QUIRK_READERS:
+            _refuse_slip(str(key))
     found = {}
     for name, read in QUIRK_READERS.items():
         if given.get(name) not in (None, ""):
@@ -131,6 +136,19 @@ def read_quirks(given: Mapping[str, object]) -> dict[str, Any]:
             except ValueError as error:
                 raise ValueError(f"quirk `{name}` must be {error}") from None
     return found
+
+
+def _refuse_slip(key: str) -> None:
+    """Anchor may gain quirks, so an unknown one passes unless it is plainly one of ours."""
+    if key.isdecimal():
+        raise ValueError("a number in `quirks` has a comma; write it like 16384 or 0.2")
+    if key in ("api_key", "key", "token"):
+        raise ValueError(KEY_ADVICE)
+    name, *value = re.split("[:= ]", key, maxsplit=1)
+    if value and name in QUIRK_READERS:
+        raise ValueError(f"quirk `{name}` needs a colon and a space before its value")
+    for meant in difflib.get_close_matches(key[:80].lower(), QUIRK_READERS, 1, 0.85):
+        raise ValueError(f"unknown quirk `{key}` (did you mean {meant}?)")
 
 
 def request_body(model: str, quirks: Quirks, request: Request) -> dict[str, Any]:

@@ -64,7 +64,7 @@ class Reading:
             found.append(f"has no model {model}")
         elif served.models and not served.model:
             found.append(f"does not list {model}")
-        elif served.model and served.model not in (model, f"{model}:latest"):
+        elif served.model and served.model.lower() not in self.endpoint.ollama_names:
             found.append(f"serves {served.model}, not {model}")
         if served.context and served.context < (quirks.max_context or 0):
             found.append(f"context is {served.context:,}, not {quirks.max_context:,}")

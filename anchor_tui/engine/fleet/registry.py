@@ -7,7 +7,13 @@ from typing import Any
 
 from anchor_tui.engine.errors import AnchorError, UnreadableFile
 from anchor_tui.engine.fleet.address import base_url
-from anchor_tui.engine.fleet.quirks import DEFAULT_KEY_VARIABLE, QUIRK_READERS, Quirks, read_quirks
+from anchor_tui.engine.fleet.quirks import (
+    DEFAULT_KEY_VARIABLE,
+    KEY_ADVICE,
+    QUIRK_READERS,
+    Quirks,
+    read_quirks,
+)
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.text import did_you_mean, one_line
 from anchor_tui.engine.tiers import REGISTRY_TIERS, TIER_NAMES
@@ -23,6 +29,8 @@ STOCK_ROLES = {
     "critic": ("reasoner", "executor-heavy"),
     "planner": ("frontier", "reasoner"),
 }
+
+MAX_ENDPOINTS = 200  # a sweep connects to all at once, and macOS allows a process 256 files
 
 _REQUIRED = ("name", "tier", "base_url", "model")
 _KEYS = (*_REQUIRED, "quirks", "local", "aliases", "machine", "effort")
@@ -48,6 +56,14 @@ class Endpoint:
     @property
     def key_variable(self) -> str:
         return self.quirks.api_key_env or DEFAULT_KEY_VARIABLE
+
+    def read_key(self) -> str:
+        return os.environ.get(self.key_variable, "").strip()
+
+    @property
+    def ollama_names(self) -> tuple[str, str]:
+        """Ollama ignores case, and lists a model that has no tag with one."""
+        return self.model.lower(), f"{self.model.lower()}:latest"
 
 
 @dataclass(frozen=True)
@@ -135,6 +151,8 @@ class _Merged:
                     continue  # it amends an endpoint of some other project
                 raise ValueError(f"endpoint {name} has no `{missing[0]}`; add it")
             self.entries[name] = whole
+            if len(self.entries) > MAX_ENDPOINTS:
+                raise ValueError(f"more than the limit of {MAX_ENDPOINTS} endpoints")
             if "tier" in entry:
                 self._tier_files[entry["tier"]] = file
             if in_project and ("base_url" in entry or "api_key_env" in entry["quirks"]):
@@ -199,7 +217,7 @@ def read_entry(given: dict[Any, Any]) -> dict[str, Any]:
         if key in QUIRK_READERS:
             raise ValueError(f"`{key}` belongs under `quirks`")
         if key in ("api_key", "key", "token"):
-            raise ValueError("put the key in a variable and name it in the quirk `api_key_env`")
+            raise ValueError(KEY_ADVICE)
         if key not in _KEYS:
             # Without a space after its colon, a value is part of the key.
             raise ValueError(f"unknown key `{key.partition(':')[0]}`{did_you_mean(key, _KEYS)}")

@@ -13,7 +13,7 @@ from anchor_tui.engine.fleet.health import Page
 from anchor_tui.engine.fleet.metrics import Metrics, read_metrics
 from anchor_tui.engine.fleet.readings import ModelState, Served
 from anchor_tui.engine.fleet.registry import Endpoint
-from anchor_tui.engine.fleet.transport import parse_json
+from anchor_tui.engine.fleet.untrusted import at, objects, parse_json, string, whole_number
 from anchor_tui.engine.text import one_line
 
 GENERIC = "OpenAI-style"
@@ -42,7 +42,7 @@ class Visit:
 
     def __post_init__(self) -> None:
         data = parse_json(self.listing.body)
-        self.models = _objects(data if isinstance(data, list) else _at(data, "data"))
+        self.models = objects(data if isinstance(data, list) else at(data, "data"))
         self.owner = next((_text(model.get("owned_by")) for model in self.models), "")
         self.served = Served(tuple(filter(None, (_text(m.get("id")) for m in self.models))))
         self.choose(self.endpoint.model)
@@ -53,7 +53,7 @@ class Visit:
             aliases = model.get("aliases")
             for name in [model.get("id"), *(aliases if isinstance(aliases, list) else ())]:
                 if name in names:
-                    context = model.get("max_model_len") or _at(model, "meta", "n_ctx")
+                    context = model.get("max_model_len") or at(model, "meta", "n_ctx")
                     self.learn(model=_text(name), context=_count(context))
                     return model
         return {}
@@ -93,9 +93,9 @@ async def recognise(visit: Visit) -> str:
     # mlx_lm.server names no owner, and is built on Python's http.server.
     if visit.models and not visit.owner and visit.listing.server.startswith("BaseHTTP/"):
         return "MLX" if await visit.json("/health") == {"status": "ok"} else GENERIC
-    if isinstance(_at(await visit.json("/api/ps"), "models"), list):
+    if isinstance(at(await visit.json("/api/ps"), "models"), list):
         return "Ollama"
-    if isinstance(_at(await visit.json("/api/v1/models"), "models"), list):
+    if isinstance(at(await visit.json("/api/v1/models"), "models"), list):
         return "LM Studio"
     return GENERIC
 
@@ -109,7 +109,7 @@ async def _llama(visit: Visit) -> None:
     query = ""
     if any("status" in model for model in visit.models):  # a router of several models
         model = visit.choose(visit.endpoint.model)
-        state = _ROUTER_STATES.get(_text(_at(model, "status", "value")), "not loaded")
+        state = _ROUTER_STATES.get(_text(at(model, "status", "value")), "not loaded")
         visit.learn(state=state if model else "missing")
         if state == "loaded":
             query = "?" + urlencode({"model": visit.endpoint.model, "autoload": "false"})
@@ -122,12 +122,12 @@ async def _llama(visit: Visit) -> None:
     if page.code != 200 or visit.served.state not in (None, "loaded"):
         return
     visit.learn(
-        state="asleep" if _at(props, "is_sleeping") else "loaded",
-        context=_count(_at(props, "default_generation_settings", "n_ctx")) or visit.served.context,
-        slots=_count(_at(props, "total_slots")),
+        state="asleep" if at(props, "is_sleeping") else "loaded",
+        context=_count(at(props, "default_generation_settings", "n_ctx")) or visit.served.context,
+        slots=_count(at(props, "total_slots")),
     )
     if visit.served.state == "loaded" and visit.may_disturb:
-        await _llama_traffic(visit, query, has_metrics=bool(_at(props, "endpoint_metrics")))
+        await _llama_traffic(visit, query, has_metrics=bool(at(props, "endpoint_metrics")))
 
 
 async def _llama_traffic(visit: Visit, query: str, has_metrics: bool) -> None:
@@ -135,12 +135,12 @@ async def _llama_traffic(visit: Visit, query: str, has_metrics: bool) -> None:
     # Each is answered between two decoding steps, so asking in turn would wait for two.
     metrics = visit.read_metrics(f"/metrics{query}") if has_metrics else asyncio.sleep(0)
     _, listed = await asyncio.gather(metrics, visit.json(f"/slots{query}"))
-    if slots := _objects(listed):
+    if slots := objects(listed):
         running = sum(bool(slot.get("is_processing")) for slot in slots)
         counters: dict[object, tuple[object, float]] = {}
         for number, slot in enumerate(slots):
             progress = slot.get("next_token")  # an object, or in newer builds a list of one
-            decoded = _at(next(iter(_objects(progress)), progress), "n_decoded")
+            decoded = at(next(iter(objects(progress)), progress), "n_decoded")
             counters[number] = slot.get("id_task"), _count(decoded) or 0
         visit.metrics = Metrics(replace(visit.metrics.traffic, running=running), counters)
 
@@ -162,14 +162,14 @@ async def _nim(visit: Visit) -> None:
 
 
 async def _ollama(visit: Visit) -> None:
-    names = (visit.endpoint.model.lower(), f"{visit.endpoint.model.lower()}:latest")
+    names = visit.endpoint.ollama_names
     if not visit.choose(*(name for name in visit.served.models if name.lower() in names)):
         visit.learn(state="missing")
         return
-    running = _at(await visit.json("/api/ps"), "models")
+    running = at(await visit.json("/api/ps"), "models")
     if isinstance(running, list):
         visit.learn(state="not loaded")
-    for model in _objects(running):
+    for model in objects(running):
         if _text(model.get("name")).lower() in names:
             size, on_gpu = _count(model.get("size")), _count(model.get("size_vram"))
             share = on_gpu / size if size and on_gpu else None
@@ -180,13 +180,13 @@ async def _ollama(visit: Visit) -> None:
 
 async def _lm_studio(visit: Visit) -> None:
     name = visit.endpoint.model
-    for model in _objects(_at(await visit.json("/api/v1/models"), "models")):
+    for model in objects(at(await visit.json("/api/v1/models"), "models")):
         if model.get("key") == name:
             visit.learn(model=name, state="not loaded")
-        for instance in _objects(model.get("loaded_instances")):
+        for instance in objects(model.get("loaded_instances")):
             if name in (instance.get("id"), model.get("key")):
-                context = _count(_at(instance, "config", "context_length"))
-                slots = _count(_at(instance, "config", "parallel"))
+                context = _count(at(instance, "config", "context_length"))
+                slots = _count(at(instance, "config", "parallel"))
                 visit.learn(model=name, state="loaded", context=context, slots=slots)
                 return
 
@@ -207,19 +207,9 @@ _INSPECTORS: dict[str, Callable[[Visit], Awaitable[None]]] = {
 }
 
 
-def _at(data: object, *keys: str) -> object:
-    for key in keys:
-        data = data.get(key) if isinstance(data, dict) else None
-    return data
-
-
-def _objects(data: object) -> list[dict[str, Any]]:
-    return [item for item in data if isinstance(item, dict)] if isinstance(data, list) else []
-
-
 def _count(value: object) -> int | None:
-    return value if type(value) is int and 0 < value < 1 << 53 else None
+    return whole_number(value) or None
 
 
 def _text(value: object) -> str:
-    return one_line(value[:200].encode(errors="replace").decode()) if isinstance(value, str) else ""
+    return one_line(string(value)[:200])

@@ -2,12 +2,12 @@
 
 import asyncio
 import re
-from collections.abc import Iterable
 
 import httpx2
 
-from anchor_tui.engine.fleet import transport
+from anchor_tui.engine.fleet import health, transport
 from anchor_tui.engine.fleet.registry import Endpoint
+from anchor_tui.engine.fleet.untrusted import at, objects, parse_json, string, whole_number
 
 # Tokenizers split text about here before they merge, so each piece costs at least one token.
 # Counting characters instead would raise false alarms on indentation, rules and long words.
@@ -20,35 +20,37 @@ _PIECE = re.compile(
 _SMALLEST_CUT = 250  # half of the smallest context in use; a lower count is a made-up one
 _MARGIN = 0.75
 _NEAR = 8
+_MOST_BYTES_PER_TOKEN = 5  # on average, over prose or code
 _ASK_SECONDS = 2
 
 
-def was_cut(prompt: Iterable[str], prompt_tokens: int, max_context: int | None) -> bool:
-    if prompt_tokens < _SMALLEST_CUT:
+def was_cut(prompt: str, read: int, context: int | None, *, halves: bool = False) -> bool:
+    """`read` is the server's count. `halves` is for Ollama, which may cut to half its context."""
+    if read < _SMALLEST_CUT:
         return False
-    fewest = sum(_PIECE.subn("", text)[1] for text in prompt)
+    if context and 0 <= context - read <= _NEAR:
+        return True  # even if whole, it left no room for an answer
+    # Ollama adds half of the few tokens that it keeps from the start.
+    is_half = bool(halves and context and 0 <= read - context // 2 <= _NEAR)
+    if is_half and len(prompt.encode(errors="replace")) > read * _MOST_BYTES_PER_TOKEN:
+        return True
     # A count that sits on a context size is suspect already, so it needs no margin.
-    windows = [max_context or 0, *(2**power for power in range(8, 21))]
-    at_a_window = any(abs(prompt_tokens - window) <= _NEAR for window in windows)
-    return prompt_tokens < fewest * (1 if at_a_window else _MARGIN)
+    is_suspect = is_half or any(abs(read - 2**power) <= _NEAR for power in range(8, 21))
+    return read < _PIECE.subn("", prompt)[1] * (1 if is_suspect else _MARGIN)
 
 
 async def ollama_context(endpoint: Endpoint) -> int | None:
-    """The context that Ollama has loaded the model with. A prompt that fills it was cut to fit."""
+    """The context that Ollama has loaded the model with."""
     url = f"{endpoint.base_url.removesuffix('/v1')}/api/ps"
     try:
         async with (
             asyncio.timeout(_ASK_SECONDS),
-            transport.new_client([endpoint]) as client,
-            client.stream("GET", url, headers=transport.headers_for(endpoint)) as response,
+            await asyncio.to_thread(transport.new_client, [endpoint]) as client,
         ):
-            data = transport.parse_json(await transport.read_start(response))
+            page = await health.get(client, endpoint, url)
     except (TimeoutError, httpx2.HTTPError):
         return None
-    loaded = data.get("models") if isinstance(data, dict) else None
-    for model in loaded if isinstance(loaded, list) else ():
-        match model:
-            case {"name": name, "context_length": int(length)} if length > 0:
-                if name in (endpoint.model, f"{endpoint.model}:latest"):
-                    return length
+    for model in objects(at(parse_json(page.body), "models")):
+        if string(model.get("name")).lower() in endpoint.ollama_names:
+            return whole_number(model.get("context_length"))
     return None

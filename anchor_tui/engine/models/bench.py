@@ -16,6 +16,7 @@ from anchor_tui.engine.fleet.errors import EndpointError, Outage
 from anchor_tui.engine.fleet.messages import Message, Reply, Request
 from anchor_tui.engine.fleet.registry import Endpoint, Registry
 from anchor_tui.engine.fleet.slots import Holder
+from anchor_tui.engine.models.bench_check import matches
 from anchor_tui.engine.models.bench_results import BenchReport, BenchResult
 from anchor_tui.engine.models.bench_tasks import BenchTask
 from anchor_tui.engine.project import Project
@@ -103,21 +104,29 @@ class _Entrant:
             self._is_out = isinstance(error, Outage)
             return self._result(task, Reply("", seconds=time.monotonic() - sent), error.cause)
         self._is_out, reply = False, answer.reply
-        return self._result(task, reply, "" if reply.text.strip() else "the reply held no answer")
+        if not (text := reply.text.strip()):
+            return self._result(task, reply, "the reply held no answer")
+        try:
+            passed = not task.check or await asyncio.to_thread(matches, task.check, text)
+        except AnchorError as error:
+            return self._result(task, reply, str(error))
+        return self._result(task, reply, passed=passed)
 
     def _target(self) -> Endpoint:
         """After an outage each task gets one try, so that a dead server is waited for once."""
         hasty = replace(self.endpoint.quirks, retry_seconds=0, busy_seconds=0)
         return replace(self.endpoint, quirks=hasty) if self._is_out else self.endpoint
 
-    def _result(self, task: BenchTask, reply: Reply, error: str) -> BenchResult:
+    def _result(
+        self, task: BenchTask, reply: Reply, error: str = "", passed: bool = False
+    ) -> BenchResult:
         text = reply.text.strip()
         return BenchResult(
             endpoint=self.endpoint.name,
             model=self.endpoint.model,
             tier=self.endpoint.tier,
             task=task.id,
-            passed=not error and (not task.check or bool(task.check.search(text))),
+            passed=passed,
             footer_ok=has_footer(text),
             seconds=round(reply.seconds, 3),
             chars=len(text),

@@ -9,6 +9,7 @@ from typing import Any
 
 from anchor_tui.engine.device.machine import Machine, Pool
 from anchor_tui.engine.device.probes.host import MIB, Host, ToolFailed, number
+from anchor_tui.engine.fleet.untrusted import at
 
 _UNNAMED = "AMD GPU"
 # No tool says which GPU is integrated, but the firmware sets little memory aside for one.
@@ -76,12 +77,12 @@ def _cards(host: Host, notes: list[str]) -> list[Card]:
 def _from_amd_smi(host: Host) -> list[Card]:
     usage = _entries(host.run("amd-smi", "metric", "--mem-usage", "--json"))
     static = _entries(host.ask("amd-smi", "static", "--asic", "--json"))
-    names = {_at(entry, "gpu"): _at(entry, "asic", "market_name") for entry in static}
+    names = {str(at(entry, "gpu")): at(entry, "asic", "market_name") for entry in static}
 
     def card(entry: object) -> Card:
         keys = ("total_vram", "used_vram", "total_gtt", "used_gtt")
-        total, used, gtt, gtt_used = (number(_at(entry, "mem_usage", k, "value")) for k in keys)
-        return Card(_name(names.get(_at(entry, "gpu"))), total, used, gtt, gtt_used)
+        total, used, gtt, gtt_used = (number(at(entry, "mem_usage", k, "value")) for k in keys)
+        return Card(_name(names.get(str(at(entry, "gpu")))), total, used, gtt, gtt_used)
 
     return list(map(card, usage))
 
@@ -92,11 +93,11 @@ def _from_rocm_smi(host: Host) -> list[Card]:
     names = _json(host.ask("rocm-smi", "--showproductname", "--json"))
     return [
         Card(
-            _name(_at(names, key, "Card Series") or _at(names, key, "Card series")),
-            _mib(_at(vram, key, "VRAM Total Memory (B)")),
-            _mib(_at(vram, key, "VRAM Total Used Memory (B)")),
-            _mib(_at(gtt, key, "GTT Total Memory (B)")),
-            _mib(_at(gtt, key, "GTT Total Used Memory (B)")),
+            _name(at(names, key, "Card Series") or at(names, key, "Card series")),
+            _mib(at(vram, key, "VRAM Total Memory (B)")),
+            _mib(at(vram, key, "VRAM Total Used Memory (B)")),
+            _mib(at(gtt, key, "GTT Total Memory (B)")),
+            _mib(at(gtt, key, "GTT Total Used Memory (B)")),
         )
         for key in (vram if isinstance(vram, dict) else ())
         if key.startswith("card")
@@ -122,24 +123,17 @@ def _visible(cards: list[Card], notes: list[str]) -> list[Card]:
 
 def _json(output: str) -> Any:
     """The tools print warnings before and after their JSON."""
-    start = re.search(r"^\s*(?=[\[{])", output, re.M)
+    start = re.search(r"^[ \t]*+(?=\{|\[\s*+[{\]])", output, re.M)  # not at "[WARNING]"
     try:
         return json.JSONDecoder().raw_decode(output, start.end())[0] if start else None
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
 
 
 def _entries(output: str) -> list[Any]:
     data = _json(output)
-    listed = _at(data, "gpu_data") or data
+    listed = at(data, "gpu_data") or data
     return listed if isinstance(listed, list) else []
-
-
-def _at(data: Any, *keys: str) -> Any:
-    """Any object may be "N/A" instead."""
-    for key in keys:
-        data = data.get(key) if isinstance(data, dict) else None
-    return data
 
 
 def _name(given: object) -> str:

@@ -78,7 +78,7 @@ def _abandon(process: "subprocess.Popen[str]") -> None:
 def number(value: object) -> int | None:
     """None for what tools print in a figure's place: `[N/A]`, `max`, nothing."""
     digits = str(value).strip().removesuffix(" MiB")
-    return int(digits) if digits.isdecimal() else None
+    return int(digits) if digits.isdecimal() and len(digits) <= 20 else None
 
 
 def gib(mib: int) -> str:

@@ -89,7 +89,7 @@ def _slice(
 ) -> _Device:
     usage = f"gpu[uuid={card.uuid!r}]/mig_devices/mig_device[index='{index}']/fb_memory_usage"
     total, free = (number(report.findtext(f"{usage}/{tag}")) for tag in ("total", "free"))
-    if not total and (size := re.search(r"(\d+)gb", profile)):
+    if not total and (size := re.search(r"\b(\d{1,4})gb", profile)):
         total = int(size[1]) * _MIB_PER_PROFILE_GB
     return _Device(index, uuid, f"{card.name} MIG {profile}", total, free)
 

@@ -1,0 +1,32 @@
+"""A task's check, in a process of its own: nothing else can stop a search that backtracks."""
+
+import json
+import re
+import signal
+import subprocess
+import sys
+
+from anchor_tui.engine.errors import AnchorError
+
+CHECK_SECONDS = 2.0
+# The timer counts processor time, so a busy machine fails no check. Its signal ends the process.
+_SEARCH = """
+import json, re, signal, sys
+pattern, flags, text, seconds = json.load(sys.stdin)
+signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+print(re.search(pattern, text, flags) is not None)
+"""
+
+
+def matches(check: re.Pattern[str], text: str) -> bool:
+    """This blocks. Raises AnchorError if the search gives no answer."""
+    job = json.dumps([check.pattern, check.flags, text, CHECK_SECONDS]).encode()
+    command = [sys.executable, "-I", "-S", "-c", _SEARCH]
+    search = subprocess.run(command, input=job, capture_output=True, check=False)
+    if search.returncode == -signal.SIGVTALRM:
+        raise AnchorError(
+            f"`check` passed the limit of {CHECK_SECONDS:g} s; avoid nested repeats such as (a+)+"
+        )
+    if search.returncode:
+        raise AnchorError(f"`check` could not be run (exit {search.returncode})")
+    return search.stdout.strip() == b"True"
