@@ -3,7 +3,9 @@
 import contextlib
 import marshal
 import os
+import re
 import sys
+import time
 import zlib
 from typing import Any
 
@@ -12,6 +14,7 @@ from anchor_tui.engine.project import user_dir
 
 _SECOND = 1_000_000_000
 _CLOCK_TICK = 20_000_000
+_KEPT_SECONDS = 30 * 86400
 
 
 def load(root: str, name: str, version: object) -> Any:
@@ -27,16 +30,28 @@ def load(root: str, name: str, version: object) -> Any:
 
 
 def store(root: str, name: str, version: object, value: Any) -> None:
-    data = marshal.dumps(value)
+    data, path = marshal.dumps(value), _path(root, name)
+    is_new_project = not os.path.isdir(folder := os.path.dirname(path))
     with contextlib.suppress(OSError):
         # Private plans' titles are in here.
-        replace_file(_path(root, name), _checksum(data, root, version) + data, mode=0o600)
+        replace_file(path, _checksum(data, root, version) + data, mode=0o600)
+        if is_new_project:
+            _forget_idle_projects(os.path.dirname(folder))
 
 
 def is_settled(changed_ns: int, now_ns: int) -> bool:
     """Whether a further change is sure to get a later timestamp, on this file system's clock."""
     resolution = _CLOCK_TICK if changed_ns % _SECOND else 2 * _SECOND
     return abs(now_ns - changed_ns) > resolution
+
+
+def _forget_idle_projects(caches: str) -> None:
+    import shutil
+
+    for entry in list(os.scandir(caches)):
+        is_project = re.fullmatch("[0-9a-f]{8}", entry.name)
+        if is_project and time.time() - entry.stat().st_mtime > _KEPT_SECONDS:
+            shutil.rmtree(entry.path, ignore_errors=True)
 
 
 def _path(root: str, name: str) -> str:

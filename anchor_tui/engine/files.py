@@ -119,5 +119,8 @@ def _staged(path: str | os.PathLike[str], data: bytes, mode: int) -> Iterator[st
         with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             file.write(data)
         yield staged
+    except OSError as error:
+        error.filename = os.fspath(path)  # A full disk names no file, and others the staged one.
+        raise
     finally:
         remove_file(staged)

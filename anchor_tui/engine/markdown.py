@@ -99,18 +99,21 @@ def _blank_comments_and_fences(source: str) -> tuple[str, str]:
     openers = re.compile(f"{_FENCE.pattern}|<!--") if "<" in source else _FENCE
     comments: list[tuple[int, int]] = []
     hidden: list[tuple[int, int]] = []
-    unclosed: dict[str, int] = {}  # the shortest opener of each kind that has no end
+    left: dict[str, list[tuple[int, int]]] = {}  # closers, once an opener of a kind had none
     position = 0
     while match := openers.search(source, position):
         position = match.end()
         opener = match[1] or match[2] or "<!--"
-        if len(opener) >= unclosed.get(opener[0], len(source)):
-            continue
+        if (closers := left.get(opener[0])) is not None:
+            while closers and closers[-1][0] < position:
+                closers.pop()
+            if not closers or closers[-1][1] < len(opener):
+                continue
         if opener == "<!--" and _in_code_span(source, match.start()):
             continue
         closer = _closer(opener).search(source, position)
         if closer is None:
-            unclosed[opener[0]] = len(opener)
+            left[opener[0]] = [] if opener == "<!--" else _longest_closers(source, opener[0])
             continue
         position = closer.end()
         hidden.append((match.start() + (opener != "<!--"), position))
@@ -124,6 +127,15 @@ def _closer(opener: str) -> re.Pattern[str]:
     if opener == "<!--":
         return re.compile("-->")
     return re.compile(rf"\n[ \t]*{opener[0]}{{{len(opener)},}}[ \t]*(?![^\n])")
+
+
+def _longest_closers(source: str, mark: str) -> list[tuple[int, int]]:
+    """The start and length of each closer that is longer than all after it, last first."""
+    found: list[tuple[int, int]] = []
+    for closer in reversed(list(_closer(mark * 3).finditer(source))):
+        if not found or closer[0].count(mark) > found[-1][1]:
+            found.append((closer.start(), closer[0].count(mark)))
+    return found
 
 
 def _in_code_span(source: str, position: int) -> bool:

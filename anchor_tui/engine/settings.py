@@ -13,6 +13,7 @@ from anchor_tui.engine.text import did_you_mean
 from anchor_tui.engine.watch_rule import WatchRule, read_rules
 
 SETTINGS_FILE = ".anchor/tui.yaml"
+_COLLECTIONS = ("agents", "watch", "ray_resources")
 _RAY_NAMES = {"cpu": "CPU", "gpu": "GPU", "memory": "memory"}
 
 
@@ -41,6 +42,12 @@ def _text(value: object) -> str | None:
     return value.replace("\u00a0", " ").strip() if isinstance(value, str) else None
 
 
+def _command(value: object) -> str | None:
+    """A shell reports only its last line, so an earlier failure would pass for success."""
+    text = _text(value)
+    return f"set -e; {text}" if text and "\n" in text else text
+
+
 def _positive(value: object) -> float | None:
     try:
         number = float(str(value))
@@ -61,7 +68,7 @@ def _resources(value: object) -> tuple[tuple[str, float], ...] | None:
     amounts = {}
     for key, typed in value.items():
         name = _RAY_NAMES.get(str(key).lower().removeprefix("num_").removesuffix("s"), str(key))
-        if (amount := 0 if str(typed) == "0" else _positive(typed)) is None:
+        if (amount := 0 if str(typed) in ("0", "0.0") else _positive(typed)) is None:
             raise ValueError(f"`ray_resources`: `{key}` must be a number, without a unit")
         if name not in ("CPU", "memory") and amount > 1 and amount % 1:
             raise ValueError(f"`ray_resources`: above 1, `{key}` must be a whole number")
@@ -70,8 +77,8 @@ def _resources(value: object) -> tuple[tuple[str, float], ...] | None:
 
 
 _READERS: dict[str, tuple[Callable[[object], object], str]] = {
-    "verify": (_text, 'one command in quotes, such as "pytest -q"'),
-    "setup": (_text, 'one command in quotes, such as "npm ci"'),
+    "verify": (_command, 'one command in quotes, such as "pytest -q"'),
+    "setup": (_command, 'one command in quotes, such as "npm ci"'),
     "notify": (_text, 'one command in quotes, such as "./notify.sh"'),
     "check_timeout": (_positive, "a number of seconds above 0"),
     "stall_after": (_positive, "a number of seconds above 0"),
@@ -105,7 +112,7 @@ def load_settings(project: Project) -> Settings:
         if key not in _READERS:
             hint = did_you_mean(str(key).lower(), list(_READERS))
             raise UnreadableFile(path, f"unknown setting {key!r}{hint}; use {', '.join(_READERS)}")
-        if value in (None, "") or (key in ("agents", "watch") and value == []):
+        if value in (None, "") or (key in _COLLECTIONS and value in ([], {})):
             continue
         read, wanted = _READERS[key]
         try:

@@ -33,7 +33,7 @@ def read_rules(entries: object) -> tuple[WatchRule, ...]:
 
 
 def _read_rule(entry: object) -> WatchRule:
-    if not isinstance(entry, dict) or not entry.get("match"):
+    if not isinstance(entry, dict) or not str(entry.get("match") or "").strip():
         raise ValueError('it needs a pattern, such as `match: "*.spec.md"`')
     fields = WatchRule._fields
     for key in entry.keys() - set(fields):
@@ -46,6 +46,8 @@ def _read_rule(entry: object) -> WatchRule:
     if not texts.get("title"):
         raise ValueError('it needs a title for the draft, such as `title: "Implement {path}"`')
     rule = WatchRule(touches=touches, **texts)
+    if re.search(r", |\s\*", rule.match):
+        raise ValueError("`match` is one pattern; give each its own rule")
     if rule.priority.upper() not in ("P1", "P2", "P3"):
         raise ValueError("`priority` must be P1, P2 or P3")
     _check_command(rule.verify)

@@ -8,6 +8,8 @@ import re
 from typing import TYPE_CHECKING, Any
 
 import yaml
+from yaml.parser import ParserError
+from yaml.scanner import ScannerError
 
 from anchor_tui.engine.errors import UnreadableFile
 from anchor_tui.engine.files import read_text
@@ -24,6 +26,9 @@ MAX_VALUES = 50_000
 
 # As indentation or after a key, YAML would take these for letters and misread the line.
 _FALSE_SPACE = re.compile(r"^[ -]*+(?:\w++:)?[\u00a0\u2002-\u200a\u3000]", re.M)
+_NEEDS_QUOTES = re.compile(
+    r"""[ -]*+\w++: ++(?:[`@%]|\*\W|(?:\{\w+\}|\[ [^]]* \]|"[^"]*") *+[^\s#,]|\w[^#]*: )"""
+)
 
 
 def read_yaml(path: str | os.PathLike[str]) -> object:
@@ -53,8 +58,9 @@ class _Loader(SafeLoader):
         return super().construct_document(node)
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
-        # YAML 1.1 reads 12:30 as the base-60 number 750, which nobody means.
-        if node.tag.endswith((":int", ":float")) and ":" in node.value:
+        # YAML 1.1 reads 12:30 as the base-60 number 750, and 0600 as 384, which nobody means.
+        is_number = isinstance(node, yaml.ScalarNode) and node.tag.endswith((":int", ":float"))
+        if is_number and re.search(r":|^0\d", node.value):
             return node.value
         try:
             return super().construct_object(node, deep)
@@ -80,12 +86,21 @@ def _check_limits(text: str) -> None:
             anchor, start = enclosing.pop()
             sizes[anchor] = total - start
             continue
+        elif isinstance(event, yaml.ScalarEvent):
+            _check_scalar(event)
         total += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
         if len(enclosing) > MAX_DEPTH:
             raise _fault(f"nested deeper than the limit of {MAX_DEPTH}", event.start_mark)
         if total > MAX_VALUES:
             problem = f"more than the limit of {MAX_VALUES:,} values, with aliases written out"
             raise _fault(problem, event.start_mark)
+
+
+def _check_scalar(event: yaml.ScalarEvent) -> None:
+    if event.tag == "!":  # `! grep x` would become `grep x`, its opposite
+        raise _fault("YAML drops a leading `!`; put the value in quotes", event.start_mark)
+    if not event.style and re.fullmatch("[“‘„].*[”’“]", event.value):
+        raise _fault("curly quotes; use straight ones", event.start_mark)
 
 
 def _check_keys(node: yaml.Node) -> None:
@@ -111,6 +126,8 @@ def _describe(error: yaml.MarkedYAMLError, text: str) -> str:
         cause = "indented with a tab; use spaces"
     elif line.startswith("```"):
         cause = "a markdown fence; remove the ``` lines"
+    elif isinstance(error, ScannerError | ParserError) and _NEEDS_QUOTES.match(line):
+        cause = "the value has a character that YAML reads as syntax; put all of it in quotes"
     elif error.context_mark and error.context_mark.line != number:
         cause = f"{error.problem} ({error.context} from line {error.context_mark.line + 1})"
     return f"line {number + 1}: {one_line(cause)}"

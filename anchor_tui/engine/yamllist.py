@@ -85,7 +85,7 @@ def _without_flow_item(text: str, listed: _Node, index: int) -> str:
 def _outline(text: str) -> _Node:
     """Unlike PyYAML's own nodes, an alias stands where it is written."""
     stack = [_Node(0, 0)]
-    events: Iterable[Any] = yaml.parse(text, yaml.SafeLoader)
+    events: Iterable[Any] = yaml.parse(_untabbed(text), yaml.SafeLoader)
     for event in events:
         start, end = event.start_mark.index, event.end_mark.index
         if isinstance(event, yaml.CollectionEndEvent):
@@ -102,13 +102,18 @@ def _outline(text: str) -> _Node:
     return next(iter(stack[0].children), stack[0])
 
 
+def _untabbed(text: str) -> str:
+    """libyaml, which reads our files, allows a tab between tokens; the Python scanner does not."""
+    return text.replace("\t", " ")
+
+
 def _pair(root: _Node, key: str) -> tuple[_Node, _Node] | tuple[None, None]:
     pairs = zip(root.children[::2], root.children[1::2], strict=False)
     return next((pair for pair in pairs if pair[0].value == key), (None, None))
 
 
 def _dash(text: str, item: _Node) -> int:
-    tokens: Iterable[Any] = yaml.scan(text, yaml.SafeLoader)
+    tokens: Iterable[Any] = yaml.scan(_untabbed(text), yaml.SafeLoader)
     dashes = (token.start_mark.index for token in tokens if token.id == "-")
     return int(max(dash for dash in dashes if dash < item.start))
 

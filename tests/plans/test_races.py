@@ -23,9 +23,11 @@ PROCESSES = 16
 RACER = """
 import sys
 from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.plans import moves
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.project import Project
 
+moves._SETTLE_SECONDS = 0  # It is for other tools, and none is in these races.
 for line in sys.stdin:
     agent, action, *arguments = line.split()
     try:

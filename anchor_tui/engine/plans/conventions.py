@@ -19,7 +19,9 @@ class Conventions(NamedTuple):
     @property
     def orchestrator(self) -> str | None:
         found = _ORCHESTRATOR.search(Outline(self.text).prose)
-        return ((found[1] or found[2]).strip("*_ \t") or None) if found else None
+        name = (found[1] or found[2]).strip("*_ \t.") if found else ""
+        is_unset = name.startswith(("<", "(")) or name.lower() in ("", "none", "unset", "tbd")
+        return None if is_unset else name
 
 
 def read_conventions(project: Project) -> Conventions:

@@ -46,12 +46,12 @@ def _read_event(path: str, _name: str, _is_link: bool) -> tuple[object, ...] | N
     try:
         line = read_text(path).lstrip().partition("\n")[0]
         cells = [cell.strip() for cell in next(csv.reader([line], skipinitialspace=True), [])]
-        stamp, slug, name, source, target, *_ = [*cells, "", ""]
+        stamp, slug, *words = [*cells, "", "", ""][:5]
         when = datetime.fromisoformat(stamp)
         time = (when if when.tzinfo else when.replace(tzinfo=UTC)).timestamp()
     except (UnreadableFile, ValueError, csv.Error):
         return None
-    return (time, slug, key_of(slug), name, source, target) if slug and name else None
+    return (time, slug, key_of(slug), *map(str.lower, words)) if slug and words[0] else None
 
 
 EVENT_READER = Reader(lambda name: name.endswith(".csv") and name[0] != ".", _read_event)

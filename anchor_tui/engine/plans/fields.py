@@ -21,6 +21,14 @@ _FIELD = re.compile(
 _NEXT_ON_THE_LINE = rf"(?:[·•|;,]\s?|\s(?-i:(?=[A-Z*_`]))){_MARK}{_LABEL}{_MARK}:{_MARK}"
 _LINE = re.compile(r"\n([ \t]*+\n)?([ \t]*+)([-*+•][ \t]+|\d+[.)][ \t]+)?(\S.*)")
 _ANY_LABEL = re.compile(rf"{_MARK}[A-Za-z][\w ]{{0,30}}{_MARK}:")
+_ALMOST_A_FIELD = re.compile(
+    r"\n[^a-z\n]*+(?:x\] \W{0,3}|b>)?(?=as|de|pr)(?:(as+ign(?:ee?s?|ed)?)(?: to)?"
+    r"|(depend(?:s|ency|ant|ent)?(?: (?:up)?on)?|prerequisites?)|(prio(?:rity)?)"
+    r"|(pref+er+ed (?:model|tier)s?))(?: ?\([^()\n]{1,30}\))?(?:[*_` ]*+[:=]|\*\* ++\S)",
+    re.I | re.A,
+)
+_ALMOST_NAMES = ("assignee", "dependson", "priority", "preferred")
+_PROPER_LABELS = ("Assignee", "Depends on", "Priority", "Preferred models")
 _NAMES = {
     "preferredmodel": "preferred",
     "preferredmodels": "preferred",
@@ -51,6 +59,15 @@ def find_fields(outline: Outline, body_start: int) -> dict[str, list[str]]:
     return found
 
 
+def missed_fields(outline: Outline, body_start: int, found: dict[str, list[str]]) -> list[str]:
+    """The proper labels of fields that seem to be meant, but are mistyped or set as a heading."""
+    meant = {m.lastindex for m in _ALMOST_A_FIELD.finditer(outline.prose, 0, body_start)}
+    if "assignee" in outline.names:
+        meant.add(1)
+    places = sorted(place - 1 for place in meant if place)
+    return [_PROPER_LABELS[place] for place in places if _ALMOST_NAMES[place] not in found]
+
+
 def field_lines(outline: Outline) -> list[tuple[str, int, int]]:
     """Each line that looks like a field: its name, and where the line and its value start."""
     return [
@@ -78,7 +95,8 @@ def _field_name(label: str) -> str:
 
 
 def _tidy(value: str) -> str:
-    return " ".join(value.split())
+    kept = re.sub("~~[^~]+~~", " ", value) if "~~" in value else value  # struck out
+    return " ".join(kept.split())
 
 
 def _counts_in_body(match: re.Match[str], found: dict[str, list[str]]) -> bool:

@@ -88,6 +88,10 @@ def is_private(name: str) -> bool:
 
 def key_of(slug: str) -> str:
     """What slugs are compared by: no case, and no `YYYY-MM-DD-` prefix."""
+    if not slug.isascii():  # macOS can store an accent apart from its letter.
+        import unicodedata
+
+        slug = unicodedata.normalize("NFC", slug)
     dated = slug[4:11:3] == "---" and (slug[:4] + slug[5:7] + slug[8:10]).isdecimal()
     return (slug[11:] if dated else slug).lower()
 

@@ -1,9 +1,9 @@
 """Lease files: who holds a plan, in the format that Anchor's scripts share with us."""
 
+import contextlib
 import math
 import os
 import time
-from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import ujson
@@ -19,6 +19,7 @@ DEFAULT_TTL = 86400
 # A claim takes milliseconds and a run renews every 10 s. So a lease this old on a plan that stands
 # in a ready lane was left by a dead worker, or by a person who moved the plan back by hand.
 READY_GRACE = 30
+_LAST_TIME = 250e9  # within the year 9999, where dates end
 
 
 class Lease(NamedTuple):
@@ -44,7 +45,7 @@ class Lease(NamedTuple):
         return recent and not self.passing and not self.staleness(project)
 
 
-def locked_tree(project: Project) -> AbstractContextManager[None]:
+def locked_tree(project: Project) -> contextlib.AbstractContextManager[None]:
     """Our processes change the tree one at a time."""
     if not os.path.isdir(project.plans):
         raise NoPlansTree(project.root)
@@ -57,24 +58,35 @@ def lease_path(project: Project, rel: str) -> str:
 
 def read_lease(project: Project, rel: str) -> Lease | None:
     """None for a lease that is missing or cannot be parsed."""
-    path = lease_path(project, rel)
+    return _read(lease_path(project, rel), rel)
+
+
+def _read(path: str, rel: str) -> Lease | None:
     try:
         data = ujson.loads(read_text(path))
-        if math.isnan(float(data["expires_at"])):
-            return None
         origin, run = data.get("origin"), data.get("run")
         return Lease(
             plan=rel,
             agent_id=str(data["agent_id"]),
-            claimed_at=float(data.get("claimed_at") or 0),
-            expires_at=float(data["expires_at"]),
+            claimed_at=_time(data.get("claimed_at") or 0),
+            expires_at=_time(data["expires_at"]),
             origin=origin if isinstance(origin, str) else None,
-            run=os.path.basename(run) if isinstance(run, str) else None,
+            run=os.path.basename(run) if isinstance(run, str) and _is_name(run) else None,
             passing=data.get("passing") is True,
             written_at=os.stat(path).st_mtime,
         )
     except (FileNotFoundError, UnreadableFile, ValueError, KeyError, TypeError, AttributeError):
         return None
+
+
+def _time(typed: object) -> float:
+    if math.isnan(seconds := float(str(typed))):
+        raise ValueError(typed)
+    return min(max(seconds, 0), _LAST_TIME)
+
+
+def _is_name(run: str) -> bool:
+    return run.isprintable() and len(run.encode()) <= 255
 
 
 def read_leases(project: Project) -> dict[str, Lease]:
@@ -90,6 +102,33 @@ def create_lease(project: Project, lease: Lease) -> bool:
     except FileExistsError:
         return False
     return True
+
+
+def swap_stale_lease(project: Project, old: Lease | None, lease: Lease, settle: float) -> bool:
+    """False if another tool recovers the plan too. Such a tool reads, unlinks, then creates."""
+    path = lease_path(project, lease.plan)
+    # Unlike an unlink, a rename shows what was taken away, and can be undone.
+    aside = os.path.join(os.path.dirname(path), f".{os.urandom(8).hex()}.tmp")
+    with contextlib.suppress(FileNotFoundError):
+        os.rename(path, aside)
+    try:
+        if os.path.lexists(aside):
+            found = _read(aside, lease.plan)
+            is_being_written = not found and abs(time.time() - os.lstat(aside).st_mtime) < settle
+            if found != old or is_being_written:
+                return False
+        if not create_lease(project, lease):
+            return False
+        remove_file(aside)
+    finally:
+        with contextlib.suppress(FileNotFoundError, FileExistsError):
+            os.link(aside, path)
+        remove_file(aside)
+    if not old:
+        return True
+    # A tool that read the old lease is about to unlink ours in its stead, and cannot be told.
+    time.sleep(settle)
+    return (kept := read_lease(project, lease.plan)) is not None and kept.agent_id == lease.agent_id
 
 
 def rewrite_lease(project: Project, lease: Lease) -> None:

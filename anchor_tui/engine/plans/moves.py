@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator
 
 from anchor_tui.engine.errors import AnchorError, Exit
-from anchor_tui.engine.files import make_folder, read_text, rename_without_replacing
+from anchor_tui.engine.files import make_folder, rename_without_replacing
 from anchor_tui.engine.git.exclude import exclude_our_files
 from anchor_tui.engine.plans import lanes, leases
 from anchor_tui.engine.plans.events import log_move
@@ -44,6 +44,10 @@ def operator_id() -> str:
 
 def _gone(rel: str) -> LostRace:
     return LostRace(f"{rel} is no longer there; someone else has moved it")
+
+
+def _outrun(rel: str) -> LostRace:
+    return LostRace(f"{rel} was recovered by another agent")
 
 
 def _taken(rel: str, target: str) -> AnchorError:
@@ -90,8 +94,9 @@ class Mover:
 
     def renew(self, rel: str) -> Lease:
         with self._turn(rel):
-            lease = self._require_own(rel)._replace(expires_at=time.time() + self.ttl, run=self.run)
-            leases.rewrite_lease(self.project, lease)
+            old = self._require_own(rel)
+            lease = old._replace(expires_at=time.time() + self.ttl, run=self.run)
+            self._succeed(old, lease)
         return lease
 
     def release(self, rel: str, *, force: bool = False) -> bool:
@@ -159,8 +164,6 @@ class Mover:
     def _move(self, rel: str, lane: str, note: str = "") -> str:
         source, name = split_rel(rel)
         target = self._vacant_target(rel, lane)
-        if note:
-            read_text(self._path(rel))  # Refuse now if the note could not be written afterwards.
         if source == IN_PROGRESS and lane not in READY:
             keep_origin(self.project, name)
         with self._ready_key(rel), self._ready_key(target):
@@ -168,8 +171,15 @@ class Mover:
                 self._clear_leftover(target)
             self._rename(rel, target)
             claimed = self._new_lease(target, rel if source in READY else None)
-            if lane == IN_PROGRESS and not leases.create_lease(self.project, claimed):
-                raise LostRace(f"{target} was recovered by another agent")
+            try:
+                if note:
+                    add_note(self._path(target), f"{self.agent_id} moved this to {lane}: {note}")
+                is_lost = lane == IN_PROGRESS and not leases.create_lease(self.project, claimed)
+            except (OSError, AnchorError):
+                self._rename(target, rel)  # A full disk must not part a move from its reason.
+                raise
+            if is_lost:
+                raise _outrun(target)
             log_move(self.project, name, source, lane)
             if source in (lanes.DRAFTS, lanes.COMPLETED) and lane in READY:  # wanted anew
                 forget_merged(self.project, lanes.key_of(lanes.slug_of(name)))
@@ -177,8 +187,6 @@ class Mover:
             held = f"{IN_PROGRESS}/{name}"
             if (source == IN_PROGRESS or lane in READY) and not self._exists(held):
                 leases.drop_lease(self.project, held)
-            if note:
-                add_note(self._path(target), f"{self.agent_id} moved this to {lane}: {note}")
         return target
 
     def _vacant_target(self, rel: str, lane: str) -> str:
@@ -228,18 +236,19 @@ class Mover:
     def _take_over(self, rel: str, old: Lease | None) -> None:
         name = split_rel(rel)[1]
         lease = self._new_lease(rel, f"{self.origin_lane(rel)}/{name}")
-        if old and not old.staleness(self.project):
-            leases.rewrite_lease(self.project, lease)
-            return
-        # One of Anchor's scripts may be recovering it too; exclusive creation picks the winner.
-        keep_origin(self.project, name)
-        if self._lease(rel) == old:
-            leases.drop_lease(self.project, rel)
-        if not leases.create_lease(self.project, lease):
-            raise LostRace(f"{rel} was recovered by another agent")
+        self._succeed(old, lease)
         for lane in READY:
             if not self._exists(f"{lane}/{name}"):
                 leases.drop_lease(self.project, f"{lane}/{name}")
+
+    def _succeed(self, old: Lease | None, lease: Lease) -> None:
+        """Put a lease in the place of `old`, which one of Anchor's scripts may be doing too."""
+        if old and (time.time() < old.expires_at or not old.staleness(self.project)):
+            leases.rewrite_lease(self.project, lease)
+            return
+        keep_origin(self.project, split_rel(lease.plan)[1])
+        if not leases.swap_stale_lease(self.project, old, lease, _SETTLE_SECONDS):
+            raise _outrun(lease.plan)
 
     def _require_own(self, rel: str, *, resuming: bool = False) -> Lease:
         lease = self._refuse_foreign(rel)

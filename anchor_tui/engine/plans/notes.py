@@ -16,7 +16,10 @@ def add_note(path: str, note: str, section: str = "Progress") -> None:
     """The first line becomes a dated bullet at the end of the section; the rest is fenced."""
 
     def choose(text: str) -> Splice:
-        return append_to_section(text, Outline(text).span(section.lower()), section, _format(note))
+        outline = Outline(text)
+        # Backticks would end a fence that was left open, and hide all that stands between.
+        mark = "~" if re.search(r"\n[ \t]*+```[^`\n]*+$", outline.prose, re.M) else "`"
+        return append_to_section(text, outline.span(section.lower()), section, _format(note, mark))
 
     splice_file(path, choose)
 
@@ -30,14 +33,15 @@ def checked_text(text: str, what: str) -> str:
     return text
 
 
-def fenced(text: str, language: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+def fenced(text: str, language: str, mark: str = "`") -> str:
+    fence = mark * max([3, *(len(run) + 1 for run in re.findall(f"{mark}+", text))])
     return f"{fence}{language}\n{text}\n{fence}"
 
 
-def _format(note: str) -> str:
+def _format(note: str, mark: str) -> str:
     """Nothing in the note can be read as a field, a heading, a step or a comment."""
     summary, _, detail = literal(note).strip()[:MAX_NOTE].partition("\n")
     summary = summary.replace("<!--", "<\\!--").replace("TODO(", "TODO\\(")
     bullet = f"- {time.strftime('%Y-%m-%d %H:%M')} {summary}"
-    return f"{bullet}\n\n{fenced(detail.strip(chr(10)), 'text')}" if detail.strip() else bullet
+    block = fenced(detail.strip("\n"), "text", mark)
+    return f"{bullet}\n\n{block}" if detail.strip() else bullet

@@ -9,7 +9,7 @@ from anchor_tui.engine.errors import UnreadableFile
 from anchor_tui.engine.files import read_text
 from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.plans import values
-from anchor_tui.engine.plans.fields import find_fields
+from anchor_tui.engine.plans.fields import find_fields, missed_fields
 from anchor_tui.engine.plans.plan import Header
 from anchor_tui.engine.text import literal, one_line
 
@@ -19,6 +19,7 @@ _TERMS = ("priority", "value", "preferred", "assignee")
 _MAX_GOAL = 240
 _MAX_TITLE = 300
 _MAX_VALUE = 8000
+_MAX_DEPENDENCIES = 500
 _FRONT_MATTER_TITLE = re.compile(r"^title:[ \t]*(.+)", re.M | re.I)
 _CONFLICT = re.compile(r"\n<{7} ")
 _GAP = re.compile(r"(?<!`)(`{1,3})(?!`).{1,1000}?(?<!`)\1(?!`)|TODO\(")  # or a code span to skip
@@ -45,6 +46,12 @@ def parse_header(text: str, name: str) -> Header:
     terms = _terms(*[tuple(found.get(name, ())) for name in _TERMS])
     doubts = list(terms.doubts)
     depends_on = _dependencies(found.get("dependson", []), outline, doubts)
+    for label in missed_fields(outline, first_section[0], found):
+        if label != "Depends on" or not depends_on:
+            doubts.append(f"a line looks like {label} but is not read; write `{label}: ...`")
+    if len(depends_on) > _MAX_DEPENDENCIES:
+        doubts.append(f"it has over {_MAX_DEPENDENCIES} dependencies; group them under other plans")
+        depends_on = depends_on[:_MAX_DEPENDENCIES]
     if "<" in outline.prose and _CONFLICT.search(outline.prose):
         doubts.append("it has merge conflict markers; resolve them")
     if "TODO(" in outline.prose and any(gap[0] == "TODO(" for gap in _GAP.finditer(outline.prose)):

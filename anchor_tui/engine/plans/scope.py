@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from anchor_tui.engine.markdown import Outline
 
-CODE_SPAN = r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)"
+CODE_SPAN = r"(?<!`)(`{1,16})(?!`)(.+?)(?<!`)\1(?!`)"
 _BULLET = re.compile(r"\s*(?:(?:[-*+•]|\d+[.)])\s+(?:\[[ xX]\]\s+)?)?")
 _NOTE = re.compile(r" [—–-] |  | \(|: | #")
 _PATH_LIKE = re.compile(r"[/\\*]|\.\w")
@@ -15,6 +15,12 @@ _HANDS_OFF = re.compile(
     r"|out of scope|not in scope|read[- ]only|except|excluded?|excluding)"
     r"[*_.)]*(?:\s*$|:[*_]*|\s+(?=`|\S*[/.]\w|\S+/))",
     re.I,
+)
+# With no heading of its own, a scope must still count: missing it would allow every path.
+_LABELLED = re.compile(
+    r"\n[#*_ ]*+files in[ -]scope[*_ ]*+(?::(?:\*\*|__)?|$)"
+    r"(.*+(?:(?:\n *+$)?\n[ \t]*+(?:[-*+•]|\d++[.)]) .*+)*+)",
+    re.I | re.M,
 )
 _NEGATED = re.compile(r"!")
 _CHOICES = re.compile(
@@ -33,10 +39,12 @@ class Scope:
 
 def read_scope(outline: Outline) -> Scope | None:
     """The `Files in scope` section of a plan or task spec."""
-    span = outline.span("files in scope")
-    if span is None:
+    if span := outline.span("files in scope"):
+        body = _plain_lines(outline.text[span[0] : span[1]])
+    elif lists := _LABELLED.findall(outline.prose):
+        body = _plain_lines("\n".join(lists))
+    else:
         return None
-    body = _plain_lines(outline.text[span[0] : span[1]])
     allowed: list[str] = []
     forbidden = _out_of_scope(outline)
     label: int | None = None  # the indent of the "Do not touch:" that we are under

@@ -15,10 +15,18 @@ from anchor_tui.engine.plans.scope import (
 )
 
 _CELL_PART = re.compile(rf"\\\||{CODE_SPAN}|\|")
-_ROW_NUMBER = re.compile(r"[*_]*(?:step |#)?\d+[a-z]?[.)]?[*_]*", re.I)
+_LABEL = r"\d{1,4}(?:\.\d{1,4}){0,3}[a-z]?"
+_ROW_NUMBER = re.compile(
+    rf"(?:\[x\])?[\W_]*+(?:step |[st]-?)?{_LABEL}(?: ?\([^()]*\))?[\W_]*+", re.I
+)
+_DONE_MARK = re.compile(r"[✅✓✔☑]|~~|\[[xX]\]")
 _STEPS_TITLE = re.compile(r"(?:#|no?\.?|nr\.?|id|step ?#?|task|\d+\.?|)$", re.I)
 _RULE_CELL = re.compile(r":?-+:?")
 _NUMBERED = re.compile(r"^([ \t]*)\d{1,9}[.)][ \t]+(?=\S)", re.M)
+_STEP_HEADING = re.compile(rf"^()###++ ++(?:step ++{_LABEL}\b[.:) —–-]*+|\d++[.):] )", re.M | re.I)
+_STEP_LINE = re.compile(
+    r"^( *+)(?:[-*+] )?[*_]*+(?:step \d++[*_]*+[.:]|\d++[.)])[*_]*+ ", re.M | re.I
+)
 _COLUMNS = {
     "task": ("task", "step", "action", "description", "what"),
     "touches": ("touch", "file", "path"),
@@ -27,8 +35,10 @@ _COLUMNS = {
 }
 _USUAL_COLUMNS = {name: place for place, name in enumerate(_COLUMNS, 1)}
 _TICK = re.compile(r"\s*+(?:\[([ xX])\]|([✅✓✔☑])\ufe0f?)\s*+")
-_STEP_NAMES = r"[*_]*+steps? ++(\d{1,4}[a-z]?)(?: ?(?:[-–]|to) ?(\d{1,4}))?\b"
-_TICKED = re.compile(rf"^[ \t]*+[-*+] ++\[x\] ++(?:{_STEP_NAMES}|(\d{{1,4}})[.):])", re.I | re.M)
+_STEP_NAMES = rf"[*_]*+steps? ++((?>{_LABEL}))(?: ?(?:[-–]|to) ?(\d{{1,3}}))?\b"
+_TICKED = re.compile(
+    rf"^[ \t]*+[-*+] ++\[x\] ++(?:{_STEP_NAMES}|(\d{{1,4}})[.):](?!\d))", re.I | re.M
+)
 _ANSWERED = re.compile(rf"^[-*+ \d:]*+{_STEP_NAMES}[*_ ]*+[:.—–-][*_ ]*+\S", re.I | re.M)
 _PERSON = re.compile(r"(?:an? |the )?(?:human|person|operator|owner|user|manual|me)\b|@\w")
 
@@ -100,7 +110,7 @@ def _named(line: re.Pattern[str], outline: Outline, section: str) -> set[str]:
     """The steps that such lines of a section name, singly or as a range."""
     start, end = outline.span(section) or (0, 0)
     labels: set[str] = set()
-    for first, last, *bare in line.findall(outline.prose[start:end]):
+    for first, last, *bare in set(line.findall(outline.prose[start:end])):
         labels.update([first.lower(), *bare])
         if last and first.isdigit():
             labels.update(map(str, range(int(first), int(last) + 1)))
@@ -115,17 +125,26 @@ def _untick(task: str) -> tuple[str, bool]:
 
 
 def _read_steps(outline: Outline) -> tuple[Step, ...]:
-    span = outline.span("steps") or outline.span("tasks") or _opening(outline)
-    prose, text = outline.prose[span[0] : span[1]], outline.text[span[0] : span[1]]
+    # A plan may have `## Steps (phase 1)` and `## Steps (phase 2)`.
+    phases = [i for i, h in enumerate(outline.headings) if (h.name, h.level) == ("steps", 2)]
+    spans = list(map(outline.body, phases)) or [
+        outline.span("steps") or outline.span("tasks") or _opening(outline)
+    ]
+    prose, text = ("".join(view[a:b] for a, b in spans) for view in (outline.prose, outline.text))
     tables = [table for table in _tables(prose) if table]
     # A table of ports or versions has numbers in its first column too.
     titled = [table for table in tables if _STEPS_TITLE.match(table[0][0].strip("*_` "))]
-    # Steps may come in several tables, one for each phase, all with the same header.
+    # Steps may come in several tables, one for each phase, all with like headers.
     titled.sort(key=lambda table: "task" not in _columns(table[0], 0))
-    steps = [step for table in titled if table[0] == titled[0][0] for step in _table_steps(table)]
+    steps = [step for table in titled if _alike(table, titled[0]) for step in _table_steps(table)]
     if not steps and not (steps := _list_steps(prose, text)):
         steps = next(filter(None, map(_table_steps, tables)), [])
     return tuple(replace(step, number=number) for number, step in enumerate(steps, 1))
+
+
+def _alike(table: list[list[str]], first: list[list[str]]) -> bool:
+    shared = _columns(table[0][:20], 0).keys() & _columns(first[0][:20], 0).keys()
+    return table[0] == first[0] or len(shared) > 1
 
 
 def _opening(outline: Outline) -> tuple[int, int]:
@@ -171,10 +190,12 @@ def _table_steps(rows: list[list[str]]) -> list[Step]:
     for row in body:
         cell = {name: row[index] for name, index in columns.items() if index < len(row)}
         # A row whose number was left out is still a step; a caption or an empty row is not.
-        if cell.get("task") and (not numbered or not row[0] or _ROW_NUMBER.fullmatch(row[0])):
+        is_step = not numbered or not row[0] or _ROW_NUMBER.fullmatch(row[0]) or cell.get("check")
+        if cell.get("task") and is_step and row != header:
             step = _row_step(len(steps) + 1, " | ".join(row[first:]).strip(" |"), cell)
-            label = re.search(r"\d+[a-z]?", row[0].lower()) if numbered else None
-            steps.append(replace(step, label=label[0] if label else ""))
+            label = re.search(_LABEL, row[0].lower()) if numbered else None
+            done = step.done or bool(numbered and _DONE_MARK.search(row[0]))
+            steps.append(replace(step, label=label[0] if label else "", done=done))
     return steps
 
 
@@ -210,11 +231,11 @@ def _row_step(number: int, text: str, cell: dict[str, str]) -> Step:
 
 def _list_steps(prose: str, text: str) -> list[Step]:
     """Numbered items with all that stands under them, code and inner lists included."""
-    items = list(_NUMBERED.finditer(prose))
-    items = [
-        item for item in items if len(item[1].expandtabs(4)) <= len(items[0][1].expandtabs(4)) + 1
-    ]
+    kinds = (list(kind.finditer(prose)) for kind in (_STEP_HEADING, _NUMBERED, _STEP_LINE))
+    items = next(filter(None, kinds), [])
+    depth = len(items[0][1].expandtabs(4)) + 1 if items else 0
+    items = [item for item in items if len(item[1].expandtabs(4)) <= depth]
     ends = [*(item.start() for item in items[1:]), len(text)]
     tasks = (text[item.end() : end].strip() for item, end in zip(items, ends, strict=False))
-    unticked = enumerate(map(_untick, tasks), 1)
+    unticked = enumerate(map(_untick, filter(None, tasks)), 1)
     return [Step(number, task, task, done=done) for number, (task, done) in unticked]

@@ -18,18 +18,19 @@ class Throughput(NamedTuple):
 
 def throughput(snapshot: Snapshot) -> Throughput:
     """Counts a plan by its logged event or, if it was moved by hand, by commit time or mtime."""
-    since = time.time() - WINDOW_DAYS * 86400
+    # A day's lead allows for other hosts' clocks; more is from a clock that was wrong.
+    since, until = time.time() - WINDOW_DAYS * 86400, time.time() + 86400
     committed: dict[str, int] | None = None
     counts = []
     for lane in (COMPLETED, REVIEW):
         name = f"entered-{lane}"
         events = [event for event in snapshot.events if event.name == name]
-        count = len({event.slug for event in events if event.time >= since})
+        count = len({event.slug for event in events if since <= event.time <= until})
         logged = {event.key for event in events}
         for plan in snapshot.lane(lane):
             if plan.key not in logged:
                 if committed is None:
                     committed = commit_times(snapshot.project.root, "HEAD", _FOLDERS)
-                count += committed.get(f".plans/{plan.rel}", plan.mtime_ns / 1e9) >= since
+                count += since <= committed.get(f".plans/{plan.rel}", plan.mtime_ns / 1e9) <= until
         counts.append(count)
     return Throughput(*counts)

@@ -25,8 +25,10 @@ _LINK = re.compile(r"\[([^\[\]]*)\]\(([^()]*)\)")
 _UPWARD = re.compile(r"\b(?:or|and) (?:higher|above|better|stronger|up)\b|\+(?!\s*\w)|\bat least ")
 _TIER_FILLER = re.compile(r"[ -](?:tier|class|models?|only|preferred)\b")
 _LIST_ITEM = re.compile(
-    r"\n {0,3}(?:(?:[-*+•]|\d+[.)])[ \t]+(?:\[[ xX]\] )?|(?=`?\w\S*+(?<!:) *+$))(.*)", re.M
+    r"\n {0,3}(?:(?:[-*+•]|\d+[.)])[ \t]+(?:\[[ xX]\] )?|(?=`?\w(?:, |\S)*+(?<!:) *+$))(.*)",
+    re.M,
 )
+_ONLY_SLUGS = re.compile(r"[^\s,]++(?:, ?[^\s,]++)++")
 _DECORATION = "`*_\"'“”‘’[]. "
 
 
@@ -108,7 +110,9 @@ def listed_dependencies(section: str) -> list[str]:
     slugs = []
     for item in _LIST_ITEM.findall(section):
         text = _LINK.sub(_link_target, item).strip()
-        if not _says_none(text):
+        if _ONLY_SLUGS.fullmatch(text) and not _says_none(text):
+            slugs += dependencies(text.lstrip("<"))
+        elif not _says_none(text) and not text.startswith("~~"):
             quoted = text.split("`")[1] if text.startswith("`") else ""
             slugs.append(_slug((quoted or text.split()[0]).strip(_DECORATION + ":,;")))
     return slugs

@@ -7,7 +7,7 @@ from anchor_tui.engine.fleet.messages import Reply
 from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.text import literal
 
-_FENCE = re.compile(r"^ {0,3}(`{3,}|~{3,})[ \t]*([^`\s]*)[ \t]*$", re.M)
+_FENCE = re.compile(r"^ {0,3}(`{3,}+|~{3,}+)[ \t]*+([^`\s]*+)[ \t]*+$", re.M)
 _HEADING = re.compile(r"\s*##? ")
 _SIGN_OFF = re.compile(
     r"\s*(?:-{3,}\s*\Z|(?:please )?let me know|(?:i )?hope th|feel free|would you like|shall i )",
