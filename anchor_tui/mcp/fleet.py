@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import asdict
 
 from mcp.server.mcpserver import Context, MCPServer
+from mcp.types import CallToolResult
 
 from anchor_tui.engine.fleet.quirks import Quirks
 from anchor_tui.engine.fleet.registry import Endpoint, Registry, load_registry
@@ -13,7 +14,15 @@ from anchor_tui.engine.outside.delegation import Opinion
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.runs.replies.claims import has_footer
 from anchor_tui.engine.text import one_line
-from anchor_tui.mcp.serving import ASKS_MODELS, READS, Text, explained, new_server, progress
+from anchor_tui.mcp.serving import (
+    ASKS_MODELS,
+    READS,
+    Text,
+    explained,
+    failure,
+    new_server,
+    progress,
+)
 
 _REVIEW_CHARACTERS = 3000
 
@@ -35,11 +44,11 @@ def fleet_server(project: Project, registry_path: str | None) -> MCPServer:
         return f"{fleet_summary(fleet)}\n\nroles: {', '.join(roles)}"
 
     @reads
-    def lookup_endpoint(name: str) -> str:
+    def lookup_endpoint(name: str) -> str | CallToolResult:
         """One endpoint's model, address and quirks."""
         named = {endpoint.name: endpoint for endpoint in registry().endpoints}
         if name not in named:
-            return f"No endpoint named {name!r}. Known: {', '.join(named)}"
+            return failure(f"No endpoint named {name!r}. Known: {', '.join(named)}")
         return _described(named[name])
 
     @asks

@@ -6,9 +6,10 @@ import itertools
 from collections.abc import AsyncIterator, Iterator
 from typing import Annotated
 
+from mcp import MCPError
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
+from mcp.types import INTERNAL_ERROR, CallToolResult, TextContent, ToolAnnotations
 from pydantic import Field
 
 from anchor_tui import __version__
@@ -29,13 +30,19 @@ def new_server(name: str, instructions: str) -> MCPServer:
     return MCPServer(name, instructions=instructions, version=__version__, log_level="WARNING")
 
 
+def failure(text: str) -> CallToolResult:
+    """A tool's error, in exactly these words. Without the mark, a client takes it for success."""
+    return CallToolResult(content=[TextContent(type="text", text=text)], is_error=True)
+
+
 @contextlib.contextmanager
-def explained() -> Iterator[None]:
+def explained(*, in_prompt: bool = False) -> Iterator[None]:
     """The SDK hides the message of any error but its own."""
     try:
         yield
     except (AnchorError, OSError) as error:
-        raise ToolError(explain(error)) from None
+        cause = explain(error)
+        raise (MCPError(INTERNAL_ERROR, cause) if in_prompt else ToolError(cause)) from None
 
 
 @contextlib.asynccontextmanager

@@ -3,10 +3,12 @@
 import asyncio
 import json
 import os
+import signal
+import subprocess
 import tomllib
 
 import pytest
-from mcp import Client, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters
 
 from anchor_tui.engine.plans.moves import Mover
 from tests.app.driver import running
@@ -15,6 +17,7 @@ from tests.support.server import Hang, ModelServer, Say, closed_url
 
 DAY = 86400
 LIFECYCLE = {"plans_claim", "plans_heartbeat", "plans_release", "plans_complete"}
+FAILURES = ('{"ok": false', "Unknown ", "No endpoint", "Fleet unavailable", "Error executing")
 
 
 def connect(box, *arguments, command=(*COMMAND, "mcp")):
@@ -24,7 +27,9 @@ def connect(box, *arguments, command=(*COMMAND, "mcp")):
 
 
 async def text(client, tool, progress=None, **arguments):
-    (content,) = (await client.call_tool(tool, arguments, progress_callback=progress)).content
+    result = await client.call_tool(tool, arguments, progress_callback=progress)
+    (content,) = result.content
+    assert result.is_error == content.text.startswith(FAILURES)
     return content.text
 
 
@@ -127,6 +132,7 @@ async def test_reports_refusals_and_the_edge_of_the_tree(box):
             assert cause in (await ask(client, "plans_claim", slug, recover=True))["error"]
         for tool in LIFECYCLE:
             assert (await ask(client, tool, "orphan"))["ok"] is False
+        assert "recover=true" in (await ask(client, "plans_claim", "orphan"))["error"]
         assert (await ask(client, "plans_claim", "orphan", recover=True))["ok"]
         assert (await ask(client, "plans_claim", "export", allow_unmet_deps=True))["ok"]
         box.plan("features/hers.md", assignee="ai")
@@ -163,6 +169,9 @@ async def test_prompts(box):
         assert plan.startswith(core) and "Our own plan" in plan and plan.endswith("Fly")
         review = await client.get_prompt("critique_work", {"spec": "S1", "work": "W1"})
         assert "W1" in review.messages[0].content.text
+        box.write(".anchor/templates/plan.md", "Café".encode("cp1252"))
+        with pytest.raises(MCPError, match=r"plan\.md: not UTF-8"):
+            await client.get_prompt("plan_task", {"goal": "Fly"})
 
 
 async def test_fleet_with_progress_and_cancellation(box):
@@ -225,3 +234,13 @@ def test_codex_and_cursor_are_registered_under_their_own_ids(box):
 def test_a_mistyped_setting_is_named(box):
     box.write(".anchor/mcp.yaml", "capabilites: [L0]\n")
     assert "did you mean capabilities" in box.cli("mcp", "project", code=2).stderr
+
+
+def test_ctrl_c_ends_a_server_that_waits_for_input(box):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([*COMMAND, "mcp", "project"], cwd=box.root, **pipes) as server:
+        server.stdin.write(b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n')
+        server.stdin.flush()
+        assert json.loads(server.stdout.readline())["id"] == 1
+        server.send_signal(signal.SIGINT)
+        assert (server.wait(20), server.stderr.read()) == (-signal.SIGINT, b"")
