@@ -24,7 +24,15 @@ class Gaps(NamedTuple):
 
     @property
     def in_words(self) -> list[str]:
-        return describe_gaps(self.roles, self.plans)
+        roles, plans = self
+        lines = [f"no live endpoint for {', '.join(roles)}"] if roles else []
+        if plans:
+            named = [
+                f"{plan.slug} ({plan.header.preferred or 'any'})" for plan in plans[:_NAMED_PLANS]
+            ]
+            named += ["…"] * (len(plans) > _NAMED_PLANS)
+            lines.append(f"no endpoint fits {count(len(plans), 'ready plan')}: {', '.join(named)}")
+        return lines
 
 
 def find_gaps(
@@ -37,12 +45,12 @@ def find_gaps(
     from anchor_tui.engine.fleet.agents import as_endpoint
 
     installed = [as_endpoint(found.agent) for found in agents if not found.cause]
-    roles = [r for r in unserved_roles(registry, working) if r != "executor" or not installed]
+    roles = [r for r in _unserved_roles(registry, working) if r != "executor" or not installed]
     members = replace(registry, endpoints=(*registry.endpoints, *installed))
-    return Gaps(roles, unfit_plans(members, snapshot) if snapshot else [])
+    return Gaps(roles, _unfit_plans(members, snapshot) if snapshot else [])
 
 
-def unserved_roles(registry: "Registry", working: Collection[str]) -> list[str]:
+def _unserved_roles(registry: "Registry", working: Collection[str]) -> list[str]:
     """Roles with none of these endpoints. One given an empty list of tiers is not wanted."""
     from anchor_tui.engine.fleet.registry import STOCK_ROLES
 
@@ -56,7 +64,7 @@ def is_relied_on(registry: "Registry", role: str) -> bool:
     return role == "executor" or role in registry.roles or bool(registry.for_role(role))
 
 
-def unfit_plans(registry: "Registry", snapshot: Snapshot) -> list[Plan]:
+def _unfit_plans(registry: "Registry", snapshot: Snapshot) -> list[Plan]:
     """Ready plans that a worker on any registered endpoint would pass over."""
     workers = {describe_worker(fit_tier(e.tier), e.model) for e in registry.endpoints}
     plans = [plan for plan in snapshot.plans(READY) if not plan.header.person]
@@ -66,12 +74,3 @@ def unfit_plans(registry: "Registry", snapshot: Snapshot) -> list[Plan]:
         if not any(fit(worker, *wish) in ("good", "unknown") for worker in workers)
     }
     return [plan for plan in plans if (plan.header.tiers, plan.header.models) in unmet]
-
-
-def describe_gaps(roles: list[str], plans: list[Plan]) -> list[str]:
-    lines = [f"no live endpoint for {', '.join(roles)}"] if roles else []
-    if plans:
-        named = [f"{plan.slug} ({plan.header.preferred or 'any'})" for plan in plans[:_NAMED_PLANS]]
-        named += ["…"] * (len(plans) > _NAMED_PLANS)
-        lines.append(f"no endpoint fits {count(len(plans), 'ready plan')}: {', '.join(named)}")
-    return lines
