@@ -14,6 +14,7 @@ from anchor_tui.engine.models import bench_results
 from anchor_tui.engine.models.bench_tasks import load_tasks
 from anchor_tui.engine.project import locate_project
 from anchor_tui.engine.text import count
+from anchor_tui.engine.tiers import REGISTRY_TIERS
 
 if TYPE_CHECKING:
     from anchor_tui.engine.models.bench import BenchProgress
@@ -28,11 +29,16 @@ _HEADER = ("endpoint", "tier", "pass", "median_s", "tokens", "tokens/s")
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "tasks", nargs="?", type=flags.nonempty, help="a JSONL file (default: a small built-in set)"
+        "tasks",
+        nargs="?",
+        metavar="FILE",
+        type=flags.nonempty,
+        help="a JSONL file (default: a small built-in set)",
     )
     parser.add_argument(
         "--tier", nargs="+", action="extend", default=[], help="only these registry tiers"
     )
+    parser.set_defaults(tiers=REGISTRY_TIERS)
     parser.add_argument(
         "-o",
         "--out",

@@ -35,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-color", action="store_true", help="no colour or bold")
     parser.add_argument(
         "--interval",
-        type=float,
+        type=flags.seconds,
         default=RESCAN_SECONDS,
         metavar="SECONDS",
         help="how often the app rereads everything, besides watching files (default: 60)",

@@ -1,6 +1,7 @@
 """Flags that several commands share."""
 
 import argparse
+import contextlib
 
 
 def add_project(parser: argparse.ArgumentParser) -> None:
@@ -31,9 +32,18 @@ def nonempty(text: str) -> str:
 
 
 def seconds(text: str) -> float:
-    if not 0 <= float(text) < 1e10:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds")
-    return float(text)
+    return _amount(text, "seconds")
+
+
+def days(text: str) -> float:
+    return _amount(text, "days")
+
+
+def _amount(text: str, unit: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= float(text) < 1e10:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of {unit}")
 
 
 def positive(text: str) -> int:

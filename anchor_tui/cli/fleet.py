@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING
 
 from anchor_tui.cli import flags, output
 from anchor_tui.cli.columns import aligned
+from anchor_tui.cli.parser import Actions
 from anchor_tui.engine.device.meters import host_meters
 from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.fleet import figures
 from anchor_tui.engine.project import Project, locate_project
+from anchor_tui.engine.tiers import REGISTRY_TIERS
 
 if TYPE_CHECKING:
     from anchor_tui.engine.device.load import HostLoad
-    from anchor_tui.engine.fleet.readings import Reading
+    from anchor_tui.engine.fleet.readings import AgentReading, Reading
     from anchor_tui.engine.fleet.trial import Trial
 
 EXAMPLES = """
@@ -30,30 +32,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="send each endpoint one real request; exit 5 if a role in use has none that works",
     )
-    parser.set_defaults(action=_report)
-    _add_shared_flags(parser)
-    actions = parser.add_subparsers(metavar="ACTION")
-    for name, action, summary in (
-        ("add", _add, "add an endpoint to the registry"),
-        ("remove", _remove, "remove an endpoint from the registry"),
-    ):
-        sub = actions.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        sub.add_argument("name", type=flags.nonempty)
-        _add_shared_flags(sub)
-        sub.set_defaults(action=action)
-        for flag in sub._actions:  # A default here would replace a flag given before the action.
-            flag.default = argparse.SUPPRESS
-    add = actions.choices["add"].add_argument
+    actions = Actions(
+        parser, flags.add_registry, flags.add_project, flags.add_json, default=_report
+    )
+    add = actions.add("add", _add, "add an endpoint to the registry").add_argument
+    add("name", type=flags.nonempty, metavar="NAME", help="what to call it")
     add("--base-url", required=True, metavar="URL", help="such as http://127.0.0.1:8080/v1")
     add("--model", required=True, help="the name that the server knows it by")
     add("--tier", default="executor", help="a registry tier (default: executor)")
     add("--quirk", action="append", default=[], metavar="NAME=VALUE", help="such as slots=4")
-
-
-def _add_shared_flags(parser: argparse.ArgumentParser) -> None:
-    flags.add_registry(parser)
-    flags.add_project(parser)
-    flags.add_json(parser)
+    remove = actions.add("remove", _remove, "remove an endpoint from the registry")
+    remove.add_argument("name", type=flags.nonempty, metavar="ENDPOINT", help="its name")
+    parser.set_defaults(tiers=REGISTRY_TIERS)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -91,18 +81,13 @@ def _edited(verb: str, path: str, args: argparse.Namespace) -> Exit:
 
 def _report(project: Project, args: argparse.Namespace) -> Exit:
     import asyncio
-    from dataclasses import asdict, replace
+    from dataclasses import asdict
 
     from anchor_tui.engine.device.load import host_load
-    from anchor_tui.engine.fleet.agents import as_endpoint, registry_beside, why_missing
+    from anchor_tui.engine.fleet.agents import read_agents, registry_beside
     from anchor_tui.engine.fleet.probe import read_once
     from anchor_tui.engine.fleet.trial import try_all
-    from anchor_tui.engine.models.gaps import (
-        describe_gaps,
-        is_relied_on,
-        unfit_plans,
-        unserved_roles,
-    )
+    from anchor_tui.engine.models.gaps import find_gaps, is_relied_on
     from anchor_tui.engine.plans.snapshot import take_snapshot
     from anchor_tui.engine.settings import load_settings
     from anchor_tui.engine.supervisor.control import read_standing
@@ -118,47 +103,68 @@ def _report(project: Project, args: argparse.Namespace) -> Exit:
     trials = asyncio.run(try_all(readings, project.root)) if args.check else {}
     passed = [name for name, trial in trials.items() if not trial.cause]
     live = [reading.endpoint.name for reading in readings if reading.is_live]
-    roles = unserved_roles(registry, passed if args.check else live)
-    if any(not why_missing(project.root, agent) for agent in agents):
-        roles = [role for role in roles if role != "executor"]
-    members = replace(registry, endpoints=(*registry.endpoints, *map(as_endpoint, agents)))
-    plans = unfit_plans(members, take_snapshot(project)) if os.path.isdir(project.plans) else []
+    found = read_agents(project.root, agents)
+    snapshot = take_snapshot(project) if os.path.isdir(project.plans) else None
+    gaps = find_gaps(registry, passed if args.check else live, found, snapshot)
     if args.json:
         output.say_json(
             {
                 "endpoints": [_json(r, trials.get(r.endpoint.name)) for r in readings],
-                "unserved_roles": roles,
-                "unfit_plans": [plan.rel for plan in plans],
+                "agents": list(map(_agent_json, found)),
+                "unserved_roles": gaps.roles,
+                "unfit_plans": [plan.rel for plan in gaps.plans],
                 "host": asdict(host),
                 "nodes": [node._asdict() for node in nodes],
             }
         )
     else:
-        _print_table(readings, trials)
+        _print_table(readings, trials, found)
         output.say("\n" + "\n".join(f"{name}: {use}" for name, _, use in host_meters(host)))
         for node in nodes:
             output.say(f"node {node.in_words}")
-        for gap in describe_gaps(roles, plans):
+        for gap in gaps.in_words:
             output.say(f"warning: {gap}")
-    has_failed = args.check and any(is_relied_on(registry, role) for role in roles)
+    has_failed = args.check and any(is_relied_on(registry, role) for role in gaps.roles)
     return Exit.NOT_PASSED if has_failed else Exit.DONE
 
 
-def _print_table(readings: "list[Reading]", trials: "dict[str, Trial]") -> None:
-    rows = [figures.endpoint_cells(reading) for reading in readings]
+def _print_table(
+    readings: "list[Reading]", trials: "dict[str, Trial]", agents: "tuple[AgentReading, ...]"
+) -> None:
+    rows = [*map(figures.endpoint_cells, readings), *map(figures.agent_cells, agents)]
     if not rows:
         output.say("no endpoints; see `anchor-tui fleet add --help`")
         return
+    notes = [
+        [r.health.cause, *r.warnings, *_held(r), _tried(trials.get(r.endpoint.name))]
+        for r in readings
+    ]
+    notes += [[agent.cause, *_held(agent)] for agent in agents]
     heading, *lines = aligned([list(rows[0]), *(list(row.values()) for row in rows)])
     output.say_heading(heading)
-    for reading, line in zip(readings, lines, strict=True):
-        output.say(line)
-        notes = [*filter(None, [reading.health.cause]), *reading.warnings]
-        notes += [f"slot held by {figures.holder(holder)}" for holder in reading.holders]
-        if trial := trials.get(reading.endpoint.name):
-            notes.append(f"check failed: {trial.cause}" if trial.cause else "check passed")
-        for note in notes:
-            output.say(f"  {note}")
+    for line, below in zip(lines, notes, strict=True):
+        output.say("\n  ".join([line, *filter(None, below)]))
+
+
+def _held(reading: "Reading | AgentReading") -> list[str]:
+    return [f"slot held by {figures.holder(holder)}" for holder in reading.holders]
+
+
+def _tried(trial: "Trial | None") -> str | None:
+    if trial is None:
+        return None
+    return f"check failed: {trial.cause}" if trial.cause else "check passed"
+
+
+def _agent_json(reading: "AgentReading") -> dict[str, object]:
+    return {
+        "name": reading.agent.name,
+        "installed": not reading.cause,
+        "cause": reading.cause or None,
+        "tier": reading.agent.tier,
+        "slots": reading.agent.slots,
+        "holders": [vars(holder) for holder in reading.holders],
+    }
 
 
 def _json(reading: "Reading", trial: "Trial | None") -> dict[str, object]:

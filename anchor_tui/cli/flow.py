@@ -8,7 +8,8 @@ import shutil
 
 from anchor_tui.app.choices import choices_for, draw_choices
 from anchor_tui.cli import flags, output
-from anchor_tui.cli.plan_actions import Actions, add_agent_id, place
+from anchor_tui.cli.parser import Actions
+from anchor_tui.cli.plan_actions import add_agent_id, place
 from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.flows.audit import audit
 from anchor_tui.engine.flows.built_in import with_built_in
@@ -32,12 +33,12 @@ EXAMPLES = """
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    actions = Actions(parser)
-    actions.add("build", _build, "count and check the files in flows/", names_plan=False)
-    after = actions.add("next", _next, "list the ways on from a step or a plan", names_plan=False)
-    after.add_argument("name", type=flags.nonempty, metavar="STEP|SLUG", help="a step, or a plan")
+    actions = Actions(parser, flags.add_project, flags.add_json)
+    actions.add("build", _build, "count and check the files in flows/")
+    after = actions.add("next", _next, "list the ways on from a step or a plan")
+    after.add_argument("name", type=flags.nonempty, metavar="STEP|PLAN", help="a step, or a plan")
     add_agent_id(after)
-    show = actions.add("show", _show, "draw flows", names_plan=False)
+    show = actions.add("show", _show, "draw flows")
     about = "part of a flow's name (default: all of your own, else lifecycle and run)"
     show.add_argument("name", nargs="?", metavar="NAME", help=about)
     show.add_argument("--mermaid", action="store_true", help="print a Mermaid flowchart")

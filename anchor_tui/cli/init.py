@@ -15,7 +15,7 @@ EXAMPLES = """
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", nargs="?", help="the project, as with --project")
+    parser.add_argument("folder", nargs="?", metavar="DIR", help="the project, as with --project")
     flags.add_project(parser)
     flags.add_json(parser)
 

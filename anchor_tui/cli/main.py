@@ -3,7 +3,6 @@
 A command module has `configure(parser)`, `run(args)` and an `EXAMPLES` string.
 """
 
-import argparse
 import gc
 import importlib
 import os
@@ -11,8 +10,9 @@ import sys
 
 from anchor_tui import __version__
 from anchor_tui.cli import output
+from anchor_tui.cli.parser import Parser
+from anchor_tui.cli.surroundings import require_home, with_remedy
 from anchor_tui.engine.errors import AnchorError, Exit, explain
-from anchor_tui.engine.text import did_you_mean
 
 COMMANDS = {
     "Start": {
@@ -20,10 +20,11 @@ COMMANDS = {
         "init": "set up .plans/ here, or adopt an existing project",
         "doctor": "check git, the tree, the fleet, disk and timers",
         "board": "open the app, or print the board (the default command)",
+        "completion": "print Tab completion for bash, zsh or fish",
     },
     "Plans": {
         "plan": "write, move, question, answer, discard and deliver plans",
-        "needs": "list the questions, failures, stale leases and reviews that need you",
+        "needs": "list what needs you: questions, failures, stale leases, reviews",
         "check": "name every problem in the .plans/ tree",
         "fit": "say which ready plans suit a model",
         "next": "show or claim the next plan",
@@ -52,7 +53,7 @@ COMMANDS = {
         "tune": "turn a rough task into a task spec",
     },
 }
-_SUMMARIES = {name: summary for group in COMMANDS.values() for name, summary in group.items()}
+SUMMARIES = {name: summary for group in COMMANDS.values() for name, summary in group.items()}
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -84,38 +85,49 @@ def _run(argv: list[str]) -> int:
     except Exception as error:
         if os.environ.get("ANCHOR_TUI_TRACEBACK"):
             sys.excepthook(type(error), error, error.__traceback__)
-        output.warn(f"error: {explain(error)}")
+        output.warn(f"error: {with_remedy(error)}")
         return int(error.exit_code if isinstance(error, AnchorError) else Exit.ERROR)
 
 
-def build_parser(name: str) -> argparse.ArgumentParser:
+def build_parser(name: str) -> Parser:
     module = importlib.import_module(f"anchor_tui.cli.{name}")
-    parser = argparse.ArgumentParser(
-        prog=f"anchor-tui {name}",
-        description=_SUMMARIES[name],
-        epilog=f"examples:{module.EXAMPLES}",
-        # A fixed width spares argparse from importing shutil to ask the terminal.
-        formatter_class=lambda prog: argparse.RawDescriptionHelpFormatter(prog, width=80),
-        allow_abbrev=False,
-    )
+    parser = Parser(prog=f"anchor-tui {name}", description=SUMMARIES[name])
     parser.set_defaults(command=module.run)
     module.configure(parser)
     return parser
 
 
+def split_command(argv: list[str]) -> tuple[str, list[str]]:
+    """The command and its arguments. The project and --json may come before it, as with git."""
+    at = 0
+    while at < len(argv) and argv[at].partition("=")[0] in ("--project", "--root", "--json"):
+        at += 2 if argv[at] in ("--project", "--root") else 1
+    if at >= len(argv) or argv[at].startswith("-"):
+        return "board", argv
+    if argv[at] not in SUMMARIES:
+        from anchor_tui.cli.mistaken import no_such_command
+
+        raise no_such_command(argv[at])
+    return argv[at], argv[:at] + argv[at + 1 :]
+
+
 def _dispatch(argv: list[str]) -> int:
-    first = argv[0] if argv else ""
-    if first in ("-h", "--help", "help"):
-        output.say(_overview())
-        return Exit.DONE
-    if first in ("-V", "--version"):
-        output.say(f"anchor-tui {__version__}")
-        return Exit.DONE
-    name, *flags = ["board", *argv] if not first or first.startswith("-") else argv
-    if name not in _SUMMARIES:
-        hint = did_you_mean(name, list(_SUMMARIES))
-        raise AnchorError(f"no command named {name!r}{hint}; see `anchor-tui --help`")
-    args = build_parser(name).parse_args(flags)
+    if "_ARGCOMPLETE" in os.environ:
+        from anchor_tui.cli.completion import answer_tab
+
+        answer_tab()
+    match argv:
+        case ["help" | "-h" | "--help", topic, *rest] if topic != "help" and topic[:1] != "-":
+            argv = [topic, *rest, "--help"]
+        case ["help" | "-h" | "--help", *_]:
+            output.say(_overview())
+            return Exit.DONE
+        case ["version" | "-V" | "--version", *_]:
+            output.say(f"anchor-tui {__version__}")
+            return Exit.DONE
+    name, arguments = split_command(argv)
+    args = build_parser(name).parse_args(arguments)
+    require_home()
     code: int = args.command(args)
     return code
 
@@ -123,5 +135,5 @@ def _dispatch(argv: list[str]) -> int:
 def _overview() -> str:
     lines = ["usage: anchor-tui [COMMAND] [FLAGS]", "", "Markdown plans in, verified commits out."]
     for group, commands in COMMANDS.items():
-        lines += ["", f"{group}:", *(f"  {name:<10}{text}" for name, text in commands.items())]
-    return "\n".join([*lines, "", "`anchor-tui COMMAND --help` gives flags and examples."])
+        lines += ["", f"{group}:", *(f"  {name:<12}{text}" for name, text in commands.items())]
+    return "\n".join([*lines, "", "`anchor-tui help COMMAND [ACTION]` gives flags and examples."])

@@ -3,39 +3,48 @@
 import argparse
 import json
 import os
+import signal
 import sys
 
 from anchor_tui.cli import flags, output
+from anchor_tui.cli.parser import Actions
 from anchor_tui.engine.errors import Exit
 from anchor_tui.engine.project import locate_project, open_project
+from anchor_tui.engine.runs.gates import ROLES
 
 EXAMPLES = """
   anchor-tui mcp config claude
   anchor-tui mcp project --agent-id reviewer --role critic
+  anchor-tui mcp prompts
+  anchor-tui mcp fleet --registry ~/endpoints.yaml
 """
-_ROLES = ("planner", "executor", "critic", "orchestrator")
 _CLIENT_FILES = {"claude": ".mcp.json", "codex": ".codex/config.toml", "cursor": ".cursor/mcp.json"}
 _SERVERS = {"anchor-prompts": "prompts", "model-fleet": "fleet", "project-orchestrator": "project"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    actions = parser.add_subparsers(dest="action", required=True)
-    prompts = actions.add_parser("prompts", help="serve the doctrine, templates and task specs")
-    fleet = actions.add_parser("fleet", help="serve delegation to the fleet")
-    project = actions.add_parser("project", help="serve the plans: list, claim and deliver")
-    config = actions.add_parser("config", help="print the registration for a client")
-    for action in (prompts, fleet, project, config):
-        flags.add_project(action)
+    actions = Actions(parser, flags.add_project)
+    prompts = actions.add("prompts", "prompts", "serve the doctrine, templates and task specs")
+    fleet = actions.add("fleet", "fleet", "serve delegation to the fleet")
+    project = actions.add("project", "project", "serve the plans: list, claim and deliver")
+    config = actions.add("config", "config", "print the registration for a client")
     for action in (prompts, fleet):
         flags.add_registry(action)
     add = project.add_argument
-    add("--agent-id", type=flags.nonempty, help="who holds the leases (default: mcp-agent)")
+    add(
+        "--agent-id",
+        type=flags.nonempty,
+        metavar="ID",
+        help="who holds the leases (default: mcp-agent)",
+    )
     add("--tier", type=flags.nonempty, help="small, mid, reasoner or frontier (default: mid)")
-    add("--role", choices=_ROLES, help="a planner or a critic gets no tool that moves a plan")
+    add("--role", choices=ROLES, help="a planner or a critic gets no tool that moves a plan")
     config.add_argument("client", nargs="?", choices=list(_CLIENT_FILES), help="default: all three")
 
 
 def run(args: argparse.Namespace) -> int:
+    # The SDK reads stdin in a thread, and after Ctrl+C would wait for that read to end.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     if args.action == "config":
         _say_config(open_project(args.project).root, args.client)
     elif args.action == "project":

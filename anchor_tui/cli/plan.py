@@ -4,10 +4,10 @@ import argparse
 
 from anchor_tui.cli import flags, notices, output, plan_decisions, plan_specs
 from anchor_tui.cli.board import card_json
-from anchor_tui.cli.plan_actions import Actions, add_agent_id, add_step_flags, place, report
+from anchor_tui.cli.parser import Actions
+from anchor_tui.cli.plan_actions import add_agent_id, add_plan, add_step_flags, place, report
 from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.plans import lanes
-from anchor_tui.engine.plans.authoring import Draft, draft_text, file_draft
 from anchor_tui.engine.plans.board import Board
 from anchor_tui.engine.plans.lint import lint
 from anchor_tui.engine.plans.moves import Mover, operator_id
@@ -19,38 +19,54 @@ from anchor_tui.engine.project import Project, open_project
 EXAMPLES = """
   anchor-tui plan new "Fix the login loop" --touches app/login.py --verify "pytest -q"
   anchor-tui plan new --from "people get logged out when they change their email"
+  anchor-tui plan show dark-mode
+  anchor-tui plan graph
   anchor-tui plan split docs/billing.spec.md
   anchor-tui plan revise dark-mode "check it with a test" --apply
   anchor-tui plan promote fix-the-login-loop --to bugs
   anchor-tui plan move fix-the-login-loop blocked --reason "needs the new keys"
   anchor-tui plan escalate dark-mode "Follow the system theme, or a switch?"
   anchor-tui plan decide dark-mode "A switch"
+  anchor-tui plan unblock dark-mode "Move the colours into variables"
+  anchor-tui plan discard dark-mode "the browser does it"
+  anchor-tui plan discarded
+  anchor-tui plan restore dark-mode
+  anchor-tui plan prompt dark-mode --agent-id codex
+  anchor-tui plan deliver dark-mode "Added the switch" --agent-id codex --file app/theme.py
 """
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    actions = Actions(parser)
-    new = actions.add("new", _new, "write a draft", names_plan=False)
-    new.add_argument("title", nargs="*")
+    actions = Actions(parser, flags.add_project, flags.add_json)
+    new = actions.add("new", _new, "write a draft")
+    new.add_argument("title", nargs="*", metavar="TITLE", help="it gives the slug too")
     new.add_argument(
         "--from", dest="idea", type=flags.nonempty, help="have the planner write it from an idea"
     )
     flags.add_registry(new)
     add_step_flags(new)
-    new.add_argument("--priority", default="P2", type=str.upper, choices=PRIORITIES)
-    new.add_argument("--value", default="medium", type=str.lower, choices=VALUES)
+    new.add_argument(
+        "--priority", default="P2", type=str.upper, choices=PRIORITIES, help="default: P2"
+    )
+    new.add_argument(
+        "--value", default="medium", type=str.lower, choices=VALUES, help="default: medium"
+    )
     new.add_argument("--preferred", default="", metavar="MODELS", help="tiers or model names")
-    new.add_argument("--depends-on", action="append", default=[], metavar="SLUG")
+    new.add_argument(
+        "--depends-on", action="append", default=[], metavar="PLAN", help="one to wait for"
+    )
     new.add_argument("--public", action="store_true", help="a tracked .md, not a private .local.md")
 
-    actions.add("show", _show, "print a plan, what it waits on and what it unblocks")
+    add_plan(actions.add("show", _show, "print a plan, what it waits on and what it unblocks"))
 
-    promote = actions.add("promote", _promote, "make drafts ready", names_plan=False)
-    promote.add_argument("plans", nargs="+", metavar="plan", help="a slug or a path")
-    promote.add_argument("--to", "--lane", choices=lanes.READY, default=lanes.FEATURES)
+    promote = actions.add("promote", _promote, "make drafts ready")
+    add_plan(promote, lanes.PROMOTE.sources, "+")
+    promote.add_argument(
+        "--to", "--lane", choices=lanes.READY, default=lanes.FEATURES, help="default: features"
+    )
 
-    move = actions.add("move", _move, "put a plan in any lane")
-    move.add_argument("lane", choices=lanes.LANES, metavar="lane", help=", ".join(lanes.LANES))
+    move = add_plan(actions.add("move", _move, "put a plan in any lane"))
+    move.add_argument("lane", choices=lanes.LANES, metavar="LANE", help=", ".join(lanes.LANES))
     move.add_argument("--reason", default="", help="a note to add to the plan")
     move.add_argument("--force", action="store_true", help="take it from another agent")
     add_agent_id(move)
@@ -64,6 +80,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _new(project: Project, args: argparse.Namespace) -> Exit:
+    from anchor_tui.engine.plans.authoring import Draft, draft_text, file_draft
+
     draft = Draft(
         " ".join(args.title),
         args.goal,
@@ -129,7 +147,7 @@ def _show(project: Project, args: argparse.Namespace) -> None:
 
 def _promote(project: Project, args: argparse.Namespace) -> None:
     snapshot = take_snapshot(project)
-    drafts = [snapshot.resolve(reference).rel for reference in args.plans]
+    drafts = [snapshot.resolve(reference).rel for reference in args.plan]
     rels, refusals = promote_all(Mover(project, operator_id()), drafts, args.to)
     if args.json and len(drafts) > 1:
         output.say_json([place(project, rel) for rel in rels])

@@ -3,43 +3,47 @@
 import argparse
 import contextlib
 from collections.abc import Iterator
-from dataclasses import asdict
 
 from anchor_tui.cli import output
-from anchor_tui.cli.plan_actions import Actions, add_agent_id, add_step_flags, report
+from anchor_tui.cli.parser import Actions
+from anchor_tui.cli.plan_actions import add_agent_id, add_plan, add_step_flags, report
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.plans import lanes
-from anchor_tui.engine.plans.authoring import Draft
 from anchor_tui.engine.plans.dependencies import Dependencies
 from anchor_tui.engine.plans.moves import Mover, NotYours, operator_id
 from anchor_tui.engine.plans.snapshot import take_snapshot
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.review import questions
-from anchor_tui.engine.review.discard import Discarder, list_discarded
 
 
 def configure(actions: Actions) -> None:
     escalate = actions.add("escalate", _escalate, "park a plan with a question for a person")
+    add_plan(escalate, lanes.PARK.sources)
     _add_text(escalate, "question", "what a person must settle")
 
     decide = actions.add("decide", _decide, "answer a parked plan, and make it ready again")
+    add_plan(decide, lanes.DECIDE.sources)
     _add_text(decide, "answer", "recorded under ## Decisions, where runs read it")
 
     unblock = actions.add("unblock", _unblock, "file a new plan that this one must wait for")
+    add_plan(unblock, lanes.UNBLOCK.sources)
     _add_text(unblock, "title", "the new plan's title")
     add_step_flags(unblock)
     unblock.add_argument("--to", choices=lanes.READY, help="make it ready, not a draft")
 
     discard = actions.add("discard", _discard, "take a plan off the board, restorably")
+    add_plan(discard, lanes.DISCARD.sources)
     _add_text(discard, "reason", "why it is not wanted")
     discard.add_argument("--force", action="store_true", help="take it from another agent")
     restore = actions.add("restore", _restore, "bring a discarded plan back")
-    actions.add("discarded", _discarded, "list the discarded plans", names_plan=False)
+    add_plan(restore, lanes.RESTORE.sources)
+    actions.add("discarded", _discarded, "list the discarded plans")
 
     prompt = actions.add("prompt", _prompt, "print the work prompt for an outside agent")
+    add_plan(prompt, lanes.OPEN_LANES)
     add_agent_id(prompt, "the holder, else agent-SLUG")
 
     deliver = actions.add("deliver", _deliver, "say what you did, and send your plan for review")
+    add_plan(deliver, lanes.DELIVER.sources)
     _add_text(deliver, "summary", "what changed, and why")
     for names, metavar, about in (
         (("--file", "--files"), "PATH", "a file or folder that you changed"),
@@ -78,12 +82,16 @@ def _as_holder(project: Project, args: argparse.Namespace) -> Iterator[Mover]:
 
 
 def _escalate(project: Project, args: argparse.Namespace) -> None:
+    from anchor_tui.engine.review import questions
+
     plan = take_snapshot(project).resolve(args.plan)
     with _as_holder(project, args) as mover:
         report(project, questions.escalate(mover, plan, _text(args)), args)
 
 
 def _decide(project: Project, args: argparse.Namespace) -> None:
+    from anchor_tui.engine.review import questions
+
     snapshot = take_snapshot(project)
     plan = snapshot.resolve(args.plan)
     rel = questions.decide(Mover(project, args.agent_id or operator_id()), plan, _text(args))
@@ -94,6 +102,9 @@ def _decide(project: Project, args: argparse.Namespace) -> None:
 
 
 def _unblock(project: Project, args: argparse.Namespace) -> None:
+    from anchor_tui.engine.plans.authoring import Draft
+    from anchor_tui.engine.review import questions
+
     plan = take_snapshot(project).resolve(args.plan)
     urgency = plan.header.priority, plan.header.value
     draft = Draft(_text(args), args.goal, *urgency, touches=args.touches, verify=args.verify)
@@ -104,6 +115,10 @@ def _unblock(project: Project, args: argparse.Namespace) -> None:
 
 
 def _discard(project: Project, args: argparse.Namespace) -> None:
+    from dataclasses import asdict
+
+    from anchor_tui.engine.review.discard import Discarder
+
     snapshot = take_snapshot(project)
     plan = snapshot.resolve(args.plan)
     waiting = [other.slug for other in Dependencies(snapshot).unblocks(plan)]
@@ -118,10 +133,16 @@ def _discard(project: Project, args: argparse.Namespace) -> None:
 
 
 def _restore(project: Project, args: argparse.Namespace) -> None:
+    from anchor_tui.engine.review.discard import Discarder
+
     report(project, Discarder(project, args.agent_id or operator_id()).restore(args.plan), args)
 
 
 def _discarded(project: Project, args: argparse.Namespace) -> None:
+    from dataclasses import asdict
+
+    from anchor_tui.engine.review.discard import list_discarded
+
     found = list_discarded(project)
     if args.json:
         output.say_json({"discarded": map(asdict, found)})
@@ -143,6 +164,8 @@ def _prompt(project: Project, args: argparse.Namespace) -> None:
 
 
 def _deliver(project: Project, args: argparse.Namespace) -> None:
+    from dataclasses import asdict
+
     from anchor_tui.engine.review.delivery import deliver
 
     plan = take_snapshot(project).resolve(args.plan)

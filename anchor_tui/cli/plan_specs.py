@@ -3,8 +3,10 @@
 import argparse
 
 from anchor_tui.cli import flags, notices, output
-from anchor_tui.cli.plan_actions import Actions, report
+from anchor_tui.cli.parser import Actions
+from anchor_tui.cli.plan_actions import add_plan, report
 from anchor_tui.engine.errors import Exit
+from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.graph import Node, dependency_graph
 from anchor_tui.engine.plans.snapshot import take_snapshot
 from anchor_tui.engine.project import Project
@@ -14,15 +16,16 @@ _WIDEST = 40
 
 
 def configure(actions: Actions) -> None:
-    split = actions.add(
-        "split", _split, "have the planner turn a spec into drafts", names_plan=False
-    )
-    split.add_argument("spec", type=flags.nonempty, help="a markdown or text file")
+    split = actions.add("split", _split, "have the planner turn a spec into drafts")
+    split.add_argument("spec", metavar="FILE", type=flags.nonempty, help="a markdown or text file")
     split.add_argument("--public", action="store_true", help="tracked .md files, not .local.md")
     flags.add_registry(split)
 
     revise = actions.add("revise", _revise, "have the planner revise a draft, and print the diff")
-    revise.add_argument("notes", nargs="+", type=flags.nonempty, help="what should change")
+    add_plan(revise, lanes.REVISE.sources)
+    revise.add_argument(
+        "notes", metavar="NOTES", nargs="+", type=flags.nonempty, help="what should change"
+    )
     revise.add_argument(
         "--apply",
         action="store_true",
@@ -30,7 +33,7 @@ def configure(actions: Actions) -> None:
     )
     flags.add_registry(revise)
 
-    actions.add("graph", _graph, "draw what waits on what, and the critical path", names_plan=False)
+    actions.add("graph", _graph, "draw what waits on what, and the critical path")
 
 
 def _split(project: Project, args: argparse.Namespace) -> Exit:

@@ -1,21 +1,10 @@
 """`anchor-tui review`: the queue, one plan's evidence, and a person's decision on it."""
 
 import argparse
-from collections.abc import Callable
-from dataclasses import asdict
 
-from anchor_tui.cli import flags, output
-from anchor_tui.cli.columns import aligned
-from anchor_tui.engine.errors import AnchorError, Exit
-from anchor_tui.engine.plans.plan import Plan
-from anchor_tui.engine.plans.snapshot import Snapshot
-from anchor_tui.engine.project import Project, open_project
-from anchor_tui.engine.review import verdicts
-from anchor_tui.engine.review.account import account, standing
-from anchor_tui.engine.review.evidence import Evidence, diff_text, gather_evidence, queue_evidence
-from anchor_tui.engine.review.queue import recover_landing
-from anchor_tui.engine.review.record import BranchMoved, ConfirmationNeeded, LandingFailed
-from anchor_tui.engine.runs.record.wording import LogEntry
+from anchor_tui.cli import flags
+from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.plans.lanes import REVIEW
 
 EXAMPLES = """
   anchor-tui review
@@ -35,7 +24,14 @@ _NEEDS = {
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("plan", nargs="?", type=flags.nonempty, metavar="SLUG", help="the plan")
+    parser.add_argument(
+        "plan",
+        nargs="?",
+        type=flags.nonempty,
+        metavar="PLAN",
+        help="a slug or a path (default: list the queue)",
+    )
+    parser.set_defaults(among=(REVIEW,))
     add = parser.add_mutually_exclusive_group().add_argument
     add("--diff", action="store_true", help="show the diff after the evidence")
     add("--approve", action="store_true", help="merge it, if its checks pass on the merge")
@@ -62,33 +58,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     _check_flags(args)
-    project = open_project(args.project)
-    if recovery := recover_landing(project):
-        output.warn(recovery)
-    try:
-        if args.promote:
-            landed = verdicts.promote(project, args.yes, _print_progress)
-            _report_landing(project, landed, args)
-        elif args.plan:
-            _act(project, Snapshot(project).resolve(args.plan), args)
-        else:
-            _list_queue(project, args)
-    except ConfirmationNeeded as doubt:
-        _report_refusal(args, "confirmation-needed", reasons=doubt.reasons)
-        raise AnchorError(f"{doubt}\nto go ahead all the same, add --yes") from None
-    except BranchMoved as moved:
-        _report_refusal(args, "branch-moved", commit=moved.tip)
-        advice = f"\nthen name it with --commit {moved.tip[:10]}" if moved.tip else ""
-        raise AnchorError(f"{moved}{advice}") from None
-    except LandingFailed as failed:
-        _report_refusal(args, "landing-failed", failure=asdict(failed.failure))
-        if failed.kind == "conflict":  # A check's output has been shown as it came.
-            output.warn(failed.failure.output)
-        output.warn(f"error: {failed}")
-        if args.plan and failed.failure.needs_rework:
-            output.warn("nothing was merged; go on with --retry or --synthesise")
-        return failed.exit_code
-    return Exit.DONE
+    # Help and Tab need none of the code that merges.
+    from anchor_tui.cli.review_actions import act
+
+    return act(args)
 
 
 def _check_flags(args: argparse.Namespace) -> None:
@@ -97,91 +70,7 @@ def _check_flags(args: argparse.Namespace) -> None:
     for name in _ACTIONS:
         if getattr(args, name) and not args.plan:
             flag = name.replace("_", "-")
-            raise AnchorError(f"name the plan: anchor-tui review SLUG --{flag}")
+            raise AnchorError(f"name the plan: anchor-tui review PLAN --{flag}")
     for name, others in _NEEDS.items():
         if getattr(args, name) and not any(getattr(args, other) for other in others):
             raise AnchorError(f"--{name} goes with --{' or --'.join(others)}")
-
-
-def _act(project: Project, plan: Plan, args: argparse.Namespace) -> None:
-    moves: dict[str, Callable[[], str]] = {
-        "needs_work": lambda: verdicts.needs_work(project, plan, args.needs_work),
-        "defer": lambda: verdicts.defer(project, plan, args.defer),
-        "retry": lambda: verdicts.retry_landing(project, plan),
-    }
-    if move := next((move for name, move in moves.items() if getattr(args, name)), None):
-        rel = move()
-        _report(args, f"moved {plan.rel} to {rel}", rel=rel)
-    elif args.synthesise:
-        rel = verdicts.synthesise(project, plan)
-        _report(args, f"drafted {rel}; read it, then promote it", rel=rel)
-    elif args.critic:
-        critique = verdicts.ask_critic(project, plan, _print_progress, args.registry)
-        _report(args, critique.text, **asdict(critique))
-    elif args.pr:
-        commit = verdicts.commit_meant(project, plan, args.commit)
-        url = verdicts.open_pull_request(project, plan, commit)
-        _report(args, url, url=url)
-    elif args.approve:
-        commit = verdicts.commit_meant(project, plan, args.commit)
-        landed = verdicts.approve(project, plan, commit, args.yes, _print_progress)
-        _report_landing(project, landed, args)
-    else:
-        evidence = gather_evidence(project, plan)
-        diff = {"diff": diff_text(project, evidence)} if args.diff else {}
-        text = "\n\n".join(["\n".join(account(evidence)), *diff.values()])
-        _report(args, text.rstrip("\n"), **_as_json(evidence), **diff)
-
-
-def _list_queue(project: Project, args: argparse.Namespace) -> None:
-    found: list[dict[str, object]] = []
-    rows = []
-    for plan, evidence in queue_evidence(project):
-        if isinstance(evidence, AnchorError):
-            found.append({"slug": plan.slug, "rel": plan.rel, "error": str(evidence)})
-            rows.append([plan.slug, "error", "-", "-", str(evidence)])
-            continue
-        found.append(_as_json(evidence))
-        verdict = evidence.critic.verdict if evidence.critic else None
-        size = f"+{evidence.added} −{evidence.removed}"
-        rows.append([plan.slug, standing(evidence), size, verdict or "-", evidence.title])
-    if args.json:
-        output.say_json(found)
-    elif rows:
-        output.say("\n".join(aligned([["PLAN", "STATE", "SIZE", "CRITIC", "TITLE"], *rows])))
-    else:
-        output.say("nothing awaits review")
-
-
-def _report_landing(project: Project, landed: verdicts.Landed, args: argparse.Namespace) -> None:
-    pushed = False
-    try:
-        if args.push:
-            from anchor_tui.engine.review.publishing import push
-
-            push(project, landed.target)
-            pushed = True
-    finally:  # The landing stands, even if the push fails.
-        parts = [landed.summary, landed.rel and f"plan moved to {landed.rel}", "pushed" * pushed]
-        _report(args, "; ".join(filter(None, parts)), **asdict(landed), pushed=pushed)
-
-
-def _report(args: argparse.Namespace, words: str, /, **fields: object) -> None:
-    if args.json:
-        output.say_json(fields)
-    else:
-        output.say(words)
-
-
-def _report_refusal(args: argparse.Namespace, outcome: str, **fields: object) -> None:
-    if args.json:
-        output.say_json({"outcome": outcome, **fields})
-
-
-def _as_json(evidence: Evidence) -> dict[str, object]:
-    return {**asdict(evidence), "added": evidence.added, "removed": evidence.removed}
-
-
-def _print_progress(entry: LogEntry) -> None:
-    if entry.kind not in ("tokens", "reasoning"):
-        output.warn(entry.text)

@@ -13,7 +13,7 @@ EXAMPLES = """
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("task", type=flags.nonempty)
+    parser.add_argument("task", type=flags.nonempty, metavar="TASK", help="what is to be done")
     parser.add_argument("--send", action="store_true", help="send it, and print the reply")
     parser.add_argument(
         "--model-classify", action="store_true", help="ask the tuner when no keyword decides"

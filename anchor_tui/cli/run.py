@@ -40,7 +40,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def add_run_flags(parser: argparse.ArgumentParser) -> None:
     """The flags that `work --run -- FLAGS` takes too."""
     flags.add_registry(parser)
-    parser.add_argument("--endpoint", metavar="NAME", help="the executor (default: by its role)")
+    parser.add_argument(
+        "--endpoint", metavar="ENDPOINT", help="the executor (default: by its role)"
+    )
     parser.add_argument("--verify", metavar="COMMAND", help="a check to run after every step")
     parser.add_argument(
         "--scope-spec", metavar="FILE", help="take the scope from this file's `Files in scope`"

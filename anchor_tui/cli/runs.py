@@ -1,9 +1,9 @@
 """`runs`: follow, stop, resume and account for runs."""
 
 import argparse
-from collections.abc import Callable
 
 from anchor_tui.cli import flags, output, runs_reports
+from anchor_tui.cli.parser import Actions
 from anchor_tui.engine.errors import Exit
 from anchor_tui.engine.project import Project, locate_project
 from anchor_tui.engine.runs.history.listing import STANDINGS, find_run
@@ -11,81 +11,68 @@ from anchor_tui.engine.runs.history.records import read_records
 
 EXAMPLES = """
   anchor-tui runs
+  anchor-tui runs list --limit 5
+  anchor-tui runs top
+  anchor-tui runs trace fix-login
   anchor-tui runs events fix-login --follow --json
   anchor-tui runs usage --json
+  anchor-tui runs wait fix-login --timeout 600
+  anchor-tui runs stop fix-login
   anchor-tui runs resume fix-login --detach
   anchor-tui runs clean --older-than 7 --apply
 """
 
-_Action = Callable[[Project, argparse.Namespace], int | None]
-_RUN_HELP = "an id, the start of one, or a plan's slug for its newest run"
 _STOP_SECONDS = 30
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    # The flags that may stand before an action have their defaults here, and none in the action.
-    parser.set_defaults(action=runs_reports.show_list, run=None)
-    parser.set_defaults(project=None, json=False, state=None, limit=None)
-    actions = parser.add_subparsers(metavar="ACTION", help="default: list")
+    actions = Actions(parser, flags.add_project, flags.add_json, default=runs_reports.show_list)
+    parser.set_defaults(run=None)
+    _add_filters(parser)
 
-    def add(name: str, action: _Action, summary: str, run: bool = False) -> argparse.ArgumentParser:
-        sub = actions.add_parser(
-            name,
-            help=summary,
-            description=summary,
-            allow_abbrev=False,
-            argument_default=argparse.SUPPRESS,
-        )
-        sub.set_defaults(action=action)
-        if run:
-            sub.add_argument("run", type=flags.nonempty, help=_RUN_HELP)
-        flags.add_project(sub)
-        flags.add_json(sub)
+    def on_run(
+        name: str, action: object, summary: str, nargs: str | None = None
+    ) -> argparse.ArgumentParser:
+        sub = actions.add(name, action, summary)
+        about = "an id, the start of one, or a plan's slug for its newest run"
+        sub.add_argument("run", nargs=nargs, type=flags.nonempty, metavar="RUN", help=about)
         return sub
 
     def switch(sub: argparse.ArgumentParser, *names: str, help: str) -> None:
-        sub.add_argument(*names, action="store_true", default=False, help=help)
+        sub.add_argument(*names, action="store_true", help=help)
 
-    flags.add_project(parser)
-    flags.add_json(parser)
-    for lister in (parser, add("list", runs_reports.show_list, "list runs, the newest first")):
-        lister.add_argument("--state", choices=STANDINGS, help="list only these")
-        lister.add_argument(
-            "--limit", type=flags.positive, metavar="N", help="default: 20; all with --json"
-        )
-    top = add("top", runs_reports.show_top, "watch live runs, and those of the last hour")
-    switch(top, "--once", help="print one frame")
-    events = add("events", runs_reports.show_events, "print a run's journal", run=True)
-    switch(events, "--follow", "-f", help="go on until the run ends")
-    add("trace", runs_reports.show_trace, "show each attempt's prompt, reply and check", run=True)
-    usage = add("usage", runs_reports.show_usage, "total the calls, tokens and cost")
-    usage.add_argument("run", nargs="?", default=None, type=flags.nonempty, help=_RUN_HELP)
-    wait = add("wait", _wait, "wait for a run, and exit with its code", run=True)
-    wait.add_argument(
-        "--timeout", type=flags.seconds, default=None, metavar="SECONDS", help="then exit 1"
+    actions.add(
+        "list", runs_reports.show_list, "list runs, the newest first (the default)", _add_filters
     )
-    add("stop", _stop, "stop a run; its branch and its claim stay", run=True)
-    resume = add("resume", _resume, "go on from the last passed step, with the same flags", True)
+    top = actions.add("top", runs_reports.show_top, "watch live runs, and those of the last hour")
+    switch(top, "--once", help="print one frame")
+    events = on_run("events", runs_reports.show_events, "print a run's journal")
+    switch(events, "--follow", "-f", help="go on until the run ends")
+    on_run("trace", runs_reports.show_trace, "show each attempt's prompt, reply and check")
+    on_run("usage", runs_reports.show_usage, "total the calls, tokens and cost", "?")
+    wait = on_run("wait", _wait, "wait for a run, and exit with its code")
+    wait.add_argument("--timeout", type=flags.seconds, metavar="SECONDS", help="then exit 1")
+    on_run("stop", _stop, "stop a run; its branch and its claim stay")
+    resume = on_run("resume", _resume, "go on from the last passed step, with the same flags")
     switch(resume, "--detach", help="start it in the background, and print its id")
     switch(resume, "--as-detached", help=argparse.SUPPRESS)
-    clean = add("clean", _clean, "remove old runs, merged branches and idle worktrees")
+    clean = actions.add("clean", _clean, "remove old runs, merged branches and idle worktrees")
     switch(clean, "--apply", help="remove them (default: only say what would go)")
     clean.add_argument(
-        "--older-than", type=_days, metavar="DAYS", help="for a run's folder (default: 30)"
+        "--older-than", type=flags.days, metavar="DAYS", help="for a run's folder (default: 30)"
     )
+
+
+def _add_filters(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--state", choices=STANDINGS, help="list only these")
+    add("--limit", type=flags.positive, metavar="N", help="default: 20; all with --json")
 
 
 def run(args: argparse.Namespace) -> int:
     project = locate_project(args.project)
     args.run = args.run and find_run(project, args.run)
     return args.action(project, args) or Exit.DONE
-
-
-def _days(text: str) -> float:
-    try:
-        return flags.seconds(text)
-    except (ValueError, argparse.ArgumentTypeError):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of days") from None
 
 
 def _wait(project: Project, args: argparse.Namespace) -> int:
@@ -123,6 +110,7 @@ def _resume(project: Project, args: argparse.Namespace) -> int:
 def _clean(project: Project, args: argparse.Namespace) -> int:
     from anchor_tui.engine.runs.history.clean import DEFAULT_DAYS, clean
 
-    items = clean(project, days=getattr(args, "older_than", DEFAULT_DAYS), apply=args.apply)
+    days = DEFAULT_DAYS if args.older_than is None else args.older_than
+    items = clean(project, days=days, apply=args.apply)
     runs_reports.show_cleaning(items, args)
     return Exit.ERROR if any(item.error for item in items) else Exit.DONE

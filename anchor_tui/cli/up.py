@@ -4,6 +4,7 @@ import argparse
 import time
 
 from anchor_tui.cli import flags, output
+from anchor_tui.cli.parser import Actions
 from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.plans.plan import Plan
 from anchor_tui.engine.project import Project, open_project
@@ -17,20 +18,24 @@ EXAMPLES = """
   anchor-tui up --until-idle --review-limit 25
   anchor-tui up --ray head:6379
   anchor-tui up status --json
-  anchor-tui up pause"""
+  anchor-tui up pause
+  anchor-tui up resume
+  anchor-tui up stop
+"""
 
 _STEERING = {
-    "pause": (control.pause, "paused; runs that are under way go on"),
-    "resume": (control.resume, "resumed"),
-    "stop": (control.stop, "stopped; runs that are under way go on"),
+    "pause": (control.pause, "start no more runs", "paused; runs that are under way go on"),
+    "resume": (control.resume, "start runs again", "resumed"),
+    "stop": (control.stop, "end the supervisor", "stopped; runs that are under way go on"),
 }
 _MOST_LISTED = 10
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "action", nargs="?", choices=["status", *_STEERING], help="leave out to start it"
-    )
+    actions = Actions(parser, flags.add_project, flags.add_json, default="")
+    actions.add("status", "status", "say what runs, what waits and why")
+    for name, (_, about, _) in _STEERING.items():
+        actions.add(name, name, about)
     parser.add_argument(
         "--slots",
         type=flags.positive,
@@ -53,9 +58,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="send runs to a Ray cluster: HOST:PORT, auto, or local to start one here",
     )
     parser.add_argument("--detach", action="store_true", help="go on in the background")
-    flags.add_project(parser)
     flags.add_registry(parser)
-    flags.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -68,7 +71,7 @@ def run(args: argparse.Namespace) -> int:
     if args.action == "status":
         (_say_json if args.json else _say_status)(brief(project))
     elif args.action:
-        steer, done = _STEERING[args.action]
+        steer, _, done = _STEERING[args.action]
         steer(project)
         _report(args, done, action=args.action)
     elif args.detach:

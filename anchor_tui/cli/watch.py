@@ -33,7 +33,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--triage", action="store_true", help="take, skip or reject for each")
     add = group.add_argument
     add("--tier", type=flags.nonempty, help="small, mid, reasoner or frontier")
-    add("--endpoint", type=flags.nonempty, metavar="NAME", help="take the tier from the registry")
+    add(
+        "--endpoint",
+        type=flags.nonempty,
+        metavar="ENDPOINT",
+        help="take the tier from the registry",
+    )
     add("--model", type=flags.nonempty, help="matched against Preferred models")
     add("--agent-id", type=flags.nonempty, metavar="ID", help="(default: watch-$USER)")
     add("--run", action="store_true", help="with --once: run the plan")
@@ -42,11 +47,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     keys = "agent=ID,tier=T[,endpoint=,model=,registry=,interval=5m,run=1]"
     add("--worker", action="append", default=[], metavar="SPEC", help=keys)
     add("--up", action="store_true", help="a service for the supervisor")
+    add("--ray", type=flags.nonempty, metavar="ADDRESS", help="with --up: as in `up --ray`")
     add("--emit", choices=("systemd", "cron", "both"), help="print the units or lines")
     add("--write-dir", type=flags.nonempty, metavar="DIR", help="write the units here")
     add("--install-user", action="store_true", help="install and start them as user units")
     add("--yes", action="store_true", help="replace installed units")
-    add("--python", type=flags.nonempty, help="the interpreter to name (default: this one)")
+    add(
+        "--python",
+        type=flags.nonempty,
+        metavar="FILE",
+        help="the interpreter to name (default: this one)",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -63,6 +74,8 @@ def run(args: argparse.Namespace) -> int:
             "--tier, --endpoint, --model, --agent-id and --run go with --list, --once or --triage;"
             " a timer takes them in --worker"
         )
+    if args.ray and not args.up:
+        raise AnchorError("--ray goes with --up")
     if args.json and (mode or makes_timers):
         raise AnchorError("--json goes with --status alone")
     if mode and not args.tier and not args.endpoint:
@@ -116,7 +129,7 @@ def _make_timers(project: Project, args: argparse.Namespace) -> None:
     from anchor_tui.engine.supervisor.timers import cron, install, jobs, names, systemd
 
     wanted = jobs.worker_jobs(project, args.worker, args.registry)
-    wanted += [jobs.supervisor_job(project, args.registry)] if args.up else []
+    wanted += [jobs.supervisor_job(project, args.registry, args.ray)] if args.up else []
     python = jobs.find_python(args.python)
     # Everything is made before anything is printed or written, so a refusal leaves no half.
     table: list[str] = []

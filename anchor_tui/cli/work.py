@@ -4,7 +4,8 @@ import argparse
 from functools import partial
 
 from anchor_tui.cli import flags, output, worker
-from anchor_tui.engine.errors import AnchorError, Exit, Unavailable, explain
+from anchor_tui.cli.surroundings import with_remedy
+from anchor_tui.engine.errors import AnchorError, Exit, Unavailable
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.leases import DEFAULT_TTL
 from anchor_tui.engine.plans.snapshot import take_snapshot
@@ -25,9 +26,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     worker.add_claim_flags(parser, "work-once")
     add = parser.add_argument
     add("--allow-assigned", action="store_true", help="take a plan that is assigned to a person")
-    add("--lease-ttl", type=flags.seconds, default=DEFAULT_TTL, metavar="SECONDS", help="(a day)")
+    add(
+        "--lease-ttl",
+        type=flags.seconds,
+        default=DEFAULT_TTL,
+        metavar="SECONDS",
+        help="default: a day",
+    )
     add = partial(parser.add_mutually_exclusive_group().add_argument, type=flags.nonempty)
-    add("--slug", help="this plan, whatever its fit")
+    add("--slug", metavar="PLAN", help="this plan, whatever its fit")
     add("--path", help="the same, by its path")
 
     add = parser.add_argument_group("claiming, the default").add_argument
@@ -67,14 +74,16 @@ def run(args: argparse.Namespace) -> int:
     except BrokenPipeError:
         raise
     except (AnchorError, OSError) as error:
-        output.warn(f"[work_once] {explain(error)}")
+        output.warn(f"[work_once] {with_remedy(error)}")
         return error.exit_code if isinstance(error, AnchorError) else Exit.ERROR
 
 
 def _refuse_stray_flags(args: argparse.Namespace) -> None:
     """Claiming is the default, so a forgotten mode would claim a plan."""
     if args.run_flags and not args.run:
-        raise AnchorError(f"unexpected {args.run_flags[0]!r}; name a plan with --slug or --path")
+        raise AnchorError(
+            f"{args.run_flags[0]!r} is one word too many; name a plan with --slug or --path"
+        )
     for flag, mode in (("target_lane", "return_ready"), ("reason", "park"), ("force", "release")):
         if getattr(args, flag) and not getattr(args, mode):
             raise AnchorError(f"--{flag} goes with --{mode}".replace("_", "-"))

@@ -5,8 +5,8 @@ import os
 from collections.abc import Callable
 
 from anchor_tui.cli import output
+from anchor_tui.cli.parser import Parser
 from anchor_tui.engine.errors import AnchorError, Exit, Unavailable
-from anchor_tui.engine.plans.lanes import READY
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.plan import Plan
 from anchor_tui.engine.plans.snapshot import Snapshot, UnknownPlan
@@ -68,24 +68,23 @@ def _taker(mover: Mover, args: argparse.Namespace) -> _Take:
         return _runner(mover, args)
 
     def take(plan: Plan) -> int:
-        rel = mover.take(plan.rel)
-        lines = _worktree_lines(mover, plan, rel) if args.ensure_worktree else []
-        _say_path(mover, rel, *lines)
+        _say_path(mover, mover.take(plan.rel))
         return Exit.DONE
 
-    return take
+    def take_and_check_out(plan: Plan) -> int:
+        from anchor_tui.engine.outside.workplace import take_with_worktree
 
+        rel, made = take_with_worktree(mover, plan)
+        _say_path(
+            mover,
+            rel,
+            f"WORKTREE={made.path}",
+            f"BRANCH={made.branch}",
+            f"INTEGRATION={made.integration}",
+        )
+        return Exit.DONE
 
-def _worktree_lines(mover: Mover, plan: Plan, rel: str) -> list[str]:
-    from anchor_tui.engine.git.agents import ensure_agent_worktree
-
-    try:
-        made = ensure_agent_worktree(mover.project, mover.agent_id, plan.slug)
-    except BaseException:
-        if plan.lane in READY:
-            mover.give_back(rel)
-        raise
-    return [f"WORKTREE={made.path}", f"BRANCH={made.branch}", f"INTEGRATION={made.integration}"]
+    return take_and_check_out if args.ensure_worktree else take
 
 
 def _runner(mover: Mover, args: argparse.Namespace) -> _Take:
@@ -95,7 +94,7 @@ def _runner(mover: Mover, args: argparse.Namespace) -> _Take:
     from anchor_tui.engine.git.agents import ensure_agent_worktree
     from anchor_tui.engine.runs.options import RunOptions
 
-    parser = argparse.ArgumentParser(prog="anchor-tui work --run --")
+    parser = Parser(prog="anchor-tui run")
     add_run_flags(parser)
     run_flags = parser.parse_args(args.run_flags)
     options = RunOptions(

@@ -16,7 +16,7 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
     add("--tier", help="small, mid, reasoner or frontier (default: mid)")
     add("--model", help="your model's name, matched against Preferred models")
     add("--effort", help="none, minimal, low, medium, high or xhigh")
-    add("--endpoint", metavar="NAME", help="take tier and model from the registry")
+    add("--endpoint", metavar="ENDPOINT", help="take tier and model from the registry")
     flags.add_registry(parser)
 
 

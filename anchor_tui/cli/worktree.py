@@ -4,7 +4,9 @@ import argparse
 import os
 
 from anchor_tui.cli import flags, output
-from anchor_tui.engine.errors import AnchorError, Exit
+from anchor_tui.cli.columns import aligned
+from anchor_tui.cli.parser import Actions
+from anchor_tui.engine.errors import Exit
 from anchor_tui.engine.git import agents
 from anchor_tui.engine.git.repository import open_repository
 from anchor_tui.engine.project import Project, locate_project
@@ -12,31 +14,37 @@ from anchor_tui.engine.project import Project, locate_project
 EXAMPLES = """
   anchor-tui worktree ensure --agent-id mid-1 --slug fix-login
   anchor-tui worktree list
-  anchor-tui worktree remove --agent-id mid-1"""
+  anchor-tui worktree path --agent-id mid-1
+  anchor-tui worktree remove --agent-id mid-1
+  anchor-tui worktree ensure-integration
+"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", choices=_ACTIONS)
-    flags.add_project(parser)
-    parser.add_argument("--agent-id", metavar="ID", help="whose worktree (ensure, path, remove)")
-    parser.add_argument("--slug", help="ensure: check out feature/SLUG there")
-    parser.add_argument(
-        "--push-integration", action="store_true", help="push the integration branch to origin"
-    )
-    parser.add_argument("--force", action="store_true", help="remove: discard uncommitted work")
-    parser.add_argument(
-        "--delete-branch", action="store_true", help="remove: delete its branch too, if merged"
-    )
-    flags.add_json(parser)
+    actions = Actions(parser, flags.add_project, flags.add_json)
+    ensure = actions.add("ensure", _ensure, "make an agent's worktree, or find it")
+    actions.add("list", _list, "list the agents' worktrees")
+    path = actions.add("path", _path, "print where an agent's worktree is")
+    remove = actions.add("remove", _remove, "remove an agent's worktree")
+    base = actions.add("ensure-integration", _ensure_integration, "make the integration branch")
+    for sub in (ensure, path, remove):
+        sub.add_argument(
+            "--agent-id", required=True, type=flags.nonempty, metavar="ID", help="whose it is"
+        )
+    ensure.add_argument("--slug", metavar="PLAN", help="check out its branch there")
+    for sub in (ensure, base):
+        sub.add_argument(
+            "--push-integration", action="store_true", help="push the integration branch to origin"
+        )
+    remove.add_argument("--force", action="store_true", help="discard uncommitted work")
+    remove.add_argument("--delete-branch", action="store_true", help="its branch too, if merged")
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.action in ("ensure", "path", "remove") and not args.agent_id:
-        raise AnchorError(f"`worktree {args.action}` needs --agent-id")
     project = locate_project(args.project)
     if not args.project and not os.path.isdir(project.plans):
         project = Project(os.path.dirname(open_repository(project.root).common_dir))
-    value, lines = _ACTIONS[args.action](project, args)
+    value, lines = args.action(project, args)
     if args.json:
         output.say_json(value)
     else:
@@ -61,9 +69,9 @@ def _ensure(project: Project, args: argparse.Namespace) -> _Answer:
 
 def _list(project: Project, args: argparse.Namespace) -> _Answer:
     found = agents.list_agent_worktrees(project)
-    rows = [("AGENT_ID", "BRANCH", "PATH"), *((w.agent_id, w.branch, w.path) for w in found)]
-    first, second = (max(len(row[column]) for row in rows) for column in (0, 1))
-    lines = [f"{agent:<{first}}  {branch:<{second}}  {path}" for agent, branch, path in rows]
+    lines = aligned(
+        [["AGENT_ID", "BRANCH", "PATH"], *([w.agent_id, w.branch, w.path] for w in found)]
+    )
     return [worktree._asdict() for worktree in found], lines
 
 
@@ -84,12 +92,3 @@ def _ensure_integration(project: Project, args: argparse.Namespace) -> _Answer:
     name = base.integration.name
     lines = [f"INTEGRATION={name}", f"CREATED={'yes' if base.is_new else 'no'}"]
     return {"integration": name, "created": base.is_new}, lines
-
-
-_ACTIONS = {
-    "ensure": _ensure,
-    "list": _list,
-    "path": _path,
-    "remove": _remove,
-    "ensure-integration": _ensure_integration,
-}

@@ -51,7 +51,11 @@ def test_an_installed_agent_is_a_fleet_by_itself(box):
     for command, code in (("git", 0), ("./absent", 5)):
         box.write(".anchor/tui.yaml", f"agents: [{{name: a, tier: executor, command: {command}}}]")
         report = box.json("fleet", "--check", code=code)
-        assert (report["endpoints"], report["unfit_plans"]) == ([], [])
+        unfit = ["features/easy.md"] if code else []
+        assert (report["endpoints"], report["unfit_plans"]) == ([], unfit)
+        assert [(one["name"], one["installed"]) for one in report["agents"]] == [("a", not code)]
+    row, note = box.cli("fleet").stdout.splitlines()[1:3]
+    assert row.split()[:2] == ["a", "missing"] and note.endswith("absent does not exist")
 
 
 def test_add_and_remove(box):

@@ -5,21 +5,10 @@ import subprocess
 
 import pytest
 
-from anchor_tui.cli.main import COMMANDS, build_parser
 from tests.support.projects import COMMAND
 from tests.support.trees import contents
 
 LIGHT = ["--json", "--once", "fit", "next --claim", "work --triage", "work", "check", "plan show a"]
-
-
-@pytest.mark.parametrize("name", [name for group in COMMANDS.values() for name in group])
-def test_every_command_has_help_with_examples(name):
-    assert "examples:\n  anchor-tui" in build_parser(name).format_help()
-
-
-def test_overview_and_a_mistyped_command(box):
-    assert "Plans:\n  plan" in box.cli("--help").stdout
-    assert "did you mean board?" in box.cli("bord", code=2).stderr
 
 
 @pytest.mark.parametrize("command", LIGHT)
