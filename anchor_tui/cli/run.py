@@ -7,7 +7,7 @@ import sys
 from dataclasses import replace
 
 from anchor_tui.cli import flags, output
-from anchor_tui.engine.project import Project, locate_project
+from anchor_tui.engine.project import Project, locate_project, open_project
 from anchor_tui.engine.runs.options import RunOptions
 from anchor_tui.engine.runs.record.journal import Event
 from anchor_tui.engine.runs.record.wording import LogEntry
@@ -120,7 +120,7 @@ def _locate(args: argparse.Namespace) -> tuple[Project, str]:
     path = os.path.abspath(args.plan_file)
     owner, in_tree, rel = path.rpartition("/.plans/")
     if in_tree and not args.project:
-        project = locate_project(owner or "/")
+        project = open_project(owner or "/")
         return project, os.path.join(project.plans, rel)
     project = locate_project(args.project)
     if args.worktree and not args.project and not os.path.isdir(project.plans):

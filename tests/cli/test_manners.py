@@ -114,6 +114,11 @@ def test_an_interruption_is_quiet_and_a_bad_disk_gets_a_remedy(ask, monkeypatch,
     assert err.endswith(said) and bool(err) == bool(said)
 
 
+def test_a_plan_of_a_missing_tree_is_an_error_and_not_idle(ask, box):
+    box.plans.rmdir()
+    assert "no .plans/ folder in" in refusal(ask, "run --plan-file .plans/bugs/a.md")
+
+
 def test_a_deleted_working_folder_is_named(ask, box):
     (gone := box.root / "gone").mkdir()
     os.chdir(gone)
