@@ -5,8 +5,10 @@ import shutil
 import psutil
 import pytest
 
+from anchor_tui.engine.runs.history.clean import clean
 from anchor_tui.engine.runs.record.journal import JournalReader
 from tests.runs.rig import CHECK, FIX, WRONG
+from tests.support.clock import shift_clock
 from tests.support.projects import wait_until
 
 
@@ -87,6 +89,12 @@ def dead_run(rig, tmp_path):
     wait_until(lambda: not keeper.is_running() or keeper.status() == psutil.STATUS_ZOMBIE)
     wait_until(lambda: shell.touch() or shell.stat().st_ctime_ns > holder.stat().st_ctime_ns)
     return rig.box.root / "var/runs" / run_id
+
+
+def test_a_dead_runs_work_outlasts_a_cleaning_days_later(rig, dead_run, monkeypatch):
+    shift_clock(monkeypatch, 4 * 86400)
+    clean(rig.project, days=1, apply=True)
+    assert "a + b" in (rig.pool / "calc.py").read_text() and (rig.pool / "out/a.bin").exists()
 
 
 def test_a_dead_runs_worktree_is_reclaimed_and_its_work_kept(rig, dead_run):

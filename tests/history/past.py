@@ -23,12 +23,15 @@ def past_run(box, slug, started, state="passed", tries=1, tokens=(900, 120), cos
         record("attempt", step=1, attempt=number, endpoint="desk", task="Write the rows")
         for text in ["def rows():\n", *["    yield row\n"] * 3]:
             record("tokens", 2, text=text, pieces=30)
-        who = {"role": "executor", "endpoint": "desk", "model": "qwen3"}
+        who = {"role": "executor", "endpoint": "desk", "model": "qwen3", "label": "step-1-try-1"}
         record("replied", **who, **counts, cost=cost, seconds=8)
         record("edited", action="edited", path="app/export.py", added=21, removed=2)
         record("check", 3, command="pytest -q")
         code = int(number < tries or state == "failed")
-        record("checked", exit_code=code, failure="failed with exit code 1" * code, seconds=3)
+        ran = {"command": "pytest -q", "tree": "9c0d"}
+        record(
+            "checked", **ran, exit_code=code, failure="failed with exit code 1" * code, seconds=3
+        )
     if state == "passed":
         record("committed", step=1, **size)
         record("reviewing", 4, endpoint="desk")

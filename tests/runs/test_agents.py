@@ -9,7 +9,6 @@ from anchor_tui.engine.fleet.overview import read_fleet
 from anchor_tui.engine.fleet.trust import give_consent
 from anchor_tui.engine.runs.launch import stop_run
 from anchor_tui.engine.settings import load_settings
-from anchor_tui.widgets.fleet_panel import why_empty
 from tests.runs.rig import CHECK, FIX, WRONG
 from tests.support.projects import wait_until
 
@@ -181,7 +180,7 @@ def test_consent_is_asked_for_each_command_and_the_project_has_a_fleet(rig):
     fleet = read_fleet(rig.project, None)
     assert fleet.consent == ("Run the agent bot with $BOT_KEY: sh -c 'one\\ntwo' sh",)
     give_consent(rig.project, fleet.registry, fleet.agents)
-    assert "take the steps: bot" in why_empty(read_fleet(rig.project, None), "")[0]
+    assert [found.agent.name for found in read_fleet(rig.project, None).agent_readings] == ["bot"]
     rows = [*check_registry(rig.project, None), *check_endpoints(rig.project, None)]
     assert [row.status for row in rows] == ["ok", "ok"]
     hire(rig, "three", env="BOT_KEY")

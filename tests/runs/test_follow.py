@@ -3,7 +3,6 @@ import sys
 
 import pytest
 
-from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.locks import locked
 from anchor_tui.engine.runs.prompting.critic import read_verdict
 from anchor_tui.engine.runs.record.follow import RunFollower, latest_runs
@@ -25,7 +24,8 @@ def test_tokens_are_batched_counted_and_given_once(run):
     status, entries = follower.poll()
     assert [(e.kind, e.text) for e in entries] == [("reasoning", "hm"), ("tokens", "ab")]
     assert (status.state, status.tokens) == ("running", 3)
-    journal.record("replied", completion_tokens=9)
+    who = dict.fromkeys(["role", "label", "endpoint", "model"], "x")
+    journal.record("replied", **who, completion_tokens=9, seconds=1)
     status, entries = follower.poll()
     assert (status.tokens, entries) == (9, [])
 
@@ -38,8 +38,7 @@ def test_a_torn_line_waits_for_its_end_and_junk_is_skipped(run):
         file.write(b'"text":"hello"}\n')
         assert [entry.text for entry in follower.poll()[1]] == ["hello"]
         file.write(b'{"v":2,"time":1,"event":"note"}\n')
-    with pytest.raises(AnchorError, match="newer"):
-        follower.poll()
+    assert "newer" in follower.poll()[1][0].text
 
 
 def test_the_latest_run_of_each_slug(box):

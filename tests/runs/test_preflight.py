@@ -192,6 +192,13 @@ def test_a_check_needs_its_files_committed(rig):
     assert rig.run(verify=f"sh {rig.box.root}/check.sh")["verified"]
 
 
+@pytest.mark.parametrize("check", ["sh other.py", "python -m other"])
+def test_a_check_must_not_run_an_older_test_than_the_operator_sees(rig, check):
+    rig.settings(setup="true")
+    rig.box.write("other.py", "KEEP = 2\n")
+    refused(rig, "not committed: other.py", verify=check)
+
+
 def test_the_same_command_resumes_a_run_that_has_ended(rig):
     rig.serve(WRONG, WRONG, FIX)
     assert rig.run(code=5, hold_on_fail=True)["rel"] == "in-progress/fix.md"

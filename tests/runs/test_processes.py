@@ -110,7 +110,9 @@ def test_stop_never_signals_a_process_that_is_not_the_run(box):
     run_id = new_run_id("fix")
     with psutil.Popen(["cat"], stdin=-1) as bystander:
         with locked(box.project.run_lock(run_id)):
-            Journal(box.project, run_id, lambda _: None).record("started", pid=bystander.pid)
+            names = dict.fromkeys(["agent_id", "branch", "base", "base_name"], "x")
+            journal = Journal(box.project, run_id, lambda _: None)
+            journal.record("started", pid=bystander.pid, steps=1, replay=False, **names)
             with pytest.raises(AnchorError, match="another user or host"):
                 stop_run(box.project, run_id)
         with pytest.raises(Unavailable, match="not running"):

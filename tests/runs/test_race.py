@@ -4,6 +4,7 @@ import itertools
 
 import psutil
 
+from anchor_tui.engine.runs.history.usage import usage
 from anchor_tui.engine.runs.launch import stop_run
 from anchor_tui.engine.runs.record.follow import latest_runs
 from tests.runs.rig import CHECK, FIX, WRONG, whole
@@ -26,12 +27,15 @@ def test_the_first_to_pass_wins_and_a_slow_reply_is_dropped(rig):
         wait_until(lambda: server.peak == 2)
         return by_racer(Hang(), FIX)(request)
 
-    server = rig.serve(reply, slots=2)
+    server = rig.serve(reply, slots=2, prices={"input": 1, "output": 2})
     report = rig.run(race=2)
     assert report["verified"] and report["results"][0]["attempts"] == 1
     assert "racer 2: won the race" in rig.log and len(rig.ledger()) == 1
     wait_until(lambda: server.active == 0)
     assert pools_are_clean(rig, 2) and rig.status().state == "passed"
+    spent = usage(rig.project)
+    assert (spent.calls, spent.estimated_calls, spent.unpriced_calls) == (2, 1, 0)
+    assert spent.prompt_tokens > 1.5 * len(server.requests[0].prompt) // 4
 
 
 def test_a_losers_check_is_ended_and_the_next_step_starts_from_the_winner(rig, tmp_path):

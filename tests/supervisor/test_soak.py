@@ -16,8 +16,9 @@ def test_the_audit_finds_planted_faults(box, tmp_path):
     box.commit()
     run = new_run_id("p000")
     (box.root / "var/runs" / run).mkdir(parents=True)
-    for event in ("committed", "attempt"):
-        Journal(box.project, run, lambda _: None).record(event, step=1)
+    journal = Journal(box.project, run, lambda _: None)
+    journal.record("committed", step=1, commit="1a2b", added=1, removed=0)
+    journal.record("attempt", step=1, attempt=1, endpoint="desk", task="Again")
     assert len(list(audit.lanes(box, tasks))) == 1
     assert len(list(audit.repeats(box))) == 2
     assert len(list(audit.branch(box, tasks["p000"], "main", tmp_path / "copy"))) == 1

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -9,10 +10,13 @@ from pathlib import PurePosixPath
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import read_bytes
 from anchor_tui.engine.git.command import GitError, git, try_git
-from anchor_tui.engine.git.repository import Repository, checked_out_in
+from anchor_tui.engine.git.repository import Repository, checked_out_in, open_repository
+from anchor_tui.engine.git.room import require_space, require_writable
 from anchor_tui.engine.git.state import STATUS, Status, read_status
 
 _MOST_NAMED = 20
+_LOCK_SECONDS = 2
+_BLOCK_BYTES = 4096
 
 # Gets the paths that a move changes, and those with uncommitted changes, both from the top.
 # Gives the paths whose state on disk is to outlast the move.
@@ -97,8 +101,37 @@ def _holder(repo: Repository, move: Advance) -> str | None:
         for name in glob.glob(f"{glob.escape(repo.common_dir)}/{place}rebase-*/head-name"):
             if os.fsdecode(read_bytes(name)).strip() == f"refs/heads/{move.branch}":
                 raise AnchorError(f"{move.branch} is being rebased: finish or abort that first")
+    _require_unlocked(os.path.join(repo.common_dir, f"refs/heads/{move.branch}.lock"))
     holder = checked_out_in(repo, move.branch)
-    return holder if holder and os.path.exists(os.path.join(holder, ".git")) else None
+    if not (holder and os.path.exists(os.path.join(holder, ".git"))):
+        return None
+    git_dir = open_repository(holder).git_dir
+    _require_unlocked(os.path.join(git_dir, "index.lock"))
+    for name, what in (("MERGE_HEAD", "merge"), ("CHERRY_PICK_HEAD", "cherry-pick")):
+        if os.path.exists(os.path.join(git_dir, name)):
+            raise AnchorError(f"a {what} is under way in {holder}: finish or abort that first")
+    if git(holder, "ls-files", "--unmerged"):
+        raise AnchorError(f"{holder} has unresolved conflicts: resolve them first")
+    return holder
+
+
+def _require_unlocked(lock: str) -> None:
+    """An editor's `git status` holds one for a moment."""
+    deadline = time.monotonic() + _LOCK_SECONDS
+    while os.path.exists(lock):
+        if time.monotonic() > deadline:
+            raise AnchorError(f"another git holds {lock}: let it end or, if it died, delete that")
+        time.sleep(0.02)
+
+
+def _require_room_on_disk(holder: str, changes: dict[str, list[str]]) -> None:
+    """A git that is stopped halfway leaves the operator with files cut short."""
+    require_writable(*{os.path.dirname(os.path.join(holder, path)) for path in changes})
+    blobs = "".join(f"{facts[3]}\n" for facts in changes.values())
+    sizes = git(holder, "cat-file", "--batch-check=%(objectsize)", stdin=blobs).split("\n")
+    index = os.path.join(open_repository(holder).git_dir, "index")
+    needed = sum(int(size) + _BLOCK_BYTES for size in sizes if size.isdecimal())
+    require_space(holder, needed + (os.path.getsize(index) if os.path.exists(index) else 0))
 
 
 def _entries_to_stage(
@@ -115,7 +148,7 @@ def _entries_to_stage(
     }
     kept = keep(changes, dirty)
     restaged = _staged_otherwise(holder, status, move.new, changes)
-    entries, overlap = {}, _in_the_way(holder, changes, dirty)
+    entries, overlap = {}, _in_the_way(holder, changes, {*dirty, *status.ignored})
     for path in sorted(changes.keys() & (dirty | kept)):
         old_mode, mode, old_blob, blob, kind = changes[path]
         is_there = os.path.lexists(os.path.join(holder, path))
@@ -130,6 +163,7 @@ def _entries_to_stage(
             overlap.append(path)
     if overlap:
         raise Overlap(holder, overlap)
+    _require_room_on_disk(holder, changes)
     return entries
 
 
@@ -138,7 +172,10 @@ def _in_the_way(holder: str, changes: dict[str, list[str]], dirty: Collection[st
     added = {path for path, facts in changes.items() if facts[4] == "A"}
     found = {folder for path in added for folder in _folders_of(path)}
     found.update(path for path in dirty if not added.isdisjoint(_folders_of(path)))
-    return sorted(path for path in found - changes.keys() if _is_file(os.path.join(holder, path)))
+    files = [path for path in found - changes.keys() if _is_file(os.path.join(holder, path))]
+    # An ignored folder is listed by its name alone.
+    folders = (path for path in dirty if path.endswith("/"))
+    return sorted(files + [p for p in folders if not added.isdisjoint(_folders_of(f"{p}*"))])
 
 
 def _folders_of(path: str) -> list[str]:

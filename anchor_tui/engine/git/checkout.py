@@ -97,7 +97,7 @@ class Checkout(WorkingTree):
         self.strays.record_setup(recipe, status.untracked)
         self.strays.look(status)
         if rewritten := sorted({*status.staged, *status.modified}):
-            self._reset()
+            self.reset()
         return rewritten
 
     def status(self) -> Status:
@@ -154,41 +154,6 @@ class Checkout(WorkingTree):
         is_submodule = os.path.lexists(f"{place}/.git")
         return (is_folder and not is_submodule) or os.path.realpath(folder) != folder
 
-    def branch_tips(self) -> dict[str, str]:
-        listing = self._git("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads/")
-        return dict(line.split(" ") for line in listing.splitlines())
-
-    def return_to_head(self, tips: dict[str, str]) -> str:
-        """Undo an agent's commits and staging, but not its files.
-
-        Returns the branch that it was left on, if that is one of `tips` and has moved since.
-        """
-        for name in ("index.lock", "HEAD.lock"):  # left by a git that was killed with it
-            remove_file(os.path.join(self.git_dir, name))
-        ref = self._git("rev-parse", "--symbolic-full-name", "HEAD")
-        has_moved = ref in tips and self._git("rev-parse", ref) != tips[ref]
-        self._git("update-ref", "--no-deref", "HEAD", self.head, env=self.identity)
-        self._git("reset", "--quiet")
-        self._unhide()
-        return f"{ref} (it was at {tips[ref][:12]})" if has_moved else ""
-
-    def adopt(self, is_scratch: Callable[[str], bool]) -> tuple[str, list[str]]:
-        """Stage what an agent changed in a pooled checkout, and sweep away its other files.
-
-        Returns the tree, and all that it wrote but caches and scratch, ignored files included.
-        """
-        status = self.status()
-        others = self._git("ls-files", "--others", "--exclude-standard", "-z").split("\0")[:-1]
-        # A repository of its own is listed as a folder.
-        new = [self._repo.relative(p).rstrip("/") + "/" * p.endswith("/") for p in others]
-        new = [path for path in self.strays.not_kept(new) if not is_scratch(path)]
-        strays = [
-            path for path in self.strays.tidy(status, keep_output=False)[0] if not is_scratch(path)
-        ]
-        tree = self.stage([*status.modified, *(path for path in new if not path.endswith("/"))])
-        self._clean()
-        return tree, sorted({*changed_paths(self._repo, self.head, tree), *new, *strays})
-
     def show_life(self) -> None:
         with contextlib.suppress(FileNotFoundError):
             os.utime(self.sign_of_life)
@@ -200,7 +165,7 @@ class Checkout(WorkingTree):
         environment files are returned. Commits that it made are undone and judged by their content.
         """
         if not self.borrowed and stamp(self._index) != self._index_stamp:
-            self._unhide()
+            self.unhide()
         status = self.status()
         if not self.borrowed and status.branch == DETACHED and status.head != self.head:
             self._git("update-ref", "--no-deref", "HEAD", self.head)
@@ -214,7 +179,7 @@ class Checkout(WorkingTree):
             staged = changed_paths(self._repo, tree, now) if now != tree else []
         return sorted({*status.modified, *staged, *forbidden})
 
-    def _unhide(self) -> None:
+    def unhide(self) -> None:
         """`git status` passes over a file that is marked as unchanged."""
         entries = self._git("ls-files", "-v", "-z").split("\0")[:-1]
         marked = ((entry[0], entry[2:]) for entry in entries if entry[0] != "H")
@@ -231,7 +196,7 @@ class Checkout(WorkingTree):
             written, forbidden = self.strays.tidy(status)
             forbidden += [p for p in (*written, *status.untracked) if p.startswith(".plans/")]
             if status.untracked or written:
-                self._clean()
+                self.clean()
         if written:
             self.on_strays(written)
         return forbidden
@@ -260,7 +225,7 @@ class Checkout(WorkingTree):
         diff = self.diff(self.head, self.stage(list(self._written))).lstrip()
         written, self._written = self._written, set()
         if not self.borrowed:
-            self._reset()
+            self.reset()
         elif written:
             new = written - self.files
             self._git("update-index", "--force-remove", "-z", "--stdin", stdin=self._list(new))
@@ -271,24 +236,13 @@ class Checkout(WorkingTree):
         self.strays.forget_bytecode(written, self.files)
         return diff
 
-    def salvage(self, keep: Callable[[str], None]) -> None:
-        """Hand over everything uncommitted as a patch, and only then clear it away."""
-        status = self.status()
-        paths = "".join(f":(literal){path}\0" for path in self._from_top(status.untracked))
-        self._git("add", "--update")
-        if paths:
-            self._git("add", "--pathspec-from-file=-", "--pathspec-file-nul", stdin=paths)
-        keep(self._git("diff-index", "--cached", "--patch", "--binary", "HEAD") + "\n")
-        self._reset()
-        self.strays.forget_bytecode(status.dirty, self._tracked())
-        self.strays.record_setup("", [])  # nobody saw what the last check did to its files
-
-    def _reset(self) -> None:
-        self._unhide()
+    def reset(self) -> None:
+        self.unhide()
         self._git("read-tree", "--reset", "-u", self.head or "HEAD")
-        self._clean()
+        self.clean()
 
-    def _clean(self) -> None:
+    def clean(self) -> None:
+        """Remove untracked files, but for those that setup made."""
         kept = (f"--exclude=/{literal_rule(path)}" for path in self._from_top(self.strays.kept))
         self._git("clean", "-ffdq", *kept)
 

@@ -4,6 +4,7 @@ import os
 import subprocess
 
 from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.git.room import DiskFull, is_out_of_space
 
 # Set inside a git hook; they would point our commands at the hook's repository or index.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
@@ -45,6 +46,8 @@ def git(
         raise GitError(f"git {arguments[0]} took longer than {timeout:g} s in {folder}") from None
     if done.returncode:
         cause = (done.stderr or done.stdout).decode(errors="replace").strip()
+        if cause and is_out_of_space(os.fspath(folder), cause):
+            raise GitError(str(DiskFull(os.fspath(folder))), done.returncode)
         raise GitError(f"git {arguments[0]} failed in {folder}: {cause}", done.returncode)
     return os.fsdecode(done.stdout).removesuffix("\n")
 

@@ -12,6 +12,7 @@ _OUR_FILES = (
     ".plans/logs/*.local.csv",
     ".plans/**/.*.tmp",
     ".plans/watch-*.log",
+    ".plans/watch-*.log.1",
     "var/runs/",
     "var/deliveries/",
     "var/supervisor/",

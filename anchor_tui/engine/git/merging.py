@@ -2,13 +2,12 @@
 
 from anchor_tui.engine.git.checkout import Checkout
 from anchor_tui.engine.git.command import GitError
-from anchor_tui.engine.git.repository import open_repository
 from anchor_tui.engine.git.tree import WorkingTree
 
 
 class Merger(WorkingTree):
     def __init__(self, checkout: Checkout) -> None:
-        super().__init__(open_repository(checkout.root))
+        super().__init__(checkout._repo)
         self._checkout = checkout
 
     def head(self) -> str:

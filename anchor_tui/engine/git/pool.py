@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import shutil
 from collections.abc import Callable, Iterator
 
 from anchor_tui.engine.errors import AnchorError
@@ -11,6 +12,7 @@ from anchor_tui.engine.git.checkout import DETACHED, Checkout
 from anchor_tui.engine.git.command import git
 from anchor_tui.engine.git.repository import Repository, open_repository, worktrees_locked
 from anchor_tui.engine.git.state import without_caches
+from anchor_tui.engine.git.takeover import Takeover
 from anchor_tui.engine.locks import LockBusy, locked
 from anchor_tui.engine.project import Project, folders_upward
 
@@ -86,7 +88,11 @@ def _make_ready(
 ) -> bool:
     """False if a person may have left something here, which nothing may destroy."""
     if not checkout.is_filled and os.listdir(path) == [".git"]:
-        checkout.fill()
+        try:
+            checkout.fill()
+        except (AnchorError, OSError):
+            shutil.rmtree(path)  # Half filled, it would pass for someone's work.
+            raise
         return True
     try:
         status = checkout.status()
@@ -124,7 +130,7 @@ def _reclaim(
     name = f"left-over-{os.path.basename(checkout.git_dir)}-{ended}.diff"
     patch = os.path.join(project.runs, run_id, name)
     remove_file(os.path.join(checkout.git_dir, "index.lock"))
-    checkout.salvage(lambda diff: create_file(patch, os.fsencode(diff)))
+    Takeover(checkout).salvage(lambda diff: create_file(patch, os.fsencode(diff)))
     on_note(f"a dead run's unfinished work is kept in {os.path.relpath(patch, project.root)}")
     return True
 

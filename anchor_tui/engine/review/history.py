@@ -1,5 +1,6 @@
 """What the journals of a plan's runs, and its review record, say about its work."""
 
+import heapq
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -46,12 +47,14 @@ class History:
         likely = (name for name in runs if name.lower().endswith(plan.key))
         names = (name for name in likely if key_of(slug_of(name) or "") == plan.key)
         self.record = read_record(project, plan.key)
-        self._journals = {name: JournalReader(project, name).read() for name in sorted(names)}
-        self._journals[record_id(plan.key)] = self.record
+        self._journals = {
+            name: JournalReader(project, name, streams=False).read() for name in sorted(names)
+        }
+        self._record_id = record_id(plan.key)
         self.retries = sum(event["event"] == "retried" for event in self.record)
         passed = [event for _, event in self._all("ended") if event["state"] == "passed"]
         # What the last run that passed handed in, and why it called that unverified.
-        self.commit: str | None = passed[-1]["commit"] if passed else None
+        self.commit: str | None = passed[-1].get("commit") if passed else None
         self.doubt: str = passed[-1]["cause"] if passed else ""
 
     def checks(
@@ -69,11 +72,15 @@ class History:
         return tuple(found.values())
 
     def critique(self) -> Critique | None:
-        for run, event in reversed(self._all("reviewed")):
-            ended = (e["commit"] for e in self._journals[run] if e["event"] == "ended")
-            text = self._kept(run, "review.reply.md") or f"No verdict: {event['cause']}"
-            return Critique(event["verdict"], text, event.get("commit") or next(ended, None))
-        return None
+        if not (verdicts := self._all("reviewed")):
+            return None
+        # One asked for on the delivered commit came after its run, whatever the clock said.
+        asked = [pair for pair in verdicts if self.commit and pair[1].get("commit") == self.commit]
+        is_since = verdicts[-1][0] == self._record_id
+        run, event = (verdicts if is_since or not asked else asked)[-1]
+        ended = (e.get("commit") for e in self._journals.get(run, ()) if e["event"] == "ended")
+        text = self._kept(run, "review.reply.md") or f"No verdict: {event['cause']}"
+        return Critique(event.get("verdict"), text, event.get("commit") or next(ended, None))
 
     def decisions(self) -> list[str]:
         """What the replies that were committed list as decided, assumed or put off."""
@@ -93,8 +100,8 @@ class History:
         costs = [call["cost"] for call in calls if call.get("cost") is not None]
         return Spend(
             calls=len(calls),
-            prompt_tokens=sum(call["prompt_tokens"] or 0 for call in calls),
-            completion_tokens=sum(call["completion_tokens"] or 0 for call in calls),
+            prompt_tokens=sum(call.get("prompt_tokens") or 0 for call in calls),
+            completion_tokens=sum(call.get("completion_tokens") or 0 for call in calls),
             cost=sum(costs) if costs else None,
         )
 
@@ -111,10 +118,11 @@ class History:
                     yield run, labels[winner]
 
     def _all(self, name: str) -> list[tuple[str, Event]]:
-        """Oldest first, each with its run."""
+        """Oldest first, each with its run. Runs go by their ids, which a clock cannot upset."""
         journals = self._journals.items()
-        found = [(run, e) for run, events in journals for e in events if e["event"] == name]
-        return sorted(found, key=lambda pair: pair[1]["time"])
+        of_runs = ((run, e) for run, events in journals for e in events if e["event"] == name)
+        of_record = ((self._record_id, e) for e in self.record if e["event"] == name)
+        return list(heapq.merge(of_runs, of_record, key=lambda pair: pair[1]["time"]))
 
     def _kept(self, run: str, name: str) -> str:
         try:

@@ -3,8 +3,9 @@
 import asyncio
 from collections.abc import Callable
 
+from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.git.advance import Advance, Overlap, TipMoved, advance, require_room
-from anchor_tui.engine.git.repository import Branch, Repository
+from anchor_tui.engine.git.repository import Branch, Repository, merge_base
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review import queue
 from anchor_tui.engine.review.record import OnProgress
@@ -32,6 +33,8 @@ def land(
 
     async def attempt() -> str:
         target, onto = find_target()
+        if merge_base(repo, onto, merge.commit) is None:
+            raise AnchorError(f"{merge.branch} shares no history with {merge.target}: rebase it")
         queue.declare(project, queue.Intent(merge.branch, rel))
         with scratch(project, repo, onto, key) as checkout:
             merged = await trial.merge(checkout)
@@ -51,9 +54,15 @@ def land(
     except Exception:
         queue.withdraw(project)
         raise
-    trial.journal.record("note", text=f"{merge.target} is now at {tip[:7]}")
-    if rel:
-        queue.complete_merged(project, repo, rel, merge.target)
+    try:
+        trial.journal.record("note", text=f"{merge.target} is now at {tip[:7]}")
+        if rel:
+            queue.complete_merged(project, repo, rel, merge.target)
+    except OSError as error:
+        raise AnchorError(
+            f"{merge.target} has {merge.branch}, but that could not be recorded: {explain(error)}\n"
+            "mend that, and the next `anchor-tui review` finishes it"
+        ) from None
     queue.withdraw(project)
     return tip
 

@@ -16,6 +16,7 @@ from anchor_tui.engine.files import read_bytes, remove_file, replace_file
 from anchor_tui.engine.git.advance import Advance, Overlap, TipMoved, advance, local_tip
 from anchor_tui.engine.git.exclude import exclude_our_files
 from anchor_tui.engine.git.repository import Repository, merge_base, open_repository
+from anchor_tui.engine.git.room import require_space, require_writable
 from anchor_tui.engine.locks import LockBusy, is_locked, locked
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.leases import drop_lease
@@ -51,6 +52,9 @@ def recover_landing(project: Project) -> str | None:
 @contextlib.contextmanager
 def landing_turn(project: Project, on_progress: OnProgress | None = None) -> Iterator[None]:
     """One at a time, across processes."""
+    moved_between = (os.path.join(project.plans, lane) for lane in (lanes.REVIEW, lanes.COMPLETED))
+    require_writable(project.runs, *moved_between)
+    require_space(project.root)
     exclude_our_files(project.root)
     if on_progress and is_locked(_path(project, "lock")):
         on_progress(LogEntry(time.time(), "info", "waiting for another landing"))

@@ -8,7 +8,13 @@ from typing import Literal
 from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.files import make_folder
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.record.journal import Event, Journal, JournalReader
+from anchor_tui.engine.runs.record.journal import (
+    OTHER_CALLS,
+    Event,
+    Journal,
+    JournalReader,
+    own_fields,
+)
 from anchor_tui.engine.runs.record.keys import Keys
 from anchor_tui.engine.runs.record.wording import LogEntry, describe
 
@@ -73,7 +79,7 @@ def record_id(key: str) -> str:
 
 def read_record(project: Project, key: str) -> list[Event]:
     """Since the last landing, for a slug may be used again."""
-    events = JournalReader(project, record_id(key)).read()
+    events = JournalReader(project, record_id(key), streams=False).read()
     landed = [place for place, event in enumerate(events, 1) if event["event"] == "landed"]
     return events[max(landed, default=0) :]
 
@@ -82,6 +88,10 @@ def open_record(
     project: Project, key: str, on_progress: OnProgress | None = None, secrets: Collection[str] = ()
 ) -> Journal:
     def listen(event: Event) -> None:
+        if event["event"] == "replied":  # so that usage and budgets need not read every record
+            calls = Journal(project, OTHER_CALLS, lambda _: None)
+            make_folder(calls.path(""))
+            calls.record("replied", **own_fields(event), slug=key)
         if on_progress and (entry := describe(event)):
             # A closed pipe or terminal must not end a landing.
             with contextlib.suppress(OSError):

@@ -125,17 +125,19 @@ def refuse_merged_work(repo: Repository, base: Base, job: Job) -> None:
             )
 
 
-def refuse_missing_check_files(repo: Repository, job: Job, uncommitted: Collection[str]) -> None:
-    """A test that was never committed is not in the worktree, so no model could pass it."""
+def refuse_uncommitted_checks(repo: Repository, job: Job, uncommitted: Collection[str]) -> None:
+    """The worktree would lack a file that a check names, or hold an older one than is on show."""
     commands = [*(step.check for step in job.steps), job.verify, job.settings.verify]
     words = re.findall(r"[\w./@+-]+", " ".join(filter(None, commands)))
-    named = {word.removeprefix("./") for word in words}.intersection(uncommitted)
-    if paths := [
-        p
-        for p in named
-        if try_git(repo.top, "cat-file", "-t", f"{job.start}:{repo.prefix}{p}") is None
-    ]:
+    named = {form for w in words for form in (w.removeprefix("./"), w.replace(".", "/") + ".py")}
+
+    def matters(path: str) -> bool:
+        if try_git(repo.top, "cat-file", "-t", f"{job.start}:{repo.prefix}{path}") is None:
+            return not job.settings.setup  # which may supply it
+        return not matches(path, _NOT_CODE)
+
+    if paths := list(filter(matters, named.intersection(uncommitted))):
         raise FalseStart(
-            f"a check needs files that are not committed: {list_paths(paths)}\n"
-            "a run starts from a commit, so commit them first"
+            f"a check names files whose changes are not committed: {list_paths(paths)}\n"
+            "a run starts from a commit, so commit or stash them first"
         )

@@ -1,5 +1,6 @@
 """What goes into the run loop, and what comes out of it."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -11,6 +12,24 @@ from anchor_tui.engine.settings import Settings
 TaskStatus = Literal[
     "ok", "escalate", "hold", "failed-scope", "failed-role", "failed-budget", "failed-endpoint"
 ]
+
+_LOOKS = re.compile(
+    r"[*_]*(?:(?:finally|then|first|now),? )?(?:(?:re-?)?run|verify|confirm|read|review|inspect"
+    r"|investigate|reproduce|look (?:at|through)|check (?:that|whether|if)"
+    r"|(?:make sure|ensure|check)\b[^.]{0,80}\b(?:pass(?:es)?|green))\b",
+    re.I,
+)
+_THEN_WRITES = re.compile(
+    r"(?:[,.;:]|\band|\bthen)\s+(?:add|change|create|delete|edit|implement|move|remove|rename"
+    r"|replace|rewrite|update|write|fix(?! (?:any|what)))\b",
+    re.I,
+)
+
+
+def may_change_nothing(step: Step) -> bool:
+    """`Touches` says so or, where it names no file, the task only asks to look or to run."""
+    only_looks = _LOOKS.match(step.task) and not _THEN_WRITES.search(step.task)
+    return step.touches_nothing or bool(only_looks and not step.touches)
 
 
 @dataclass(frozen=True, slots=True)

@@ -65,8 +65,9 @@ def stop_run(project: Project, run_id: str) -> None:
     if not is_locked(lock):
         raise Unavailable(f"run {run_id} is not running")
     status, events = RunFollower(project, run_id).read()
-    with contextlib.suppress(psutil.Error, StopIteration):
-        process = psutil.Process(next(e["pid"] for e in events if e["event"] == "started"))
+    with contextlib.suppress(psutil.Error, StopIteration, ValueError, OverflowError):
+        pids = (e.get("pid") for e in events if e["event"] == "started")
+        process = psutil.Process(next(filter(None, pids)))
         # A pid can be reused, or be another host's. Only the run itself keeps its lock open.
         if process.pid != os.getpid() and any(file.path == lock for file in process.open_files()):
             process.terminate()

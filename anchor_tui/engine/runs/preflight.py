@@ -19,6 +19,7 @@ from anchor_tui.engine.git.repository import (
     feature_branch,
     open_repository,
 )
+from anchor_tui.engine.git.room import require_space, require_writable
 from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.authoring import slugify
@@ -34,13 +35,14 @@ from anchor_tui.engine.runs.footing import (
     borrow,
     refuse_false_base,
     refuse_merged_work,
-    refuse_missing_check_files,
     refuse_missing_dependencies,
+    refuse_uncommitted_checks,
     starting_point,
 )
 from anchor_tui.engine.runs.gates import Gate
 from anchor_tui.engine.runs.job import Job
 from anchor_tui.engine.runs.options import RunOptions, check_options
+from anchor_tui.engine.runs.record.follow import run_ids
 from anchor_tui.engine.runs.record.journal import new_run_id
 from anchor_tui.engine.runs.record.keys import Keys
 from anchor_tui.engine.runs.rounds import delivered_by_others, review_steps
@@ -83,12 +85,15 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Prepared:
     gate = _gate(project, work, path, options.scope_spec)
     context = _read(options.context).strip() if options.context else ""
     repo = open_repository(project.root)
+    delivery = [os.path.join(project.plans, lanes.REVIEW)] if rel else []
+    require_writable(project.runs, project.worktrees, repo.common_dir, *delivery)
+    require_space(repo.top)
     base = find_base(repo)
     uncommitted = uncommitted_paths(repo)
     refuse_false_base(repo, base, work, gate, uncommitted)
     name = f"{_goal_slug(goal)}.md" if goal else os.path.basename(path)
     slug = lanes.slug_of(name)
-    branch, run_id = feature_branch(slug), new_run_id(slug)
+    branch, run_id = feature_branch(slug), new_run_id(slug, *run_ids(project)[-1:])
     borrowed = borrow(repo, options.worktree, branch)
     tip, start, fork = starting_point(repo, base, branch)
     steps = work.steps + review_steps(work, settings.verify)
@@ -120,8 +125,8 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Prepared:
     )
     refuse_merged_work(repo, base, job)
     refuse_missing_dependencies(repo, base, job, depends_on)
-    if not (borrowed or settings.setup):
-        refuse_missing_check_files(repo, job, uncommitted)
+    if not borrowed:
+        refuse_uncommitted_checks(repo, job, uncommitted)
     return Prepared(run_id, job, crew, repo, base, borrowed, path, text, rel)
 
 

@@ -18,9 +18,10 @@ def review_steps(work: Work, project_verify: str | None = None) -> tuple[Step, .
     steps: list[Step] = []
     for text in rounds:
         if text.lower().strip("-*_(). ") not in ("", "none", "n/a"):
-            task = f"Address the review notes:\n{text}"
+            whole = f"Address the review notes:\n{text}"  # the date tells two like rounds apart
+            task = _DATED_NOTE.sub("\n", whole, count=1)
             check = _check_for(text.partition("\n")[0], work, project_verify)
-            steps.append(Step(len(work.steps) + len(steps) + 1, task, task, check=check))
+            steps.append(Step(len(work.steps) + len(steps) + 1, whole, task, check=check))
     return tuple(steps)
 
 

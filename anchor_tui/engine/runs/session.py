@@ -38,6 +38,7 @@ from anchor_tui.engine.runs.work.workplace import Assignment, Site, carry_out
 _RENEW_SECONDS = 10
 _EVIDENCE_CHARACTERS = 1500
 _INTERRUPTED = 130
+_SPARE_BYTES = 64 << 10  # held in the lock file, so that a full disk leaves room for the ending
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +93,7 @@ class _Session:
         self._mover = Mover(project, agent_id, options.lease_ttl, run=self._id)
         self._journal = Journal(project, self._id, self._hear, Keys(self._job.secret_variables))
         self._progress = Progress()
-        self._pulse = Pulse(self._show_life, self._job.settings.stall_after)
+        self._pulse = Pulse(self._journal.show_life, self._job.settings.stall_after)
         self._events: list[Event] = []
         self._phases = PhaseCheck()
 
@@ -106,6 +107,8 @@ class _Session:
 
     def _claim(self) -> None:
         try:
+            with open(self._project.run_lock(self._id), "wb") as lock:
+                lock.write(bytes(_SPARE_BYTES))
             self._rel = self._rel and self._mover.take(self._rel)
         except BaseException:
             shutil.rmtree(self._journal.path(""))
@@ -129,6 +132,8 @@ class _Session:
             task.cancel()
         await asyncio.gather(*pending, return_exceptions=True)
         error = next(filter(None, (task.exception() for task in done)), None)
+        if self._make_room_to_end() and error:
+            error = AnchorError("var/runs/ was deleted during the run; run the plan again")
         if stop.is_set() and (error or work not in done):
             self._fail("stopped on request; run it again to continue")
             return "stopped", _INTERRUPTED
@@ -144,6 +149,14 @@ class _Session:
             self._fail("; ".join([*causes, f"the plan was not moved: {explain(stuck)}"]))
         has_no_plan = not self._job.steps and isinstance(error, Unavailable)
         return "failed", Exit.IDLE if has_no_plan else Exit.ERROR
+
+    def _make_room_to_end(self) -> bool:
+        """Whether the run's folder had been deleted."""
+        lock = self._project.run_lock(self._id)
+        was_deleted = not os.path.exists(lock)
+        with contextlib.suppress(OSError):
+            os.makedirs(self._journal.path("")) if was_deleted else os.truncate(lock, 0)
+        return was_deleted
 
     async def _work(self) -> None:
         job, prepared = self._job, self._prepared
@@ -173,7 +186,7 @@ class _Session:
         site = Site(self._project, prepared.repo, self._id, prepared.borrowed)
         work = Assignment(prepared.job, prepared.crew, self._progress, options.race)
         if options.cluster is not None:
-            home = Home(site, work, self._journal, self._add_to_ledger, self._show_life)
+            home = Home(site, work, self._journal, self._add_to_ledger, self._journal.show_life)
             await home.send_away(options.cluster)
         else:
             await carry_out(site, work, self._journal, self._add_to_ledger)
@@ -209,10 +222,6 @@ class _Session:
             except AnchorError as error:
                 raise _LeaseLost(f"lost the lease: {error}") from None
 
-    def _show_life(self) -> None:
-        with contextlib.suppress(OSError):
-            os.utime(self._project.run_lock(self._id))
-
     def _deliver(self) -> tuple[State, int]:
         progress = self._progress
         if progress.passed:
@@ -237,9 +246,11 @@ class _Session:
         report |= {"run": self._id, "state": state, "rel": self._rel}
         report = self._journal.keys.hide_in(report)
         text = json.dumps(report, indent=2) + "\n"
-        file = self._journal.keep("report.json", text)
         verdict = {"state": state, "cause": progress.cause, "verified": progress.verified}
-        self._journal.record("ended", **verdict, exit_code=int(code), **progress.delivered())
+        try:
+            file = self._journal.keep("report.json", text)
+        finally:
+            self._journal.record("ended", **verdict, exit_code=int(code), **progress.delivered())
         if out := self._options.out:
             os.makedirs(os.path.dirname(os.path.abspath(out)), exist_ok=True)
             with open(out, "w", encoding="ascii") as copy:
@@ -251,7 +262,8 @@ class _Session:
 
     def _moved(self, rel: str) -> None:
         self._rel = rel
-        self._journal.record("moved", rel=rel)
+        with contextlib.suppress(OSError):  # It has moved, whether or not that can be written.
+            self._journal.record("moved", rel=rel)
 
     def _hear(self, event: Event) -> None:
         if self._options.cluster is None:  # a node has its own, so that a frozen one is noticed

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from anchor_tui.engine.errors import AnchorError, Unavailable, UnreadableFile
 from anchor_tui.engine.files import read_bytes, read_text, remove_file, replace_file
 from anchor_tui.engine.git.exclude import exclude_our_files
+from anchor_tui.engine.git.room import require_writable
 from anchor_tui.engine.locks import LockBusy, is_locked, locked
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.text import count
@@ -96,6 +97,7 @@ def publish(project: Project, standing: Standing) -> None:
 @contextlib.contextmanager
 def in_charge(project: Project) -> Iterator[None]:
     """Be the project's one supervisor."""
+    require_writable(own_file(project, ""), project.plans)
     exclude_our_files(project.root)
     with contextlib.ExitStack() as held:
         try:
@@ -147,6 +149,7 @@ def start_detached(project: Project, options: UpOptions) -> int:
     }
     given = [f"--{name}={value}" for name, value in flags.items() if value]
     given += ["--until-idle"] * options.until_idle
+    require_writable(own_file(project, ""))
     exclude_our_files(project.root)
     replace_file(log := own_file(project, "log"), b"")
     with open(log, "ab") as output:

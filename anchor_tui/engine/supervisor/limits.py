@@ -25,7 +25,8 @@ class Limits:
             return ""
         # From the journals, so that no restart hands out a new budget.
         since = time.time() - _DAY
-        spent = totals([c for run in self._history.poll() for c in run.calls if c.time > since])
+        records = self._history.poll() + self._history.other_calls()
+        spent = totals([call for record in records for call in record.calls if call.time > since])
         tokens = (spent.prompt_tokens or 0) + (spent.completion_tokens or 0)
         if settings.token_budget and tokens >= settings.token_budget:
             return f"the token budget is spent: {tokens:,} of {settings.token_budget:,} in 24 hours"

@@ -15,6 +15,7 @@ from anchor_tui.engine.plans.watch import changes
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.attention import Arrivals, Need, needs
 from anchor_tui.engine.review.notify import notify
+from anchor_tui.engine.runs.record.appending import rotate_log
 from anchor_tui.engine.runs.session import stop_on_signals
 from anchor_tui.engine.supervisor import control
 from anchor_tui.engine.supervisor.cluster.link import Link
@@ -23,6 +24,7 @@ from anchor_tui.engine.supervisor.foreman import Foreman, Look
 from anchor_tui.engine.supervisor.rules import follow_rules
 from anchor_tui.engine.supervisor.schedule import SLOTS_BUSY, Decision
 from anchor_tui.engine.supervisor.starter import LocalStarter, Starter
+from anchor_tui.engine.supervisor.timers.cron import log_file
 from anchor_tui.engine.text import count, one_line
 
 _RESCAN_SECONDS = 30
@@ -43,6 +45,8 @@ def supervise(project: Project, options: UpOptions, say: Callable[[str], None]) 
     def tell(text: str) -> None:
         with contextlib.suppress(OSError):  # a closed pipe or a full disk must not end the night
             say(one_line(text))
+        for log in (control.own_file(project, "log"), log_file(project, "up")):
+            rotate_log(log)
 
     async def main() -> Ending:
         service = _Service(project, options, tell)
@@ -78,6 +82,8 @@ class _Service:
                     await self._news.join()
                     return self._ending(look.trouble, self._standing.reason)
                 await self._sleep()
+            if not control.is_up(self._project):  # an error, so that systemd starts another
+                return self._ending(Exit.ERROR, "var/supervisor/ was deleted; start `up` again")
             return self._ending(Exit.DONE, "stopped; runs that are under way go on")
         finally:
             for task in tasks:

@@ -24,7 +24,7 @@ from anchor_tui.engine.locks import LockBusy, locked
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.snapshot import take_snapshot
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.history.records import read_records
+from anchor_tui.engine.runs.history.records import History
 from anchor_tui.engine.runs.record.follow import RunStatus
 
 DEFAULT_DAYS = 30
@@ -41,7 +41,7 @@ class Item:
 
 def clean(project: Project, *, days: float = DEFAULT_DAYS, apply: bool = False) -> list[Item]:
     """Every run folder, run's branch and pooled worktree, with its fate. `days` is for folders."""
-    runs = [record.status for record in read_records(project)]
+    runs = [record.status for record in History(project).poll()]
     repo = open_repository(project.root)
     tips, merged = _branches(repo), _branches(repo, f"--merged={find_base(repo).commit}")
     needs = dict.fromkeys(tips.keys() - merged.keys(), "not merged")

@@ -9,6 +9,7 @@ from anchor_tui.engine.locks import is_locked
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.runs.history.timeline import Stretch, timeline
 from anchor_tui.engine.runs.history.trace import Attempt, attempts_in
+from anchor_tui.engine.runs.record.events import STREAMED
 from anchor_tui.engine.runs.record.follow import LogEntry, RunFollower, RunStatus
 from anchor_tui.engine.runs.record.journal import FLUSH_SECONDS, Event
 from anchor_tui.engine.runs.record.wording import describe
@@ -29,7 +30,7 @@ class Closeup:
 
     def poll(self) -> View:
         status, events = self._follower.read()
-        self._events += (e for e in events if e["event"] not in ("tokens", "reasoning", "output"))
+        self._events += (e for e in events if e["event"] not in STREAMED)
         stretches = timeline(self._events, status.ended or time.time())
         entries = list(filter(None, map(describe, events)))
         return View(status, entries, stretches, attempts_in(self._events))

@@ -73,13 +73,17 @@ def _summary(run: RunStatus) -> str:
 
 def tokens_in_words(spent: Totals) -> str:
     known = [n for n in (spent.prompt_tokens, spent.completion_tokens) if n is not None]
-    return "≥" * bool(known and spent.uncounted_calls) + figure(sum(known) if known else None)
+    return _doubt(spent, spent.uncounted_calls) + figure(sum(known)) if known else figure(None)
 
 
 def cost_in_words(spent: Totals) -> str:
-    is_partial = spent.cost is not None and spent.unpriced_calls > 0
+    doubt = "" if spent.cost is None else _doubt(spent, spent.unpriced_calls)
     form = "{:,.2f}" if spent.cost and spent.cost >= 1 else "{:.4f}"
-    return "≥" * is_partial + figure(spent.cost, form)
+    return doubt + figure(spent.cost, form)
+
+
+def _doubt(spent: Totals, calls_left_out: int) -> str:
+    return "≥" if calls_left_out else "≈" if spent.estimated_calls else ""
 
 
 def by_day(records: Sequence[Record], days: int) -> list[Day]:

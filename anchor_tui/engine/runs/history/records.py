@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from anchor_tui.engine import cache
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.runs.record.follow import RunFollower, RunStatus, run_ids
+from anchor_tui.engine.runs.record.journal import OTHER_CALLS, Event, JournalReader
 
 
 class Call(NamedTuple):
@@ -21,6 +22,7 @@ class Call(NamedTuple):
     cached_tokens: int | None
     cost: float | None
     seconds: float
+    estimated: bool | None = None  # it was cut off, so the counts are ours
 
 
 class Record(NamedTuple):
@@ -34,9 +36,11 @@ _status_values = attrgetter(*_STATUS_FIELDS)
 
 
 def read_records(project: Project, ids: Iterable[str] | None = None) -> list[Record]:
-    """Of these runs; of all, newest first, if None."""
+    """Of these runs. If None, of all, newest first, and then the calls that no run made."""
     history = History(project)
-    return history.poll() if ids is None else [history.record(run_id) for run_id in ids]
+    if ids is None:
+        return history.poll() + history.other_calls()
+    return [history.record(run_id) for run_id in ids]
 
 
 class History:
@@ -48,6 +52,8 @@ class History:
         self._is_cache_behind = False
         self._records: dict[str, Record] = {}
         self._followers: dict[str, RunFollower] = {}
+        self._others: list[Record] = []
+        self._others_reader = JournalReader(project, OTHER_CALLS)
 
     def poll(self, limit: int | None = None) -> list[Record]:
         """The newest runs first."""
@@ -60,6 +66,13 @@ class History:
             cache.store(self._project.root, *_CACHE, self._cached)
             self._is_cache_behind = False
         return records
+
+    def other_calls(self) -> list[Record]:
+        """Those that no run made, such as a second opinion's. Their statuses have no id."""
+        for event in self._others_reader.read():
+            status = RunStatus("", event.get("slug") or "", state="stopped")
+            self._others.append(Record(status, _calls_in([event])))
+        return self._others
 
     def record(self, run_id: str) -> Record:
         known = self._records.get(run_id)
@@ -75,8 +88,7 @@ class History:
     def _read(self, run_id: str, calls: tuple[Call, ...]) -> Record:
         follower = self._followers.get(run_id) or RunFollower(self._project, run_id)
         status, events = follower.read()
-        replies = (event for event in events if event["event"] == "replied")
-        calls += tuple(Call._make(map(event.get, Call._fields)) for event in replies)
+        calls += _calls_in(events)
         # With no lock and no event, a run may be about to begin. Another host's may only seem dead.
         self._followers[run_id] = follower
         if status.state != "running" and status.ended:
@@ -85,3 +97,7 @@ class History:
                 self._cached[run_id] = _status_values(status), tuple(map(tuple, calls))
                 self._is_cache_behind = True
         return Record(status, calls)
+
+
+def _calls_in(events: list[Event]) -> tuple[Call, ...]:
+    return tuple(Call._make(map(e.get, Call._fields)) for e in events if e["event"] == "replied")

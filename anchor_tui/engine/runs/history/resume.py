@@ -18,14 +18,15 @@ def resumption(project: Project, run_id: str) -> tuple[str, RunOptions]:
         raise Unavailable(f"run {run_id} is still going; stop it first")
     if status.state == "passed":
         raise Unavailable(f"run {run_id} passed, so there is nothing to resume")
-    started = next((e for e in events if e["event"] == "started" and "options" in e), None)
+    started = next((e for e in events if e["event"] == "started" and e.get("options")), None)
     if started is None:
         raise AnchorError(f"run {run_id} ended before it recorded its flags; run the plan again")
     known = {field.name for field in fields(RunOptions)}
     options = RunOptions(**{k: v for k, v in started["options"].items() if k in known})
     if options.cluster is not None and not is_listening(options.cluster):  # its supervisor has gone
         options = replace(options, cluster=None)
-    return _whereabouts(project, status.slug) if started["rel"] else started["plan_file"], options
+    plan = _whereabouts(project, status.slug) if started.get("rel") else started.get("plan_file")
+    return plan or "", options
 
 
 def _whereabouts(project: Project, slug: str) -> str:

@@ -146,9 +146,10 @@ def _changes(attempt: Attempt, event: Event) -> dict[str, Any]:
             longer = replace(checks[-1], output=checks[-1].output + event["text"])
             return {"checks": (*checks[:-1], longer)}
         case "checked" if checks:
-            ending = {name: event[name] for name in ("exit_code", "failure", "seconds")}
+            code = event.get("exit_code")
+            ending = {name: event[name] for name in ("failure", "seconds")}
             return {
-                "checks": (*checks[:-1], replace(checks[-1], **ending)),
+                "checks": (*checks[:-1], replace(checks[-1], exit_code=code, **ending)),
                 "passed": not event["failure"],
                 "result": f"check {event['failure'] or 'passed'}",
             }
@@ -159,6 +160,6 @@ def _changes(attempt: Attempt, event: Event) -> dict[str, Any]:
         case "planned":
             return {"passed": True, "result": "planned"}
         case "reviewed" if attempt.role == "critic":
-            verdict = event["verdict"]
+            verdict = event.get("verdict")
             return {"passed": verdict and verdict == "ACCEPT", "result": verdict or event["cause"]}
     return {}

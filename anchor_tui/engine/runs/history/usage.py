@@ -20,6 +20,7 @@ class Totals:
     cost: float | None  # in the currency of the registry's `prices`
     uncounted_calls: int
     unpriced_calls: int
+    estimated_calls: int  # cut off, as a losing racer's is, so counted by us and not the server
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +41,7 @@ def usage_of(records: Sequence[Record]) -> Usage:
     whole = totals(calls)
     return Usage(
         **{name: getattr(whole, name) for name in Totals.__slots__},
-        runs=len(records),
+        runs=sum(bool(record.status.id) for record in records),
         by_role=_grouped(records, lambda _, call: call.role),
         by_model=_grouped(records, lambda _, call: call.model),
         by_plan=_grouped(records, lambda record, _: record.status.slug),
@@ -63,6 +64,7 @@ def totals(calls: Sequence[Call]) -> Totals:
         cost=round(sum(costs), 9) if costs else None,
         uncounted_calls=len(calls) - min(len(prompts), len(replies)),
         unpriced_calls=len(calls) - len(costs),
+        estimated_calls=sum(bool(call.estimated) for call in calls),
     )
 
 

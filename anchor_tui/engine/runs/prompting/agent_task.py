@@ -1,7 +1,7 @@
 """What an agent command is told. It reads the files for itself, so none is shown."""
 
 from anchor_tui.engine.runs.gates import list_paths
-from anchor_tui.engine.runs.job import Job
+from anchor_tui.engine.runs.job import Job, may_change_nothing
 from anchor_tui.engine.runs.prompting.prompts import Brief
 
 # It comes first: aider would run a message that starts with `/` or `!` as a command.
@@ -28,7 +28,7 @@ def task_text(job: Job, brief: Brief) -> str:
         *(f"An earlier try failed and was undone.\n{failure}" for failure in brief.failures),
         f"Task: {step.task}",
         f"Files: {list_paths(step.touches, 200)}" if step.touches else "",
-        "This step may need no edit. Put what you find under Result." * step.touches_nothing,
+        "This step may need no edit. Put what you find under Result." * may_change_nothing(step),
         step.criterion and f"Done when: {step.criterion}",
         *(f"This command must pass afterwards: {command}" for command in brief.commands),
     ]

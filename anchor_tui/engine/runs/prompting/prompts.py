@@ -15,7 +15,7 @@ from anchor_tui.engine.plans.steps import Step
 from anchor_tui.engine.runs.edits.apply import Change
 from anchor_tui.engine.runs.edits.errors import UNCHANGED
 from anchor_tui.engine.runs.gates import list_paths
-from anchor_tui.engine.runs.job import Job
+from anchor_tui.engine.runs.job import Job, may_change_nothing
 from anchor_tui.engine.runs.prompting.focus import Focus, find_focus
 from anchor_tui.engine.runs.prompting.lookups import HOW_TO_ASK
 from anchor_tui.engine.runs.prompting.sources import Sources
@@ -144,7 +144,7 @@ def executor_messages(
 
 def _choose_format(job: Job, brief: Brief, sources: Sources) -> tuple[_Format, str]:
     """The format, and the line that asks for it."""
-    if (focus := sources.focus) and not brief.step.touches_nothing:
+    if (focus := sources.focus) and not may_change_nothing(brief.step):
         # Only a check can tell whether a function written blind does what the old one did.
         afresh = brief.failures == (UNCHANGED,) and brief.commands and focus.without_body()
         form = _FUNCTION_AFRESH if afresh else _FUNCTION
@@ -152,7 +152,7 @@ def _choose_format(job: Job, brief: Brief, sources: Sources) -> tuple[_Format, s
     sizes = [len(text) for path, text in sources.shown.items() if job.gate.in_scope(path)]
     is_long = sources.excerpts or max(sizes, default=0) > _SHORT_FILE_CHARACTERS
     form = _BLOCKS if is_long else _WHOLE_FILES
-    if brief.step.touches_nothing:
+    if may_change_nothing(brief.step):
         return form, "This step may need no edit. Put what you find under ## Result."
     is_one_file = len(sizes) + len(sources.excerpted) == 1 and not sources.missing
     return form, form.request if is_one_file else "Write every file that needs to change."

@@ -1,6 +1,6 @@
 """Following a run from outside its process. Light to import: the board loads it."""
 
-import contextlib
+import math
 import os
 import time
 from dataclasses import dataclass, replace
@@ -76,6 +76,7 @@ class RunFollower:
         self._counted = 0  # tokens of finished replies
         self._streamed = 0  # pieces of the reply under way, about a token each
         self._last_heard: float | None = None
+        self._sign_of_life, self._quiet_since, self._looked_at = (0.0, 0.0), 0.0, -math.inf
 
     def poll(self) -> tuple[RunStatus, list[LogEntry]]:
         """The status now, and what happened since the last poll."""
@@ -99,10 +100,17 @@ class RunFollower:
 
     def _has_stalled(self) -> bool:
         """A run that is quiet for a good reason touches its lock; see `pulse`."""
-        if (limit := self._status.stall_after) and time.time() - (self._last_heard or 0) > limit:
-            with contextlib.suppress(FileNotFoundError):
-                return time.time() - os.stat(self._lock).st_mtime > limit
-        return False
+        try:
+            sign = self._last_heard or 0, os.stat(self._lock).st_mtime
+        except FileNotFoundError:
+            return False
+        # Silence is timed by a clock that neither jumps nor runs while the machine sleeps.
+        now = time.monotonic()
+        if sign != self._sign_of_life:
+            age = max(time.time() - max(sign), 0)
+            self._sign_of_life, self._quiet_since = sign, max(now - age, self._looked_at)
+        self._looked_at = now
+        return now - self._quiet_since > (self._status.stall_after or math.inf)
 
     def _apply(self, event: Event) -> None:
         name, self._last_heard = event["event"], event["time"]
@@ -110,7 +118,7 @@ class RunFollower:
             self._streamed += event["pieces"]
         elif name == "replied":
             streamed = self._streamed if event.get("racer", 1) == 1 else 0
-            self._counted += event["completion_tokens"] or streamed
+            self._counted += event.get("completion_tokens") or streamed
             self._streamed -= streamed
         elif name in _EFFECTS:
             phase, fields = _EFFECTS[name]

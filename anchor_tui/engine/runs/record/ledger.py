@@ -7,6 +7,7 @@ import time
 from dataclasses import asdict, dataclass, field
 
 from anchor_tui.engine.locks import locked
+from anchor_tui.engine.runs.record.appending import append_line
 
 LEDGER = "var/fleet-metrics/outcomes.jsonl"  # under the project's root
 
@@ -40,7 +41,5 @@ def append_outcome(path: str, outcome: Outcome) -> None:
     if outcome.actual_verify_exit:
         row["actual_verify_exit"] = 1
     line = json.dumps(row, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
-    with locked(os.path.abspath(path)), open(path, "a+b", buffering=0) as file:
-        size = file.seek(0, os.SEEK_END)
-        is_torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
-        file.write(b"\n" * is_torn + line + b"\n")
+    with locked(os.path.abspath(path)):
+        append_line(path, line)

@@ -58,7 +58,7 @@ class RunMonitor:
         if known and run_id not in self._followers:
             return known
         follower = self._followers.pop(run_id, None) or RunFollower(self._project, run_id)
-        status, _ = follower.poll()
+        status, _ = follower.read()
         if status.state == "running":
             self._followers[run_id] = follower
         return status

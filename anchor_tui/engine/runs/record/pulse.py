@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 
+from anchor_tui.engine.runs.record.events import STREAMED
 from anchor_tui.engine.runs.record.journal import Event
 
 _LONGEST_BEAT = 10
 _BUSY_SHARE = 0.01  # of one core; a process that only waits stays below it
-_STREAMED = ("tokens", "reasoning", "output")
 
 
 class Pulse:
@@ -22,7 +22,7 @@ class Pulse:
         name, racer = event["event"], event.get("racer")
         if name in ("sending", "note", "outage") and "endpoint" in event:
             self._asking.add(racer)
-        elif name not in _STREAMED:
+        elif name not in STREAMED:
             self._asking = self._asking - {racer} if racer else set()
 
     async def beat(self) -> None:

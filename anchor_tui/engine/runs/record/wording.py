@@ -36,7 +36,7 @@ def _size(event: Event) -> str:
 
 def _started(event: Event) -> _Line:
     marks = ["replaying recorded answers"] * event["replay"]
-    marks += ["unscoped"] * (event["scoped"] is False)  # a goal's scope is not known yet
+    marks += ["unscoped"] * (event.get("scoped") is False)  # a goal's scope is not known yet
     place = f"{count(event['steps'], 'step') if event['steps'] else 'a goal'} on {event['branch']}"
     return "info", ", ".join([place, f"from {event['base_name']} at {event['base'][:7]}", *marks])
 
@@ -54,7 +54,7 @@ def _checked(event: Event) -> _Line:
 
 
 def _reviewed(event: Event) -> _Line:
-    if event["verdict"] is None:
+    if event.get("verdict") is None:
         return "info", f"no verdict: {event['cause']}"
     return "good" if event["verdict"] == "ACCEPT" else "bad", f"critic says {event['verdict']}"
 

@@ -12,6 +12,7 @@ from anchor_tui.engine.fleet.dispatch import Notice, OnNotice, waiting_for
 from anchor_tui.engine.fleet.errors import Rejected
 from anchor_tui.engine.fleet.messages import Reply, Request
 from anchor_tui.engine.fleet.slots import Slots
+from anchor_tui.engine.git.takeover import Takeover
 from anchor_tui.engine.runs.gates import Violation
 from anchor_tui.engine.runs.work.agent_scratch import is_scratch, without_aiders_ignore_rules
 from anchor_tui.engine.runs.work.answerers import Answer, Answerer, OnDelta
@@ -91,7 +92,8 @@ class Shift:
         if cause := why_missing(self._agents.project_root, agent):
             raise Rejected(agent.name, cause)
         shop, checkout = self._shop, self._shop.checkout
-        carried, tips = shop.tree, checkout.branch_tips()
+        takeover = Takeover(checkout)
+        carried, tips = shop.tree, takeover.branch_tips()
         try:
             with without_aiders_ignore_rules(checkout.top):
                 result = await self._run(agent, task_file)
@@ -99,8 +101,8 @@ class Shift:
             self.violation = violation
             return Reply("")
         finally:
-            moved = checkout.return_to_head(tips)
-            shop.tree, self.written = checkout.adopt(partial(is_scratch, agent))
+            moved = takeover.return_to_head(tips)
+            shop.tree, self.written = takeover.adopt(partial(is_scratch, agent))
         is_idle = not self.written or shop.tree == carried
         if moved:
             self.violation = Violation("the agent moved a branch, which you must put back", [moved])

@@ -59,7 +59,10 @@ class Served:
         self, label: str, request: Request, on_delta: OnDelta, on_notice: OnNotice
     ) -> Answer:
         answer = await self.dispatcher.ask(self.tiers, request, on_delta, on_notice)
-        endpoint, reply = answer.endpoint, answer.reply
+        return self.priced(answer.endpoint.name, answer.reply)
+
+    def priced(self, name: str, reply: Reply) -> Answer:
+        endpoint = next(e for tier in self.tiers for e in tier if e.name == name)
         cost = prices.of(reply) if (prices := endpoint.quirks.prices) else None
         return Answer(reply, endpoint.name, endpoint.model, endpoint.tier, cost)
 

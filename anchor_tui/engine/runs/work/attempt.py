@@ -8,6 +8,7 @@ from anchor_tui.engine.fleet.messages import Message, Reply, Request
 from anchor_tui.engine.runs.edits.apply import Change
 from anchor_tui.engine.runs.edits.errors import EditError
 from anchor_tui.engine.runs.gates import Violation, list_paths
+from anchor_tui.engine.runs.job import may_change_nothing
 from anchor_tui.engine.runs.prompting import prompts
 from anchor_tui.engine.runs.prompting.agent_task import task_text
 from anchor_tui.engine.runs.prompting.lookups import look_up, read_lookups
@@ -82,7 +83,7 @@ class Attempt:
             raise EditError(shift.failure)
         if has_footer(self.output):
             require_finished(self.output, brief.step.task)
-        shop.announce(required=not brief.step.touches_nothing)
+        shop.announce(required=not may_change_nothing(brief.step))
         await self._check(brief.commands)
 
     def _refuse(self, cause: str) -> None:
@@ -136,11 +137,11 @@ class Attempt:
             self.suggestion = suggestion
             shop.journal.record("refused", cause=f"the model says {suggestion}")
         else:
-            required = not (brief.step.touches_nothing or brief.carried)
+            required = not (may_change_nothing(brief.step) or brief.carried)
             # Edits first: a forbidden one counts even in a reply that has no footer.
             self.changes = shop.edit(text, sources, required=required)
             require_finished(text, brief.step.task)
-            shop.write(self.changes, required=not brief.step.touches_nothing)
+            shop.write(self.changes, required=not may_change_nothing(brief.step))
             await self._check(brief.commands)
 
     async def _check(self, commands: list[str]) -> None:

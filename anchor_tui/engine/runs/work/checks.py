@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from anchor_tui.engine.git.checkout import Checkout
 from anchor_tui.engine.git.command import environment_without_repository
 from anchor_tui.engine.git.controls import controls_guarded
+from anchor_tui.engine.git.room import DiskFull, is_out_of_space
 from anchor_tui.engine.runs.gates import Violation, list_paths
 from anchor_tui.engine.runs.record.journal import Journal
 from anchor_tui.engine.runs.record.keys import Keys
@@ -112,7 +113,10 @@ async def run_check(
             _end_marked(mark)
         await asyncio.wait([listener.exited, listener.drained], timeout=2)
         transport.close()
-    return CheckResult(command, exit_code, listener.finish(), seconds)
+    output = listener.finish()
+    if exit_code != 0 and is_out_of_space(folder, output):
+        raise DiskFull(folder)  # which is no fault of the work
+    return CheckResult(command, exit_code, output, seconds)
 
 
 def _environment(names: Collection[str], keys: Keys) -> dict[str, str]:
@@ -156,6 +160,8 @@ class _Listener(asyncio.SubprocessProtocol):
             self._room -= len(text)
             if newline:
                 self._on_output(self._keys.hide(lines + newline))
+        else:
+            self._on_output("")  # still a sign of life
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd == 1:

@@ -9,7 +9,7 @@ from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.fleet.errors import EndpointError
 from anchor_tui.engine.plans.steps import Step
 from anchor_tui.engine.runs.gates import list_paths
-from anchor_tui.engine.runs.job import Progress, TaskResult
+from anchor_tui.engine.runs.job import Progress, TaskResult, may_change_nothing
 from anchor_tui.engine.runs.prompting import critic
 from anchor_tui.engine.runs.prompting.prompts import Brief
 from anchor_tui.engine.runs.record.journal import Journal
@@ -80,7 +80,7 @@ class Loop:
         """What the steps that touch nothing have said."""
         done = zip(self._job.steps, self._progress.results, strict=False)
         replies = (
-            result.output for step, result in done if step.touches_nothing and result.attempts
+            result.output for step, result in done if may_change_nothing(step) and result.attempts
         )
         return tuple(result_of(reply)[:_FINDING_CHARACTERS] for reply in replies)
 

@@ -13,6 +13,8 @@ from anchor_tui.engine.runs.prompting.sources import Sources
 from anchor_tui.engine.runs.record.journal import Journal
 from anchor_tui.engine.runs.work.checks import CheckResult, run_guarded_check
 
+_KEPT_CHARACTERS = 8 << 20
+
 
 class Workshop:
     def __init__(self, job: Job, checkout: Checkout, journal: Journal) -> None:
@@ -129,6 +131,8 @@ class Workshop:
         """Roll back staged edits, keeping their diff."""
         staged, self.tree = self.tree, None
         if staged and (diff := self.checkout.roll_back()):
+            if len(diff) > _KEPT_CHARACTERS:
+                diff = f"{diff[:_KEPT_CHARACTERS]}\n[… too long to keep whole]\n"
             self.journal.keep(f"{label}.diff", diff)
             self.journal.record("rolled-back", diff=f"{label}.diff")
 

@@ -5,16 +5,22 @@ import shlex
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.project import Project
+from anchor_tui.engine.runs.record.appending import LOG_BYTES
 from anchor_tui.engine.supervisor.timers.jobs import DAY, Job, require_printable, search_path
 
 _LONGEST_COMMAND = 998  # Vixie cron and its heirs keep 1,000 bytes, with the line's end
 
 
+def log_file(project: Project, agent: str) -> str:
+    return os.path.join(project.plans, f"watch-{agent}.log")
+
+
 def cron_lines(project: Project, job: Job, python: str) -> list[str]:
     words = [python, "-P", "-m", "anchor_tui", *job.arguments]
     path = f"PATH={_word(search_path())} " if job.runs_checks else ""
-    log = _word(os.path.join(project.plans, f"watch-{job.agent}.log"))
-    command = f"{path}{' '.join(map(_word, words))} >>{log} 2>&1"
+    log = _word(log_file(project, job.agent))
+    rotate = f"find {log} -size +{LOG_BYTES}c -exec mv {{}} {{}}.1 ';'"
+    command = f"{path}{' '.join(map(_word, words))} >>{log} 2>&1; s=$?; {rotate}; exit $s"
     if len(command.encode()) > _LONGEST_COMMAND:
         raise AnchorError(
             f"the command for {job.agent} is longer than cron's {_LONGEST_COMMAND} bytes;"

@@ -1,0 +1,64 @@
+"""Taking over what another program left in a pooled checkout: an agent's work, or a dead run's."""
+
+import os
+from collections.abc import Callable
+
+from anchor_tui.engine.files import remove_file
+from anchor_tui.engine.git.base import changed_paths
+from anchor_tui.engine.git.checkout import Checkout
+from anchor_tui.engine.git.tree import WorkingTree
+
+
+class Takeover(WorkingTree):
+    def __init__(self, checkout: Checkout) -> None:
+        super().__init__(checkout._repo)
+        self._checkout = checkout
+
+    def branch_tips(self) -> dict[str, str]:
+        listing = self._git("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads/")
+        return dict(line.split(" ") for line in listing.splitlines())
+
+    def return_to_head(self, tips: dict[str, str]) -> str:
+        """Undo an agent's commits and staging, but not its files.
+
+        Returns the branch that it was left on, if that is one of `tips` and has moved since.
+        """
+        checkout = self._checkout
+        for name in ("index.lock", "HEAD.lock"):  # left by a git that was killed with it
+            remove_file(os.path.join(checkout.git_dir, name))
+        ref = self._git("rev-parse", "--symbolic-full-name", "HEAD")
+        has_moved = ref in tips and self._git("rev-parse", ref) != tips[ref]
+        self._git("update-ref", "--no-deref", "HEAD", checkout.head, env=checkout.identity)
+        self._git("reset", "--quiet")
+        checkout.unhide()
+        return f"{ref} (it was at {tips[ref][:12]})" if has_moved else ""
+
+    def adopt(self, is_scratch: Callable[[str], bool]) -> tuple[str, list[str]]:
+        """Stage what an agent changed in a pooled checkout, and sweep away its other files.
+
+        Returns the tree, and all that it wrote but caches and scratch, ignored files included.
+        """
+        checkout = self._checkout
+        status = checkout.status()
+        others = self._git("ls-files", "--others", "--exclude-standard", "-z").split("\0")[:-1]
+        # A repository of its own is listed as a folder.
+        new = [self._repo.relative(p).rstrip("/") + "/" * p.endswith("/") for p in others]
+        new = [path for path in checkout.strays.not_kept(new) if not is_scratch(path)]
+        written, _ = checkout.strays.tidy(status, keep_output=False)
+        strays = [path for path in written if not is_scratch(path)]
+        tree = checkout.stage([*status.modified, *(path for path in new if not path.endswith("/"))])
+        checkout.clean()
+        return tree, sorted({*changed_paths(self._repo, checkout.head, tree), *new, *strays})
+
+    def salvage(self, keep: Callable[[str], None]) -> None:
+        """Hand over everything uncommitted as a patch, and only then clear it away."""
+        checkout = self._checkout
+        status = checkout.status()
+        paths = "".join(f":(literal){path}\0" for path in self._from_top(status.untracked))
+        self._git("add", "--update")
+        if paths:
+            self._git("add", "--pathspec-from-file=-", "--pathspec-file-nul", stdin=paths)
+        keep(self._git("diff-index", "--cached", "--patch", "--binary", "HEAD") + "\n")
+        checkout.reset()
+        checkout.strays.forget_bytecode(status.dirty, self._tracked())
+        checkout.strays.record_setup("", [])  # nobody saw what the last check did to its files
