@@ -10,8 +10,9 @@ import pytest
 from anchor_tui.cli.main import main
 from anchor_tui.engine.doctor.timers import check_timers
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.supervisor.timers.cron import schedules
-from anchor_tui.engine.supervisor.timers.jobs import read_interval
+from anchor_tui.engine.runs.record.appending import LOG_BYTES
+from anchor_tui.engine.supervisor.timers.cron import cron_lines, schedules
+from anchor_tui.engine.supervisor.timers.jobs import Job, read_interval
 from tests.support.projects import Sandbox
 from tests.support.tools import Tools
 
@@ -189,3 +190,15 @@ def test_status_and_a_turn_of_work(box, watch):
     assert watch(box, "--list", "--tier=mid").out.endswith("\twatch-tester\n")
     shutil.rmtree(box.plans)
     watch(box, "--status", code=2)
+
+
+def test_the_supervisors_unit_carries_its_cluster(box):
+    unit = box.cli("watch", "--up", "--ray", "head:6379", "--emit", "systemd").stdout
+    assert " --ray=head:6379\n" in unit
+
+
+def test_a_cron_line_keeps_its_log_short(box):
+    log = box.write(".plans/watch-a.log", b"x" * (LOG_BYTES + 1))
+    (line,) = cron_lines(box.project, Job("a", (), None, False), "true")
+    subprocess.run(line.removeprefix("@reboot "), shell=True, env={"PATH": os.defpath}, check=True)
+    assert not log.exists() and log.with_name("watch-a.log.1").exists()

@@ -31,9 +31,10 @@ class Job(NamedTuple):
     runs_checks: bool
 
 
-def supervisor_job(project: Project, registry: str | None) -> Job:
-    named = [f"--registry={os.path.abspath(registry)}"] if registry else []
-    return Job("up", ("up", f"--project={project.root}", *named), None, True)
+def supervisor_job(project: Project, registry: str | None, ray: str | None = None) -> Job:
+    flags = {"registry": registry and os.path.abspath(registry), "ray": ray}
+    given = (f"--{name}={value}" for name, value in flags.items() if value)
+    return Job("up", ("up", f"--project={project.root}", *given), None, True)
 
 
 def worker_jobs(project: Project, specs: list[str], registry: str | None) -> list[Job]:
