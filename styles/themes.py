@@ -1,6 +1,7 @@
-"""The two themes, and their colours for text that Rich renders."""
+"""The dark and light themes, and their colours for text that Rich renders."""
 
 import functools
+from dataclasses import replace
 from typing import Literal
 
 from rich.style import Style
@@ -10,7 +11,7 @@ from textual.theme import Theme
 # The only colours that widgets name.
 Tone = Literal[
     "plain", "strong", "muted", "rule", "info", "key",
-    "good", "warn", "bad", "busy", "other", "badge", "selected",
+    "good", "warn", "bad", "busy", "other", "badge", "current", "selected",
 ]  # fmt: skip
 
 DARK = Theme(
@@ -45,13 +46,61 @@ LIGHT = Theme(
     variables={"muted": "#5c6773", "rule": "#c3cad1", "selection": "#d6e6fa"},
 )
 
-THEMES = {theme.name: theme for theme in (DARK, LIGHT)}
+# With fewer colours, the nearest ones turn dark greys navy, and give text its background's colour.
+_DARK_256 = replace(
+    DARK,
+    name="anchor-dark-256",
+    background="#121212",
+    surface="#1c1c1c",
+    panel="#303030",
+    variables={"muted": "#9e9e9e", "rule": "#4e4e4e", "selection": "#3a3a3a"},
+)
+
+_DARK_16 = Theme(
+    name="anchor-dark-16",
+    dark=True,
+    primary="#55ffff",
+    secondary="#ff55ff",
+    accent="#ffff55",
+    success="#55ff55",
+    warning="#ffff55",
+    error="#ff5555",
+    foreground="#ffffff",
+    background="#000000",
+    surface="#000000",
+    panel="#000000",
+    variables={"muted": "#aaaaaa", "rule": "#555555", "selection": "#0000aa"},
+)
+
+_LIGHT_16 = Theme(
+    name="anchor-light-16",
+    dark=False,
+    primary="#0000aa",
+    secondary="#aa00aa",
+    accent="#aa5500",
+    success="#00aa00",
+    warning="#aa5500",
+    error="#aa0000",
+    foreground="#000000",
+    background="#ffffff",
+    surface="#ffffff",
+    panel="#ffffff",
+    variables={"muted": "#555555", "rule": "#aaaaaa", "selection": "#aaaaaa"},
+)
+
+_THEMES = {theme.name: theme for theme in (DARK, LIGHT, _DARK_256, _DARK_16, _LIGHT_16)}
+
+
+def themes_for(colour_system: str | None) -> tuple[Theme, Theme]:
+    """The dark and the light theme, for a terminal as Rich names it."""
+    fewer = {"256": (_DARK_256, LIGHT), "standard": (_DARK_16, _LIGHT_16)}
+    return fewer.get(colour_system or "", (DARK, LIGHT))
 
 
 @functools.cache
 def tones(theme_name: str) -> dict[Tone, Style]:
     """Here and not in the stylesheet: matching them per widget would double the time to start."""
-    theme = THEMES[theme_name]
+    theme = _THEMES[theme_name]
     return {
         "plain": Style(color=theme.foreground),
         "strong": Style(color=theme.foreground, bold=True),
@@ -65,6 +114,7 @@ def tones(theme_name: str) -> dict[Tone, Style]:
         "busy": Style(color=theme.accent),
         "other": Style(color=theme.secondary),
         "badge": Style(color=theme.background, bgcolor=theme.secondary, bold=True),
+        "current": Style(color=theme.background, bgcolor=theme.primary, bold=True),
         "selected": Style(bgcolor=theme.variables["selection"]),
     }
 
@@ -73,7 +123,8 @@ def markdown_theme(theme: Theme) -> RichTheme:
     muted = theme.variables["muted"]
     styles = {
         **{f"h{level}": f"bold {theme.primary}" for level in range(1, 7)},
-        **dict.fromkeys(("code", "code_block"), theme.accent),
+        "code": theme.accent,
+        "code_block": theme.foreground,
         **dict.fromkeys(("link", "link_url"), f"underline {theme.primary}"),
         **dict.fromkeys(("block_quote", "list", "item.bullet", "item.number", "hr"), muted),
         "table.border": theme.variables["rule"],

@@ -7,7 +7,12 @@ from rich.cells import cell_len
 from textual import events
 
 from anchor_tui.engine.plans.throughput import WINDOW_DAYS, Throughput
+from anchor_tui.keys.keymap import (
+    key,
+)
 from anchor_tui.widgets.lines import Line, Lines, Span
+
+_LEAST_COLUMNS, _LEAST_ROWS = 40, 16
 
 
 class Glance(NamedTuple):
@@ -33,9 +38,12 @@ class TitleBar(Lines):
     def draw(self) -> list[Line]:
         if (glance := self._glance) is None:
             return []
-        week = self._week(*glance.throughput) if glance.throughput else ""
+        columns, rows = self.app.size
+        if columns < _LEAST_COLUMNS or rows < _LEAST_ROWS:
+            return [Line([(f"Enlarge to {_LEAST_COLUMNS}x{_LEAST_ROWS}", "warn")])]
+        week: Span = f"   {self._week(*glance.throughput)}" if glance.throughput else "", "muted"
         is_held = glance.supervisor in ("waiting", "paused")
-        news: Span = (f"   {week}", "muted")
+        news = week
         if glance.waits_for and glance.supervisor in ("waiting", "working"):
             news = (f"   {glance.waits_for}", "warn" if is_held else "muted")
         left: list[Span] = [
@@ -49,11 +57,14 @@ class TitleBar(Lines):
             (f"  ↑ {glance.unmerged:,} unmerged" * bool(glance.unmerged), "info"),
             (f"  ● {glance.running} running" * bool(glance.running), "busy"),
             (f"  ▲ {glance.need_you:,} {need} you" * bool(glance.need_you), "warn"),
-            (" !" * bool(glance.need_you), "key"),
+            (f" {key('needs_you')}" * bool(glance.need_you), "key"),
             (" ", "plain"),
         ]
         if glance.supervisor != "off":
             right.insert(0, (f"  up: {glance.supervisor}", "warn" if is_held else "good"))
+        is_crowded = sum(cell_len(text) for text, _ in left + right) > self.size.width
+        if is_crowded and left[-1] == week:
+            left.pop()  # Half a figure says nothing.
         return [Line(left, right)]
 
     def _week(self, completed: int, processed: int) -> str:
@@ -66,6 +77,7 @@ class KeyHint(NamedTuple):
     key: str
     label: str
     action: str
+    is_current: bool = False
 
     @property
     def width(self) -> int:
@@ -75,12 +87,13 @@ class KeyHint(NamedTuple):
 class KeyBar(Lines):
     """The keys that apply now, as many as fit. A click presses one."""
 
-    def __init__(self, hints: Sequence[KeyHint] = (), pinned: Sequence[KeyHint] = ()) -> None:
+    def __init__(self, hints: Sequence[KeyHint] = ()) -> None:
         super().__init__()
-        self._hints, self._pinned = hints, pinned
-
-    def show_hints(self, hints: Sequence[KeyHint]) -> None:
         self._hints = hints
+        self._pinned: Sequence[KeyHint] = ()
+
+    def show_hints(self, hints: Sequence[KeyHint], pinned: Sequence[KeyHint] = ()) -> None:
+        self._hints, self._pinned = hints, pinned
         self.redraw()
 
     def draw(self) -> list[Line]:
@@ -102,5 +115,8 @@ class KeyBar(Lines):
 def _spans(hints: Sequence[KeyHint]) -> list[Span]:
     spans: list[Span] = []
     for hint in hints:
-        spans += [(f" {hint.key}", "key"), (f" {hint.label} ", "plain")]
+        if hint.is_current:
+            spans.append((f" {hint.key} {hint.label} ", "current"))
+        else:
+            spans += [(f" {hint.key}", "key"), (f" {hint.label} ", "plain")]
     return spans

@@ -38,8 +38,11 @@ def progress(run: RunStatus, now: float) -> list[Span]:
     if run.queued:
         return [("○ waits for a node", "muted")]
     details = f" · {stopwatch(now - run.started)}" if run.started else ""
-    who = f"{run.node} · {run.endpoint}" if run.node else run.endpoint
-    return [(f"● {step}{run.phase}", "busy"), (f"{details} · {who}".rstrip(" ·"), "muted")]
+    return [
+        (f"● {step}{run.phase}", "busy"),
+        (f" @{run.node}" * bool(run.node), "info"),  # ahead of what a narrow card cuts off
+        (f"{details} · {run.endpoint}".rstrip(" ·"), "muted"),
+    ]
 
 
 def evidence(run: RunStatus | None) -> list[Span]:

@@ -7,6 +7,9 @@ from collections.abc import Callable, Sequence
 from anchor_tui.engine.device.cards import bandwidth_of
 from anchor_tui.engine.device.fit import Fit, gib
 from anchor_tui.engine.device.machine import Machine
+from anchor_tui.keys.keymap import (
+    key,
+)
 from anchor_tui.styles.themes import Tone
 from anchor_tui.widgets.lines import BLANK, Line, Lines, Span, folded, wrapped
 from anchor_tui.widgets.scrolling import ScrollingLines
@@ -119,15 +122,15 @@ def fit_lines(fit: Fit, width: int) -> list[Line]:
         legend += [(glyph, tone), (f" {name} {gib(mib)}  ", "plain")]
     total = f"{gib(need.total_mib)} of {gib(fit.room_mib or 0)} GiB usable"
     controls = (
-        ("c", "context", f"{settings.context:,}"),
-        ("s", "slots", str(settings.slots)),
-        ("z", "quant", fit.quant),
-        ("v", "cache", settings.kv_type),
-        ("b", "by", settings.server.name),
+        ("set_context", "context", f"{settings.context:,}"),
+        ("set_slots", "slots", str(settings.slots)),
+        ("choose_quant", "quant", fit.quant),
+        ("choose_cache", "cache", settings.kv_type),
+        ("choose_server", "by", settings.server.name),
     )
     keys: list[Span] = []
-    for key, name, value in controls:
-        keys += [(key, "key"), _muted(f" {name} "), (f"{value}  ", "strong")]
+    for action, name, value in controls:
+        keys += [(key(action), "key"), _muted(f" {name} "), (f"{value}  ", "strong")]
     params = f"{fit.model.params / 1e9:,.1f}B parameters"
     limits = f"{settings.request_context:,} tokens a request, of {fit.model.max_context:,} at most"
     return [

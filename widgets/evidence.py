@@ -8,6 +8,7 @@ from anchor_tui.engine.review.evidence import Evidence
 from anchor_tui.engine.review.merges import PendingMerge
 from anchor_tui.engine.runs.rounds import review_steps
 from anchor_tui.engine.text import count
+from anchor_tui.keys.keymap import key, with_keys
 from anchor_tui.styles.themes import Tone
 from anchor_tui.widgets.document import Passage
 from anchor_tui.widgets.lines import Line, Span
@@ -63,9 +64,10 @@ def evidence_passages(evidence: Evidence, work: Work, hiding: list[str]) -> list
 
 def idle_passages(pending: Sequence[PendingMerge]) -> list[Passage]:
     rows = (f"{row.branch} → {row.target}: {count(row.ahead, 'commit')}" for row in pending)
+    how = with_keys("Press {go_board}, select a Ready card and press {run}.")
     return [
-        Passage("A run that passes comes here. Press 1, select a Ready card and press r.", "muted"),
-        Passage("P promotes approved work to mainline.", "muted"),
+        Passage(f"A run that passes comes here. {how}", "muted"),
+        Passage(f"{key('promote')} promotes approved work to mainline.", "muted"),
         Passage(""),
         *_section("Unmerged branches", _items(rows)),
     ]
@@ -130,7 +132,9 @@ def _checks(evidence: Evidence) -> Iterable[Passage]:
 
 def _critic(evidence: Evidence) -> list[Passage]:
     if not (critic := evidence.critic):
-        return _section("Critic", _items(["Not asked yet; c asks."] * bool(evidence.files)))
+        return _section(
+            "Critic", _items([f"Not asked yet; {key('critic')} asks."] * bool(evidence.files))
+        )
     reasons = (line for line in critic.text.splitlines() if line != f"Verdict: {critic.verdict}")
     heading = f"Critic: {critic.verdict or 'no verdict'}{_on(critic.commit, evidence)}"
     tone: Tone = "strong" if critic.verdict in (None, "ACCEPT") else "bad"

@@ -6,18 +6,25 @@ from rich.cells import cell_len, set_cell_size
 
 from anchor_tui.engine.fleet import figures
 from anchor_tui.engine.fleet.overview import FleetOverview
+from anchor_tui.keys.keymap import (
+    key,
+)
 from anchor_tui.widgets.lines import Line, Span, wrapped
 from anchor_tui.widgets.scrolling import ScrollingLines
 from anchor_tui.widgets.sparkline import sparkline
 
 if TYPE_CHECKING:
-    from anchor_tui.engine.fleet.readings import Reading
+    from anchor_tui.engine.agent_settings import Agent
+    from anchor_tui.engine.fleet.readings import AgentReading, Reading
+    from anchor_tui.engine.fleet.registry import Endpoint
 
 MARKS: dict[str, Span] = {
     "up": ("●", "good"),
     "loading": ("◐", "warn"),
     "down": ("○", "bad"),
     "unauthorized": ("✗", "bad"),
+    "installed": ("▶", "other"),
+    "missing": ("✗", "bad"),
 }
 _SPEED_WIDTH = len(" 212 tok/s")
 
@@ -30,11 +37,13 @@ def why_empty(fleet: FleetOverview | None, how_to_add: str) -> Span:
     if fleet.replay:
         return "No model is running. For a real one: anchor-tui demo --base-url URL", "muted"
     if fleet.consent:
-        return "Not contacted yet. Ctrl+P, then Allow endpoints.", "warn"
-    if fleet.agents:
-        names = ", ".join(agent.name for agent in fleet.agents)
-        return f"Agent commands take the steps: {names}.", "plain"
+        return f"Not contacted yet. {key('command_palette')}, then Allow endpoints.", "warn"
     return f"No endpoints. {how_to_add}", "muted"
+
+
+def agents_of(fleet: FleetOverview | None) -> "tuple[AgentReading, ...]":
+    """None until they are allowed, so that a pane can say how to allow them."""
+    return fleet.agent_readings if fleet and not fleet.consent else ()
 
 
 def remark(reading: "Reading") -> Span:
@@ -63,26 +72,36 @@ class FleetPanel(ScrollingLines):
 
     def rows(self) -> list[Line]:
         fleet, width = self._fleet, self.size.width
-        if not fleet or not fleet.readings:
-            text, tone = why_empty(fleet, "Press 4, then a, to add one.")
+        if not fleet or not (fleet.readings or agents_of(fleet)):
+            text, tone = why_empty(
+                fleet, f"Press {key('go_fleet')}, then {key('add_endpoint')}, to add one."
+            )
             title = [Line([("▶ Replay of recordings", "other")])] if fleet and fleet.replay else []
             return [*title, *wrapped(text, width, tone)]
-        names = min(max(cell_len(endpoint.name) for endpoint in fleet.endpoints), width // 3)
-        tiers = max(len(endpoint.tier) for endpoint in fleet.endpoints)
+        members: list[Endpoint | Agent] = [*fleet.endpoints, *fleet.agents]
+        names = min(max(cell_len(member.name) for member in members), width // 3)
+        tiers = max(len(member.tier) for member in members)
         rows = [_row(reading, names, tiers, width) for reading in fleet.readings]
-        return rows + [
-            Line([("▶", "other"), (f" {agent.name} ", "plain"), (f"{agent.tier} agent", "muted")])
-            for agent in fleet.agents
-        ]
+        return rows + [_agent_row(reading, names) for reading in agents_of(fleet)]
+
+
+def _lead(status: str, name: str, width: int) -> list[Span]:
+    name = set_cell_size(name, width - 1) + "…" if cell_len(name) > width else name
+    return [MARKS[status], (f" {set_cell_size(name, width)} ", "plain")]
+
+
+def _agent_row(reading: "AgentReading", names: int) -> Line:
+    cells = figures.agent_cells(reading)
+    about: Span = ("{Tier} agent {Slots}".format_map(cells), "busy" if reading.holders else "muted")
+    about = (reading.cause, "bad") if reading.cause else about
+    return Line([*_lead(cells["Status"], reading.agent.name, names), about])
 
 
 def _row(reading: "Reading", names: int, tiers: int, width: int) -> Line:
-    status, name = reading.health.status, reading.endpoint.name
-    mark, tone = MARKS[status]
-    name = set_cell_size(name, names - 1) + "…" if cell_len(name) > names else name
-    left: list[Span] = [(mark, tone), (f" {set_cell_size(name, names)} ", "plain")]
+    status = reading.health.status
+    left = _lead(status, reading.endpoint.name, names)
     if status != "up":
-        return Line([*left, (f"{status}: {reading.health.cause}", tone)])
+        return Line([*left, (f"{status}: {reading.health.cause}", MARKS[status][1])])
     slots, rate = figures.slots(reading), reading.traffic.tokens_per_second
     room = width - names - 3 - len(slots) - (_SPEED_WIDTH if rate else 0)
     if room > tiers:

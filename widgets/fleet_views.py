@@ -7,9 +7,13 @@ from anchor_tui.engine.device.meters import host_meters
 from anchor_tui.engine.fleet import figures
 from anchor_tui.engine.fleet.figures import figure
 from anchor_tui.engine.fleet.overview import FleetOverview
-from anchor_tui.engine.fleet.readings import Reading
+from anchor_tui.engine.fleet.readings import AgentReading, Reading
+from anchor_tui.engine.settings import SETTINGS_FILE
 from anchor_tui.engine.supervisor.control import NodeState
-from anchor_tui.widgets.fleet_panel import MARKS, remark, trend, why_empty
+from anchor_tui.keys.keymap import (
+    key,
+)
+from anchor_tui.widgets.fleet_panel import MARKS, agents_of, remark, trend, why_empty
 from anchor_tui.widgets.lines import Line, Span, wrapped
 from anchor_tui.widgets.scrolling import ScrollingLines
 from anchor_tui.widgets.sparkline import meter, sparkline
@@ -44,7 +48,8 @@ class EndpointTable(Table):
 
     def show_fleet(self, fleet: FleetOverview | None) -> None:
         rows = {r.endpoint.name: _cells(r) for r in fleet.readings} if fleet else {}
-        self.show_rows(rows, *why_empty(fleet, "Press a to add one."))
+        rows |= {r.agent.name: _agent_cells(r) for r in agents_of(fleet)}
+        self.show_rows(rows, *why_empty(fleet, f"Press {key('add_endpoint')} to add one."))
 
 
 def _cells(reading: Reading) -> list[Span]:
@@ -58,6 +63,16 @@ def _cells(reading: Reading) -> list[Span]:
     cells["Trend"] = trend(reading, _TREND_WIDTH), "info"
     cells["Notes"] = remark(reading)
     return [cells[column.title] for column in _COLUMNS]
+
+
+def _agent_cells(reading: AgentReading) -> list[Span]:
+    texts = figures.agent_cells(reading)
+    cells: dict[str, Span] = {title: (text, "plain") for title, text in texts.items()}
+    mark, tone = MARKS[texts["Status"]]
+    cells["Status"] = f"{mark} {texts['Status']}", tone
+    cells["Slots"] = texts["Slots"], "busy" if reading.holders else "plain"
+    cells["Notes"] = (reading.cause, "bad") if reading.cause else ("an agent command", "muted")
+    return [cells.get(column.title, ("", "plain")) for column in _COLUMNS]
 
 
 class NodeTable(Table):
@@ -85,9 +100,9 @@ def _node_cells(node: NodeState) -> list[Span]:
 class EndpointDetails(ScrollingLines):
     def __init__(self) -> None:
         super().__init__("Details")
-        self._reading: Reading | None = None
+        self._reading: Reading | AgentReading | None = None
 
-    def show_reading(self, reading: Reading | None) -> None:
+    def show_reading(self, reading: Reading | AgentReading | None) -> None:
         self._reading = reading
         self.redraw()
 
@@ -95,6 +110,8 @@ class EndpointDetails(ScrollingLines):
         reading, width = self._reading, self.size.width
         if reading is None:
             return wrapped("The selected endpoint is shown here.", width)
+        if isinstance(reading, AgentReading):
+            return _agent_facts(reading, width)
         endpoint, served, quirks = reading.endpoint, reading.served, reading.endpoint.quirks
         cells, rows = figures.endpoint_cells(reading), []
         if reading.health.cause:
@@ -117,6 +134,17 @@ class EndpointDetails(ScrollingLines):
         if served.models and not served.model:
             rows += wrapped(f"It lists {', '.join(served.models[:20])}", width)
         return rows
+
+
+def _agent_facts(reading: AgentReading, width: int) -> list[Line]:
+    agent = reading.agent
+    return [
+        *(wrapped(reading.cause, width, "bad") if reading.cause else ()),
+        _fact("Agent", agent.command[0], f"set in {SETTINGS_FILE}"),
+        _fact("Slots", str(agent.slots)),
+        _fact("Timeout", f"{agent.timeout:,g} s a try"),
+        *(_fact("Held by", figures.holder(holder)) for holder in reading.holders),
+    ]
 
 
 def _fact(label: str, text: str, aside: str = "") -> Line:

@@ -10,6 +10,9 @@ from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.board import Board, Card
 from anchor_tui.engine.plans.plan import Plan
 from anchor_tui.engine.runs.record.follow import RunStatus
+from anchor_tui.keys.keymap import (
+    key,
+)
 from anchor_tui.widgets import cards
 from anchor_tui.widgets.lane import Lane
 from anchor_tui.widgets.lines import Line, Lines, Span
@@ -178,7 +181,7 @@ class Kanban(Vertical, can_focus=True):
         after = [f"{_tally(lane)} ›" for lane in self._lanes[last : self._reachable]]
         parked = sum(len(lane.plans) for lane in self._lanes[self._reachable :])
         right: list[Span] = [(f"  {text}", "muted") for text in after]
-        right += [(f"  {parked} parked: P shows", "warn")] if parked else []
+        right += [(f"  {parked} parked: {key('parked')} shows", "warn")] if parked else []
         self._offscreen.show(
             [Line([(f" {text} ", "muted") for text in before], [*right, (" ", "muted")])]
         )

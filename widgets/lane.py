@@ -7,6 +7,10 @@ from textual import events
 from textual.message import Message
 
 from anchor_tui.engine.plans.plan import Plan
+from anchor_tui.keys.keymap import (
+    key,
+    with_keys,
+)
 from anchor_tui.styles.themes import Tone
 from anchor_tui.widgets.lines import BLANK, Line, Lines, Span, wrapped
 
@@ -15,12 +19,12 @@ _ROOMY = 20  # rows from which cards get a blank line between them
 
 # Each column's accent, and what it says when empty.
 _LOOKS: dict[str, tuple[Tone, str]] = {
-    "Drafts": ("other", "No drafts. Press n to write one."),
-    "Ready": ("info", "Nothing is ready. Press m on a draft to promote it."),
-    "In Progress": ("busy", "Idle. Press r on a Ready card to run it."),
+    "Drafts": ("other", "No drafts. Press {new} to write one."),
+    "Ready": ("info", "Nothing is ready. {new} writes a draft, and {move} promotes one."),
+    "In Progress": ("busy", "Idle. Press {run} on a Ready card to run it."),
     "Review Needed": ("warn", "Passed runs wait here for you."),
     "Completed": ("good", "Approved work ends up here."),
-    "Ambiguous": ("other", "No open questions. Press p to park a plan."),
+    "Ambiguous": ("other", "No open questions. Press {park} to park a plan."),
     "Blocked": ("bad", "Nothing is blocked. Failed runs land here."),
 }
 
@@ -66,7 +70,11 @@ class Lane(Lines):
         self._top = max(0, min(self._top, len(self.plans) - self.capacity))
         lines = self._head(tone)
         if not self.plans:
-            hint = "No match. Esc clears the filter." if self.total else when_empty
+            hint = (
+                f"No match. {key('clear_filter')} clears the filter."
+                if self.total
+                else with_keys(when_empty)
+            )
             hint_lines = wrapped(hint, self.size.width, indent=" ")
             return lines + [line._replace(selected=self.active) for line in hint_lines]
         now = time.time()

@@ -8,6 +8,9 @@ from textual.content import Content
 
 from anchor_tui.engine.runs.record.follow import LogEntry, RunStatus
 from anchor_tui.engine.text import one_line
+from anchor_tui.keys.keymap import (
+    key,
+)
 from anchor_tui.styles.themes import Tone
 from anchor_tui.widgets.lines import Line, Lines, Span, folded, wrapped
 from anchor_tui.widgets.times import stopwatch
@@ -47,9 +50,15 @@ class RunLog(Lines, can_focus=True):
 
     def draw(self) -> list[Line]:
         if self.run is None:
-            return wrapped("No runs yet. Select a Ready card and press r.", self.size.width)
+            return wrapped(
+                f"No runs yet. Select a Ready card and press {key('run')}.", self.size.width
+            )
         tail = wrapped(f"✗ {self.run.cause}", self.size.width, "bad") * (self.run.state == "died")
-        rows = tail if not self._back else [Line([(f"↓ {self._back} more: G follows", "warn")])]
+        rows = (
+            tail
+            if not self._back
+            else [Line([(f"↓ {self._back} more: {key('bottom')} follows", "warn")])]
+        )
         room = self.size.height - 1
         for index in range(len(self._log) - 1 - self._back, -1, -1):
             if len(rows) >= room:

@@ -12,6 +12,9 @@ from anchor_tui.engine.runs.history.trace import Attempt
 from anchor_tui.engine.runs.history.usage import totals
 from anchor_tui.engine.runs.record.follow import RunStatus
 from anchor_tui.engine.text import count, one_line
+from anchor_tui.keys.keymap import (
+    key,
+)
 from anchor_tui.widgets.lines import Line, Lines, Span, wrapped
 from anchor_tui.widgets.run_log import PHASES
 from anchor_tui.widgets.sparkline import sparkline
@@ -69,7 +72,10 @@ class RunTable(Table):
         super().__init__("Runs", columns)
 
     def show_runs(self, records: Mapping[str, Record]) -> None:
-        self.show_rows(_Rows(records), "No runs yet. Press 1, select a Ready card and press r.")
+        self.show_rows(
+            _Rows(records),
+            f"No runs yet. Press {key('go_board')}, select a Ready card and press {key('run')}.",
+        )
 
 
 class AttemptTable(Table):

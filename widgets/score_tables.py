@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from anchor_tui.engine.fleet.figures import UNKNOWN, figure, speed
 from anchor_tui.engine.models.bench_results import BenchScore
 from anchor_tui.engine.models.fitness import ModelFitness
+from anchor_tui.keys.keymap import (
+    key,
+)
 from anchor_tui.widgets.lines import Span
 from anchor_tui.widgets.table import Column, Table
 from anchor_tui.widgets.times import ago
@@ -70,7 +73,7 @@ class BenchTable(Table):
             ]
             for one in scores
         }
-        self.show_rows(rows, "No benchmark yet. Press b to run one.")
+        self.show_rows(rows, f"No benchmark yet. Press {key('bench')} to run one.")
 
 
 def _when(score: BenchScore) -> Span:

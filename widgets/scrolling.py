@@ -1,5 +1,7 @@
 """A pane of rows that may be more than fit."""
 
+import sys
+
 from anchor_tui.widgets.lines import Line, Lines
 
 
@@ -22,11 +24,25 @@ class ScrollingLines(Lines, can_focus=True):
         return rows[self._top : self._top + height]
 
     def action_up(self) -> None:
-        self._top -= 1
-        self.redraw()
+        self._go(self._top - 1)
 
     def action_down(self) -> None:
-        self._top += 1
+        self._go(self._top + 1)
+
+    def action_page_up(self) -> None:
+        self._go(self._top - self.size.height)
+
+    def action_page_down(self) -> None:
+        self._go(self._top + self.size.height)
+
+    def action_top(self) -> None:
+        self._go(0)
+
+    def action_bottom(self) -> None:
+        self._go(sys.maxsize)
+
+    def _go(self, top: int) -> None:
+        self._top = top
         self.redraw()
 
     on_mouse_scroll_up, on_mouse_scroll_down = action_up, action_down

@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.review.attention import Arrivals, Need
 from anchor_tui.engine.settings import SETTINGS_FILE, load_settings
+from anchor_tui.keys.keymap import (
+    key,
+)
 
 if TYPE_CHECKING:
     from anchor_tui.app.app import AnchorApp
@@ -51,7 +54,9 @@ class Alerts:
             return
         if self.awaits_consent:
             # A dialog that opened by itself could take a typed `y` for consent.
-            self._app.notify("The notify command was not run. Allow it from Ctrl+P.")
+            self._app.notify(
+                f"The notify command was not run. Allow it from {key('command_palette')}."
+            )
             return
         from anchor_tui.engine.review.notify import notify
 

@@ -5,10 +5,11 @@ import contextlib
 import gc
 import importlib
 import os
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from functools import partial
 from typing import Any
 
+from rich.console import Console
 from textual.app import App
 from textual.command import Provider
 from textual.screen import Screen
@@ -23,7 +24,12 @@ from anchor_tui.engine.plans.board import Board
 from anchor_tui.engine.plans.snapshot import take_snapshot
 from anchor_tui.engine.project import Project, user_dir
 from anchor_tui.engine.text import literal
-from anchor_tui.styles.themes import DARK, LIGHT, THEMES
+from anchor_tui.keys.keymap import (
+    keymap,
+    keys_file,
+    with_keys,
+)
+from anchor_tui.styles.themes import themes_for
 
 _PAGES = {
     "board": "BoardPage",
@@ -53,22 +59,30 @@ class AnchorApp(App[None], inherit_bindings=False):
     MODES = {name: partial(_page, name) for name in _PAGES}  # noqa: RUF012
     DEFAULT_MODE = "board"
     TITLE = "anchor-tui"
+    ENABLE_COMMAND_PALETTE = False  # or Textual would bind Ctrl+P, whatever the user chose
 
     def __init__(
-        self, board: Board, registry: str | None = None, parked: bool = False, rescan: float = 60
+        self,
+        board: Board,
+        registry: str | None = None,
+        parked: bool = False,
+        rescan: float = 60,
+        colour_system: str | None = None,
     ) -> None:
         super().__init__()
         self.live = Live(self, board, registry, rescan)
         self.alerts = Alerts(self)
+        self.use_command_palette = True
         self.start_parked = parked
         self.wanted_review: str | None = None
         self.crash: Exception | None = None
         self._consent_asked: tuple[str, ...] = ()
         self.animation_level = "none"  # Each frame of an animation crosses the SSH link.
-        for theme in THEMES.values():
+        self._dark, self._light = themes_for(colour_system)
+        for theme in (self._dark, self._light):
             self.register_theme(theme)
         # Assigning the theme would have the stylesheets parsed and applied twice.
-        self.set_reactive(App.theme, _saved_theme())
+        self.set_reactive(App.theme, (self._light if _prefers_light() else self._dark).name)
         self.stylesheet.set_variables(self.get_css_variables())
 
     def on_load(self) -> None:
@@ -80,6 +94,14 @@ class AnchorApp(App[None], inherit_bindings=False):
         self.live.changed.subscribe(self, self._hear, immediate=True)
         self.call_after_refresh(self.live.start)
         self.call_after_refresh(lambda: self.attempt(self.alerts.start()))
+        if faults := keymap().faults:
+            self.call_after_refresh(self._report_keys, faults)
+
+    def _report_keys(self, faults: Sequence[str]) -> None:
+        from anchor_tui.app.screens.dialogs import Notice
+
+        listed = "\n".join(f"• {fault}" for fault in faults)
+        self.push_screen(Notice("Some keys keep their defaults", f"{keys_file()}\n\n{listed}"))
 
     def attempt(self, work: Coroutine[Any, Any, object]) -> None:
         """Do something that the user asked for, off the key handler. A refusal says why."""
@@ -88,10 +110,19 @@ class AnchorApp(App[None], inherit_bindings=False):
             try:
                 await work
             except (AnchorError, OSError) as error:
-                message = explain(error).replace(self.live.project.path(""), "")
-                self.notify(message, severity="error", timeout=10)
+                self.notify(self._in_our_words(error), severity="error", timeout=10)
 
         self.run_worker(guarded(), group="actions")
+
+    def _in_our_words(self, error: Exception) -> str:
+        from anchor_tui.engine.fleet.registry import NoRegistry
+
+        if isinstance(error, NoRegistry) and not self.live.registry:
+            return with_keys(
+                "This needs a model. Press {go_fleet} to add its endpoint,"
+                " or {go_device} to choose and start one."
+            )
+        return explain(error).replace(self.live.project.path(""), "")
 
     def notify(self, message: str, **options: Any) -> None:
         super().notify(literal(message), **{**options, "markup": False})
@@ -164,7 +195,7 @@ class AnchorApp(App[None], inherit_bindings=False):
     def action_help(self) -> None:
         from anchor_tui.app.screens.readers import Help
 
-        self.push_screen(Help())
+        self.push_screen(Help(self.current_mode.title()))
 
     def action_flows(self) -> None:
         from anchor_tui.app.screens.flows import browse_flows
@@ -172,8 +203,9 @@ class AnchorApp(App[None], inherit_bindings=False):
         self.attempt(browse_flows(self))
 
     def action_switch_theme(self) -> None:
-        self.theme = (LIGHT if self.current_theme.dark else DARK).name
-        self.attempt(asyncio.to_thread(replace_file, _theme_file(), self.theme.encode()))
+        theme, wish = (self._light, b"light") if self.current_theme.dark else (self._dark, b"dark")
+        self.theme = theme.name
+        self.attempt(asyncio.to_thread(replace_file, _theme_file(), wish))
 
     def _hear(self, topic: str) -> None:
         if topic == "board":
@@ -199,7 +231,8 @@ class AnchorApp(App[None], inherit_bindings=False):
 
 def open_app(project: Project, *, registry: str | None, parked: bool, rescan: float) -> int:
     gc.disable()  # until the whole board is read
-    app = AnchorApp(Board(take_snapshot(project), with_past=False), registry, parked, rescan)
+    board = Board(take_snapshot(project), with_past=False)
+    app = AnchorApp(board, registry, parked, rescan, Console(force_terminal=True).color_system)
     exit_when_hung_up()
     app.run()
     if app.crash:
@@ -211,8 +244,7 @@ def _theme_file() -> str:
     return os.path.join(user_dir("STATE", ".local/state"), "theme")
 
 
-def _saved_theme() -> str:
+def _prefers_light() -> bool:
     with contextlib.suppress(OSError, AnchorError):
-        if (name := read_text(_theme_file())) in THEMES:
-            return name
-    return DARK.name
+        return read_text(_theme_file()).strip() == "light"
+    return False

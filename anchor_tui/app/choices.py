@@ -2,12 +2,16 @@
 
 from typing import NamedTuple
 
-from anchor_tui.app.actions import ANYWHERE, BOARD, REVIEW, actions_in
 from anchor_tui.engine.flows.drawing import Row
 from anchor_tui.engine.flows.prospects import Outlook, Prospect
 from anchor_tui.engine.plans.plan import Plan
 from anchor_tui.engine.plans.snapshot import Snapshot
 from anchor_tui.engine.text import one_line
+from anchor_tui.keys.actions import REVIEW
+from anchor_tui.keys.keymap import (
+    action_named,
+    key,
+)
 
 _KEY_COLUMN = 8
 
@@ -19,13 +23,11 @@ class Choice(NamedTuple):
 
 
 def choices_for(snapshot: Snapshot, plan: Plan, agent_id: str) -> list[Choice]:
-    table = {action.name: action for action in actions_in(BOARD, REVIEW, ANYWHERE)}
     found = []
     for prospect in Outlook(snapshot, plan, agent_id).prospects():
-        action = table[prospect.action]
-        way = [table["review"]] * (action.place == REVIEW)
-        way.append(action if action.keys else table["command_palette"])
-        found.append(Choice(prospect, action.title, [one.shown_keys[0] for one in way]))
+        action = action_named(prospect.action)
+        way = ["review"] * (action.place == REVIEW) + [action.name]
+        found.append(Choice(prospect, action.title, [key(name) for name in way]))
     return found
 
 
@@ -39,7 +41,7 @@ def draw_choices(plan: Plan, choices: list[Choice]) -> list[Row]:
             continue
         text = f"{title} ─► {prospect.lane}" if prospect.lane else title
         rows += [
-            Row(" ".join(keys).ljust(_KEY_COLUMN), text),
+            Row(f"{' '.join(keys)} ".ljust(_KEY_COLUMN), text),
             Row(indent, prospect.command, "muted"),
         ]
     for refusal, titles in refused.items():

@@ -11,6 +11,7 @@ from anchor_tui.engine.plans.board import Card
 from anchor_tui.engine.plans.plan import Plan
 from anchor_tui.engine.review import questions
 from anchor_tui.engine.review.discard import Discarder, list_discarded
+from anchor_tui.keys.keymap import key, with_keys
 
 
 class DecisionCommands(PlanCommands):
@@ -41,12 +42,13 @@ class DecisionCommands(PlanCommands):
             draft = Draft(title, priority=plan.header.priority, value=plan.header.value)
             rel = await asyncio.to_thread(questions.unblock, self._live.project, plan, draft)
             await self._show(plan.rel, rel)
-            self._app.notify(f"{plan.slug} now waits on this draft. e edits it; m promotes it.")
+            way_on = with_keys("{edit} edits it; {move} promotes it.")
+            self._app.notify(f"{plan.slug} now waits on this draft. {way_on}")
 
     async def discard(self, card: Card) -> None:
         plan = card.plan
         waiting = [other.slug for other in self._live.board.dependencies.unblocks(plan)]
-        hint = "Its text and branch are kept; D restores it."
+        hint = f"Its text and branch are kept; {key('restore')} restores it."
         hint += f"\nThese will go on waiting for it: {', '.join(waiting[:8])}." * bool(waiting)
         reason = await self._ask(f"Discard {plan.slug}", "Why?", "discard", hint)
         if not reason or (force := await self._agree_on_force(card)) is None:
@@ -54,7 +56,7 @@ class DecisionCommands(PlanCommands):
         gone = await asyncio.to_thread(self._discarder.discard, plan.rel, reason, force=force)
         self._moves.append((gone.rel, partial(self._discarder.restore, plan.name)))
         await self._show(plan.rel)
-        self._app.notify(f"Discarded {plan.slug}. u undoes it.")
+        self._app.notify(f"Discarded {plan.slug}. {key('undo')} undoes it.")
 
     async def restore(self) -> None:
         from anchor_tui.app.screens.dialogs import Choose

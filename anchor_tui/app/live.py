@@ -16,7 +16,6 @@ from anchor_tui.engine.git.command import try_git
 from anchor_tui.engine.git.history import state_of_refs
 from anchor_tui.engine.plans.board import Board
 from anchor_tui.engine.plans.watch import changes
-from anchor_tui.engine.project import NoPlansTree
 from anchor_tui.engine.review.attention import Need, needs
 from anchor_tui.engine.runs.record.monitor import RunMonitor, RunNews
 from anchor_tui.engine.supervisor.control import Standing, read_standing
@@ -103,7 +102,7 @@ class Live:
 
         def read() -> tuple[Board, list[Need]]:
             if not os.path.isdir(self.project.plans):
-                raise NoPlansTree(self.project.root)
+                raise AnchorError(".plans/ is gone. These cards are from before, until it is back.")
             board = Board(self.board.snapshot.refreshed(paths))
             board.newest_completed  # noqa: B018 (sorted here, off the event loop)
             return board, needs(board.snapshot)
@@ -111,11 +110,18 @@ class Live:
         async with self._reloading:
             try:
                 self.board, self.needs = await asyncio.to_thread(read)
-                self._troubles["board"] = ""
+                self._note_trouble("board", "")
             except (AnchorError, OSError) as error:
-                self._troubles["board"] = explain(error)
+                self._note_trouble("board", explain(error))
         self.changed.publish("board")
         self._runs_due.set()
+
+    def _note_trouble(self, topic: str, trouble: str) -> None:
+        """The title bar keeps it in sight, but may have no room for all of it."""
+        trouble = trouble.replace(self.project.path(""), "")
+        if trouble and trouble != self._troubles.get(topic):
+            self._app.notify(trouble, severity="error", timeout=10)
+        self._troubles[topic] = trouble
 
     async def _follow_board(self) -> None:
         if not self.board.with_past:
@@ -134,9 +140,9 @@ class Live:
             was_running = self._monitor.running
             try:
                 self.runs, self.standing = await asyncio.to_thread(self._read_runs)
-                self._troubles["runs"] = ""
+                self._note_trouble("runs", "")
             except (AnchorError, OSError) as error:
-                self._troubles["runs"] = explain(error)
+                self._note_trouble("runs", explain(error))
                 self.runs = self.runs._replace(entries=[], ended=[])
             self.changed.publish("runs")
             if self.runs.ended:

@@ -18,6 +18,7 @@ from anchor_tui.engine.plans.triage import admit
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.runs.launch import start_detached, stop_run
 from anchor_tui.engine.runs.record.follow import RunStatus
+from anchor_tui.keys.keymap import key, with_keys
 
 if TYPE_CHECKING:
     from anchor_tui.app.app import AnchorApp
@@ -83,7 +84,9 @@ class PlanCommands:
         if run is None:
             raise AnchorError("Nothing to stop: select a card whose run is going")
         await asyncio.to_thread(stop_run, self._live.project, run.id)
-        self._app.notify(f"Stopping {run.slug}. Press r to go on from its last passed step.")
+        self._app.notify(
+            f"Stopping {run.slug}. Press {key('run')} to go on from its last passed step."
+        )
 
     async def claim(self, card: Card) -> None:
         admit(self._live.board.snapshot, card.plan, allow_assigned=True)
@@ -135,7 +138,9 @@ class PlanCommands:
                 file_draft, self._live.project, title, draft_text(Draft(title))
             )
             await self._show(rel)
-            self._app.notify("Draft saved. Press e to edit it, then m to promote it.")
+            self._app.notify(
+                f"Draft saved. Press {key('edit')} to edit it, then {key('move')} to promote it."
+            )
 
     async def new_from_idea(self) -> None:
         from anchor_tui.app.screens.dialogs import Ask
@@ -152,7 +157,9 @@ class PlanCommands:
         await self._show(drafted.rel)
         if drafted.failure:
             raise AnchorError(f"{drafted.failure}. Your idea is saved in {drafted.rel}")
-        self._app.notify("Draft written. Read its checks and TODOs with e; m promotes it.")
+        self._app.notify(
+            with_keys("Draft written. Read its checks and TODOs with {edit}; {move} promotes it.")
+        )
 
     async def edit(self, card: Card) -> None:
         path = self._live.board.snapshot.path(card.plan)

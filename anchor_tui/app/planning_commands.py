@@ -15,6 +15,9 @@ from anchor_tui.engine.plans.graph import dependency_graph
 from anchor_tui.engine.plans.plan import Plan
 from anchor_tui.engine.plans.promotion import Moved, demote_all, promote_all
 from anchor_tui.engine.text import count
+from anchor_tui.keys.keymap import (
+    key,
+)
 
 if TYPE_CHECKING:
     from anchor_tui.engine.fleet.registry import Registry
@@ -32,7 +35,9 @@ class PlanningCommands(DecisionCommands):
         if moved.rels:
             self._moves.append((moved.rels[0], partial(self._take_back, moved.rels)))
             await self._show(*rels, *reversed(moved.rels))
-            self._app.notify(f"Promoted {count(len(moved.rels), 'draft')}. u undoes it.")
+            self._app.notify(
+                f"Promoted {count(len(moved.rels), 'draft')}. {key('undo')} undoes it."
+            )
         _raise_refusals(moved)
 
     def _take_back(self, rels: list[str]) -> str:
@@ -87,7 +92,9 @@ class PlanningCommands(DecisionCommands):
             await self._show(*rels)
         states = Counter(plan.state for plan in split.plans)
         tally = ", ".join(f"{number} {state}" for state, number in states.items())
-        self._app.notify(f"Drafts: {tally or 'none'}. Space marks them; m promotes.")
+        self._app.notify(
+            f"Drafts: {tally or 'none'}. {key('mark')} marks them; {key('move')} promotes."
+        )
         if split.notes:
             self._app.notify("\n".join(split.notes[:4]), severity="warning", timeout=10)
         if split.failed:

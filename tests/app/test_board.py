@@ -106,12 +106,22 @@ async def test_the_selection_follows_a_plan_moved_from_outside(board):
 async def test_the_board_outlives_its_folder(board):
     async with running(board.project) as app:
         shutil.rmtree(board.plans)
-        await app.see("no .plans/ folder")
+        await app.see(".plans/ is gone")
         board.plan("bugs/again.md", title="Back again")
         await app.see("Back again")
         board.plan("bugs/more.md", title="Still watching")
         await app.see("Still watching")
-        assert "no .plans/" not in app.text
+        assert "is gone" not in app.rows[0]
+
+
+async def test_a_tiny_terminal_says_so_and_loses_nothing(board):
+    async with running(board.project, SMALL) as app:
+        before = app.selected
+        await app.pilot.resize_terminal(20, 5)
+        await app.see("Enlarge to 40x16")
+        await app.pilot.resize_terminal(*SMALL)
+        await app.see("myapp", "1-5 pages")
+        assert app.selected == before
 
 
 @both_sizes

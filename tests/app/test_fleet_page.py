@@ -75,6 +75,21 @@ async def test_moving_through_more_endpoints_than_fit(box):
         await app.see("▌e1 ", "2 of 12")
 
 
+async def test_agents_have_rows_and_count_as_executors(box):
+    box.write(REGISTRY, registry(shed=closed_url()))
+    box.write(
+        ".anchor/tui.yaml",
+        "agents: [{name: fixer, tier: mid, command: git}, {name: lost, tier: mid, command: ./no}]",
+    )
+    async with running(box.project, SMALL) as app:
+        await app.see("Allow endpoints?")
+        await app.press("y", "4")
+        await app.see("▶ installed", "✗ missing", "no live endpoint for")
+        assert "executor" not in next(row for row in app.rows if "no live endpoint" in row)
+        await app.press("G", "d")
+        await app.see("does not exist", "To remove it, edit .anchor/tui.yaml")
+
+
 async def test_a_benchmark_stops_or_is_saved(box):
     with ModelServer([Hang(), "42"]) as server:
         box.write(REGISTRY, server.registry())

@@ -33,7 +33,8 @@ def critic_said(box, slug, verdict, commit):
 
 
 def passed(box, slug, commit):
-    open_record(box.project, slug).record("checked", command="true", tree=commit, failure="")
+    result = {"failure": "", "exit_code": 0, "seconds": 0}
+    open_record(box.project, slug).record("checked", command="true", tree=commit, **result)
 
 
 @pytest.fixture

@@ -1,14 +1,12 @@
 """Home: the board, the fleet and the run log together."""
 
 from collections.abc import Callable, Coroutine
-from typing import Any, ClassVar
+from typing import Any
 
 from textual.app import ComposeResult
-from textual.binding import BindingType
 from textual.containers import Horizontal
 from textual.widgets import Input
 
-from anchor_tui.app.actions import BOARD, Action, bindings
 from anchor_tui.app.planning_commands import PlanningCommands
 from anchor_tui.app.screens.page import Page
 from anchor_tui.engine.plans.board import Card
@@ -17,6 +15,10 @@ from anchor_tui.engine.plans.plan import Plan
 from anchor_tui.engine.plans.search import matching
 from anchor_tui.engine.review.attention import Need
 from anchor_tui.engine.runs.record.follow import RunStatus
+from anchor_tui.keys.actions import BOARD, Action
+from anchor_tui.keys.keymap import (
+    with_keys,
+)
 from anchor_tui.widgets.fleet_panel import FleetPanel
 from anchor_tui.widgets.kanban import Kanban
 from anchor_tui.widgets.run_log import RunLog
@@ -24,7 +26,6 @@ from anchor_tui.widgets.run_log import RunLog
 
 class BoardPage(Page):
     PLACE = BOARD
-    BINDINGS: ClassVar[list[BindingType]] = bindings(BOARD)
     AUTO_FOCUS = "Kanban"
 
     def body(self) -> ComposeResult:
@@ -68,11 +69,9 @@ class BoardPage(Page):
             "escalate": not running,
             "discard": not running,
             "deliver": not running,
-            "allow_notify": self.host.alerts.awaits_consent,
             "undo": self._commands.can_undo,
             "clear_filter": self._filter.has_class("-open") or self.kanban.marked,
             "recover": card and card.holding.stale,
-            "allow_endpoints": self.live.fleet and self.live.fleet.consent,
         }
         return bool(conditions.get(action.name, True))
 
@@ -129,7 +128,9 @@ class BoardPage(Page):
         if card and card.plan.lane == REVIEW:
             self.host.open_review(card.plan.rel)
         else:
-            self.notify("Select a card in Review Needed, or press 3 for the queue.")
+            self.notify(
+                with_keys("Select a card in Review Needed, or press {go_review} for the queue.")
+            )
 
     def action_run(self) -> None:
         self._on_card(self._commands.run)
@@ -215,7 +216,9 @@ class BoardPage(Page):
         if card := self.kanban.selected:
             self.host.attempt(command(card))
         else:
-            self.notify("No plan is selected. Move to a card, or press n to write one.")
+            self.notify(
+                with_keys("No plan is selected. Move to a card, or press {new} to write one.")
+            )
 
     def _selected_run(self) -> RunStatus | None:
         card = self.kanban.selected

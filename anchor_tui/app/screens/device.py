@@ -2,17 +2,18 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import BindingType
 
-from anchor_tui.app.actions import DEVICE, Action, bindings
 from anchor_tui.app.screens import device_sheets as sheets
 from anchor_tui.app.screens.device_wizard import MACHINE, MODEL, REGISTER, SERVE, Wizard
 from anchor_tui.app.screens.page import Page
 from anchor_tui.engine.fleet.editing import stanza
 from anchor_tui.engine.text import count
+from anchor_tui.keys.actions import DEVICE, Action
+from anchor_tui.keys.keymap import (
+    with_keys,
+)
 from anchor_tui.widgets import device as view
 from anchor_tui.widgets.table import Table
 
@@ -36,7 +37,6 @@ _STEPS = {
 
 class DevicePage(Page):
     PLACE = DEVICE
-    BINDINGS: ClassVar[list[BindingType]] = bindings(DEVICE)
     AUTO_FOCUS = "#machines"
 
     def body(self) -> ComposeResult:
@@ -70,7 +70,9 @@ class DevicePage(Page):
         wizard = self.wizard
         can_start = wizard.is_here and wizard.installed and wizard.state in (None, "ended")
         conditions = {"start_server": can_start, "stop_server": bool(wizard.servers)}
-        return wizard.step in _steps_of(action.name) and conditions.get(action.name, True)
+        return wizard.step in _steps_of(action.call or action.name) and conditions.get(
+            action.name, True
+        )
 
     def action_next_step(self) -> None:
         wizard = self.wizard
@@ -81,7 +83,9 @@ class DevicePage(Page):
         elif wizard.step == SERVE:
             wizard.go(REGISTER)
         elif wizard.step == REGISTER:
-            self.notify("This is the last step: w writes the stanza and tests it.")
+            self.notify(
+                with_keys("This is the last step: {register} writes the stanza and tests it.")
+            )
 
     def action_previous_step(self) -> None:
         if self.wizard.step == MACHINE:

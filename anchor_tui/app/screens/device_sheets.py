@@ -5,14 +5,15 @@ from anchor_tui.engine.device.fit import gib
 from anchor_tui.engine.device.recipe import Recipe
 from anchor_tui.engine.device.register import comparison
 from anchor_tui.engine.fleet.editing import stanza
+from anchor_tui.keys.keymap import key, with_keys
 from anchor_tui.widgets.device import command_lines, labelled
 from anchor_tui.widgets.lines import BLANK, Line, Span, wrapped
 
 _STATES: dict[str | None, Span] = {
-    None: ("○ not started. r starts it; it keeps running after you quit.", "plain"),
+    None: ("○ not started. {start_server} starts it; it keeps running after you quit.", "plain"),
     "loading": ("◐ loading…", "busy"),
-    "ready": ("● ready. Enter goes on to register it.", "good"),
-    "ended": ("✗ ended. The log has its last words; r starts it again.", "bad"),
+    "ready": ("● ready. {next_step} goes on to register it.", "good"),
+    "ended": ("✗ ended. The log has its last words; {start_server} starts it again.", "bad"),
 }
 
 
@@ -46,16 +47,19 @@ def register_lines(wizard: Wizard, width: int) -> list[Line]:
         return []
     entry = [BLANK, *labelled("Stanza", stanza(recipe.endpoint).rstrip(), width, "info")]
     if not wizard.registered:
-        offer = "w writes this stanza, and sends one test request."
+        offer = f"{key('register')} writes this stanza, and sends one test request."
         return [*labelled("Registry", offer, width), *entry]
     lines = labelled("Registry", f"✓ written to {wizard.registered}", width, "good")
     if not (measured := wizard.measured):
         return [*lines, *labelled("Test", "◐ waiting for the reply…", width, "busy"), *entry]
     if measured.cause:
-        failure = f"✗ {measured.cause}. Once the server runs, w tests it again."
+        failure = f"✗ {measured.cause}. Once the server runs, {key('register')} tests it again."
         return [*lines, *labelled("Test", failure, width, "bad"), *entry]
     lines += labelled(
-        "Test", "✓ it answered. 1 shows the board, where r runs a plan.", width, "good"
+        "Test",
+        f"✓ it answered. {key('go_board')} shows the board, where {key('run')} runs a plan.",
+        width,
+        "good",
     )
     for warning in measured.warnings:
         lines += labelled("", f"▲ {warning}", width, "warn")
@@ -74,5 +78,7 @@ def _status(wizard: Wizard, recipe: Recipe) -> Span:
     if not wizard.installed:
         return f"▲ {recipe.server.program} is not on PATH. Install it, then come back.", "warn"
     if wizard.state is None and any(server.port == port for server in wizard.servers):
-        return f"▲ one with other settings is on port {port}. x stops it; p changes port.", "warn"
-    return _STATES[wizard.state]
+        remedy = with_keys("{stop_server} stops it; {set_port} changes port.")
+        return f"▲ one with other settings is on port {port}. {remedy}", "warn"
+    text, tone = _STATES[wizard.state]
+    return with_keys(text), tone

@@ -24,6 +24,9 @@ from anchor_tui.engine.device.settings import (
     quants_of,
 )
 from anchor_tui.engine.errors import AnchorError
+from anchor_tui.keys.keymap import (
+    key,
+)
 
 if TYPE_CHECKING:
     from anchor_tui.app.app import AnchorApp
@@ -145,15 +148,20 @@ class Wizard:
             title, options = "Cache type", {kind: replace(now, kv_type=kind) for kind in kinds}
         fits = {name: fit_model(model, option, self.machine) for name, option in options.items()}
         about = {n: f"{gib(f.estimate.total_mib)} GiB · {f.verdict}" for n, f in fits.items()}
-        if name := await self._host.push_screen_wait(Choose(f"{title} for {model.name}", about)):
+        current = next((name for name, option in options.items() if option == now), None)
+        if what == "quant":  # With none chosen, each model has its own.
+            current = fit_model(model, now, self.machine).quant
+        choose = Choose(f"{title} for {model.name}", about, current=current)
+        if name := await self._host.push_screen_wait(choose):
             self.change(options[name])
 
-    async def choose_model(self, key: str) -> None:
-        fit, live = self.fits[key], self._host.live
+    async def choose_model(self, row: str) -> None:
+        fit, live = self.fits[row], self._host.live
         if fit.problem:
             question = (
-                f"{fit.model.name} does not fit: {fit.problem}. A smaller context (-) or"
-                " quantisation (z) may. If its server already runs, it holds that memory."
+                f"{fit.model.name} does not fit: {fit.problem}. A smaller context"
+                f" ({key('halve_context')}) or quantisation ({key('choose_quant')}) may."
+                " If its server already runs, it holds that memory."
             )
             if not await self._host.push_screen_wait(Confirm("Go on?", question, "go on")):
                 return
@@ -168,7 +176,9 @@ class Wizard:
             self._follow(await asyncio.to_thread(launch.start_server, self.recipe), self.recipe)
             await self.look_for_servers()
         else:
-            raise AnchorError("This is not the machine that was chosen: y copies the command.")
+            raise AnchorError(
+                f"This is not the machine that was chosen: {key('copy')} copies the command."
+            )
 
     async def stop(self) -> None:
         await self.look_for_servers()
@@ -193,7 +203,7 @@ class Wizard:
         if not (recipe := self.recipe):
             return
         if self.state == "loading":
-            raise AnchorError("The server is still loading. Esc shows its log.")
+            raise AnchorError(f"The server is still loading. {key('previous_step')} shows its log.")
         live = self._host.live
         where = (live.project, live.registry, recipe.endpoint)
         try:

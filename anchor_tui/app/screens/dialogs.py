@@ -11,7 +11,13 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, OptionList, Static
 from textual.widgets.option_list import Option
 
+from anchor_tui.app.binding import bind
 from anchor_tui.engine.text import literal, one_line
+from anchor_tui.keys.actions import MOVING
+from anchor_tui.keys.keymap import (
+    action_named,
+    actions_in,
+)
 from anchor_tui.widgets.bars import KeyBar, KeyHint
 
 _Answer = TypeVar("_Answer")
@@ -25,6 +31,11 @@ class Dialog(ModalScreen[_Answer | None]):
         self._heading = title
         self._hints = [*hints, KeyHint("Esc", leave, "dismiss")]
 
+    def browse(self, *openers: str) -> None:
+        """The moving keys work here, and the key that quits or that opened the dialog closes it."""
+        bind(self, actions_in(MOVING))
+        bind(self, map(action_named, ("quit", *openers)), "dismiss")
+
     def body(self) -> ComposeResult:
         raise NotImplementedError
 
@@ -33,6 +44,11 @@ class Dialog(ModalScreen[_Answer | None]):
             frame.border_title = Content(one_line(self._heading))
             yield from self.body()
             yield KeyBar(self._hints)
+
+
+def scroll_hint() -> KeyHint:
+    down, up = (action_named(way).shown_keys[-1] for way in ("down", "up"))
+    return KeyHint(f"{down} {up}", "scroll", "focused.page_down")
 
 
 class Ask(Dialog[str]):
@@ -57,14 +73,13 @@ class Ask(Dialog[str]):
 class Choose(Dialog[str]):
     """One of some names, each with a few words about it."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("j", "focused.cursor_down"),
-        Binding("k", "focused.cursor_up"),
-    ]
-
-    def __init__(self, title: str, choices: Mapping[str, str], cause: str = "") -> None:
+    def __init__(
+        self, title: str, choices: Mapping[str, str], cause: str = "", current: str | None = None
+    ) -> None:
         super().__init__(title, KeyHint("Enter", "choose", "focused.select"))
-        self._choices, self._cause = choices, cause
+        self._choices, self._cause, self._current = choices, cause, current
+        for way in ("up", "down"):
+            bind(self, [action_named(way)], f"focused.cursor_{way}")
 
     def body(self) -> ComposeResult:
         pad = max(map(len, self._choices))
@@ -76,19 +91,28 @@ class Choose(Dialog[str]):
             yield Static(Content(literal(self._cause)))
         yield OptionList(*options, compact=True)
 
+    def on_mount(self) -> None:
+        if self._current and self._current in self._choices:
+            self.query_one(OptionList).highlighted = list(self._choices).index(self._current)
+
     def on_option_list_option_selected(self, message: OptionList.OptionSelected) -> None:
         self.dismiss(message.option_id)
 
 
-class Confirm(Dialog[bool]):
+class Notice(Dialog[bool]):
+    def __init__(self, title: str, text: str, *hints: KeyHint, leave: str = "go on") -> None:
+        super().__init__(title, *hints, leave=leave)
+        self._text = text
+
+    def body(self) -> ComposeResult:
+        with VerticalScroll():
+            yield Static(Content(literal(self._text)))
+
+
+class Confirm(Notice):
     """Enter is no answer here, so that a key typed ahead cannot agree to anything."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "dismiss(True)"), Binding("n", "dismiss")]
 
     def __init__(self, title: str, question: str, verb: str) -> None:
-        super().__init__(title, KeyHint("y", verb, "dismiss(True)"))
-        self._question = question
-
-    def body(self) -> ComposeResult:
-        with VerticalScroll():
-            yield Static(Content(literal(self._question)))
+        super().__init__(title, question, KeyHint("y", verb, "dismiss(True)"), leave="cancel")

@@ -1,24 +1,24 @@
 """The fleet: every endpoint, this host, and how well each model has done."""
 
 import asyncio
-from typing import ClassVar
 
 from textual import work
 from textual.app import ComposeResult
-from textual.binding import BindingType
 from textual.containers import Horizontal
 
-from anchor_tui.app.actions import FLEET, Action, bindings
 from anchor_tui.app.screens.dialogs import Confirm
 from anchor_tui.app.screens.fleet_bench import BenchBar
 from anchor_tui.app.screens.page import Page
 from anchor_tui.engine.device.load import host_load
 from anchor_tui.engine.errors import AnchorError, explain
-from anchor_tui.engine.fleet.readings import Reading
+from anchor_tui.engine.fleet.readings import AgentReading, Reading
 from anchor_tui.engine.models.bench_results import latest_scores
 from anchor_tui.engine.models.fitness import fitness_report
-from anchor_tui.engine.models.gaps import describe_gaps, unfit_plans, unserved_roles
+from anchor_tui.engine.models.gaps import find_gaps
 from anchor_tui.engine.runs.record.ledger import LEDGER
+from anchor_tui.engine.settings import SETTINGS_FILE
+from anchor_tui.keys.actions import FLEET, Action
+from anchor_tui.widgets.fleet_panel import agents_of
 from anchor_tui.widgets.fleet_views import EndpointDetails, EndpointTable, HostPane, NodeTable
 from anchor_tui.widgets.lines import Line, Lines
 from anchor_tui.widgets.score_tables import BenchTable, FitnessTable
@@ -30,14 +30,14 @@ _TALL = 32  # The scores fit under a cluster's nodes.
 
 class FleetPage(Page):
     PLACE = FLEET
-    BINDINGS: ClassVar[list[BindingType]] = bindings(FLEET)
     AUTO_FOCUS = "EndpointTable"
 
     def body(self) -> ComposeResult:
         self._table, self._details, self._load = EndpointTable(), EndpointDetails(), HostPane()
         self._fitness, self._scores = FitnessTable(), BenchTable()
         self._gaps, self._bench = Lines(id="gaps"), BenchBar(self.host)
-        self._cluster, self._prefers_bench = NodeTable(), False
+        self._cluster = NodeTable()
+        self._prefers_bench = self._wants_scores = False
         yield self._table
         yield self._gaps
         yield self._cluster
@@ -57,7 +57,6 @@ class FleetPage(Page):
 
     def on_resize(self) -> None:
         self._arrange()
-        self._show_nodes()
 
     def update(self, topic: str) -> None:
         if not self.is_current:
@@ -72,18 +71,17 @@ class FleetPage(Page):
         self._show_gaps()
 
     def offers(self, action: Action) -> bool:
-        fleet = self.live.fleet
         conditions = {
-            "remove_endpoint": self._table.selected,
-            "bench": self._table.selected and not self._bench.is_busy,
+            "remove_endpoint": isinstance(self._selected(), Reading),
+            "bench": self.live.fleet and self.live.fleet.readings and not self._bench.is_busy,
             "stop_bench": self._bench.is_busy,
-            "switch_scores": self.app.size.width < _WIDE,
-            "allow_endpoints": fleet and fleet.consent,
+            "switch_scores": self.app.size.width < _WIDE or self._is_crowded,
         }
         return bool(conditions.get(action.name, True))
 
     def on_table_selected(self) -> None:
         self._details.show_reading(self._selected())
+        self.update_keys()
 
     def action_leave(self) -> None:
         self.host.action_page("board")
@@ -96,7 +94,9 @@ class FleetPage(Page):
         self.host.attempt(self._add())
 
     def action_remove_endpoint(self) -> None:
-        if name := self._table.selected:
+        if isinstance(self._selected(), AgentReading):
+            self.notify(f"This is an agent. To remove it, edit {SETTINGS_FILE}.")
+        elif name := self._table.selected:
             self.host.attempt(self._remove(name))
         else:
             self.notify("There is no endpoint to remove.")
@@ -108,9 +108,13 @@ class FleetPage(Page):
         self._bench.stop()
 
     def action_switch_scores(self) -> None:
-        self._prefers_bench = not self._prefers_bench
+        if self._is_crowded and (not self._wants_scores or self._prefers_bench):
+            self._wants_scores, self._prefers_bench = not self._wants_scores, False
+        else:
+            self._prefers_bench = not self._prefers_bench
         self._arrange()
-        (self._scores if self._prefers_bench else self._fitness).focus()
+        scores = self._scores if self._prefers_bench else self._fitness
+        (self._table if self._is_crowded and not self._wants_scores else scores).focus()
 
     async def _add(self) -> None:
         from anchor_tui.app.screens.fleet_form import EndpointForm
@@ -131,26 +135,34 @@ class FleetPage(Page):
 
     async def _run_bench(self) -> None:
         if await self._bench.run():
-            self._prefers_bench = True
+            self._prefers_bench = self._wants_scores = True
             self._arrange()
             self._load_scores()
         self.update_keys()
 
-    def _selected(self) -> Reading | None:
-        readings = self.live.fleet.readings if self.live.fleet else ()
-        return next((r for r in readings if r.endpoint.name == self._table.selected), None)
+    def _selected(self) -> Reading | AgentReading | None:
+        fleet, name = self.live.fleet, self._table.selected
+        if not fleet:
+            return None
+        agent = next((r for r in fleet.agent_readings if r.agent.name == name), None)
+        return next((r for r in fleet.readings if r.endpoint.name == name), agent)
 
     def _show_nodes(self) -> None:
-        nodes = self.live.standing.nodes
-        self._cluster.show_nodes(nodes)
-        self.query_one("#scores").display = not nodes or self.app.size.height >= _TALL
+        self._cluster.show_nodes(self.live.standing.nodes)
+        self.query_one("#scores").display = not self._is_crowded or self._wants_scores
+        self.query_one("#closeup").display = not (self._is_crowded and self._wants_scores)
+
+    @property
+    def _is_crowded(self) -> bool:
+        """Then the details, the fitness and the benchmark take turns."""
+        return bool(self.live.standing.nodes) and self.app.size.height < _TALL
 
     def _show_gaps(self) -> None:
         fleet, gaps = self.live.fleet, []
-        if fleet and fleet.registry and fleet.readings:
+        if fleet and fleet.registry and (fleet.readings or agents_of(fleet)):
             live = [reading.endpoint.name for reading in fleet.readings if reading.is_live]
-            plans = unfit_plans(fleet.registry, self.live.board.snapshot)
-            gaps = describe_gaps(unserved_roles(fleet.registry, live), plans)
+            snapshot = self.live.board.snapshot
+            gaps = find_gaps(fleet.registry, live, fleet.agent_readings, snapshot).in_words
         self._gaps.styles.height = len(gaps)
         self._gaps.show([Line([(f" ▲ {gap}", "warn")]) for gap in gaps])
 
@@ -158,6 +170,7 @@ class FleetPage(Page):
         is_wide = self.app.size.width >= _WIDE
         self._fitness.display = is_wide or not self._prefers_bench
         self._scores.display = is_wide or self._prefers_bench
+        self._show_nodes()
         self.update_keys()
 
     @work(group="scores", exclusive=True)

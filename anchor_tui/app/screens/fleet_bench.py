@@ -9,6 +9,9 @@ from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.models.bench_results import BenchReport, save_report
 from anchor_tui.engine.models.bench_tasks import BenchTask, load_tasks
 from anchor_tui.engine.text import count
+from anchor_tui.keys.keymap import (
+    key,
+)
 from anchor_tui.widgets.lines import Line, Lines
 from anchor_tui.widgets.sparkline import meter
 
@@ -30,7 +33,7 @@ class BenchBar(Lines):
     async def run(self) -> bool:
         """Ask, then benchmark the live endpoints. True if there are new results."""
         if self.is_busy:
-            raise AnchorError("A benchmark is running. Press x to stop it.")
+            raise AnchorError(f"A benchmark is running. Press {key('stop_bench')} to stop it.")
         if not await self._host.have_consent():
             return False
         live = self._host.live

@@ -1,11 +1,10 @@
 """Flows, and what can happen to a plan."""
 
 import asyncio
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 from rich.segment import Segment
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
 from textual.strip import Strip
 
 from anchor_tui.app.choices import choices_for, draw_choices
@@ -25,11 +24,10 @@ if TYPE_CHECKING:
 
 
 class Drawing(Reader):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("f,F", "dismiss")]
-
     def __init__(self, title: str, rows: list[Row]) -> None:
         super().__init__(title, "")
         self._rows = rows
+        self.browse("prospects", "flows")
 
     def body(self) -> ComposeResult:
         styles = tones(self.app.theme)

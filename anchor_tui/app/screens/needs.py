@@ -8,7 +8,6 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
-from anchor_tui.app.actions import MOVING, bindings
 from anchor_tui.app.live import Live
 from anchor_tui.app.screens.dialogs import Ask, Dialog
 from anchor_tui.engine.plans.plan import Plan
@@ -32,14 +31,11 @@ _EMPTY = "Nothing needs you. Questions, failed runs, stale leases and reviews ga
 class NeedsYou(Dialog[Need]):
     """Follows the board while it is open."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
-        *bindings(MOVING),
-        Binding("enter", "choose"),
-        Binding("q,exclamation_mark", "dismiss"),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose")]
 
     def __init__(self, live: Live) -> None:
         super().__init__("Needs you", leave="back")
+        self.browse("needs_you")
         self._live = live
         self._needs: dict[str, Need] = {}
         self._table = Table("", [Column("Needs"), Column("Plan", most=24), Column("Why")])

@@ -3,29 +3,33 @@
 from typing import TYPE_CHECKING, ClassVar, cast
 
 from textual.app import ComposeResult
-from textual.binding import BindingType
 from textual.screen import Screen
 
-from anchor_tui.app.actions import ANYWHERE, MOVING, Action, actions_in, bindings
+from anchor_tui.app.binding import bind, hints
 from anchor_tui.app.live import Live
-from anchor_tui.widgets.bars import KeyBar, TitleBar
+from anchor_tui.keys.actions import ANYWHERE, MOVING, Action
+from anchor_tui.keys.keymap import (
+    action_named,
+    actions_in,
+)
+from anchor_tui.widgets.bars import KeyBar, KeyHint, TitleBar
 
 if TYPE_CHECKING:
     from anchor_tui.app.app import AnchorApp
+
+_PAGES_BY_NAME = 150  # columns from which the key bar names each page
 
 
 class Page(Screen[None]):
     """A subclass names its PLACE in the action table, composes its `body` and draws in `update`."""
 
     PLACE: ClassVar[str] = ""
-    BINDINGS: ClassVar[list[BindingType]] = bindings(MOVING, ANYWHERE)
 
     def __init__(self) -> None:
         super().__init__()
         self._title_bar = TitleBar()
-        hints = [action.hint for action in actions_in(ANYWHERE) if action.label]
-        self._pages = [hint for hint in hints if hint.key.isdigit()]
-        self._key_bar = KeyBar(pinned=[hint for hint in hints if hint not in self._pages])
+        self._key_bar = KeyBar()
+        bind(self, actions_in(self.PLACE, MOVING, ANYWHERE), first=True)
 
     @property
     def host(self) -> "AnchorApp":
@@ -57,11 +61,36 @@ class Page(Screen[None]):
             self._hear(topic)
 
     def offered(self) -> list[Action]:
-        return [action for action in actions_in(self.PLACE, ANYWHERE) if self.offers(action)]
+        awaited = {
+            "allow_notify": self.host.alerts.awaits_consent,
+            "allow_endpoints": self.live.fleet and self.live.fleet.consent,
+        }
+        return [
+            action
+            for action in actions_in(self.PLACE, ANYWHERE)
+            if awaited.get(action.name, self.offers(action))
+        ]
+
+    def on_resize(self) -> None:
+        self._title_bar.redraw()
+        self.update_keys()
 
     def update_keys(self) -> None:
         own = (action for action in self.offered() if action.place == self.PLACE)
-        self._key_bar.show_hints([action.hint for action in own if action.label] + self._pages)
+        self._key_bar.show_hints(hints(own), self._pinned())
+
+    def _pinned(self) -> list[KeyHint]:
+        """The way to the other pages, to help and out is in sight at any usual width."""
+        anywhere = actions_in(ANYWHERE)
+        here = action_named(f"go_{self.PLACE.lower()}").target
+        pages = [
+            hint._replace(is_current=hint.action == here)
+            for hint in hints(action for action in anywhere if action.name.startswith("go_"))
+        ]
+        if pages and self.app.size.width < _PAGES_BY_NAME:
+            keys = " ".join(hint.key for hint in pages).replace("1 2 3 4 5", "1-5")
+            pages = [KeyHint(keys, "pages", "app.command_palette")]
+        return pages + hints(map(action_named, ("help", "quit")))
 
     def _hear(self, topic: str) -> None:
         self.update(topic)

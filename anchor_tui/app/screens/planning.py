@@ -7,11 +7,15 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Static
 
-from anchor_tui.app.actions import MOVING, bindings
-from anchor_tui.app.screens.dialogs import Dialog
+from anchor_tui.app.binding import bind
+from anchor_tui.app.screens.dialogs import Dialog, scroll_hint
 from anchor_tui.engine.plans.graph import Graph, Node
 from anchor_tui.engine.plans.plan import Plan
 from anchor_tui.engine.text import count, one_line
+from anchor_tui.keys.actions import MOVING
+from anchor_tui.keys.keymap import (
+    actions_in,
+)
 from anchor_tui.styles.themes import Tone
 from anchor_tui.widgets.bars import KeyHint
 from anchor_tui.widgets.diff import read_patch
@@ -26,14 +30,11 @@ _LEGEND = "◆ critical  ► starts a chain  ↻ cycle"
 class GraphView(Dialog[Plan]):
     """Gives the plan to go to."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
-        *bindings(MOVING),
-        Binding("enter", "choose"),
-        Binding("q,w", "dismiss"),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose")]
 
     def __init__(self, graph: Graph) -> None:
         super().__init__("Dependencies", KeyHint("Enter", "go to it", "choose"), leave="back")
+        self.browse("graph")
         self._graph = graph
         self._by_rel = {node.plan.rel: node for node in graph.nodes}
         self._table = Table("", [Column("Plan", most=38), Column("Lane"), Column("Waits on")])
@@ -68,15 +69,12 @@ def _row(node: Node) -> list[Span]:
 class RevisionView(Dialog[bool]):
     """It opens when the planner is done, so only `y` accepts: Enter may have been typed ahead."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
-        *bindings(MOVING),
-        Binding("y", "dismiss(True)"),
-        Binding("n", "dismiss"),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "dismiss(True)"), Binding("n", "dismiss")]
 
     def __init__(self, slug: str, diff: str) -> None:
-        hints = KeyHint("y", "accept", "dismiss(True)"), KeyHint("j k", "scroll", "focused.down")
+        hints = KeyHint("y", "accept", "dismiss(True)"), scroll_hint()
         super().__init__(f"Revision of {slug}", *hints, leave="reject")
+        bind(self, actions_in(MOVING))
         self._diff = diff
 
     def body(self) -> ComposeResult:

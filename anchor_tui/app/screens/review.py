@@ -4,21 +4,23 @@ import asyncio
 import bisect
 import time
 from collections.abc import Callable, Coroutine
-from typing import Any, ClassVar
+from typing import Any
 
 from textual import work
 from textual.app import ComposeResult
-from textual.binding import BindingType
 from textual.containers import Horizontal
 from textual.content import Content
 
-from anchor_tui.app.actions import REVIEW, Action, bindings
 from anchor_tui.app.screens.page import Page
 from anchor_tui.app.screens.review_case import Case, read_case
 from anchor_tui.app.screens.review_verdicts import Verdicts
 from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.plan import Plan
+from anchor_tui.keys.actions import REVIEW, Action
+from anchor_tui.keys.keymap import (
+    with_keys,
+)
 from anchor_tui.widgets import cards
 from anchor_tui.widgets.document import Document, Passage
 from anchor_tui.widgets.evidence import idle_passages, mark
@@ -33,7 +35,6 @@ _ALWAYS_OFFERED = ("promote", "leave")
 
 class ReviewPage(Page):
     PLACE = REVIEW
-    BINDINGS: ClassVar[list[BindingType]] = bindings(REVIEW)
     AUTO_FOCUS = "ReviewQueue"
 
     def body(self) -> ComposeResult:
@@ -69,8 +70,6 @@ class ReviewPage(Page):
             self._document.show_passages(idle_passages(self.live.pending), keep_place=True)
 
     def offers(self, action: Action) -> bool:
-        if action.name == "allow_endpoints":
-            return bool(self.live.fleet and self.live.fleet.consent)
         if action.place != REVIEW or action.name in _ALWAYS_OFFERED:
             return True
         failure = self._case and self._case.evidence.failure
@@ -81,7 +80,7 @@ class ReviewPage(Page):
 
     def action_approve(self) -> None:
         if time.monotonic() - self._swapped_at < _REACTION_SECONDS:
-            self.notify("The page has just changed. Look, then press a again.")
+            self.notify(with_keys("The page has just changed. Look, then press {approve} again."))
         else:
             self._decide(self._verdicts.approve)
 

@@ -17,6 +17,9 @@ from anchor_tui.engine.plans.plan import Plan
 from anchor_tui.engine.review import verdicts
 from anchor_tui.engine.review.record import ConfirmationNeeded, Failure, LandingFailed, OnProgress
 from anchor_tui.engine.runs.record.wording import LogEntry
+from anchor_tui.keys.keymap import (
+    key,
+)
 
 if TYPE_CHECKING:
     from anchor_tui.app.app import AnchorApp
@@ -71,7 +74,9 @@ class Verdicts:
         if notes := await self._app.push_screen_wait(ask):
             rel = await asyncio.to_thread(verdicts.needs_work, self._project, case.plan, notes)
             await self._show_on_board(rel)
-            self._app.notify(f"{slug} is ready again. To run it, press 1, then r.")
+            self._app.notify(
+                f"{slug} is ready again. To run it, press {key('go_board')}, then {key('run')}."
+            )
 
     async def defer(self, case: Case) -> None:
         self._require_idle(slug := case.plan.slug)
@@ -81,7 +86,7 @@ class Verdicts:
         if reason := await self._app.push_screen_wait(ask):
             await asyncio.to_thread(verdicts.defer, self._project, case.plan, reason)
             await self._live.reload()
-            self._app.notify(f"Deferred {slug}. On the board, P shows it.")
+            self._app.notify(f"Deferred {slug}. On the board, {key('parked')} shows it.")
 
     async def ask_critic(self, case: Case) -> None:
         if not await self._app.have_consent():
@@ -119,10 +124,12 @@ class Verdicts:
                 rel = await asyncio.to_thread(prepare, self._project, plan)
             moved = await self._show_on_board(rel)
         if choice == _SYNTHESIS:
-            self._app.notify(f"Drafted {rel}. To promote it, press 1, then m.")
+            self._app.notify(
+                f"Drafted {rel}. To promote it, press {key('go_board')}, then {key('move')}."
+            )
         elif moved:
             await PlanCommands(self._app, self._select).run(self._live.board.card(moved))
-            self._app.notify(f"To watch {plan.slug}, press 1.")
+            self._app.notify(f"To watch {plan.slug}, press {key('go_board')}.")
 
     async def _land(
         self,

@@ -2,14 +2,11 @@
 
 import asyncio
 import time
-from typing import ClassVar
 
 from textual import work
 from textual.app import ComposeResult
-from textual.binding import BindingType
 from textual.containers import Horizontal
 
-from anchor_tui.app.actions import RUNS, Action, bindings
 from anchor_tui.app.live import pause
 from anchor_tui.app.screens.page import Page
 from anchor_tui.engine.errors import AnchorError, explain
@@ -19,6 +16,7 @@ from anchor_tui.engine.runs.history.records import History, Record
 from anchor_tui.engine.runs.history.trace import Attempt, as_markdown, with_texts
 from anchor_tui.engine.runs.launch import resume_detached, stop_run
 from anchor_tui.engine.runs.record.follow import RunStatus
+from anchor_tui.keys.actions import RUNS, Action
 from anchor_tui.widgets.run_log import RunLog
 from anchor_tui.widgets.run_views import AttemptTable, DayCharts, RunTable, Timeline
 
@@ -29,7 +27,6 @@ _WIDE = 120  # The log and the trace fit side by side.
 
 class RunsPage(Page):
     PLACE = RUNS
-    BINDINGS: ClassVar[list[BindingType]] = bindings(RUNS)
     AUTO_FOCUS = "RunTable"
 
     def body(self) -> ComposeResult:

@@ -3,30 +3,14 @@
 An action named `x` is the method `action_x` of its place: the app, a page, or the focused pane.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from anchor_tui.engine.plans import lanes
 
-if TYPE_CHECKING:  # `flow next` reads the table, and must not wait for Textual to load.
-    from textual.binding import BindingType
+ANYWHERE, MOVING = "Anywhere", "Moving"
+PAGES = BOARD, RUNS, REVIEW, FLEET, DEVICE = "Board", "Runs", "Review", "Fleet", "Device"
 
-    from anchor_tui.widgets.bars import KeyHint
-
-ANYWHERE, MOVING, BOARD = "Anywhere", "Moving", "Board"
-RUNS = "Runs"
-REVIEW = "Review"
-FLEET = "Fleet"
-DEVICE = "Device"
-
-_KEY_NAMES = {
-    "plus": "+",
-    "minus": "-",
-    "equals_sign": "=",
-    "question_mark": "?",
-    "exclamation_mark": "!",
-    "slash": "/",
-    "left_square_bracket": "[",
-    "right_square_bracket": "]",
+KEY_LABELS = {
     "escape": "Esc",
     "up": "↑",
     "down": "↓",
@@ -34,32 +18,32 @@ _KEY_NAMES = {
     "right": "→",
     "pageup": "PgUp",
     "pagedown": "PgDn",
+    "comma": ",",
 }
 _WORKABLE = (*lanes.READY, lanes.IN_PROGRESS)
 
 
 class Action(NamedTuple):
     place: str
-    name: str
-    keys: str  # Textual's key names, with commas between
+    name: str  # also in the user's keys file
+    keys: str  # characters or Textual's key names, with spaces between
     title: str  # in the palette and in help
     label: str = ""  # in the key bar, if it belongs there
     lanes: tuple[str, ...] | None = None  # offered only for a selected plan in one of these
+    call: str = ""  # in place of the name, for a method that takes an argument
 
     @property
     def shown_keys(self) -> list[str]:
-        keys = filter(None, self.keys.split(","))
-        return [_KEY_NAMES.get(key) or (key if len(key) == 1 else key.title()) for key in keys]
+        return [key_label(key) for key in self.keys.split()]
 
     @property
     def target(self) -> str:
-        return f"{'app' if self.place == ANYWHERE else 'screen'}.{self.name}"
+        owner = {ANYWHERE: "app", MOVING: "focused"}.get(self.place, "screen")
+        return f"{owner}.{self.call or self.name}"
 
-    @property
-    def hint(self) -> "KeyHint":
-        from anchor_tui.widgets.bars import KeyHint
 
-        return KeyHint(self.shown_keys[0], self.label, self.target)
+def key_label(key: str) -> str:
+    return KEY_LABELS.get(key) or (key if len(key) == 1 else key.title())
 
 
 ACTIONS = (
@@ -83,7 +67,7 @@ ACTIONS = (
     Action(BOARD, "revise", "R", "Have the planner revise the draft", "", (lanes.DRAFTS,)),
     Action(BOARD, "graph", "w", "Show what waits on what, and the critical path"),
     Action(BOARD, "prospects", "f", "Show what can happen to the plan next", "", lanes.LANES),
-    Action(BOARD, "filter", "slash", "Filter the board", "filter"),
+    Action(BOARD, "filter", "/", "Filter the board", "filter"),
     Action(BOARD, "clear_filter", "escape", "Clear the filter, or else the marks", "clear"),
     Action(BOARD, "parked", "P", "Show or hide the parked lanes", "parked"),
     Action(BOARD, "discard", "d", "Discard the plan, with a reason", "", lanes.LANES),
@@ -97,26 +81,26 @@ ACTIONS = (
     Action(RUNS, "resume_run", "r", "Resume the run, with its first flags", "resume"),
     Action(RUNS, "read_attempt", "enter", "Go to the trace, then read an attempt", "read"),
     Action(RUNS, "switch_trace", "t", "Switch between the log and the trace", "log/trace"),
-    Action(RUNS, "leave", "escape", "Go back to the board", "board"),
+    Action(RUNS, "leave", "escape", "Go back to the board"),
     Action(REVIEW, "rework", "t", "After a failed landing, try again or synthesise", "try again"),
     Action(REVIEW, "approve", "a", "Approve the commit shown, and land it", "approve"),
     Action(REVIEW, "needs_work", "n", "Needs work: send it back with notes", "needs work"),
     Action(REVIEW, "defer", "d", "Defer it, with a reason", "defer"),
-    Action(REVIEW, "next_file", "right_square_bracket", "Go to the next file", "file"),
-    Action(REVIEW, "previous_file", "left_square_bracket", "Go back a file, or to the evidence"),
+    Action(REVIEW, "next_file", "]", "Go to the next file", "file"),
+    Action(REVIEW, "previous_file", "[", "Go back a file, or to the evidence"),
     Action(REVIEW, "critic", "c", "Ask the critic", "critic"),
     Action(REVIEW, "promote", "P", "Promote integration to mainline", "promote"),
     Action(REVIEW, "pull_request", "o", "Push it and open a pull request", "pull request"),
     Action(REVIEW, "read_on", "space", "Read on, a page at a time", "read on"),
     Action(REVIEW, "widen", "z", "Hide or show the queue", "widen"),
-    Action(REVIEW, "leave", "escape", "Go back to the board", "board"),
+    Action(REVIEW, "leave", "escape", "Go back to the board"),
     Action(FLEET, "stop_bench", "x", "Stop the benchmark", "stop"),
     Action(FLEET, "add_endpoint", "a", "Add an endpoint", "add"),
-    Action(FLEET, "remove_endpoint", "d,delete", "Remove the endpoint", "remove"),
+    Action(FLEET, "remove_endpoint", "d delete", "Remove the endpoint", "remove"),
     Action(FLEET, "sweep", "r", "Look again now, and retry refused keys", "refresh"),
     Action(FLEET, "bench", "b", "Benchmark the endpoints that are up", "bench"),
     Action(FLEET, "switch_scores", "f", "Switch between fitness and benchmark", "scores"),
-    Action(FLEET, "leave", "escape", "Go back to the board", "board"),
+    Action(FLEET, "leave", "escape", "Go back to the board"),
     Action(DEVICE, "next_step", "enter", "Go on to the wizard's next step", "next"),
     Action(DEVICE, "register", "w", "Write the stanza and send a test request", "write and test"),
     Action(DEVICE, "start_server", "r", "Start the server, detached", "start"),
@@ -124,30 +108,41 @@ ACTIONS = (
     Action(DEVICE, "previous_step", "escape", "Go back a step", "back"),
     Action(DEVICE, "type_machine", "t", "Type in another machine", "type a machine"),
     Action(DEVICE, "open_model", "o", "Open a GGUF file or a config.json", "open a file"),
-    Action(DEVICE, "scale_context(2)", "plus,equals_sign", "Double the context", "more context"),
-    Action(DEVICE, "scale_context(0.5)", "minus", "Halve the context", "less"),
-    Action(DEVICE, "ask('context')", "c", "Type the context, across all slots"),
-    Action(DEVICE, "ask('slots')", "s", "Set the slots: how many requests at once"),
-    Action(DEVICE, "pick('quant')", "z", "Choose the quantisation"),
-    Action(DEVICE, "pick('kv_type')", "v", "Choose the cache's type"),
-    Action(DEVICE, "pick('server')", "b", "Choose llama.cpp, Ollama, vLLM or MLX"),
+    Action(
+        DEVICE,
+        "double_context",
+        "+ =",
+        "Double the context",
+        "more context",
+        call="scale_context(2)",
+    ),
+    Action(DEVICE, "halve_context", "-", "Halve the context", "less", call="scale_context(0.5)"),
+    Action(DEVICE, "set_context", "c", "Type the context, across all slots", call="ask('context')"),
+    Action(
+        DEVICE, "set_slots", "s", "Set the slots: how many requests at once", call="ask('slots')"
+    ),
+    Action(DEVICE, "choose_quant", "z", "Choose the quantisation", call="pick('quant')"),
+    Action(DEVICE, "choose_cache", "v", "Choose the cache's type", call="pick('kv_type')"),
+    Action(
+        DEVICE, "choose_server", "b", "Choose llama.cpp, Ollama, vLLM or MLX", call="pick('server')"
+    ),
     Action(DEVICE, "copy", "y", "Copy the command, or the stanza", "copy"),
-    Action(DEVICE, "ask('port')", "p", "Set the server's port", "port"),
-    Action(DEVICE, "ask('name')", "n", "Name the endpoint", "name"),
-    Action(MOVING, "up", "up,k", "Up"),
-    Action(MOVING, "down", "down,j", "Down"),
-    Action(MOVING, "left", "left,h", "Left"),
-    Action(MOVING, "right", "right,l", "Right"),
+    Action(DEVICE, "set_port", "p", "Set the server's port", "port", call="ask('port')"),
+    Action(DEVICE, "set_name", "n", "Name the endpoint", "name", call="ask('name')"),
+    Action(MOVING, "up", "up k", "Up"),
+    Action(MOVING, "down", "down j", "Down"),
+    Action(MOVING, "left", "left h", "Left"),
+    Action(MOVING, "right", "right l", "Right"),
     Action(MOVING, "page_up", "pageup", "A page up"),
     Action(MOVING, "page_down", "pagedown", "A page down"),
-    Action(MOVING, "top", "home,g", "To the top"),
-    Action(MOVING, "bottom", "end,G", "To the bottom"),
-    Action(ANYWHERE, "page('board')", "1", "Go to the board", "board"),
-    Action(ANYWHERE, "page('runs')", "2", "Go to the runs", "runs"),
-    Action(ANYWHERE, "page('review')", "3", "Go to the reviews", "review"),
-    Action(ANYWHERE, "page('fleet')", "4", "Go to the fleet", "fleet"),
-    Action(ANYWHERE, "page('device')", "5", "Go to the device wizard", "device"),
-    Action(ANYWHERE, "needs_you", "exclamation_mark", "List what needs you"),
+    Action(MOVING, "top", "home g", "To the top"),
+    Action(MOVING, "bottom", "end G", "To the bottom"),
+    Action(ANYWHERE, "go_board", "1", "Go to the board", "board", call="page('board')"),
+    Action(ANYWHERE, "go_runs", "2", "Go to the runs", "runs", call="page('runs')"),
+    Action(ANYWHERE, "go_review", "3", "Go to the reviews", "review", call="page('review')"),
+    Action(ANYWHERE, "go_fleet", "4", "Go to the fleet", "fleet", call="page('fleet')"),
+    Action(ANYWHERE, "go_device", "5", "Go to the device wizard", "device", call="page('device')"),
+    Action(ANYWHERE, "needs_you", "!", "List what needs you"),
     Action(ANYWHERE, "supervisor", "U", "Start, pause, resume or stop the supervisor"),
     Action(ANYWHERE, "flows", "F", "Draw a flow: the lanes, a run, or your own"),
     Action(ANYWHERE, "focus_next", "tab", "Go to the next pane"),
@@ -155,30 +150,6 @@ ACTIONS = (
     Action(ANYWHERE, "allow_endpoints", "", "Allow endpoints that this project names"),
     Action(ANYWHERE, "allow_notify", "", "Allow this project's notify command"),
     Action(ANYWHERE, "command_palette", "ctrl+p", "Search all actions"),
-    Action(ANYWHERE, "help", "question_mark", "Show all keys", "help"),
-    Action(ANYWHERE, "quit", "q,ctrl+c", "Quit; runs go on", "quit"),
+    Action(ANYWHERE, "help", "?", "Show all keys", "help"),
+    Action(ANYWHERE, "quit", "q ctrl+c", "Quit; runs go on", "quit"),
 )
-
-
-def actions_in(*places: str) -> list[Action]:
-    return [action for action in ACTIONS if action.place in places]
-
-
-def bindings(*places: str) -> "list[BindingType]":
-    from textual.binding import Binding
-
-    def target(action: Action) -> str:
-        return f"focused.{action.name}" if action.place == MOVING else action.target
-
-    return [Binding(a.keys, target(a), a.title, show=False) for a in actions_in(*places) if a.keys]
-
-
-def keys_as_markdown() -> str:
-    sections = []
-    for place in dict.fromkeys(action.place for action in ACTIONS):
-        rows = [
-            f"| {' '.join(f'`{key}`' for key in action.shown_keys) or 'palette'} | {action.title} |"
-            for action in actions_in(place)
-        ]
-        sections.append("\n".join([f"## {place}\n", "| Key | Action |", "|---|---|", *rows]))
-    return "\n\n".join(sections) + "\n"

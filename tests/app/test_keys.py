@@ -1,0 +1,86 @@
+from pathlib import Path
+
+import pytest
+
+from anchor_tui.app.choices import choices_for
+from anchor_tui.engine.plans.snapshot import take_snapshot
+from anchor_tui.keys.actions import ACTIONS
+from anchor_tui.keys.keymap import key, keymap, keys_file
+from tests.app.driver import SMALL, make_app, running
+
+
+def save_keys(text):
+    path = Path(keys_file())
+    path.parent.mkdir(parents=True)
+    path.write_bytes(text.encode())
+
+
+def test_the_defaults_could_be_written_in_the_file():
+    save_keys("\n".join({f"{a.name}: {a.keys.split()}" for a in ACTIONS}))
+    assert keymap() == (list(ACTIONS), [])
+
+
+@pytest.mark.parametrize(
+    ("typed", "shown"),
+    [("Ctrl-R", "Ctrl+R"), ("shift+z", "Z"), ("7", "7"), ("F5", "F5"), ('","', ","),
+     ("[é, Del]", "é"), ("[]", "Ctrl+P")],
+)  # fmt: skip
+def test_a_key_is_read_as_people_write_it(typed, shown):
+    save_keys(f"\ufeffrun: {typed}\r\n")
+    assert (key("run"), keymap().faults) == (shown, [])
+
+
+@pytest.mark.parametrize(
+    ("line", "fault"),
+    [
+        ("runn: z", "runn: no such action (did you mean run?)"),
+        ("run: ctlr+r", "run: no key is called ctlr+r"),
+        ("run: ctrl+m", "run: terminals send ctrl+m as Enter"),
+        ("run: #", "put a symbol in quotes"),
+        ("run: c", "run: c is also the key of claim on the Board page"),
+        ("run: j", "run: j is also the key of down"),
+        ("help: z", "help: z is also the key of widen on the Review page"),
+        ("run: c\nclaim: p", "run: c is also the key of claim"),
+        ("down: []", "down: this action needs a key"),
+    ],
+)
+def test_a_faulty_line_is_named_and_the_others_hold(line, fault):
+    save_keys(f"new: f2\n{line}\n")
+    assert fault in keymap().faults[-1]
+    assert [a for a in keymap().actions if a not in ACTIONS] == [
+        a._replace(keys="f2") for a in ACTIONS if a.name == "new"
+    ]
+
+
+@pytest.mark.parametrize(("text", "fault"), [("run: *", "line 1"), ("run z", "expected lines")])
+def test_a_file_that_cannot_be_read_changes_nothing(text, fault):
+    save_keys(text)
+    assert keymap().actions == list(ACTIONS)
+    assert fault in keymap().faults[0]
+
+
+async def test_the_whole_app_follows_the_file(box):
+    save_keys("run: c\nclaim: r\nescalate: E\ncommand_palette: ':'\ngo_fleet: f4\nqiut: Q")
+    box.plan("bugs/a.md")
+    async with running(box.project, SMALL) as app:
+        await app.see("keys.yaml", "qiut: no such action")
+        await app.press("escape")
+        await app.see("c run", "r claim", "Press c on a Ready", "Press F4", "1 2 3 F4 5")
+        await app.press("ctrl+p", "4", "E")
+        await app.see("waits in Ambiguous")
+        await app.press("escape", "?")
+        await app.until(lambda: any(" c " in row and "Claim and run" in row for row in app.rows))
+        await app.press("?", ":")
+        await app.see("Claim and run the plan  (c)")
+        await app.press("escape", "r")
+        await app.on("in-progress/a.md")
+    snapshot = take_snapshot(box.project)
+    choices = choices_for(snapshot, snapshot.plan("in-progress/a.md"), "someone")
+    assert {c.prospect.action: c.keys for c in choices}["escalate"] == ["E"]
+
+
+async def test_the_theme_is_remembered(box):
+    box.plan("bugs/a.md")
+    async with running(box.project, SMALL) as app:
+        await app.press("T")
+        await app.until(lambda: make_app(box.project).theme == "anchor-light")
