@@ -1,14 +1,170 @@
-import re
+"""The docs are current, and their examples work. Nothing here names a page but the README."""
 
+import re
+import shlex
+import textwrap
+
+import pytest
+import yaml
+
+from anchor_tui.cli.main import SUMMARIES, build_parser, split_command
+from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.fleet.registry import load_registry
+from anchor_tui.engine.flows.audit import audit
+from anchor_tui.engine.flows.load import load_atlas
+from anchor_tui.engine.markdown import Outline
+from anchor_tui.engine.outside.terms import load_terms
+from anchor_tui.engine.plans.lint import lint
+from anchor_tui.engine.plans.scope import read_scope
+from anchor_tui.engine.plans.snapshot import take_snapshot
+from anchor_tui.engine.plans.steps import read_work
+from anchor_tui.engine.settings import load_settings
+from anchor_tui.keys.actions import ACTIONS
+from anchor_tui.keys.remap import remapped
 from docs.generate import HERE, pages
+from tests.app.driver import running
+from tests.support.server import ModelServer
+
+README = HERE.parent / "README.md"
+PAGES = {page.name: page.read_text() for page in [README, *sorted(HERE.glob("*.md"))]}
+FOOTER = "## Result\nDone.\n\n## How to verify\nRun the check."
+FENCE = re.compile(r"^ *(`{3,})(\w*)\n(.*?)^ *\1$", re.S | re.M)
+MCP_KEYS = {
+    "project_root",
+    "agent_id",
+    "default_tier",
+    "worker_tiers",
+    "capabilities",
+    "stale_after",
+}
+
+
+def blocks(text, language):
+    return [textwrap.dedent(body) for _, tag, body in FENCE.findall(text) if tag == language]
+
+
+def pages_with(language):
+    return [name for name, text in PAGES.items() if blocks(text, language)]
+
+
+def command_lines(text):
+    """Each `anchor-tui …` in a block or a code span, and whether it stands in a block."""
+    for _, _, body in FENCE.findall(text):
+        for line in re.findall(
+            r"^[ $]*(?:\w+=\S+ )*anchor-tui( .*|$)", body.replace("\\\n", ""), re.M
+        ):
+            yield line, True
+    for span in re.findall(r"`([^`]+)`", FENCE.sub("", text)):
+        if span.startswith("anchor-tui "):
+            yield span.removeprefix("anchor-tui").replace("\n", " "), False
+
+
+def words_of(line):
+    """Up to a pipe or a comment. Of a synopsis, the first of each set of alternatives."""
+    if synopsis := re.search(r" \[.*", line):
+        line = line[: synopsis.start()] + re.sub(r" \|[^\]]*|[\[\]]|\.\.\.", "", synopsis[0])
+    return shlex.split(re.split(r" (?:[|>]|&&) |; (?=[^\"]*$)", line)[0], comments=True)
+
+
+def fault_in(line, is_whole):
+    words = [word for word in words_of(line) if word not in ("…", "help", "--help", "--version")]
+    if words[:1] == ["COMMAND"]:
+        return None
+    try:
+        name, arguments = split_command(words)
+        args = build_parser(name).parse_args(arguments)
+        if passed_on := getattr(args, "run_flags", None):
+            build_parser("run").parse_args(["--goal=any", *passed_on])
+    except AnchorError as error:
+        # Prose may name a command without its arguments, and a synopsis has N for a number.
+        is_short = not is_whole or "help" in line
+        if is_short and re.match(r"missing|name an action|one of|.*expected one", str(error)):
+            return None
+        return None if re.search(r"'[A-Z:]+'", str(error)) else f"anchor-tui{line}: {error}"
+    return None
 
 
 def test_generated_pages_are_current():
-    assert {name: (HERE / name).read_text() for name in pages()} == pages(), "run `make docs`"
+    assert {name: PAGES[name] for name in pages()} == pages(), "run `make docs`"
 
 
 def test_every_link_leads_somewhere():
-    for page in [HERE.parent / "README.md", *HERE.glob("*.md")]:
+    for page in [README, *HERE.glob("*.md")]:
         prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.S)
         for target in re.findall(r"\]\((?!https:)([^)#]+)", prose):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_every_command_line_parses():
+    """The generated page of commands holds each command's EXAMPLES."""
+    found = [(name, *line) for name, text in PAGES.items() for line in command_lines(text)]
+    assert len(found) > len(SUMMARIES)
+    assert [(name, fault) for name, *line in found if (fault := fault_in(*line))] == []
+
+
+@pytest.mark.parametrize("line", [" plan nwe", " fit [--jsn]", " runs stop", " work --run -- --no"])
+def test_a_wrong_line_would_be_caught(line):
+    assert fault_in(line, True)
+
+
+@pytest.mark.parametrize("page", pages_with("yaml"))
+def test_every_yaml_example_loads(box, page):
+    for text in blocks(PAGES[page], "yaml"):
+        keys = set(yaml.safe_load(text))
+        if keys & {"endpoints", "roles"}:
+            box.write(".anchor/endpoints.yaml", text)
+            load_registry(box.project, None)
+        elif keys & MCP_KEYS:
+            box.write(".anchor/mcp.yaml", text)
+            load_terms(str(box.root), None, None, None)
+        elif keys <= {action.name for action in ACTIONS}:
+            remapped(str(box.write("keys.yaml", text)))
+        elif "jobs" not in keys:  # A workflow is for a CI service to read.
+            box.write(".anchor/tui.yaml", text)
+            load_settings(box.project)
+
+
+@pytest.mark.parametrize("page", pages_with("markdown"))
+def test_every_plan_and_flow_example_loads(box, page):
+    for n, text in enumerate(blocks(PAGES[page], "markdown")):
+        if node := re.match(r"#+ [A-Z]+-([OP])\d", text):
+            box.write(
+                f"flows/{n}.flow.md" if node[1] == "P" else f"flows/actions/{n}.action.md", text
+            )
+        elif text.startswith("# "):
+            box.plan(f"features/example-{n}.md", text)
+            for slug in take_snapshot(box.project).resolve(f"example-{n}").header.depends_on:
+                box.plan(f"completed/{slug}.md")
+            assert read_work(text).steps
+        elif text.startswith("## Files in scope"):
+            assert read_scope(Outline(text))
+        else:
+            steps = read_work(text if text.startswith("#") else f"## Steps\n{text}").steps
+            assert steps, f"no reader is known for:\n{text}"
+    assert lint(take_snapshot(box.project)) + audit(load_atlas(box.project)) == []
+
+
+async def test_the_readmes_sequence_ends_in_a_verified_commit(box, monkeypatch):
+    script = next(one for one in blocks(PAGES["README.md"], "sh") if "anchor-tui init" in one)
+    commands = [words_of(line) for line, _ in command_lines(f"```sh\n{script}```")]
+    touched = re.search(r"--touches (\S+)", script)[1]
+    box.plans.rmdir()
+    box.write(touched, "fixed = False\n")
+    check = box.write(
+        "bin/" + re.search(r'--verify "?(\w+)', script)[1], f"#!/bin/sh\ngrep True {touched}\n"
+    )
+    check.chmod(0o755)
+    monkeypatch.setenv("PATH", str(check.parent), prepend=":")
+    box.commit()
+    with ModelServer([f"File: {touched}\n```python\nfixed = True\n```\n{FOOTER}"]) as server:
+        for words in filter(None, commands):
+            box.cli(*words)
+            if words == ["init"]:
+                box.write(".anchor/endpoints.yaml", server.registry())
+        (plan,) = take_snapshot(box.project).plans()
+        async with running(box.project) as board:
+            await board.on(plan.rel)
+            await board.press("r")
+            await board.see("Review Needed 1", "✓ verified")
+    assert box.git("show", f"feature/{plan.slug}:{touched}") == "fixed = True"
+    assert (box.root / touched).read_text() == "fixed = False\n"
