@@ -20,7 +20,7 @@ _ROOMY = 20  # rows from which cards get a blank line between them
 # Each column's accent, and what it says when empty.
 _LOOKS: dict[str, tuple[Tone, str]] = {
     "Drafts": ("other", "No drafts. Press {new} to write one."),
-    "Ready": ("info", "Nothing is ready. {new} writes a draft, and {move} promotes one."),
+    "Ready": ("info", "Nothing is ready. Press {new} for a draft, then {move} to promote it."),
     "In Progress": ("busy", "Idle. Press {run} on a Ready card to run it."),
     "Review Needed": ("warn", "Passed runs wait here for you."),
     "Completed": ("good", "Approved work ends up here."),

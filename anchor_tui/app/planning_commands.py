@@ -49,6 +49,9 @@ class PlanningCommands(DecisionCommands):
         from anchor_tui.app.screens.planning import GraphView
 
         graph = await asyncio.to_thread(dependency_graph, self._live.board.snapshot)
+        if not graph.nodes:
+            self._app.notify("No open plan waits on another. `Depends on` in a plan links them.")
+            return None
         return await self._app.push_screen_wait(GraphView(graph))
 
     async def revise(self, card: Card) -> None:

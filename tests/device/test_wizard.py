@@ -89,7 +89,7 @@ async def test_the_estimate_follows_each_setting(box):
         await app.see("does not fit")
         await app.press("n", "z")
         await app.see("Quantisation for")
-        await app.press("j", "enter")
+        await app.press(*"kkkk", "enter")
         await app.see("quant Q8_0", "weights 27.5")
         await app.press("b")
         await app.see("Server for")

@@ -23,7 +23,6 @@ from anchor_tui.widgets.document import Document
 from anchor_tui.widgets.lines import Span
 from anchor_tui.widgets.table import Column, Table
 
-_EMPTY = "No open plan waits on another. Name slugs after `Depends on` in a plan to link them."
 _LEGEND = "◆ critical  ► starts a chain  ↻ cycle"
 
 
@@ -48,7 +47,7 @@ class GraphView(Dialog[Plan]):
         yield self._detail
 
     def on_mount(self) -> None:
-        self._table.show_rows({rel: _row(node) for rel, node in self._by_rel.items()}, _EMPTY)
+        self._table.show_rows({rel: _row(node) for rel, node in self._by_rel.items()})
 
     def on_table_selected(self) -> None:
         node = self._by_rel[self._table.selected or ""]
