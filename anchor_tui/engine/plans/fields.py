@@ -22,7 +22,8 @@ _NEXT_ON_THE_LINE = rf"(?:[·•|;,]\s?|\s(?-i:(?=[A-Z*_`]))){_MARK}{_LABEL}{_MA
 _LINE = re.compile(r"\n([ \t]*+\n)?([ \t]*+)([-*+•][ \t]+|\d+[.)][ \t]+)?(\S.*)")
 _ANY_LABEL = re.compile(rf"{_MARK}[A-Za-z][\w ]{{0,30}}{_MARK}:")
 _ALMOST_A_FIELD = re.compile(
-    r"\n[^a-z\n]*+(?:x\] \W{0,3}|b>)?(?=as|de|pr)(?:(as+ign(?:ee?s?|ed)?)(?: to)?"
+    r"\n(?!\n|- \*\*(?:Value|Priority|Preferred models|Depends on|Assignee):)"  # for speed
+    r"[^a-z\n]*+(?:x\] \W{0,3}|b>)?(?=as|de|pr)(?:(as+ign(?:ee?s?|ed)?)(?: to)?"
     r"|(depend(?:s|ency|ant|ent)?(?: (?:up)?on)?|prerequisites?)|(prio(?:rity)?)"
     r"|(pref+er+ed (?:model|tier)s?))(?: ?\([^()\n]{1,30}\))?(?:[*_` ]*+[:=]|\*\* ++\S)",
     re.I | re.A,
@@ -64,6 +65,8 @@ def missed_fields(outline: Outline, body_start: int, found: dict[str, list[str]]
     meant = {m.lastindex for m in _ALMOST_A_FIELD.finditer(outline.prose, 0, body_start)}
     if "assignee" in outline.names:
         meant.add(1)
+    if not meant:
+        return []
     places = sorted(place - 1 for place in meant if place)
     return [_PROPER_LABELS[place] for place in places if _ALMOST_NAMES[place] not in found]
 
