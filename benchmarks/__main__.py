@@ -3,13 +3,28 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import app, cluster, commands, fitness, review, runs, slots, soak, steps, sweep
+from benchmarks import (
+    app,
+    cluster,
+    commands,
+    fitness,
+    review,
+    runs,
+    slots,
+    soak,
+    steps,
+    survey,
+    sweep,
+)
 
 
 def main() -> int:
     suites = {
-        "commands": lambda: commands.measure(commands.TARGETS, args.rounds, args.peer),
+        "commands": lambda: commands.measure(
+            commands.TARGETS, args.rounds, args.peer, args.backlog
+        ),
         "shapes": lambda: commands.measure(commands.OTHER_SHAPES, args.rounds, args.peer),
+        "survey": survey.main,
         "app": app.main,
         "runs": runs.main,
         "review": review.main,
@@ -24,6 +39,7 @@ def main() -> int:
     parser.add_argument("--only", choices=suites, help="run one suite")
     parser.add_argument("--rounds", type=int, default=15, help="runs of each command (default: 15)")
     parser.add_argument("--peer", type=Path, metavar="DIR", help="time Anchor's scripts, from here")
+    parser.add_argument("--backlog", type=Path, metavar="PROGRAM", help="time Backlog.md too")
     args = parser.parse_args()
     held = []
     for name in [args.only] if args.only else suites:

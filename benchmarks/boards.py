@@ -46,12 +46,25 @@ def make_board(
         if events and lane in ("completed", "review-needed"):
             row = f"{when.isoformat()},{slug},entered-{lane},in-progress,{lane}\n"
             (root / ".plans" / "logs" / f"{slug}.csv").write_text(row)
+    commit_all(root, _old_commits() if shape == "history" else "")
+    return root
+
+
+def commit_all(root: Path, earlier: str = "") -> None:
     _git(root, "init", "-q", "-b", "main")
-    if shape == "history":
-        _git(root, "fast-import", "--quiet", stdin=_old_commits())
+    _git(root, "fast-import", "--quiet", stdin=earlier)
     _git(root, "add", "-A")
     _git(root, "commit", "-q", "-m", "Add the plans")
-    return root
+
+
+def add_branches(root: Path, slugs: list[str]) -> None:
+    """One commit of work for each plan."""
+    commits = (
+        f"commit refs/heads/feature/{slug}\ncommitter Bench <bench@example.test> 1800000000 +0000\n"
+        f"data 5\nWork\nfrom refs/heads/main\nM 644 inline {slug}/news.txt\ndata 5\nDone\n\n"
+        for slug in slugs
+    )
+    _git(root, "fast-import", "--quiet", stdin="".join(commits))
 
 
 def _lanes(plans: int, shape: str, chance: random.Random) -> list[str]:

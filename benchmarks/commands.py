@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.backlog import as_backlog
 from benchmarks.boards import make_board
 from benchmarks.timing import ANCHOR_TUI, FLOOR, best_of, environment, seconds_to_run
 
@@ -36,10 +37,14 @@ TARGETS = (Case(30, 3.5), Case(1000, 2, 2.2), Case(1000, 3.6, events=False), Cas
 OTHER_SHAPES = tuple(Case(1000, shape=shape) for shape in ("chain", "all-ready", "history"))
 
 
-def measure(cases: tuple[Case, ...], rounds: int, peer: Path | None) -> bool:
+def measure(
+    cases: tuple[Case, ...], rounds: int, peer: Path | None, backlog: Path | None = None
+) -> bool:
     """Print a table. True if every target holds."""
-    print("| Board | Command | Floor | Repeat | × floor | Target | First call | Anchor |")
-    print("|---|---|---|---|---|---|---|---|")
+    print(
+        "| Board | Command | Floor | Repeat | × floor | Target | First call | Anchor | Backlog.md |"
+    )
+    print("|---|---|---|---|---|---|---|---|---|")
     held = []
     for case in cases:
         with tempfile.TemporaryDirectory() as folder:
@@ -47,12 +52,14 @@ def measure(cases: tuple[Case, ...], rounds: int, peer: Path | None) -> bool:
             for command in _PEERS:
                 target = case.board_target if command.startswith("board") else case.picker_target
                 if target or not case.board_target:
-                    best = _time(command, root, rounds, peer)
+                    best = _time(command, root, rounds, peer, backlog)
                     held.append(_report(case, command, target, best))
     return all(held)
 
 
-def _time(command: str, root: Path, rounds: int, peer: Path | None) -> dict[str, float]:
+def _time(
+    command: str, root: Path, rounds: int, peer: Path | None, backlog: Path | None
+) -> dict[str, float]:
     timer = partial(seconds_to_run, folder=root, env=environment(root.parent))
     ours = [ANCHOR_TUI, *command.split()]
 
@@ -64,6 +71,10 @@ def _time(command: str, root: Path, rounds: int, peer: Path | None) -> dict[str,
     if peer:
         script, *flags = _PEERS[command].split()
         timers["peer"] = partial(timer, [sys.executable, str(peer.resolve() / script), *flags])
+    if backlog and command == "board --json":
+        theirs = as_backlog(root, root.parent / "theirs")
+        listing = [str(backlog.resolve()), "task", "list", "--json"]
+        timers["backlog"] = partial(timer, listing, folder=theirs)
     return best_of(rounds, timers)
 
 
@@ -81,6 +92,7 @@ def _report(case: Case, command: str, target: float | None, best: dict[str, floa
         f"{target or '-'}",
         shown["first"] + ("" if ahead else " MISSED"),
         shown.get("peer", "-"),
+        shown.get("backlog", "-"),
     )
     print(f"| {' | '.join(cells)} |", flush=True)
     return fast and ahead

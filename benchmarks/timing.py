@@ -31,7 +31,9 @@ def environment(scratch: Path, cache: str = "cache") -> dict[str, str]:
     }
 
 
-def seconds_to_run(command: list[str], folder: Path, env: dict[str, str]) -> float:
+def seconds_to_run(
+    command: list[str], folder: Path, env: dict[str, str], codes: tuple[int, ...] = (0,)
+) -> float:
     """From the start of the process to its exit, with all of its output read."""
     screen, terminal = pty.openpty()
     tty.setraw(terminal)
@@ -47,7 +49,7 @@ def seconds_to_run(command: list[str], folder: Path, env: dict[str, str]) -> flo
     code = process.wait()
     elapsed = time.perf_counter() - start
     os.close(screen)
-    if code:
+    if code not in codes:
         raise SystemExit(f"{' '.join(command)} exited {code}: {last.decode(errors='replace')}")
     return elapsed
 
