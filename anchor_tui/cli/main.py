@@ -11,8 +11,8 @@ import sys
 from anchor_tui import __version__
 from anchor_tui.cli import output
 from anchor_tui.cli.parser import Parser
-from anchor_tui.cli.surroundings import require_home, with_remedy
 from anchor_tui.engine.errors import AnchorError, Exit, explain
+from anchor_tui.engine.project import require_home
 
 COMMANDS = {
     "Start": {
@@ -85,7 +85,7 @@ def _run(argv: list[str]) -> int:
     except Exception as error:
         if os.environ.get("ANCHOR_TUI_TRACEBACK"):
             sys.excepthook(type(error), error, error.__traceback__)
-        output.warn(f"error: {with_remedy(error)}")
+        output.warn(f"error: {explain(error)}")
         return int(error.exit_code if isinstance(error, AnchorError) else Exit.ERROR)
 
 

@@ -3,8 +3,7 @@
 import argparse
 
 from anchor_tui.cli import flags, output, worker
-from anchor_tui.cli.surroundings import with_remedy
-from anchor_tui.engine.errors import AnchorError, Exit
+from anchor_tui.engine.errors import AnchorError, Exit, explain
 from anchor_tui.engine.plans.snapshot import take_snapshot
 from anchor_tui.engine.plans.triage import Assessment, Triage
 from anchor_tui.engine.project import open_project
@@ -32,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     except (AnchorError, OSError) as error:
         if not args.json or isinstance(error, BrokenPipeError):
             raise
-        output.warn(output.json_line({"ok": False, "error": with_remedy(error)}))
+        output.warn(output.json_line({"ok": False, "error": explain(error)}))
         return Exit.ERROR
 
 

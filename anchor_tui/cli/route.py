@@ -47,6 +47,6 @@ def run(args: argparse.Namespace) -> int:
         output.say_json({**facts, "reply": reply.text.strip() if reply else None})
     elif reply:
         output.say(reply.text.strip())
-    if reply and reply.finish_reason == "length":
+    if reply and reply.is_cut:
         output.warn("warning: the reply was cut off at the token limit")
     return Exit.DONE

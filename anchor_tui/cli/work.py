@@ -4,8 +4,7 @@ import argparse
 from functools import partial
 
 from anchor_tui.cli import flags, output, worker
-from anchor_tui.cli.surroundings import with_remedy
-from anchor_tui.engine.errors import AnchorError, Exit, Unavailable
+from anchor_tui.engine.errors import AnchorError, Exit, Unavailable, explain
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.leases import DEFAULT_TTL
 from anchor_tui.engine.plans.snapshot import take_snapshot
@@ -74,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
     except BrokenPipeError:
         raise
     except (AnchorError, OSError) as error:
-        output.warn(f"[work_once] {with_remedy(error)}")
+        output.warn(f"[work_once] {explain(error)}")
         return error.exit_code if isinstance(error, AnchorError) else Exit.ERROR
 
 

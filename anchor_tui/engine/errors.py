@@ -1,6 +1,15 @@
 """Errors that are shown to the user as they stand: the cause, the file, and what to do."""
 
+import errno
+import os
 from enum import IntEnum
+
+_REMEDIES = {
+    errno.ENOSPC: "make room, then try again",
+    errno.EDQUOT: "make room, then try again",
+    errno.EROFS: "work in a place that can be written",
+    errno.EACCES: "correct its owner or mode, or run as its owner",
+}
 
 
 class Exit(IntEnum):
@@ -30,6 +39,21 @@ class UnreadableFile(AnchorError):
 
 def explain(error: BaseException) -> str:
     """One message for any failure, without a traceback or local values."""
+    if isinstance(error, FileNotFoundError) and not error.filename and not _has_working_folder():
+        return "the current folder has been deleted: `cd` to one that exists"
+    cause = _cause(error)
+    remedies = (text for code, text in _REMEDIES.items() if cause.endswith(os.strerror(code)))
+    return "; ".join([cause, *remedies])
+
+
+def _has_working_folder() -> bool:
+    try:
+        return bool(os.getcwd())
+    except FileNotFoundError:
+        return False
+
+
+def _cause(error: BaseException) -> str:
     if isinstance(error, AnchorError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:

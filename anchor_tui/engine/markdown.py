@@ -152,3 +152,10 @@ def _blank(source: str, spans: list[tuple[int, int]]) -> str:
         pieces += [source[position:start], " " * (end - start)]
         position = end
     return "".join(pieces) + source[position:]
+
+
+def fenced(text: str, language: str = "", mark: str = "`") -> str:
+    """In a fence that nothing in the text can close."""
+    fence = mark * max([3, *(len(run) + 1 for run in re.findall(f"{mark}+", text))])
+    body = text.removesuffix("\n")
+    return f"{fence}{language}\n{body}\n{fence}"

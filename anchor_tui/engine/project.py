@@ -68,6 +68,12 @@ def open_project(folder: str | None = None) -> Project:
     return project
 
 
+def require_home() -> None:
+    """Without one, the cache and the locks would land in a folder named `~` in the project."""
+    if os.path.expanduser("~") == "~":
+        raise AnchorError("HOME is not set, and this user has no home: set it to a folder")
+
+
 def user_dir(kind: str, default: str) -> str:
     """Our folder under an XDG base: `user_dir("CACHE", ".cache")`."""
     base = os.environ.get(f"XDG_{kind}_HOME") or os.path.expanduser(f"~/{default}")

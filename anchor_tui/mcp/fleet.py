@@ -65,8 +65,8 @@ def fleet_server(project: Project, registry_path: str | None) -> MCPServer:
         parts = [f"[fleet: {endpoint.name} / {endpoint.model} / role={role}]"]
         if not has_footer(reply.text):
             parts.append("FORMAT-FAIL: the reply lacks `## Result` or `## How to verify`.")
-        if reply.finish_reason == "length":
-            parts.append("CUT-OFF: the reply stopped at the token limit.")
+        if reply.is_cut:
+            parts.append("CUT-OFF: the reply stopped at the token limit, or a filter.")
         return "\n\n".join([*parts, reply.text.strip()])
 
     @asks

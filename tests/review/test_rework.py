@@ -83,6 +83,9 @@ def test_attempts_need_a_failure_and_are_capped(desk):
     with pytest.raises(AnchorError, match="approve it first"):
         verdicts.retry_landing(desk.project, desk.find())
     fail_to_land(desk)
+    assert all(
+        flag in desk.box.cli("flow", "next", "fix").stdout for flag in ("--retry", "--synth")
+    )
     for _ in range(MOST_RETRIES):
         rel = verdicts.retry_landing(desk.project, desk.find())
         Mover(desk.project, "me").move_as_person(rel, "review-needed")

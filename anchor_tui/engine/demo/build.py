@@ -6,13 +6,14 @@ import shutil
 import tempfile
 from typing import Any
 
-import httpx2
 import yaml
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import remove_file, replace_file
 from anchor_tui.engine.fleet import address, transport
+from anchor_tui.engine.fleet.health import SWEEP_SECONDS, list_models
 from anchor_tui.engine.fleet.registry import PLACES, Endpoint
+from anchor_tui.engine.fleet.untrusted import parse_json
 from anchor_tui.engine.git.agents import ensure_integration
 from anchor_tui.engine.git.checkout import TOOL_IDENTITY
 from anchor_tui.engine.git.command import git
@@ -79,15 +80,11 @@ def _find_endpoint(typed: str, model: str | None) -> Endpoint:
 
 async def _list_models(endpoint: Endpoint) -> list[str]:
     url = f"{endpoint.base_url}/models"
-    try:
-        async with transport.new_client([endpoint]) as client:
-            response = await client.get(url, headers=transport.headers_for(endpoint), timeout=5)
-    except httpx2.HTTPError as error:
-        cause = transport.connection_cause(error)
-        raise AnchorError(f"{url}: {cause}; start the server, or correct --base-url") from None
-    if not response.is_success:
-        raise transport.server_error(endpoint, response.status_code, response.text)
-    listing = transport.parse_json(response.text)
+    async with transport.new_client([endpoint]) as client:
+        health, page = await list_models(client, endpoint, SWEEP_SECONDS)
+    if health.status != "up" or page is None:
+        raise AnchorError(f"{url}: {health.cause}; start the server, or correct --base-url")
+    listing = parse_json(page.body)
     models = listing.get("data") if isinstance(listing, dict) else listing
     entries = models if isinstance(models, list) else []
     return [str(entry["id"]) for entry in entries if isinstance(entry, dict) and entry.get("id")]

@@ -1,5 +1,6 @@
 """Adding an endpoint to the registry and removing one, with every other byte kept."""
 
+import contextlib
 import os
 import stat
 from collections.abc import Callable, Mapping
@@ -8,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.errors import AnchorError, UnreadableFile
 from anchor_tui.engine.files import decode, make_folder, read_bytes, replace_file
 from anchor_tui.engine.fleet import trust
 from anchor_tui.engine.fleet.quirks import QUIRK_READERS, Quirks
@@ -122,12 +123,11 @@ def _rewrite(
             saved, mode = b"", 0o644
         text, encoding = decode(saved, path)
         before: Any = parse_yaml(text, path)
-        try:
+        after = None
+        with contextlib.suppress(yaml.YAMLError, UnreadableFile):
             edited, entries = change(text, _listed(before))
-            after = yaml.safe_load(edited)
-        except yaml.YAMLError:
-            after = None
-        if after is None or parse_yaml(edited, path) != {**(before or {}), _KEY: entries}:
+            after = parse_yaml(edited, path)
+        if after is None or after != {**(before or {}), _KEY: entries}:
             raise AnchorError(
                 f"{path}: this edit would change more than one endpoint, perhaps through"
                 " a YAML anchor; edit the file by hand"

@@ -39,3 +39,8 @@ class Reply:
     completion_tokens: int | None = None
     cached_tokens: int | None = None
     seconds: float = 0.0
+
+    @property
+    def is_cut(self) -> bool:
+        """By the token limit, or by the provider's filter."""
+        return self.finish_reason in ("length", "content_filter")

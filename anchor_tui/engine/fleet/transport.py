@@ -9,9 +9,8 @@ import httpx2
 
 from anchor_tui import __version__
 from anchor_tui.engine.fleet.errors import Unauthorized
-from anchor_tui.engine.fleet.failures import server_error as server_error
+from anchor_tui.engine.fleet.failures import server_error
 from anchor_tui.engine.fleet.registry import Endpoint
-from anchor_tui.engine.fleet.untrusted import parse_json as parse_json
 
 _MAX_ERROR_BYTES = 64 * 1024
 

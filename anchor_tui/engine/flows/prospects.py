@@ -29,7 +29,7 @@ class Outlook:
         self._me = shlex.quote(f"--agent-id={agent_id}")
 
     def prospects(self) -> list[Prospect]:
-        return [*self._work(), *self._moves(), *self._others()]
+        return [*self._work(), *self._moves(), *self._reworks(), *self._others()]
 
     def _work(self) -> Iterator[Prospect]:
         plan, mover, work = self._plan, self._mover, f"work --slug {self._name} {self._me}"
@@ -74,6 +74,22 @@ class Outlook:
                 }
                 move = holders_only.get(action, partial(mover.follow, transition, rel, lane))
                 yield self._rehearse(action, lane, command, move)
+
+    def _reworks(self) -> Iterator[Prospect]:
+        """Offered only after a failed landing."""
+        if self._plan.lane not in lanes.APPROVE.sources:
+            return
+        from anchor_tui.engine.review.evidence import gather_evidence
+
+        try:
+            found = gather_evidence(self._snapshot.project, self._plan)
+        except AnchorError:
+            return
+        if found.state == "unmerged" and found.failure and found.failure.needs_rework:
+            if found.retries_left:
+                home = self._mover.origin_lane(self._rel)
+                yield self._rehearse("rework", home, f"review {self._name} --retry")
+            yield self._rehearse("rework", lanes.BLOCKED, f"review {self._name} --synthesise")
 
     def _others(self) -> Iterator[Prospect]:
         name, lane = self._name, self._plan.lane

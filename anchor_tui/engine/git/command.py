@@ -41,7 +41,7 @@ def git(
             start_new_session=outlives_terminal,
         )
     except FileNotFoundError:
-        raise GitError("git is not installed, or not on PATH") from None
+        raise GitError("git is not installed, or not on PATH; install it") from None
     except subprocess.TimeoutExpired:
         raise GitError(f"git {arguments[0]} took longer than {timeout:g} s in {folder}") from None
     if done.returncode:

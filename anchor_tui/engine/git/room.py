@@ -20,7 +20,10 @@ def require_writable(*folders: str) -> None:
     for folder in folders:
         nearest = next(filter(os.path.exists, folders_upward(folder)))
         if os.path.isdir(nearest) and not os.access(nearest, os.W_OK):
-            raise AnchorError(f"cannot write in {nearest}: it is read-only, or another user's")
+            raise AnchorError(
+                f"cannot write in {nearest}: it is read-only, or another user's; "
+                "correct its owner or mode"
+            )
 
 
 def require_space(folder: str, needed: int = 0) -> None:

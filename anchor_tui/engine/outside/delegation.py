@@ -13,9 +13,9 @@ from anchor_tui.engine.fleet.messages import Message, Request
 from anchor_tui.engine.fleet.probe import read_once
 from anchor_tui.engine.fleet.registry import STOCK_ROLES, Endpoint, Registry
 from anchor_tui.engine.fleet.slots import Holder, in_turn, try_slot
+from anchor_tui.engine.markdown import fenced
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.runs.prompting.critic import read_verdict
-from anchor_tui.engine.runs.prompting.prompts import fenced
 from anchor_tui.engine.runs.replies.documents import whole_text
 
 _PING_SECONDS = 15

@@ -38,7 +38,7 @@ class Graph(NamedTuple):
     @property
     def headline(self) -> str:
         if not (path := self.critical_path):
-            return "No critical path: no chain of open plans can be finished in turn."
+            return "No critical path: no open plan waits on another that can be finished."
         shown = path if len(path) <= _MAX_NAMED else [*path[: _MAX_NAMED - 2], "…", path[-1]]
         return f"Critical path, {count(len(path), 'plan')}: {' → '.join(shown)}"
 

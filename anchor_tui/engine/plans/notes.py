@@ -4,7 +4,7 @@ import re
 import time
 
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.markdown import Outline
+from anchor_tui.engine.markdown import Outline, fenced
 from anchor_tui.engine.plans.splice import Splice, append_to_section, splice_file
 from anchor_tui.engine.text import literal
 
@@ -31,11 +31,6 @@ def checked_text(text: str, what: str) -> str:
     if len(text) > MAX_TEXT:
         raise AnchorError(f"the {what} is over {MAX_TEXT:,} characters; put the rest in the plan")
     return text
-
-
-def fenced(text: str, language: str, mark: str = "`") -> str:
-    fence = mark * max([3, *(len(run) + 1 for run in re.findall(f"{mark}+", text))])
-    return f"{fence}{language}\n{text}\n{fence}"
 
 
 def _format(note: str, mark: str) -> str:

@@ -3,9 +3,9 @@
 import shlex
 
 from anchor_tui.engine.git.repository import feature_branch
+from anchor_tui.engine.markdown import fenced
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.dependencies import Dependencies
-from anchor_tui.engine.plans.notes import fenced
 from anchor_tui.engine.plans.plan import Plan
 from anchor_tui.engine.plans.snapshot import Snapshot
 from anchor_tui.engine.plans.steps import Work, read_work

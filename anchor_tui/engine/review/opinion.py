@@ -37,7 +37,7 @@ def second_opinion(
         who = await crew.find("critic")
         journal.record("reviewing", endpoint=who.name)
         reply = (await ask(journal, who, "critic", "review", messages)).reply
-        verdict = read_verdict(reply.text) if reply.finish_reason != "length" else None
+        verdict = None if reply.is_cut else read_verdict(reply.text)
         cause = "" if verdict else "the critic's answer was unclear or cut off"
         journal.record("reviewed", verdict=verdict, cause=cause, commit=evidence.commit)
         return Critique(verdict, journal.keys.hide(reply.text.strip()), evidence.commit)

@@ -6,11 +6,11 @@ from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.git.base import find_base
 from anchor_tui.engine.git.command import environment_without_repository, git, try_git
 from anchor_tui.engine.git.repository import open_repository
+from anchor_tui.engine.markdown import fenced
 from anchor_tui.engine.plans.plan import Plan
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.account import account, headline
 from anchor_tui.engine.review.evidence import Evidence
-from anchor_tui.engine.runs.prompting.prompts import fenced
 from anchor_tui.engine.text import literal, one_line
 
 _NETWORK_SECONDS = 600

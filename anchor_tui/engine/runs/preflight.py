@@ -28,7 +28,7 @@ from anchor_tui.engine.plans.scope import read_scope
 from anchor_tui.engine.plans.snapshot import take_snapshot
 from anchor_tui.engine.plans.steps import Work, read_work
 from anchor_tui.engine.plans.triage import LostRace, admit
-from anchor_tui.engine.project import Project
+from anchor_tui.engine.project import Project, user_dir
 from anchor_tui.engine.runs.commits import passed_steps
 from anchor_tui.engine.runs.footing import (
     FalseStart,
@@ -87,6 +87,7 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Prepared:
     repo = open_repository(project.root)
     delivery = [os.path.join(project.plans, lanes.REVIEW)] if rel else []
     require_writable(project.runs, project.worktrees, repo.common_dir, *delivery)
+    require_writable(user_dir("STATE", ".local/state"))  # where the slots are
     require_space(repo.top)
     base = find_base(repo)
     uncommitted = uncommitted_paths(repo)

@@ -11,6 +11,7 @@ from anchor_tui.engine.fleet.ladder import serving
 from anchor_tui.engine.fleet.messages import Request
 from anchor_tui.engine.fleet.registry import Registry
 from anchor_tui.engine.fleet.slots import Holder
+from anchor_tui.engine.markdown import fenced
 from anchor_tui.engine.plans.authoring import Draft, draft_text, file_draft, slugify
 from anchor_tui.engine.plans.lanes import is_plan_name, key_of
 from anchor_tui.engine.plans.lint import refuse_foreign_layout
@@ -18,7 +19,6 @@ from anchor_tui.engine.plans.parse import parse_header
 from anchor_tui.engine.plans.snapshot import Snapshot
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.runs.prompting.planner import planner_messages, read_plan
-from anchor_tui.engine.runs.prompting.prompts import fenced
 from anchor_tui.engine.runs.replies.documents import whole_text
 from anchor_tui.engine.text import literal, one_line
 

@@ -12,6 +12,7 @@ from anchor_tui.engine.fleet.dispatch import OnNotice
 from anchor_tui.engine.fleet.messages import Message
 from anchor_tui.engine.fleet.registry import Registry
 from anchor_tui.engine.git.exclude import exclude_our_files
+from anchor_tui.engine.markdown import fenced
 from anchor_tui.engine.plans.dependencies import Dependencies
 from anchor_tui.engine.plans.graph import leads_to, waits_by_key
 from anchor_tui.engine.plans.lanes import REVISE, key_of
@@ -22,7 +23,6 @@ from anchor_tui.engine.plans.snapshot import Snapshot
 from anchor_tui.engine.plans.splice import Splice, splice_file
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.runs.prompting.planner import read_plan
-from anchor_tui.engine.runs.prompting.prompts import fenced
 from anchor_tui.engine.specs.manager import with_dependencies
 from anchor_tui.engine.specs.record import FOLDER, digest
 from anchor_tui.engine.specs.split import Planner

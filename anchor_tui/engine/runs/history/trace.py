@@ -101,7 +101,7 @@ def with_texts(project: Project, run_id: str, attempt: Attempt) -> Attempt:
 
 def as_markdown(attempt: Attempt) -> str:
     """Whatever a plan, a model or a check wrote stands in a fence, and so stays text."""
-    who = " ".join(filter(None, (attempt.role, attempt.endpoint, attempt.model)))
+    who = " ".join(filter(None, dict.fromkeys((attempt.role, attempt.endpoint, attempt.model))))
     facts = (who, one_line(attempt.task), attempt.result or "no result")
     parts = [("Summary", "\n".join(filter(None, facts)))]
     for exchange in attempt.exchanges:

@@ -5,12 +5,12 @@ and the task comes at the very end. All that never changes comes first, for the 
 """
 
 import os
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from anchor_tui.engine.fleet.messages import Message
+from anchor_tui.engine.markdown import fenced
 from anchor_tui.engine.plans.steps import Step
 from anchor_tui.engine.runs.edits.apply import Change
 from anchor_tui.engine.runs.edits.errors import UNCHANGED
@@ -196,12 +196,6 @@ def _files(job: Job, sources: Sources) -> Iterator[str]:
         yield f"You may edit only: {list_paths(scope.allowed, 40)}"
     if scope and scope.forbidden:
         yield f"Do not edit: {list_paths(scope.forbidden, 40)}"
-
-
-def fenced(text: str, language: str = "") -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
-    body = text.removesuffix("\n")
-    return f"{fence}{language}\n{body}\n{fence}"
 
 
 def transcript(messages: list[Message]) -> str:

@@ -23,7 +23,7 @@ class UnusableReply(AnchorError):
 
 def whole_text(reply: Reply) -> str:
     """The reply's text. Raises UnusableReply if it is empty or was cut off."""
-    if reply.finish_reason in ("length", "content_filter"):
+    if reply.is_cut:
         raise UnusableReply("the reply was cut off before its end")
     if not reply.text.strip():
         raise UnusableReply(f"the reply held {'only reasoning' if reply.reasoning else 'nothing'}")

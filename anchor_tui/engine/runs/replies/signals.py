@@ -13,7 +13,7 @@ _BLOCKED_LINE = re.compile(r"^[ *_#>]*+(?:(?i:status)[*_:]++ [*_]*+)?BLOCKED\b.*
 
 
 def require_whole(reply: Reply) -> None:
-    if reply.finish_reason in ("length", "content_filter"):
+    if reply.is_cut:
         raise EditError("The reply was cut off before its end. Send only the lines to change.")
     if not reply.text.strip():
         what = "only reasoning" if reply.reasoning else "nothing"

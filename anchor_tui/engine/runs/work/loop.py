@@ -144,7 +144,7 @@ class Loop:
             cause = str(error).partition("\n")[0]
             progress.review = f"No verdict: {cause}"
         else:
-            is_whole = reply.finish_reason != "length"
+            is_whole = not reply.is_cut
             progress.verdict = critic.read_verdict(reply.text) if is_whole else None
             cause = "the critic's answer was " + ("unclear" if is_whole else "cut off")
             progress.review = reply.text.strip()
