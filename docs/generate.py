@@ -38,7 +38,7 @@ _EXIT_CODES = """\
 | Exit code | Meaning |
 |---|---|
 | 0 | Done |
-| 1 | Idle: nothing to take or to show. Also a failed `check`, and `board` without a tree |
+| 1 | Idle: nothing to take or to show. Also a failed `check`, and [a few others](ci-and-ssh.md) |
 | 2 | An error, or a crash |
 | 3 | A scope violation (`scope`) |
 | 4 | A role violation |
