@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, get_args
 
 from rich.style import Style
 from rich.theme import Theme as RichTheme
@@ -88,18 +88,32 @@ _LIGHT_16 = Theme(
     variables={"muted": "#555555", "rule": "#aaaaaa", "selection": "#aaaaaa"},
 )
 
+# Under NO_COLOR. Its colours only fill the stylesheet's variables: none reaches the terminal.
+_PLAIN = replace(DARK, name="anchor-plain")
+_PLAIN_TONES: dict[Tone, Style] = {
+    **dict.fromkeys(get_args(Tone), Style()),
+    **dict.fromkeys(("strong", "key", "warn", "bad"), Style(bold=True)),
+    **dict.fromkeys(("badge", "current", "selected"), Style(reverse=True)),
+}
+
 _THEMES = {theme.name: theme for theme in (DARK, LIGHT, _DARK_256, _DARK_16, _LIGHT_16)}
 
 
 def themes_for(colour_system: str | None) -> tuple[Theme, Theme]:
-    """The dark and the light theme, for a terminal as Rich names it."""
-    fewer = {"256": (_DARK_256, LIGHT), "standard": (_DARK_16, _LIGHT_16)}
+    """The dark and the light theme, for a terminal as Rich names it, or a `plain` one."""
+    fewer = {
+        "256": (_DARK_256, LIGHT),
+        "standard": (_DARK_16, _LIGHT_16),
+        "plain": (_PLAIN, _PLAIN),
+    }
     return fewer.get(colour_system or "", (DARK, LIGHT))
 
 
 @functools.cache
 def tones(theme_name: str) -> dict[Tone, Style]:
     """Here and not in the stylesheet: matching them per widget would double the time to start."""
+    if theme_name == _PLAIN.name:
+        return _PLAIN_TONES
     theme = _THEMES[theme_name]
     return {
         "plain": Style(color=theme.foreground),
@@ -123,9 +137,9 @@ def markdown_theme(theme: Theme) -> RichTheme:
     muted = theme.variables["muted"]
     styles = {
         **{f"h{level}": f"bold {theme.primary}" for level in range(1, 7)},
-        "code": theme.accent,
+        "code": "underline" if theme is _PLAIN else theme.accent,
+        "em": f"italic {muted}",
         "code_block": theme.foreground,
-        **dict.fromkeys(("link", "link_url"), f"underline {theme.primary}"),
         **dict.fromkeys(("block_quote", "list", "item.bullet", "item.number", "hr"), muted),
         "table.border": theme.variables["rule"],
         "table.header": "bold",

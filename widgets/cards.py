@@ -38,14 +38,15 @@ def progress(run: RunStatus, now: float) -> list[Span]:
     if run.queued:
         return [("○ waits for a node", "muted")]
     details = f" · {stopwatch(now - run.started)}" if run.started else ""
-    return [
-        (f"● {step}{run.phase}", "busy"),
-        (f" @{run.node}" * bool(run.node), "info"),  # ahead of what a narrow card cuts off
-        (f"{details} · {run.endpoint}".rstrip(" ·"), "muted"),
-    ]
+    if run.node:  # Ahead of what a narrow card cuts off: nodes' names differ at the end.
+        place: Span = f"@{run.node} ", "info"
+        return [(f"● {step}", "busy"), place, (run.phase, "busy"), (details, "muted")]
+    return [(f"● {step}{run.phase}", "busy"), (f"{details} · {run.endpoint}".rstrip(" ·"), "muted")]
 
 
 def evidence(run: RunStatus | None) -> list[Span]:
+    if run and run.state == "running":  # It moves its plan just before it records its end.
+        return [("● finishing", "busy")]
     if not run or run.state != "passed":
         return [("? unverified", "warn")]
     mark: Span = ("✓ verified", "good") if run.verified else ("? unverified", "warn")

@@ -6,9 +6,7 @@ from rich.cells import cell_len, set_cell_size
 
 from anchor_tui.engine.fleet import figures
 from anchor_tui.engine.fleet.overview import FleetOverview
-from anchor_tui.keys.keymap import (
-    key,
-)
+from anchor_tui.keys.keymap import key, with_keys
 from anchor_tui.widgets.lines import Line, Span, wrapped
 from anchor_tui.widgets.scrolling import ScrollingLines
 from anchor_tui.widgets.sparkline import sparkline
@@ -29,7 +27,7 @@ MARKS: dict[str, Span] = {
 _SPEED_WIDTH = len(" 212 tok/s")
 
 
-def why_empty(fleet: FleetOverview | None, how_to_add: str) -> Span:
+def why_empty(fleet: FleetOverview | None, keys_to_add: str) -> Span:
     if fleet is None:
         return "Looking for endpoints…", "muted"
     if fleet.error:
@@ -38,7 +36,8 @@ def why_empty(fleet: FleetOverview | None, how_to_add: str) -> Span:
         return "No model is running. For a real one: anchor-tui demo --base-url URL", "muted"
     if fleet.consent:
         return f"Not contacted yet. {key('command_palette')}, then Allow endpoints.", "warn"
-    return f"No endpoints. {how_to_add}", "muted"
+    ways = f"Press {keys_to_add} to add one, or {{go_device}} for the device wizard to set one up."
+    return with_keys(f"No endpoints. {ways}"), "muted"
 
 
 def agents_of(fleet: FleetOverview | None) -> "tuple[AgentReading, ...]":
@@ -73,9 +72,7 @@ class FleetPanel(ScrollingLines):
     def rows(self) -> list[Line]:
         fleet, width = self._fleet, self.size.width
         if not fleet or not (fleet.readings or agents_of(fleet)):
-            text, tone = why_empty(
-                fleet, f"Press {key('go_fleet')}, then {key('add_endpoint')}, to add one."
-            )
+            text, tone = why_empty(fleet, "{go_fleet}, then {add_endpoint},")
             title = [Line([("▶ Replay of recordings", "other")])] if fleet and fleet.replay else []
             return [*title, *wrapped(text, width, tone)]
         members: list[Endpoint | Agent] = [*fleet.endpoints, *fleet.agents]

@@ -10,9 +10,6 @@ from anchor_tui.engine.fleet.overview import FleetOverview
 from anchor_tui.engine.fleet.readings import AgentReading, Reading
 from anchor_tui.engine.settings import SETTINGS_FILE
 from anchor_tui.engine.supervisor.control import NodeState
-from anchor_tui.keys.keymap import (
-    key,
-)
 from anchor_tui.widgets.fleet_panel import MARKS, agents_of, remark, trend, why_empty
 from anchor_tui.widgets.lines import Line, Span, wrapped
 from anchor_tui.widgets.scrolling import ScrollingLines
@@ -49,7 +46,7 @@ class EndpointTable(Table):
     def show_fleet(self, fleet: FleetOverview | None) -> None:
         rows = {r.endpoint.name: _cells(r) for r in fleet.readings} if fleet else {}
         rows |= {r.agent.name: _agent_cells(r) for r in agents_of(fleet)}
-        self.show_rows(rows, *why_empty(fleet, f"Press {key('add_endpoint')} to add one."))
+        self.show_rows(rows, *why_empty(fleet, "{add_endpoint}"))
 
 
 def _cells(reading: Reading) -> list[Span]:

@@ -9,6 +9,7 @@ from textual.message import Message
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.board import Board, Card
 from anchor_tui.engine.plans.plan import Plan
+from anchor_tui.engine.plans.snapshot import Snapshot
 from anchor_tui.engine.runs.record.follow import RunStatus
 from anchor_tui.keys.keymap import (
     key,
@@ -32,6 +33,7 @@ class Kanban(Vertical, can_focus=True):
         self.parked = parked
         self._board = board
         self._runs: Mapping[str, RunStatus] = {}
+        self._runs_as_of: Snapshot | None = None
         self._lanes = [Lane(title, self._status) for title in board.columns]
         self._drafts = self._lanes[list(board.columns).index("Drafts")]
         self._offscreen = Lines(id="offscreen")
@@ -74,8 +76,8 @@ class Kanban(Vertical, can_focus=True):
         self._drafts.marked = set()
         self._place(self._active, None)
 
-    def show_runs(self, runs: Mapping[str, RunStatus]) -> None:
-        self._runs = runs
+    def show_runs(self, runs: Mapping[str, RunStatus], as_of: Snapshot | None) -> None:
+        self._runs, self._runs_as_of = runs, as_of
         self._redraw()
 
     def show_parked(self, parked: bool) -> None:
@@ -187,6 +189,8 @@ class Kanban(Vertical, can_focus=True):
         )
 
     def _status(self, plan: Plan, now: float) -> list[Span]:
+        if plan.lane == lanes.REVIEW and not (self._runs_as_of and self._runs_as_of.plan(plan.rel)):
+            return []  # Its run is not read yet, so "unverified" could be false.
         return cards.status(self._board.card(plan), self._runs.get(plan.rel), now)
 
 

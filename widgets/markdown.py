@@ -1,9 +1,11 @@
 """Markdown as rows for a Pager: Textual's own widget stalls the app on a long plan."""
 
 import io
+import re
 from typing import ClassVar
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
 from rich import markdown
 from rich.console import Console, ConsoleOptions, JustifyMethod, RenderResult
 from rich.padding import Padding
@@ -13,8 +15,18 @@ from rich.text import Text
 from textual.strip import Strip
 from textual.theme import Theme
 
+from anchor_tui.engine.markdown import Outline
+from anchor_tui.engine.plans.scope import CODE_SPAN
 from anchor_tui.engine.text import literal
 from anchor_tui.styles.themes import markdown_theme
+
+# People write __init__.py, **/*.py, \d+\.py and table[i](x) without backticks. HTML is off too.
+_EATS_CHARACTERS = [
+    "emphasis", "strikethrough", "escape", "entity", "link", "image", "autolink", "reference",
+]  # fmt: skip
+_MARKED = re.compile(
+    r"(?<![^\s(])\*\*(?P<strong>\w[^*\n]*)(?<![\s/(,])\*\*(?![\w/*])|(?P<em><!--[^<]*?-->)"
+)
 
 
 class _Heading(markdown.Heading):
@@ -56,16 +68,37 @@ class _Document(markdown.Markdown):
 
     def __init__(self, text: str) -> None:
         super().__init__("", hyperlinks=False)
-        # With HTML on, `<placeholders>` and comments would vanish.
-        self.parsed = MarkdownIt("js-default").parse(text)
+        parser = MarkdownIt("js-default").disable(_EATS_CHARACTERS)
+        parser.inline.ruler.push("marked", _marked)
+        self.parsed = parser.parse(_with_whole_commands(text))
+
+
+def _with_whole_commands(text: str) -> str:
+    """A run reads `a | b` in a table as one command; the parser would end the cell at the bar."""
+    prose = Outline(text).prose  # without fences, and with a newline in front
+
+    def mend(row: re.Match[str]) -> str:
+        if prose[row.end("lead")] != "|":
+            return row[0]
+        return re.sub(CODE_SPAN, lambda code: re.sub(r"\\?\|", r"\\|", code[0]), row[0])
+
+    return re.sub(r"^(?P<lead> *\|).*", mend, text, flags=re.M)
+
+
+def _marked(state: StateInline, silent: bool) -> bool:
+    """Bold words, and comments. A comment is faint but never hidden, since a model may read it."""
+    if not (match := _MARKED.match(state.src, state.pos, state.posMax)):
+        return False
+    if not silent:
+        tag = "strong" if match["strong"] else "em"
+        state.push(f"{tag}_open", tag, 1)
+        state.push("text", "", 0).content = match[tag].replace("\n", " ")
+        state.push(f"{tag}_close", tag, -1)
+    state.pos = match.end()
+    return True
 
 
 def markdown_rows(text: str, theme: Theme, width: int) -> list[Strip]:
     console = Console(width=width, file=io.StringIO(), theme=markdown_theme(theme))
     rows = console.render_lines(_Document(literal(text)), pad=False)
     return [Strip([Segment(literal(part.text), part.style) for part in row]) for row in rows]
-
-
-def escaped(text: str) -> str:
-    """Text that markdown will show as it stands."""
-    return "".join(f"\\{char}" if char in "\\`*_[]<>|&~#!" else char for char in text)

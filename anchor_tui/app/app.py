@@ -12,6 +12,7 @@ from typing import Any
 from rich.console import Console
 from textual.app import App
 from textual.command import Provider
+from textual.notifications import Notify
 from textual.screen import Screen
 
 from anchor_tui.app.alerts import Alerts
@@ -54,7 +55,6 @@ def _provider() -> type[Provider]:
 
 
 class AnchorApp(App[None], inherit_bindings=False):
-    CSS_PATH = "../styles/app.tcss"
     COMMANDS = {_provider}  # noqa: RUF012
     MODES = {name: partial(_page, name) for name in _PAGES}  # noqa: RUF012
     DEFAULT_MODE = "board"
@@ -69,7 +69,10 @@ class AnchorApp(App[None], inherit_bindings=False):
         rescan: float = 60,
         colour_system: str | None = None,
     ) -> None:
-        super().__init__()
+        is_plain = "NO_COLOR" in os.environ
+        # Textual turns colours into greys, unless it is told to keep to the terminal's own.
+        sheets = ["../styles/app.tcss", *["../styles/plain.tcss"] * is_plain]
+        super().__init__(css_path=[*sheets], ansi_color=is_plain or None)
         self.live = Live(self, board, registry, rescan)
         self.alerts = Alerts(self)
         self.use_command_palette = True
@@ -78,7 +81,7 @@ class AnchorApp(App[None], inherit_bindings=False):
         self.crash: Exception | None = None
         self._consent_asked: tuple[str, ...] = ()
         self.animation_level = "none"  # Each frame of an animation crosses the SSH link.
-        self._dark, self._light = themes_for(colour_system)
+        self._dark, self._light = themes_for("plain" if is_plain else colour_system)
         for theme in (self._dark, self._light):
             self.register_theme(theme)
         # Assigning the theme would have the stylesheets parsed and applied twice.
@@ -126,6 +129,24 @@ class AnchorApp(App[None], inherit_bindings=False):
 
     def notify(self, message: str, **options: Any) -> None:
         super().notify(literal(message), **{**options, "markup": False})
+
+    def _on_notify(self, event: Notify) -> None:
+        """A notice replaces the one before. Errors and warnings stay their time, each once."""
+        for old in list(self._notifications):
+            if old.severity == "information" or old.message == event.notification.message:
+                del self._notifications[old]
+                # Textual would remove the toast and leave its holder.
+                for screen in self.screen_stack:
+                    for holder in screen.query("ToastHolder"):
+                        if str(holder.id).endswith(old.identity):
+                            holder.remove()
+
+    def _refresh_notifications(self) -> None:
+        """Only on the top screen: the one under a dialog shows through."""
+        super()._refresh_notifications()
+        for covered in self.screen_stack[:-1]:
+            for rack in covered.query_children("ToastRack"):
+                self.call_later(setattr, rack, "display", False)
 
     async def have_consent(self) -> bool:
         """Ask, if the project's registry wants anything that the user has not agreed to."""
@@ -203,6 +224,9 @@ class AnchorApp(App[None], inherit_bindings=False):
         self.attempt(browse_flows(self))
 
     def action_switch_theme(self) -> None:
+        if self.no_color:
+            self.notify("NO_COLOR is set, so the terminal's own colours are used.")
+            return
         theme, wish = (self._light, b"light") if self.current_theme.dark else (self._dark, b"dark")
         self.theme = theme.name
         self.attempt(asyncio.to_thread(replace_file, _theme_file(), wish))

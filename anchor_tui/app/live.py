@@ -15,6 +15,7 @@ from anchor_tui.engine.fleet.overview import FleetOverview, FleetWatch
 from anchor_tui.engine.git.command import try_git
 from anchor_tui.engine.git.history import state_of_refs
 from anchor_tui.engine.plans.board import Board
+from anchor_tui.engine.plans.snapshot import Snapshot
 from anchor_tui.engine.plans.watch import changes
 from anchor_tui.engine.review.attention import Need, needs
 from anchor_tui.engine.runs.record.monitor import RunMonitor, RunNews
@@ -35,6 +36,7 @@ class Live:
         self.registry = registry
         self.board, self.needs = board, needs(board.snapshot)
         self.runs = RunNews({}, None, [], [])
+        self.runs_as_of: Snapshot | None = None  # a plan that has moved since is not in `runs`
         self.standing = Standing()  # the supervisor's
         self.fleet: FleetOverview | None = None
         self.pending: list[PendingMerge] = []
@@ -137,13 +139,14 @@ class Live:
 
     async def _follow_runs(self) -> None:
         while True:
-            was_running = self._monitor.running
+            was_running, snapshot = self._monitor.running, self.board.snapshot
             try:
-                self.runs, self.standing = await asyncio.to_thread(self._read_runs)
+                self.runs, self.standing = await asyncio.to_thread(self._read_runs, snapshot)
                 self._note_trouble("runs", "")
             except (AnchorError, OSError) as error:
                 self._note_trouble("runs", explain(error))
                 self.runs = self.runs._replace(entries=[], ended=[])
+            self.runs_as_of = snapshot
             self.changed.publish("runs")
             if self.runs.ended:
                 self.look_at_branches()
@@ -153,9 +156,9 @@ class Live:
                 self._runs_due, _STREAM_SECONDS if self._monitor.running else _QUIET_SECONDS
             )
 
-    def _read_runs(self) -> tuple[RunNews, Standing]:
+    def _read_runs(self, snapshot: Snapshot) -> tuple[RunNews, Standing]:
         standing = read_standing(self.project)
-        return self._monitor.poll(self.board.snapshot, self._selected_slug), standing
+        return self._monitor.poll(snapshot, self._selected_slug), standing
 
     async def _follow_branch(self) -> None:
         """Git is asked only when a ref has moved."""

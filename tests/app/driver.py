@@ -17,7 +17,18 @@ def make_app(project, **options):
 
 class Driver:
     def __init__(self, pilot):
-        self.pilot, self.app, self.press = pilot, pilot.app, pilot.press
+        self.pilot, self.app = pilot, pilot.app
+        self._told, notify = [], self.app.notify
+
+        def overhear(message, **options):
+            self._told.append(message)
+            notify(message, **options)
+
+        self.app.notify = overhear
+
+    async def press(self, *keys):
+        self._told.clear()
+        await self.pilot.press(*keys)
 
     @property
     def rows(self):
@@ -39,7 +50,13 @@ class Driver:
             await asyncio.sleep(0.02)
 
     async def see(self, *phrases):
-        await self.until(lambda: all(phrase in self.text for phrase in phrases))
+        """A notice since the last key counts, though it has expired or been replaced."""
+
+        def is_shown():
+            text = "\n".join([self.text, *self._told])
+            return all(phrase in text for phrase in phrases)
+
+        await self.until(is_shown)
 
     async def on(self, rel):
         await self.until(lambda: self.selected == rel)
@@ -60,5 +77,5 @@ class Driver:
 async def running(project, size=LARGE, **options):
     async with make_app(project, **options).run_test(size=size, notifications=True) as pilot:
         driver = Driver(pilot)
-        await driver.until(lambda: driver.app.live.fleet)
+        await driver.until(lambda: driver.app.live.fleet and driver.app.live.runs_as_of)
         yield driver

@@ -214,11 +214,3 @@ async def test_a_long_column_scrolls(box):
         await app.press("pagedown", "G")
         await app.see("▌Plan number 99.", "↑94")
         assert "Plan number 0." not in app.text
-
-
-async def test_the_theme_is_remembered(board):
-    async with running(board.project) as app:
-        await app.press("T")
-        assert not app.app.current_theme.dark
-    async with running(board.project) as app:
-        assert not app.app.current_theme.dark

@@ -111,7 +111,7 @@ async def test_only_a_new_item_rings_and_only_an_allowed_command_runs(scene):
 def test_looks(scene, snap_compare, steps):
     async def drive(pilot):
         app = Driver(pilot)
-        await app.until(lambda: app.app.live.fleet)
+        await app.until(lambda: app.app.live.fleet and app.app.live.runs_as_of)
         for key, shown in steps.items():
             await app.press(key)
             await app.see(shown)

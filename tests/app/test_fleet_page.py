@@ -47,7 +47,7 @@ async def test_add_then_remove_without_a_second_consent(box, monkeypatch):
             await app.press("y")
             await app.see("Press a to add one")
             await app.press("escape")
-            await app.see("No endpoints. Press 4")
+            await app.see("No endpoints. Press 4", "wizard")
     with open(box.project.path(REGISTRY)) as file:
         assert file.read() == before
 
@@ -79,15 +79,17 @@ async def test_agents_have_rows_and_count_as_executors(box):
     box.write(REGISTRY, registry(shed=closed_url()))
     box.write(
         ".anchor/tui.yaml",
-        "agents: [{name: fixer, tier: mid, command: git}, {name: lost, tier: mid, command: ./no}]",
+        "agents: [{name: fixer, tier: mid, command: git}, {name: lost, tier: mid, command: nil}]",
     )
     async with running(box.project, SMALL) as app:
         await app.see("Allow endpoints?")
-        await app.press("y", "4")
+        await app.press("y")
+        await app.see("▶ fixer")
+        await app.press("4")
         await app.see("▶ installed", "✗ missing", "no live endpoint for")
         assert "executor" not in next(row for row in app.rows if "no live endpoint" in row)
         await app.press("G", "d")
-        await app.see("does not exist", "To remove it, edit .anchor/tui.yaml")
+        await app.see("nil is not on PATH", "To remove it, edit .anchor/tui.yaml")
 
 
 async def test_a_benchmark_stops_or_is_saved(box):

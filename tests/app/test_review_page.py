@@ -116,6 +116,17 @@ async def test_an_objection_is_confirmed_and_then_the_work_is_promoted(shop):
     assert (shop.root / "a.txt").read_text() == "one\n"
 
 
+async def test_promoting_past_a_waiting_plan_is_one_question(shop):
+    shop.git("branch", "-f", "dev", hand_in(shop, "landed", {"a.txt": "one\n"}))
+    (shop.plans / "review-needed/landed.md").unlink()
+    hand_in(shop, "waiting", {"b.txt": "two\n"})
+    async with running(shop.project, SMALL) as app:
+        await app.press("3", "P")
+        await app.see("Merge dev into main?", "1 plan still to review")
+        await app.press("y")
+        await app.see("Promoted")
+
+
 async def test_keys_answer_during_a_landing_and_a_red_check_waits_for_its_reviewer(shop, tmp_path):
     gate = tmp_path / "gate"
     wait = f"until test -e {gate}; do sleep 0.02; done; echo 'no' 'good'; false"

@@ -31,6 +31,9 @@ async def review_when_run(app):
 
 async def test_from_draft_to_merged_through_needs_work_and_a_conflict(demo):
     async with running(demo.project, SMALL) as app:
+        assert [n.detail for n in app.app.live.needs if n.plan.slug == "open-on-sundays"] == [
+            "All day, or mornings only?"
+        ]
         await app.press("h", "m")
         await app.see("Promote iced-tea")
         await app.press("enter")

@@ -51,7 +51,7 @@ class BoardPage(Page):
             shown = {title: matching(live.board, plans, query) for title, plans in columns.items()}
             self.kanban.show(live.board, shown)
         elif topic == "runs":
-            self.kanban.show_runs(live.runs.by_plan)
+            self.kanban.show_runs(live.runs.by_plan, live.runs_as_of)
             self._log.show_run(live.runs.shown, live.runs.entries)
         else:
             self._fleet.show_fleet(live.fleet)

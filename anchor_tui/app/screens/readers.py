@@ -1,5 +1,6 @@
 """Dialogs for reading: a plan's details, and help."""
 
+import re
 from functools import partial
 
 from textual.app import ComposeResult
@@ -8,6 +9,7 @@ from anchor_tui.app.binding import bind, hints
 from anchor_tui.app.screens.dialogs import Dialog, scroll_hint
 from anchor_tui.engine.plans.board import Board, Card
 from anchor_tui.engine.runs.record.follow import RunStatus
+from anchor_tui.engine.text import one_line
 from anchor_tui.keys.actions import ANYWHERE, MOVING
 from anchor_tui.keys.keymap import (
     action_named,
@@ -17,8 +19,10 @@ from anchor_tui.keys.keymap import (
     with_keys,
 )
 from anchor_tui.widgets.bars import KeyHint
-from anchor_tui.widgets.markdown import escaped, markdown_rows
+from anchor_tui.widgets.markdown import markdown_rows
 from anchor_tui.widgets.pager import Pager
+
+_FIELD_WITH_ONLY_A_COMMENT = re.compile(r"^([-*] \*\*[\w ]+:\*\*)(?= *<!--[^<>\n]*-->\s*?$)", re.M)
 
 
 class Reader(Dialog[str]):
@@ -36,7 +40,7 @@ class Help(Reader):
 
     def __init__(self, place: str) -> None:
         tables = keys_as_markdown(keymap().actions, first=(place, ANYWHERE, MOVING))
-        how = f"To change a key, put a line such as `run: ctrl+r` in {escaped(keys_file())}."
+        how = f"To change a key, put a line such as `run: ctrl+r` in `{keys_file()}`."
         super().__init__("Keys", f"{tables}\n{how}")
         self.browse("help")
 
@@ -68,6 +72,7 @@ def details_markdown(board: Board, card: Card, run: RunStatus | None) -> str:
         ("Stale", card.holding.stale and f"{card.holding.stale}; {remedy}"),
         ("Last run", run and " · ".join(filter(None, (run.state, run.branch, run.cause)))),
     ]
-    summary = "".join(f"- **{name}:** {escaped(fact)}\n" for name, fact in facts if fact)
+    summary = "".join(f"- **{name}:** {one_line(fact)}\n" for name, fact in facts if fact)
     text = "" if plan.header.unreadable else board.snapshot.text(plan)
+    text = _FIELD_WITH_ONLY_A_COMMENT.sub(r"\1 not set", text)
     return f"{summary}\n***\n\n{text}" if summary else text

@@ -13,10 +13,12 @@ from anchor_tui.app.screens.review_case import Case
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.git.base import find_base
 from anchor_tui.engine.git.repository import open_repository
+from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.plan import Plan
 from anchor_tui.engine.review import verdicts
 from anchor_tui.engine.review.record import ConfirmationNeeded, Failure, LandingFailed, OnProgress
 from anchor_tui.engine.runs.record.wording import LogEntry
+from anchor_tui.engine.text import count
 from anchor_tui.keys.keymap import (
     key,
 )
@@ -60,11 +62,12 @@ class Verdicts:
     async def promote(self) -> None:
         base = await asyncio.to_thread(lambda: find_base(open_repository(self._project.root)))
         question = f"Merge {base.integration.name} into {base.mainline.name}? Nothing is pushed."
+        if waiting := len(self._live.board.snapshot.lane(lanes.REVIEW)):
+            question += f"\n\n▲ {count(waiting, 'plan')} still to review"
         if await self._app.push_screen_wait(Confirm("Promote?", question, "promote")):
             land = partial(verdicts.promote, self._project)
-            if landed := await self._land(
-                f"promoting {base.integration.name}", None, "promote", land
-            ):
+            name = f"promoting {base.integration.name}"
+            if landed := await self._land(name, None, "promote", land, confirmed=bool(waiting)):
                 self._app.notify(f"Promoted: {landed.summary}.")
 
     async def needs_work(self, case: Case) -> None:
@@ -137,6 +140,7 @@ class Verdicts:
         plan: Plan | None,
         verb: str,
         land: Callable[[bool, OnProgress], verdicts.Landed],
+        confirmed: bool = False,
     ) -> verdicts.Landed | None:
         """None if the reviewer, asked a second time, thinks better of it."""
 
@@ -149,13 +153,14 @@ class Verdicts:
                 return landed
 
         try:
-            return await once(False)
+            return await once(confirmed)
         except ConfirmationNeeded as doubt:
             # A question that sprang up over other typing could be answered by accident.
             if not self._is_showing(plan):
                 raise AnchorError(f"{name} needs a second look: {doubt}") from None
             reasons = "\n".join(f"▲ {reason}" for reason in doubt.reasons)
-        confirm = Confirm(f"{verb.capitalize()} all the same?", reasons, verb)
+        what = f" {name}" if plan else ""
+        confirm = Confirm(f"{verb.capitalize()}{what} all the same?", reasons, verb)
         return await once(True) if await self._app.push_screen_wait(confirm) else None
 
     @contextlib.contextmanager

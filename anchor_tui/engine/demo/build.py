@@ -20,7 +20,9 @@ from anchor_tui.engine.git.command import git
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.events import log_move
 from anchor_tui.engine.plans.moves import Mover
+from anchor_tui.engine.plans.snapshot import take_snapshot
 from anchor_tui.engine.project import Project
+from anchor_tui.engine.review.questions import escalate
 from anchor_tui.engine.runs.options import RunOptions
 from anchor_tui.engine.runs.session import run_plan
 from anchor_tui.engine.settings import SETTINGS_FILE
@@ -30,6 +32,7 @@ _MARKER = ".anchor/demo"
 _ANSWERS = ".anchor/replay"
 _DELIVERED = "bugs/show-cents.md"
 _TOUR_BRANCH, _LEFT_ON_A_BRANCH = "feature/iced-tea", "Make room for iced tea"
+_QUESTION = "All day, or mornings only?"
 _ROUNDS_OF_NOTES = 4
 _WATCHABLE_SPEED = 12
 
@@ -139,6 +142,11 @@ def _add_plan(project: Project, rel: str, text: str) -> None:
     if lane == lanes.IN_PROGRESS:
         _write(project, f".plans/{lanes.FEATURES}/{name}", text)
         Mover(project, "shopkeeper").take(f"{lanes.FEATURES}/{name}")
+        return
+    if lane == lanes.AMBIGUOUS:
+        _write(project, f".plans/{lanes.FEATURES}/{name}", text)
+        (plan,) = (p for p in take_snapshot(project).lane(lanes.FEATURES) if p.name == name)
+        escalate(Mover(project, "shopkeeper"), plan, _QUESTION)
         return
     _write(project, f".plans/{rel}", text)
     if lane == lanes.COMPLETED:

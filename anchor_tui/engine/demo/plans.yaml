@@ -123,9 +123,6 @@ ambiguous/open-on-sundays.md: |
   ## Done when
   - The hours are on the door.
 
-  ## Progress
-  - All day, or mornings only?
-
 drafts/iced-tea.md: |
   # Plan: Tour: sell iced tea
 
