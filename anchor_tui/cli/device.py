@@ -43,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--kv-type", type=str.lower, default="f16", metavar="K[/V]", help="the cache's type (f16)")
     add("--server", type=str.lower, choices=SERVERS, help="(default: one that reads --quant)")
     add("--ubatch", type=flags.positive, default=512, metavar="N", help="llama.cpp's batch (512)")
-    add("--flash-attn", choices=("on", "off"), default="on", help="llama.cpp's (on)")
+    add("--flash-attn", choices=("on", "off"), help="llama.cpp's (on, but off on a CPU)")
     add("--swa-full", action="store_true", help="give sliding layers the whole context")
 
     add = parser.add_argument_group("serving").add_argument
@@ -142,7 +142,7 @@ def _choose(args: argparse.Namespace, machine: Machine | None) -> tuple[Fit, lis
         slots=args.slots,
         kv_type=args.kv_type,
         ubatch=args.ubatch,
-        flash_attention=args.flash_attn == "on",
+        flash_attention=args.flash_attn and args.flash_attn == "on",
         swa_full=args.swa_full,
     )
     if model:

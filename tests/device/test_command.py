@@ -109,3 +109,11 @@ def test_a_server_that_dies_is_not_registered(box, port):
     done = box.cli("device", "--model", file, "--port", port, "--start", "--register", code=2)
     assert "failed to load the model" in done.stderr and "ended before" in done.stderr
     assert not (box.root / ".anchor").exists()
+
+
+def test_a_cpu_goes_without_flash_attention_and_the_estimate_knows():
+    model, cpu = catalogue()[0], typed_machine("cpu 48")
+    chosen, off = (fit_model(model, Settings(flash_attention=f), cpu) for f in (None, False))
+    assert "-fa off" in recipe_for(chosen).command
+    assert chosen.estimate == off.estimate
+    assert "-fa on" in recipe_for(fit_model(model, Settings(kv_type="q8_0"), cpu)).command

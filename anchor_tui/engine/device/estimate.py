@@ -53,7 +53,7 @@ def _cache(shape: Shape, settings: Settings) -> float:
 def _compute(shape: Shape, settings: Settings) -> float:
     """One buffer serves attention and then the logits, so the larger of the two sets its size."""
     mask = settings.context * settings.ubatch * 4
-    if not settings.flash_attention:
+    if settings.flash_attention is False:
         attention = shape.heads * mask
     elif min(CACHE_BITS[kind] for kind in settings.cache_types) < 16:
         # One layer's keys and values, widened to 16 bits again.

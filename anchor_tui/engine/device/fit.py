@@ -49,6 +49,7 @@ def gib(mib: float) -> str:
 
 def fit_model(model: Model, settings: Settings, machine: Machine | None, gpus: int = 1) -> Fit:
     """`gpus` counts only when there is no machine."""
+    settings = settings.for_backend(machine.backend if machine else None)
     need = estimate(model, settings, len(machine.pools) if machine else gpus)
     room = _room(machine, settings) if machine else None
     speed = None

@@ -47,7 +47,7 @@ class Settings:
     slots: int = 1
     kv_type: str = "f16"
     ubatch: int = 512
-    flash_attention: bool = True
+    flash_attention: bool | None = None  # None: `for_backend` chooses
     swa_full: bool = False
 
     def __post_init__(self) -> None:
@@ -56,12 +56,13 @@ class Settings:
         if {keys, values} - set(server.cache_types):
             offered = ", ".join(server.cache_types)
             raise AnchorError(f"{server.name} has no cache type {self.kv_type}; use {offered}")
-        tuned = keys != values or self.ubatch != 512 or self.swa_full or not self.flash_attention
+        no_flash = self.flash_attention is False
+        tuned = keys != values or self.ubatch != 512 or self.swa_full or no_flash
         if tuned and server is not LLAMA:
             raise AnchorError(
                 "only llama.cpp takes two cache types, --ubatch, --swa-full or --flash-attn off"
             )
-        if CACHE_BITS[values] < 16 and not self.flash_attention:
+        if CACHE_BITS[values] < 16 and no_flash:
             raise AnchorError("a quantised value cache needs flash attention; turn it on")
         if max(self.context, self.ubatch) > MAX_CONTEXT:
             raise AnchorError(f"a context or batch can be at most {MAX_CONTEXT:,} tokens")
@@ -76,6 +77,13 @@ class Settings:
         """For another server, with its own cache type if it lacks this one."""
         kv_type = self.kv_type if self.kv_type in server.cache_types else server.cache_types[0]
         return replace(self, server=server, kv_type=kv_type)
+
+    def for_backend(self, backend: str | None) -> "Settings":
+        """On a CPU, llama.cpp's flash attention slows the reply to a long prompt."""
+        if self.flash_attention is not None:
+            return self
+        may_go_without = self.server is LLAMA and CACHE_BITS[self.cache_types[1]] >= 16
+        return replace(self, flash_attention=not (backend == "cpu" and may_go_without))
 
     @property
     def summary(self) -> str:
