@@ -106,10 +106,8 @@ def _assurances(evidence: Evidence) -> list[Span]:
         return []
     critic = evidence.critic
     accepts = critic and critic.verdict and critic.commit == evidence.commit
-    return [
-        (f"{count(len(evidence.checks), 'check')} passed on this commit", "plain"),
-        ("critic says ACCEPT", "plain") if accepts else ("no verdict on it", "muted"),
-    ]
+    passed: Span = (f"{count(len(evidence.checks), 'check')} passed on this commit", "plain")
+    return [passed, ("critic says ACCEPT", "plain")] if accepts else [passed]
 
 
 def _failure(evidence: Evidence) -> list[Passage]:

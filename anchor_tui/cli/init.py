@@ -12,6 +12,12 @@ EXAMPLES = """
   anchor-tui init
   anchor-tui init ~/src/myapp
 """
+_NEXT = """\
+Next:
+  1. Name a model server in .anchor/endpoints.yaml. If you have none, `anchor-tui device`
+     (key 5 in the app) fits one to this machine.
+  2. In .anchor/tui.yaml, set `verify` to your tests, and `setup` to what a fresh checkout needs.
+  3. Run `anchor-tui`."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,5 +39,5 @@ def run(args: argparse.Namespace) -> int:
     for path in added:
         output.say(f"  added {path}")
     if ".anchor/endpoints.yaml" in added:
-        output.say("Next: name a model server in .anchor/endpoints.yaml, then run `anchor-tui`.")
+        output.say(_NEXT)
     return Exit.DONE

@@ -16,6 +16,7 @@ EXAMPLES = """
 _NEXT = {
     "question": "plan decide SLUG ANSWER",
     "failed": "plan show SLUG, then plan decide SLUG ADVICE",
+    "stopped": "runs resume SLUG",
     "stale": "work --recover --slug SLUG",
     "review": "review SLUG",
     "blocked": "plan decide SLUG ANSWER, or plan unblock SLUG TITLE",
@@ -32,9 +33,9 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         output.say_json({"count": len(found), "items": map(_as_json, found)})
         return Exit.DONE
-    for kind in dict.fromkeys(need.kind for need in found):
+    for kind in dict.fromkeys(need.word for need in found):
         output.say_heading(f"{kind} (anchor-tui {_NEXT[kind]})")
-        output.say("\n".join(f"  {n.plan.slug}: {n.detail}" for n in found if n.kind == kind))
+        output.say("\n".join(f"  {n.plan.slug}: {n.detail}" for n in found if n.word == kind))
     if not found:
         output.say("nothing needs you")
     return Exit.DONE

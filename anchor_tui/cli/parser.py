@@ -53,6 +53,8 @@ class Parser(argparse.ArgumentParser):
 
     def _check_value(self, action: argparse.Action, value: Any) -> None:
         if action.choices is not None and value not in action.choices:
+            if elsewhere := self.get_default(f"instead of {value}"):
+                raise AnchorError(f"no action {value!r}: {elsewhere}")
             choices = list(map(str, action.choices))
             name = (
                 "/".join(action.option_strings)
@@ -78,7 +80,7 @@ class Actions:
     def __init__(
         self, parser: argparse.ArgumentParser, *shared: AddFlags, default: object = None
     ) -> None:
-        self._shared = shared
+        self._parser, self._shared = parser, shared
         for add_flags in shared:
             add_flags(parser)
         parser.set_defaults(action=default)
@@ -99,6 +101,10 @@ class Actions:
             flag.default = argparse.SUPPRESS
         sub.set_defaults(action=action)
         return sub
+
+    def point(self, words: Iterable[str], elsewhere: str) -> None:
+        """For actions that people expect here, and that another command has."""
+        self._parser.set_defaults(**{f"instead of {word}": elsewhere for word in words})
 
 
 def _formatter(prog: str) -> argparse.HelpFormatter:

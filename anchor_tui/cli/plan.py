@@ -9,7 +9,7 @@ from anchor_tui.cli.plan_actions import add_agent_id, add_plan, add_step_flags, 
 from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.board import Board
-from anchor_tui.engine.plans.lint import lint
+from anchor_tui.engine.plans.lint import lint, proofread
 from anchor_tui.engine.plans.moves import Mover, operator_id
 from anchor_tui.engine.plans.plan import PRIORITIES, VALUES
 from anchor_tui.engine.plans.promotion import promote_all
@@ -38,6 +38,7 @@ EXAMPLES = """
 
 def configure(parser: argparse.ArgumentParser) -> None:
     actions = Actions(parser, flags.add_project, flags.add_json)
+    actions.point(("list", "ls"), "plans are listed by `anchor-tui board` and `anchor-tui fit`")
     new = actions.add("new", _new, "write a draft")
     new.add_argument("title", nargs="*", metavar="TITLE", help="it gives the slug too")
     new.add_argument(
@@ -102,6 +103,9 @@ def _new(project: Project, args: argparse.Namespace) -> Exit:
         project, draft.title, draft_text(draft), slug=args.slug, private=not args.public
     )
     report(project, rel, args)
+    snapshot = take_snapshot(project)
+    for finding in proofread(snapshot, filter(None, [snapshot.plan(rel)])):
+        output.warn(f"warning: {finding.rel}: {finding.problem}")
     return Exit.DONE
 
 

@@ -7,6 +7,7 @@ import sys
 from dataclasses import replace
 
 from anchor_tui.cli import flags, output
+from anchor_tui.engine.plans.lanes import IN_PROGRESS, READY
 from anchor_tui.engine.project import Project, locate_project, open_project
 from anchor_tui.engine.runs.options import RunOptions
 from anchor_tui.engine.runs.record.journal import Event
@@ -14,6 +15,7 @@ from anchor_tui.engine.runs.record.wording import LogEntry
 from anchor_tui.engine.runs.report import reported_fields
 
 EXAMPLES = """
+  anchor-tui run fix-login
   anchor-tui run --plan-file .plans/bugs/fix-login.md
   anchor-tui run --plan-file plan.md --verify "pytest -q" --out report.json
   anchor-tui run --goal "Round prices to cents" --verify "pytest -q" --race 3"""
@@ -27,12 +29,15 @@ _MARKS = {"info": "  ", "good": "✓ ", "bad": "✗ ", "output": "  │ "}
 
 def configure(parser: argparse.ArgumentParser) -> None:
     what = parser.add_mutually_exclusive_group(required=True)
-    what.add_argument("--plan-file", metavar="FILE", help="the plan to run")
+    what.add_argument(
+        "plan", nargs="?", type=flags.nonempty, metavar="PLAN", help="a slug or a path"
+    )
+    what.add_argument("--plan-file", metavar="FILE", help="the plan to run, by its path")
     what.add_argument("--goal", metavar="TEXT", help="have the planner write a plan, and run that")
     flags.add_project(parser)
     parser.add_argument("--agent-id", metavar="ID", help="claim as this agent (default: a new id)")
     add_run_flags(parser)
-    parser.set_defaults(out="orchestration_run.json")
+    parser.set_defaults(out="orchestration_run.json", among=(*READY, IN_PROGRESS))
     # For `start_detached`: print the run's id once the plan is claimed, then let go of the pipes.
     parser.add_argument("--detached", action="store_true", help=argparse.SUPPRESS)
 
@@ -115,9 +120,14 @@ def print_run(project: Project, plan: str, options: RunOptions, *, as_json: bool
 
 def _locate(args: argparse.Namespace) -> tuple[Project, str]:
     """The project and the plan's absolute path. A plan in a `.plans/` tree names its project."""
-    if args.plan_file is None:
+    if args.plan and not os.path.isfile(args.plan):
+        from anchor_tui.engine.plans.snapshot import take_snapshot
+
+        project = open_project(args.project)
+        return project, os.path.join(project.plans, take_snapshot(project).resolve(args.plan).rel)
+    if (file := args.plan or args.plan_file) is None:
         return locate_project(args.project or args.worktree), ""
-    path = os.path.abspath(args.plan_file)
+    path = os.path.abspath(file)
     owner, in_tree, rel = path.rpartition("/.plans/")
     if in_tree and not args.project:
         project = open_project(owner or "/")
@@ -125,7 +135,7 @@ def _locate(args: argparse.Namespace) -> tuple[Project, str]:
     project = locate_project(args.project)
     if args.worktree and not args.project and not os.path.isdir(project.plans):
         project = locate_project(args.worktree)
-    places = (path, project.path(args.plan_file), os.path.join(project.plans, args.plan_file))
+    places = (path, project.path(file), os.path.join(project.plans, file))
     return project, next(filter(os.path.lexists, places), path)
 
 

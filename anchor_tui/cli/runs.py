@@ -96,12 +96,14 @@ def _resume(project: Project, args: argparse.Namespace) -> int:
     from anchor_tui.cli.run import print_run, run_detached
     from anchor_tui.engine.runs.history.resume import resumption
     from anchor_tui.engine.runs.launch import resume_detached
+    from anchor_tui.engine.supervisor.executors import refitted
 
     if args.detach:
         run_id = resume_detached(project, args.run)
         output.say(output.json_line({"run": run_id}) if args.json else run_id)
         return Exit.DONE
     plan, options = resumption(project, args.run)
+    options = refitted(project, plan, options)
     if args.as_detached:
         return run_detached(project, plan, options)
     return print_run(project, plan, options, as_json=args.json)

@@ -139,7 +139,12 @@ def _say_status(found: Briefing) -> None:
         "running": [f"{p.slug}: {summary(run) if run else who}" for p, who, run in found.running],
         "ready": [plan.slug for plan in found.ready],
         "waiting": [f"{plan.slug}: {why}" for plan, why in found.waiting],
-        "blocked": [f"{need.plan.slug}: {need.detail}" for need in found.blocked],
+        "stopped": [
+            f"{n.plan.slug}: `runs resume` continues it"
+            for n in found.blocked
+            if n.word == "stopped"
+        ],
+        "blocked": [f"{n.plan.slug}: {n.detail}" for n in found.blocked if n.word != "stopped"],
         "review": [plan.slug for plan in found.review],
         "nodes": [node.in_words for node in standing.nodes],
     }

@@ -97,8 +97,9 @@ def _survey(triage: Triage, args: argparse.Namespace) -> int:
     if lines:
         output.say("\n".join(lines))
     for plan in triage.snapshot.lane(lanes.IN_PROGRESS):
-        if stale := triage.snapshot.holding(plan).stale:
-            output.warn(f"[work_once] {plan.rel} is stale ({stale}); --recover takes it over")
+        if (holding := triage.snapshot.holding(plan)).stale:
+            remedy = f"`{holding.remedy(plan.slug)}` takes it over"
+            output.warn(f"[work_once] {plan.rel} is stale ({holding.stale}); {remedy}")
     if args.triage and not any(one.verdict == "take" for one in assessed):
         raise Unavailable(f"nothing to take for {triage.worker.name}")
     return Exit.DONE

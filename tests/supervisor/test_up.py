@@ -1,5 +1,6 @@
 """The supervisor as a whole: real processes, git and a loopback server."""
 
+import asyncio
 import contextlib
 import json
 import os
@@ -11,11 +12,12 @@ import pytest
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.fleet.trust import allow_notify
+from anchor_tui.engine.git.repository import open_repository
 from anchor_tui.engine.plans.leases import read_lease
 from anchor_tui.engine.runs.launch import stop_run
 from anchor_tui.engine.runs.record.follow import run_ids
 from anchor_tui.engine.runs.record.journal import JournalReader
-from anchor_tui.engine.supervisor import control
+from anchor_tui.engine.supervisor import control, integration
 from tests.app.driver import running
 from tests.runs.rig import Rig, table, whole
 from tests.support.projects import wait_until
@@ -107,7 +109,7 @@ def test_a_dead_fleet_is_an_error_and_claims_nothing(rig):
 
 
 def test_a_plan_that_is_given_back_is_tried_three_times(rig):
-    server = rig.serve(Fail(500))
+    server = rig.serve(Fail(429, {"error": {"message": "Spent.", "code": "insufficient_quota"}}))
     add(rig, "one")
     assert "backing off after try 3" in drain(rig, code=2)["reason"]
     assert (len(server.requests), rig.box.lane("features")) == (3, ["one.md"])
@@ -124,6 +126,20 @@ def test_a_failing_integration_branch_lets_only_its_one_repair_run(rig):
     assert drain(rig, code=5)["passed"] == 1
     assert (rig.box.lane("review-needed"), rig.box.lane("drafts")) == ([draft], [])
     assert rig.box.lane("features") == ["one.md"]
+
+
+@pytest.mark.parametrize("edit", ["", "Mine now.\n"])
+def test_an_untouched_repair_draft_is_withdrawn(rig, edit):
+    repo = open_repository(rig.project.root)
+    asyncio.run(integration.check(rig.project, repo, integration.subject_of(repo, "false")))
+    [draft] = rig.box.lane("drafts")
+    with open(rig.box.plans / "drafts" / draft, "a") as file:
+        file.write(edit)
+    rig.serve(makes)
+    rig.settings(verify="true")
+    add(rig, "one")
+    integration.withdraw_repair(rig.project) if edit else drain(rig)
+    assert rig.box.lane("drafts") == [draft] * bool(edit)
 
 
 def test_after_a_crash_it_resumes_its_run_without_repeating_a_step(rig):

@@ -48,13 +48,12 @@ def check_leases(project: Project) -> Iterator[Check]:
     rows, in_use = [], set()
     claimed = snapshot.lane(lanes.IN_PROGRESS)
     for plan in [*claimed, *snapshot.plans(lanes.READY)]:
-        lease, stale = snapshot.holding(plan)
+        lease, stale = holding = snapshot.holding(plan)
         if lease or stale:
             in_use.add(leases.lease_path(project, lease.plan if lease else plan.rel))
         if stale:
             detail = f"{plan.rel}: {stale}" + (f", held by {lease.agent_id}" if lease else "")
-            fix = f"anchor-tui work --recover --path {shlex.quote(plan.rel)}"
-            rows.append(Check("leases", "fail", detail, fix))
+            rows.append(Check("leases", "fail", detail, f"anchor-tui {holding.remedy(plan.slug)}"))
     folder = os.path.join(project.plans, leases.LEASES)
     for name in sorted(list_names(folder)):
         if name.endswith(".json") and (path := os.path.join(folder, name)) not in in_use:

@@ -1,10 +1,12 @@
 """Everything that `check` has to say about a tree."""
 
+import contextlib
+import heapq
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.errors import AnchorError, UnreadableFile
 from anchor_tui.engine.plans import lanes, leases
 from anchor_tui.engine.plans.dependencies import Dependencies
 from anchor_tui.engine.plans.folder import list_names
@@ -15,6 +17,7 @@ from anchor_tui.engine.project import Project
 from anchor_tui.engine.text import did_you_mean
 
 _WORKED_ON = (*lanes.READY, lanes.IN_PROGRESS)
+_MOST_PROOFREAD = 200  # steps are not in the board's cache, so only the newest plans are opened
 
 
 class Finding(NamedTuple):
@@ -34,7 +37,19 @@ def lint(snapshot: Snapshot) -> list[Finding]:
         found += [Finding(plan.rel, text) for text in _format_problems(plan)]
     advice = "ignored; its first row must be `ISO time,slug,event`, split by commas"
     found += [Finding(rel, advice, warning=True) for rel in snapshot.ignored_events()]
-    return found + list(_lease_warnings(snapshot))
+    unstarted = snapshot.plans((lanes.DRAFTS, *lanes.READY))
+    newest = heapq.nlargest(_MOST_PROOFREAD, unstarted, key=lambda plan: plan.mtime_ns)
+    return [*found, *proofread(snapshot, newest), *_lease_warnings(snapshot)]
+
+
+def proofread(snapshot: Snapshot, plans: Iterable[Plan]) -> Iterator[Finding]:
+    from anchor_tui.engine.plans.slips import Slips
+
+    slips = Slips(snapshot.project.root)
+    for plan in plans:
+        with contextlib.suppress(FileNotFoundError, UnreadableFile):
+            text = "" if plan.header.unreadable else snapshot.text(plan)
+            yield from (Finding(plan.rel, slip, warning=True) for slip in slips.of(text))
 
 
 def misplaced_files(project: Project) -> Iterator[Finding]:
@@ -81,8 +96,9 @@ def _format_problems(plan: Plan) -> Iterator[str]:
 
 def _lease_warnings(snapshot: Snapshot) -> Iterator[Finding]:
     for plan in snapshot.lane(lanes.IN_PROGRESS):
-        if stale := snapshot.holding(plan).stale:
-            yield Finding(plan.rel, f"stale ({stale}); take it with `work --recover`", warning=True)
+        if (holding := snapshot.holding(plan)).stale:
+            advice = f"stale ({holding.stale}); take it with `{holding.remedy(plan.slug)}`"
+            yield Finding(plan.rel, advice, warning=True)
     files = set(list_names(os.path.join(snapshot.project.plans, leases.LEASES)))
     for plan in snapshot.plans(lanes.READY) if files else ():
         leased = os.path.basename(leases.lease_path(snapshot.project, plan.rel)) in files

@@ -37,6 +37,18 @@ class Holding(NamedTuple):
     def owner(self) -> str | None:
         return self.lease.agent_id if self.lease else None
 
+    @property
+    def is_stopped(self) -> bool:
+        """Whether a run held the plan, and has ended without moving it."""
+        return bool(self.stale and self.lease and self.lease.run)
+
+    def remedy(self, slug: str) -> str:
+        """The command for a stale plan. Recovering runs nothing, so it is for a claim by hand."""
+        import shlex
+
+        command = "runs resume" if self.is_stopped else "work --recover --slug"
+        return f"{command} {shlex.quote(slug)}"
+
 
 FREE = Holding(None)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from anchor_tui.engine.plans.lanes import REVIEW, split_rel
 from anchor_tui.engine.review.evidence import Evidence
 from anchor_tui.engine.text import count
 
@@ -14,7 +15,9 @@ def standing(evidence: Evidence) -> str:
         return _STATES[evidence.state]
     if evidence.failure:
         return f"landing failed ({evidence.failure.kind})"
-    return "verified" if evidence.verified else "unverified"
+    if not evidence.verified:
+        return "unverified"
+    return "verified, but look closely" if evidence.generic or evidence.flagged else "verified"
 
 
 def headline(evidence: Evidence) -> str:
@@ -31,6 +34,8 @@ def account(evidence: Evidence) -> list[str]:
         return f" (on {commit[:10]}{older})" if commit else ""
 
     lines = [evidence.title, headline(evidence)]
+    if (lane := split_rel(evidence.rel)[0]) != REVIEW:
+        lines.append(f"This plan is not in review: it stands in {lane}/.")
     if evidence.delivered not in (None, evidence.commit):
         lines.append(f"The branch has moved since {(evidence.delivered or '')[:10]} was delivered.")
     lines += _part("Files", (f"{f.path}  +{f.added} −{f.removed}" for f in evidence.files))

@@ -11,12 +11,18 @@ from anchor_tui.engine.plans.snapshot import Snapshot
 KINDS = ("question", "failed", "stale", "review", "blocked")  # in the order of the list
 _LANES = (*lanes.PARKED, lanes.IN_PROGRESS, lanes.REVIEW)
 RUN_FAILED = "The run failed: "
+_STOPPED = "its run stopped before the end"
 
 
 class Need(NamedTuple):
     kind: str
     plan: Plan
     detail: str
+
+    @property
+    def word(self) -> str:
+        """The kind as a person would say it, who may have stopped the run themselves."""
+        return "stopped" if (self.kind, self.detail) == ("stale", _STOPPED) else self.kind
 
 
 def needs(snapshot: Snapshot) -> list[Need]:
@@ -52,7 +58,8 @@ def _need(snapshot: Snapshot, plan: Plan) -> Need | None:
         holding = snapshot.holding(plan)
         if not holding.stale:
             return None
-        return Need("stale", plan, f"{holding.stale}: {holding.owner or 'no lease'}")
+        lapsed = f"{holding.stale}: {holding.owner or 'no lease'}"
+        return Need("stale", plan, _STOPPED if holding.is_stopped else lapsed)
     why = plan.parked_for
     if plan.lane == lanes.AMBIGUOUS:
         return Need("question", plan, why or "parked with no question")

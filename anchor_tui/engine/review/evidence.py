@@ -36,6 +36,7 @@ from anchor_tui.engine.text import one_line
 
 # `empty` is a branch with no commits of its own, which is not merged work.
 State = Literal["unmerged", "merged", "empty", "no-branch"]
+_GENERIC = "that it does what the plan asks: the plan names no files and has no check of its own"
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +53,7 @@ class Evidence:
     files: tuple[FileChange, ...]
     verified: bool  # every check passed on `commit`, and every step has one
     checks: tuple[Check, ...]
+    generic: bool  # with no scope and no check of its own, any harmless change would pass
     unchecked: tuple[str, ...]  # what no command checked on `commit`, a sentence each
     flagged: tuple[str, ...]  # tests and checked files that changed with no scope declared
     outside_scope: tuple[str, ...]
@@ -136,6 +138,7 @@ def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
     unchecked = _unchecked(work, checks, history, tip, settings)
     failure = last_failure(history.record)
     gate = Gate(work.scope)
+    generic = work.scope is None and [check.command for check in checks] == [settings.verify]
     return Evidence(
         slug=plan.slug,
         rel=plan.rel,
@@ -149,7 +152,8 @@ def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
         files=files,
         verified=bool(files and checks) and not unchecked,
         checks=checks,
-        unchecked=(*unchecked, *_left_to_the_eye(work)),
+        generic=generic,
+        unchecked=(*unchecked, *[_GENERIC] * generic, *_left_to_the_eye(work)),
         flagged=suspect_files(paths, commands) if work.scope is None else (),
         outside_scope=tuple(path for path in paths if not gate.in_scope(path)),
         critic=history.critique(),

@@ -9,13 +9,14 @@ from anchor_tui.engine.git.command import git
 from anchor_tui.engine.git.repository import Repository
 from anchor_tui.engine.plans.steps import Step
 from anchor_tui.engine.runs.job import Job
-from anchor_tui.engine.text import one_line
+from anchor_tui.engine.text import count, one_line
 
 
-def commit_message(job: Job, step: Step, checks: list[str]) -> str:
+def commit_message(job: Job, step: Step, checks: list[str], changed: list[str]) -> str:
     place = f"Step {step.number} of {len(job.steps)}"
     if job.private:
-        parts = [place, "Its checks passed." if checks else "No command checked it."]
+        checked = "Its checks passed." if checks else "No command checked it."
+        parts = [_naming(changed) or place, f"{place}. {checked}"]
     else:
         task = one_line(step.task)
         subject = textwrap.shorten(task, 72, placeholder="…").lstrip("…") or task[:72]
@@ -27,6 +28,15 @@ def commit_message(job: Job, step: Step, checks: list[str]) -> str:
         ]
     trailers = f"Anchor-Plan: {_digest(job.slug)}\nAnchor-Step: {_step_id(step, job.steps)}\n"
     return "\n\n".join([*parts, trailers])
+
+
+def _naming(paths: list[str]) -> str:
+    """A subject that tells no more than the diff does."""
+    if not paths:
+        return ""
+    first = one_line(paths[0]) + f" and {len(paths) - 1} more" * (len(paths) > 1)
+    names = (one_line(", ".join(paths)), first, count(len(paths), "file"))
+    return next(subject for name in names if len(subject := f"Change {name}") <= 72)
 
 
 def passed_steps(

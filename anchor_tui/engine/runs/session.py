@@ -135,7 +135,7 @@ class _Session:
         if self._make_room_to_end() and error:
             error = AnchorError("var/runs/ was deleted during the run; run the plan again")
         if stop.is_set() and (error or work not in done):
-            self._fail("stopped on request; run it again to continue")
+            self._fail("asked to stop; `runs resume` continues it")
             return "stopped", _INTERRUPTED
         try:
             if error is None:

@@ -1,6 +1,7 @@
 """Who can be given a plan, and whether they are up."""
 
 import time
+from dataclasses import replace
 
 from anchor_tui.engine.agent_settings import Agent
 from anchor_tui.engine.fleet.agents import as_endpoint, executors, registry_beside, why_missing
@@ -8,15 +9,27 @@ from anchor_tui.engine.fleet.health import sweep
 from anchor_tui.engine.fleet.ladder import serving
 from anchor_tui.engine.fleet.registry import Endpoint
 from anchor_tui.engine.plans.fit import Worker
+from anchor_tui.engine.plans.snapshot import take_snapshot
 from anchor_tui.engine.project import Project
+from anchor_tui.engine.runs.options import RunOptions
 from anchor_tui.engine.runs.remote.wants import Wants, wants_of
 from anchor_tui.engine.runs.work.crew import is_worth_asking
-from anchor_tui.engine.settings import Settings
-from anchor_tui.engine.supervisor.schedule import Executor
+from anchor_tui.engine.settings import Settings, load_settings
+from anchor_tui.engine.supervisor.schedule import Executor, fitting
 from anchor_tui.engine.tiers import FIT_TIERS, fit_tier
 
 _FRESH_SECONDS = 10
 _REPLAY = tuple(Executor(f"replay-{tier}", Worker(tier), 1) for tier in FIT_TIERS)
+
+
+def refitted(project: Project, rel: str, options: RunOptions) -> RunOptions:
+    """For a resumed run whose executors `up` chose: those that fit the plan now."""
+    if not options.executors or not (plan := take_snapshot(project).plan(rel)):
+        return options
+    roster = Roster(project, options.registry)
+    roster.load(load_settings(project))
+    fit = fitting(roster.executors(), plan.header.tiers, plan.header.models)
+    return replace(options, executors=tuple(executor.name for executor in fit))
 
 
 class Roster:

@@ -159,10 +159,10 @@ class Foreman:
                     yield self._candidates.of(snapshot, plan, held)
 
     def _broken(self) -> str:
-        if not self.settings.verify:
-            return ""
-        subject = integration.subject_of(self._repo, self.settings.verify)
-        if integration.has_passed(self.snapshot, subject):
+        verify = self.settings.verify
+        subject = integration.subject_of(self._repo, verify) if verify else None
+        if subject is None or integration.has_passed(self.snapshot, subject):
+            integration.withdraw_repair(self._project)
             return ""
         if self._verdict and self._verdict[0] == subject and time.monotonic() < self._verdict[2]:
             return self._verdict[1]

@@ -4,21 +4,24 @@ import contextlib
 import json
 from typing import NamedTuple
 
-from anchor_tui.engine.errors import UnreadableFile
-from anchor_tui.engine.files import read_bytes, replace_file
+from anchor_tui.engine.errors import AnchorError, UnreadableFile
+from anchor_tui.engine.files import read_bytes, remove_file, replace_file
 from anchor_tui.engine.git.base import find_base
 from anchor_tui.engine.git.repository import Repository
 from anchor_tui.engine.plans.authoring import Draft, draft_text, file_draft
 from anchor_tui.engine.plans.lanes import COMPLETED, OPEN_LANES
 from anchor_tui.engine.plans.snapshot import Snapshot, take_snapshot
 from anchor_tui.engine.project import Project
+from anchor_tui.engine.review.discard import Discarder
 from anchor_tui.engine.review.record import LandingFailed, record_id
 from anchor_tui.engine.review.trial import Merge, Trial, scratch
 from anchor_tui.engine.runs.record.journal import JournalReader
+from anchor_tui.engine.settings import SETTINGS_FILE
 from anchor_tui.engine.supervisor.control import own_file
 
 REPAIR = "repair-integration-"  # how a repair plan's slug begins
 _RECORD = ".integration"  # no plan has this key
+_DRAFTED = "repair.json"
 
 
 class Subject(NamedTuple):
@@ -54,7 +57,8 @@ async def check(project: Project, repo: Repository, subject: Subject) -> str:
             await trial.check(checkout)
     except LandingFailed as failed:
         slug = _draft_repair(project, subject, failed.failure.output)
-        return f"{branch} fails `{command}` at {commit[:7]}; mend it, or promote and land {slug}"
+        ways = f"mend it, promote and land {slug}, or narrow `verify` in {SETTINGS_FILE}"
+        return f"{branch} fails `{command}` at {commit[:7]}; {ways}"
     replace_file(own_file(project, "passed.json"), json.dumps(subject).encode())
     return ""
 
@@ -73,5 +77,15 @@ def _draft_repair(project: Project, subject: Subject, output: str) -> str:
     draft = Draft(title, goal, "P1", "high", verify="" if "\n" in command else command)
     quoted = "".join(f"    > {line}\n" for line in output.replace("<!--", "<! --").splitlines())
     evidence = f"\n## Constraints\nThe check's output:\n\n{quoted}" if quoted else ""
-    file_draft(project, title, draft_text(draft) + evidence, slug=slug)
+    rel = file_draft(project, title, text := draft_text(draft) + evidence, slug=slug)
+    replace_file(own_file(project, _DRAFTED), json.dumps([rel, text]).encode())
     return slug
+
+
+def withdraw_repair(project: Project) -> None:
+    """For when nothing needs repair. A draft that a person has edited or moved is theirs."""
+    with contextlib.suppress(FileNotFoundError, AnchorError, ValueError, TypeError):
+        rel, text = json.loads(read_bytes(record := own_file(project, _DRAFTED)))
+        remove_file(record)
+        if read_bytes(project.path(".plans", rel)) == text.encode():
+            Discarder(project, "up").discard(rel, "the project's check no longer fails")

@@ -10,6 +10,7 @@ from anchor_tui.engine.supervisor.overlap import UNNAMED, Territory
 from anchor_tui.engine.tiers import FIT_TIERS
 
 SLOTS_BUSY = "every slot is busy"
+AFTER = "after "
 NOBODY_UP = "no executor is up: "
 
 
@@ -76,7 +77,7 @@ def decide(now: Situation) -> Decision:
             continue
         if rival := taken.rival(plan.footprint):
             why = "neither names its files" if UNNAMED in plan.footprint else "their scopes overlap"
-            waiting[plan.rel] = f"after {rival}: {why}"
+            waiting[plan.rel] = f"{AFTER}{rival}: {why}"
         elif names := seats.take(plan):
             starts.append(Start(plan, names))
         else:

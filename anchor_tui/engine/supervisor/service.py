@@ -22,7 +22,7 @@ from anchor_tui.engine.supervisor.cluster.link import Link
 from anchor_tui.engine.supervisor.control import PAUSED, Standing, UpOptions
 from anchor_tui.engine.supervisor.foreman import Foreman, Look
 from anchor_tui.engine.supervisor.rules import follow_rules
-from anchor_tui.engine.supervisor.schedule import SLOTS_BUSY, Decision
+from anchor_tui.engine.supervisor.schedule import AFTER, SLOTS_BUSY, Decision
 from anchor_tui.engine.supervisor.starter import LocalStarter, Starter
 from anchor_tui.engine.supervisor.timers.cron import log_file
 from anchor_tui.engine.text import count, one_line
@@ -132,7 +132,10 @@ class _Service:
 
     def _publish(self, look: Look) -> None:
         _, waiting, reason = look.decision
-        reason = reason or next(iter(waiting.values()), "")
+        if not reason and waiting:
+            rel, reason = next(iter(waiting.items()))
+            if reason.startswith(AFTER):
+                reason = f"{lanes.slug_of(os.path.basename(rel))} comes {reason}"
         if control.is_paused(self._project):
             state, reason = "paused", PAUSED
         elif look.runs:

@@ -5,6 +5,7 @@ and the task comes at the very end. All that never changes comes first, for the 
 """
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -168,6 +169,17 @@ def _worked_examples(form: _Format) -> Iterator[Message]:
         request = form.request.format(function=example.focus.name)
         yield Message("user", f"{before}\n\nGoal: {example.goal}\nTask: {example.task}\n{request}")
         yield Message("assistant", f"{after}\n{_EXAMPLE_FOOTER}")
+
+
+def copies_example(reply: str, job: Job, step: Step, sources: Sources) -> bool:
+    """Whether a reply holds a worked example, which neither its task nor its files are about."""
+    texts = [*sources.shown.values(), *(part.text for part in sources.excerpts), *sources.found]
+    own = "\n".join([job.work.goal, step.text, *texts]).lower()
+    for example in _EXAMPLES:
+        marks = [f"File: {example.path}", *re.findall(r"def .*", example.code)]
+        if example.focus.name not in own and sum(mark in reply for mark in marks) > 1:
+            return True
+    return False
 
 
 def with_budget_notice(messages: list[Message]) -> list[Message]:

@@ -10,6 +10,7 @@ from anchor_tui.engine.runs.record.journal import Journal
 from anchor_tui.engine.runs.work.answerers import Answer, Answerer, Served
 
 _MAX_TOKENS = 8192
+_LONG_PROMPT_TOKENS = 2000  # about a minute's reading for a small model on a CPU
 
 
 async def ask(
@@ -33,6 +34,11 @@ async def ask(
             count_cut_call()
         asked = notice.endpoint if notice.kind == "sending" else ""
         if asked:
+            if isinstance(who, Served) and request.size >= _LONG_PROMPT_TOKENS:
+                text = f"sending about {round(request.size, -2):,} tokens"
+                journal.record(
+                    "note", text=f"{text}; nothing comes back until {asked} has read them"
+                )
             journal.record("sending", endpoint=asked)
         else:
             event = "note" if notice.kind == "waiting" else "outage"

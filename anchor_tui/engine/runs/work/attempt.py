@@ -127,6 +127,8 @@ class Attempt:
 
     async def _judge(self, brief: Brief, reply: Reply, sources: Sources) -> None:
         shop, text = self.shop, reply.text
+        if prompts.copies_example(text, shop.job, brief.step, sources):
+            raise EditError("The reply copied an example. Make the change that the task asks for.")
         if not has_footer(text) and (handoff := read_handoff(text)):
             self.changes = shop.edit(text, sources, required=False)
             shop.write(self.changes, required=False)

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.fleet.errors import EndpointError
 from anchor_tui.engine.plans.steps import Step
+from anchor_tui.engine.runs.edits.errors import without_advice
 from anchor_tui.engine.runs.gates import list_paths
 from anchor_tui.engine.runs.job import Progress, TaskResult, may_change_nothing
 from anchor_tui.engine.runs.prompting import critic
@@ -17,6 +18,7 @@ from anchor_tui.engine.runs.replies.signals import result_of
 from anchor_tui.engine.runs.suspects import suspect_files
 from anchor_tui.engine.runs.work.asking import ask
 from anchor_tui.engine.runs.work.crew import Crew
+from anchor_tui.engine.runs.work.programs import require_programs
 from anchor_tui.engine.runs.work.task import OnOutcome, Task
 from anchor_tui.engine.runs.work.workshop import Workshop
 from anchor_tui.engine.text import one_line
@@ -41,6 +43,7 @@ class Loop:
         """Begins after the steps that the progress already holds."""
         progress = self._progress
         self._measure()
+        await require_programs(self._job, self._checkout)
         self._journal.record("role-start", role="executor")
         for step in self._job.steps[len(progress.results) :]:
             progress.results.append(result := await self._do_step(step, on_outcome))
@@ -51,7 +54,7 @@ class Loop:
                 self._journal.record("committed", step=step.number, **progress.delivered())
             if result.status != "ok":
                 summary, _, progress.evidence = result.message.partition("\n")
-                progress.cause = f"step {step.number}: {summary}"
+                progress.cause = f"step {step.number}: {without_advice(summary)}"
                 return
         progress.passed = await self._verify_whole()
         if progress.passed:
@@ -107,7 +110,7 @@ class Loop:
         due = [command for command in [*required, *earlier] if command not in self._green]
         shop = Workshop(job, self._checkout, self._journal)  # not as a racer
         for command in due:
-            failure = await shop.first_failure([command])
+            failure = await shop.first_failure([command], required=command in required)
             if failure and command in required:
                 progress.cause, _, progress.evidence = failure.partition("\n")
                 break
@@ -119,6 +122,9 @@ class Loop:
         if progress.cause:
             return False
         progress.verified, progress.cause = not doubts, "; ".join(doubts)
+        if job.gate.scope is None and [*required, *earlier] == [job.settings.verify]:
+            text = "look closely: the plan names no files and has no check of its own"
+            self._journal.record("note", text=text)
         if job.gate.scope is None or job.goal:
             self._flag_changed_checks([*required, *earlier])
         return True

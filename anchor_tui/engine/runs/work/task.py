@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from anchor_tui.engine.fleet.errors import EndpointError
 from anchor_tui.engine.git.tree import CheckoutDisturbed
-from anchor_tui.engine.runs.commits import commit_message
 from anchor_tui.engine.runs.gates import RoleViolation, Violation, list_paths, normalise
 from anchor_tui.engine.runs.job import TaskResult, TaskStatus
 from anchor_tui.engine.runs.prompting.prompts import Brief
@@ -98,7 +97,7 @@ class Task:
             if last.passed:
                 if len(attempts) > 1:
                     last.shop.journal.record("won")
-                last.shop.commit(commit_message(self._job, self._step, self._brief.commands))
+                last.shop.commit(self._step, self._brief.commands)
         finally:
             for attempt in attempts:
                 with contextlib.suppress(CheckoutDisturbed):

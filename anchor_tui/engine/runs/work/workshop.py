@@ -3,6 +3,8 @@
 from collections.abc import Collection, Sequence
 
 from anchor_tui.engine.git.checkout import Checkout
+from anchor_tui.engine.plans.steps import Step
+from anchor_tui.engine.runs.commits import commit_message
 from anchor_tui.engine.runs.edits.apply import Change, prepare_changes, write_changes
 from anchor_tui.engine.runs.edits.errors import UNCHANGED, EditError
 from anchor_tui.engine.runs.edits.model import Rename, WholeFile
@@ -12,6 +14,7 @@ from anchor_tui.engine.runs.job import Job
 from anchor_tui.engine.runs.prompting.sources import Sources
 from anchor_tui.engine.runs.record.journal import Journal
 from anchor_tui.engine.runs.work.checks import CheckResult, run_guarded_check
+from anchor_tui.engine.runs.work.programs import refuse_missing_program
 
 _KEPT_CHARACTERS = 8 << 20
 
@@ -93,10 +96,12 @@ class Workshop:
     def stage(self, paths: Collection[str]) -> None:
         self.tree = self.checkout.stage(paths)
 
-    async def first_failure(self, commands: list[str]) -> str:
+    async def first_failure(self, commands: list[str], *, required: bool = True) -> str:
         """What to tell the model about the first check that fails, or nothing."""
         for command in commands:
             result = await self.check(command)
+            if required:
+                refuse_missing_program(self.job, self.checkout, result)
             if result.failure:
                 # A model that sees the worktree's own path will write it into its edits.
                 output = result.output.replace(f"{self.checkout.root}/", "")
@@ -122,8 +127,10 @@ class Workshop:
         )
         return result
 
-    def commit(self, message: str) -> None:
+    def commit(self, step: Step, checks: list[str]) -> None:
         assert self.tree
+        changes = self.checkout.changes(self.checkout.head, self.tree) if self.job.private else []
+        message = commit_message(self.job, step, checks, [change.path for change in changes])
         self.checkout.commit(self.tree, message)
         self.tree = None
 
