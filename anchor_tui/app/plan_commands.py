@@ -64,6 +64,9 @@ class PlanCommands:
     async def run(self, card: Card) -> None:
         plan, (lease, stale) = card.plan, card.holding
         admit(self._live.board.snapshot, plan)
+        if self._is_held_by_another(card):
+            way_on = f"{key('give_back')} sends it back to ready"
+            raise AnchorError(f"{card.holding.owner} holds {plan.slug}. {way_on}.")
         if plan.name in self._starting or not await self._app.have_consent():
             return
         self._starting.add(plan.name)
@@ -171,14 +174,17 @@ class PlanCommands:
             move = partial(how, card.plan.rel, lane, note, force=force)
             await self._move(card.plan.rel, move, f"Moved to {lane}:")
 
+    def _is_held_by_another(self, card: Card) -> bool:
+        lease, stale = card.holding
+        return bool(
+            lease and not stale and not lease.run and lease.agent_id != self._mover.agent_id
+        )
+
     async def _agree_on_force(self, card: Card) -> bool | None:
         """Whether the plan must be taken from its holder; None if the user would rather not."""
         from anchor_tui.app.screens.dialogs import Confirm
 
-        lease, stale = card.holding
-        force = bool(
-            lease and not stale and not lease.run and lease.agent_id != self._mover.agent_id
-        )
+        force = self._is_held_by_another(card)
         question = f"{card.holding.owner} holds {card.plan.slug} and may be working on it."
         if force and not await self._app.push_screen_wait(
             Confirm("Take it away?", question, "take it")

@@ -164,12 +164,14 @@ async def test_taking_a_plan_from_its_holder_needs_a_yes(board):
     async with running(board.project) as app:
         Mover(board.project, "gpu-b").take("bugs/login.md")
         await app.see("gpu-b")
+        await app.press("r")
+        await app.see("b sends it back to ready")
         await app.press("b")
-        await app.see("gpu-b holds login")
+        await app.see("Take it away?")
         await app.press("enter", "escape")
         assert board.lane("in-progress") == ["login.md"]
         await app.press("b")
-        await app.see("gpu-b holds login")
+        await app.see("Take it away?", "gpu-b holds login")
         await app.press("y")
         await app.on("bugs/login.md")
 

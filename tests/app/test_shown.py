@@ -50,6 +50,7 @@ async def test_a_notice_replaces_the_last_but_no_error_and_spares_a_dialogs_keys
         assert "New news" in app.rows[22]
         await app.press("enter")
         await app.until(lambda: rows_with("Esc back") and rows_with("New news") == [1])
+        await app.until(lambda: rows_with("─ bugs/a.md") == [2])
         await app.press("escape", "p")
         await app.until(lambda: rows_with("Esc cancel") and rows_with("New news") == [1])
         await app.press("escape")
