@@ -22,6 +22,8 @@ def scene(box, monkeypatch):
         monkeypatch.setattr(time, "time", lambda: NOW - seconds_ago)
 
     at(0)
+    # Help ends with this path, whose length would move the scroll bar.
+    monkeypatch.setattr("anchor_tui.app.screens.readers.keys_file", lambda: "/keys.yaml")
     steps = "| # | Task | Verify by |\n|---|---|---|\n| 1 | Stop the redirect | `pytest -q` |"
     box.plan("drafts/dark.md", title="Dark mode", priority="P3", preferred_models="small", age=9)
     box.plan("bugs/login.md", title="Plan: Fix login loop", priority="P1", steps=steps, age=9)
