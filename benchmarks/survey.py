@@ -46,7 +46,7 @@ TOOLS = (
     ("plans_suggest_dependencies", {"goal_or_plan_text": "retry the webhooks"}),
     *((name, {"plan_ref": "tool"}) for name in ("plans_claim", "plans_heartbeat", "plans_release")),
 )
-# A key, text that its first full frame holds, and the keys that lead back.
+# Keys, of which the last is timed; text that its first full frame holds; the way back.
 SCREENS = {
     "runs": ("2", "✓ passed", "1"),
     "review": ("3", "news.txt", "1"),
@@ -54,7 +54,7 @@ SCREENS = {
     "details": ("\r", "Context read", "\x1b"),
     "needs you": ("!", "Needs you", "\x1b"),
     "help": ("?", "Keys", "\x1b"),
-    "filter": ("/no-such-plan", "clears", "\x1b"),
+    "filter": ("/~", "clears", "\x1b"),
 }
 
 Times = dict[str, list[float]]  # by name: the first call, then the repeats
@@ -84,7 +84,7 @@ def time_commands(root: Path, delivered: str) -> Times:
         for line in COMMANDS:
             shutil.rmtree(root.parent / "empty", ignore_errors=True)
             words = shlex.split(line.format(delivered=delivered, n=n + 1))
-            took = seconds_to_run([ANCHOR_TUI, *words], root, env if n else cold, codes=(0, 1))
+            took = seconds_to_run([ANCHOR_TUI, *words], root, env if n else cold, codes=(0, 1, 5))
             times[f"`{line}`"].append(took)
     return {name: seconds[1:] for name, seconds in times.items()}  # the first wrote bytecode
 
@@ -109,7 +109,9 @@ def time_screens(root: Path) -> Times:
     with Terminal(root, command=[ANCHOR_TUI], env=env, size=SIZE) as terminal:
         until_painted(terminal, "▌", 0)
         drain(terminal, 3)
-        for name, (key, sign, back) in [*SCREENS.items()] * (ROUNDS + 1):
+        for name, ((*before, key), sign, back) in [*SCREENS.items()] * (ROUNDS + 1):
+            terminal.type("".join(before))
+            drain(terminal, 0.1)
             start = time.perf_counter()
             terminal.type(key)
             times[f"The app: {name}"].append(until_painted(terminal, sign, start) / 1000)

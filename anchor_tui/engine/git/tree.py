@@ -31,6 +31,11 @@ class FileChange:
     removed: int
 
 
+def read_numstat(repo: Repository, row: str) -> FileChange:
+    added, gone, path = row.split("\t", 2)
+    return FileChange(repo.relative(path), int(added.strip("-") or 0), int(gone.strip("-") or 0))
+
+
 class WorkingTree:
     """Paths in and out are relative to `root`, the project's folder in this working tree."""
 
@@ -62,12 +67,7 @@ class WorkingTree:
 
     def changes(self, old: str, new: str) -> list[FileChange]:
         rows = self._git("diff-tree", "-r", "-z", "--numstat", old, new).split("\0")[:-1]
-        return [
-            FileChange(
-                self._repo.relative(path), int(added.strip("-") or 0), int(gone.strip("-") or 0)
-            )
-            for added, gone, path in (row.split("\t", 2) for row in rows)
-        ]
+        return [read_numstat(self._repo, row) for row in rows]
 
     def diff(self, old: str, new: str) -> str:
         return self._git("diff-tree", "-r", "--patch", old, new) + "\n"

@@ -7,6 +7,7 @@ from typing import Literal
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import read_text
 from anchor_tui.engine.git.base import Base, find_base
+from anchor_tui.engine.git.branch_work import BranchWork, read_branch_work
 from anchor_tui.engine.git.command import git, try_git
 from anchor_tui.engine.git.repository import (
     Branch,
@@ -15,18 +16,16 @@ from anchor_tui.engine.git.repository import (
     feature_branch,
     find_branch,
     first_branch,
-    merge_base,
     open_repository,
 )
-from anchor_tui.engine.git.tree import FileChange, WorkingTree
-from anchor_tui.engine.plans.folder import list_names
+from anchor_tui.engine.git.tree import FileChange
 from anchor_tui.engine.plans.lanes import REVIEW
 from anchor_tui.engine.plans.plan import Plan
 from anchor_tui.engine.plans.snapshot import Snapshot
 from anchor_tui.engine.plans.steps import Work, read_work
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.delivery import Delivery, read_delivery
-from anchor_tui.engine.review.history import Check, Critique, History, Spend
+from anchor_tui.engine.review.history import Check, Critique, History, Spend, runs_by_key
 from anchor_tui.engine.review.merges import BRANCH_PREFIXES
 from anchor_tui.engine.review.record import MOST_RETRIES, Failure, last_failure
 from anchor_tui.engine.runs.gates import Gate
@@ -79,9 +78,10 @@ class _Shared:
 
     repo: Repository
     integration: Base
-    tips: dict[str, str]
+    branches: dict[str, Branch | None]  # by the plan's rel
+    work: dict[str, BranchWork]  # by tip
     settings: Settings
-    runs: list[str]
+    runs: dict[str, list[str]]  # by the plan's key
 
 
 def review_queue(project: Project) -> list[Plan]:
@@ -91,12 +91,10 @@ def review_queue(project: Project) -> list[Plan]:
 
 def queue_evidence(project: Project) -> list[tuple[Plan, Evidence | AnchorError]]:
     """For the whole queue. One bad plan must not hide the rest."""
-    from concurrent.futures import ThreadPoolExecutor
-
     if not (plans := review_queue(project)):
         return []
     try:
-        shared = _read_shared(project)
+        shared = _read_shared(project, plans)
     except AnchorError as error:
         return [(plan, error) for plan in plans]
 
@@ -106,35 +104,37 @@ def queue_evidence(project: Project) -> list[tuple[Plan, Evidence | AnchorError]
         except AnchorError as error:
             return plan, error
 
-    with ThreadPoolExecutor() as pool:  # Most of the time is git's.
-        return list(pool.map(gather, plans))
+    return list(map(gather, plans))
 
 
 def gather_evidence(project: Project, plan: Plan) -> Evidence:
-    return _gather(project, plan, _read_shared(project, *_branch_names(plan)))
+    return _gather(project, plan, _read_shared(project, [plan]))
 
 
-def _read_shared(project: Project, *branches: str) -> _Shared:
+def _read_shared(project: Project, plans: list[Plan]) -> _Shared:
     repo = open_repository(project.root)
-    tips, runs = branch_tips(repo, *branches), list_names(project.runs)
-    return _Shared(repo, find_base(repo), tips, load_settings(project), runs)
+    integration = find_base(repo)
+    tips = branch_tips(repo) if plans[1:] else branch_tips(repo, *_branch_names(plans[0]))
+    branches = {plan.rel: first_branch(tips, *_branch_names(plan)) for plan in plans}
+    work = read_branch_work(repo, integration.commit, (b.commit for b in branches.values() if b))
+    runs = runs_by_key(project, plans)
+    return _Shared(repo, integration, branches, work, load_settings(project), runs)
 
 
 def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
     repo, integration, settings = shared.repo, shared.integration, shared.settings
     work = work_of(project, plan)
-    branch = first_branch(shared.tips, *_branch_names(plan))
+    branch = shared.branches[plan.rel]
     tip = branch.commit if branch else None
-    base = merge_base(repo, tip, integration.commit) if tip else None
+    base, commits, files = shared.work[tip] if tip else BranchWork(None, {}, [])
     if branch and base is None:
         raise AnchorError(f"{branch.name} shares no history with {integration.integration.name}")
-    files = tuple(WorkingTree(repo).changes(base, tip)) if tip and base and base != tip else ()
     paths = [file.path for file in files]
-    history = History(project, plan, shared.runs)
+    history = History(project, plan, shared.runs[plan.key])
     delivery = read_delivery(project, plan.slug)
     handed_in = [c for c in (delivery.commit if delivery else None, history.commit) if c]
     commands = checks_of(work, settings)
-    checks = history.checks(commands, _commits_by_tree(repo, base, tip), tip)
+    checks = history.checks(commands, commits, tip)
     unchecked = _unchecked(work, checks, history, tip, settings)
     failure = last_failure(history.record)
     gate = Gate(work.scope)
@@ -149,7 +149,7 @@ def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
         delivered=tip if tip in handed_in else next(iter(handed_in), None),
         target=integration.integration.name,
         base=base,
-        files=files,
+        files=tuple(files),
         verified=bool(files and checks) and not unchecked,
         checks=checks,
         generic=generic,
@@ -207,14 +207,6 @@ def _state(repo: Repository, branch: Branch | None, base: str | None, made: str 
     last = (log or "").partition("\n")[0]
     was_worked_on = last.startswith(("commit", "cherry-pick", "revert", "am:", "anchor-tui"))
     return "merged" if was_worked_on or made == branch.commit else "empty"
-
-
-def _commits_by_tree(repo: Repository, base: str | None, tip: str | None) -> dict[str, str]:
-    if not tip:
-        return {}
-    commits = ["--max-count=1", tip] if base == tip else [f"{base}..{tip}"]
-    listing = git(repo.top, "rev-list", "--reverse", "--format=%T %H", *commits, "--")
-    return dict(line.split(" ") for line in listing.split("\n")[1::2])
 
 
 def _unchecked(

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import read_text
 from anchor_tui.engine.markdown import Outline
+from anchor_tui.engine.plans.folder import list_names
 from anchor_tui.engine.plans.lanes import key_of
 from anchor_tui.engine.plans.plan import Plan
 from anchor_tui.engine.project import Project
@@ -40,15 +41,21 @@ class Spend:
     cost: float | None  # None unless an endpoint that answered has prices
 
 
+def runs_by_key(project: Project, plans: list[Plan]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {plan.key: [] for plan in plans}
+    endings = tuple(found) if len(found) == 1 else ""  # spares one plan the reading of every name
+    for name in list_names(project.runs):
+        if name.lower().endswith(endings) and (key := key_of(slug_of(name) or "")) in found:
+            found[key].append(name)
+    return found
+
+
 class History:
     def __init__(self, project: Project, plan: Plan, runs: list[str]) -> None:
-        """`runs` lists the folders of all of the project's runs."""
         self._project = project
-        likely = (name for name in runs if name.lower().endswith(plan.key))
-        names = (name for name in likely if key_of(slug_of(name) or "") == plan.key)
         self.record = read_record(project, plan.key)
         self._journals = {
-            name: JournalReader(project, name, streams=False).read() for name in sorted(names)
+            name: JournalReader(project, name, streams=False).read() for name in sorted(runs)
         }
         self._record_id = record_id(plan.key)
         self.retries = sum(event["event"] == "retried" for event in self.record)
