@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from rich.console import Console
+from textual import events
 from textual.app import App
 from textual.command import Provider
 from textual.notifications import Notify
@@ -18,6 +19,7 @@ from textual.screen import Screen
 from anchor_tui.app.alerts import Alerts
 from anchor_tui.app.live import Live
 from anchor_tui.app.terminal import exit_when_hung_up
+from anchor_tui.app.typeahead import TypeAhead
 from anchor_tui.engine.errors import AnchorError, Exit, explain
 from anchor_tui.engine.files import read_text, replace_file
 from anchor_tui.engine.fleet.overview import read_fleet
@@ -75,6 +77,7 @@ class AnchorApp(App[None], inherit_bindings=False):
         super().__init__(css_path=[*sheets], ansi_color=is_plain or None)
         self.live = Live(self, board, registry, rescan)
         self.alerts = Alerts(self)
+        self._typeahead = TypeAhead(self, super().on_event)
         self.use_command_palette = True
         self.start_parked = parked
         self.wanted_review: str | None = None
@@ -92,6 +95,12 @@ class AnchorApp(App[None], inherit_bindings=False):
         # From Python 3.12 Textual starts tasks eagerly, and then mounts a mode's page before it
         # is on the stack, which crashes any Input there.
         asyncio.get_running_loop().set_task_factory(None)
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
+            await self._typeahead.take(event)
+        else:
+            await super().on_event(event)
 
     def on_mount(self) -> None:
         self.live.changed.subscribe(self, self._hear, immediate=True)

@@ -86,7 +86,7 @@ def _list_queue(project: Project, args: argparse.Namespace) -> None:
             found.append({"slug": plan.slug, "rel": plan.rel, "error": str(evidence)})
             rows.append([plan.slug, "error", "-", "-", str(evidence)])
             continue
-        found.append(_as_json(evidence))
+        found += [_as_json(evidence)] if args.json else []
         verdict = evidence.critic.verdict if evidence.critic else None
         size = f"+{evidence.added} −{evidence.removed}"
         rows.append([plan.slug, standing(evidence), size, verdict or "-", evidence.title])

@@ -150,3 +150,16 @@ def test_the_first_frame_waits_for_no_heavy_import():
     code = "import sys, anchor_tui.app.app, anchor_tui.app.screens.board; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"yaml", "openai", "httpx2", "psutil", "watchfiles", "markdown_it"} & set(loaded)
+
+
+def test_keys_that_arrive_together_go_where_they_would_have_gone_one_by_one(box):
+    """A slow link delivers bursts. On the board, this reason's letters would claim the plan."""
+    box.plan("bugs/first.md", title="First")
+    box.commit()
+    with Terminal(box.root) as terminal:
+        terminal.wait_for("First")
+        terminal.type("pcheck back later\r")
+        wait_until(lambda: (terminal.read(0.02), box.lane("blocked"))[1], 5)
+        assert "check back later" in (box.plans / "blocked/first.md").read_text()
+        terminal.type("/nothing like it")
+        terminal.wait_for("nothing like it")

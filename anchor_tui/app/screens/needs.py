@@ -69,7 +69,7 @@ class NeedsYou(Dialog[Need]):
 
 def _row(need: Need) -> list[Span]:
     mark, tone, _ = _LOOKS[need.kind]
-    return [(f"{mark} {need.kind}", tone), (need.plan.slug, "plain"), (need.detail, "muted")]
+    return [(f"{mark} {need.word}", tone), (need.plan.slug, "plain"), (need.detail, "muted")]
 
 
 class Answer(Ask):
