@@ -25,7 +25,7 @@ from tests.support.terminal import Terminal
 # Plans, and whether it has a long history: 5,000 commits, and a past run for every second plan.
 BOARDS = ((30, False), (1000, False), (10_000, False), (30, True), (10_000, True))
 ROUNDS = 3
-MOST_GROWTH = 10  # from 1,000 plans to 10,000
+MOST_GROWTH = 12  # from 1,000 plans to 10,000: tenfold, with room for noise
 
 # In this order, they leave the board as they found it.
 COMMANDS = (

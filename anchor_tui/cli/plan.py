@@ -9,7 +9,7 @@ from anchor_tui.cli.plan_actions import add_agent_id, add_plan, add_step_flags, 
 from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.board import Board
-from anchor_tui.engine.plans.lint import lint, proofread
+from anchor_tui.engine.plans.lint import plan_findings, proofread
 from anchor_tui.engine.plans.moves import Mover, operator_id
 from anchor_tui.engine.plans.plan import PRIORITIES, VALUES
 from anchor_tui.engine.plans.promotion import promote_all
@@ -158,10 +158,10 @@ def _promote(project: Project, args: argparse.Namespace) -> None:
     else:
         for rel in rels:
             report(project, rel, args)
-    promoted = set(rels)
-    for finding in lint(take_snapshot(project)):
-        if finding.rel in promoted:
-            output.warn(f"warning: {finding.rel}: {finding.problem}")
+    snapshot = take_snapshot(project)
+    promoted = list(filter(None, map(snapshot.plan, rels)))
+    for finding in (*plan_findings(snapshot, promoted), *proofread(snapshot, promoted)):
+        output.warn(f"warning: {finding.rel}: {finding.problem}")
     for refusal in refusals[:-1]:
         output.warn(f"error: {refusal}")
     if refusals:

@@ -33,12 +33,13 @@ _REGISTRY = """\
 #    quirks: {max_context: 16384, slots: 1}
 endpoints:
 
-# The tiers that each role tries, in order.
-roles:
-  tuner: [swarm, executor]
-  executor: [executor, executor-heavy, swarm]
-  critic: [reasoner, executor-heavy]
-  planner: [frontier, reasoner]
+# The tiers that each role tries, in order, unless you say otherwise:
+#
+# roles:
+#   tuner: [swarm, executor]
+#   executor: [executor, executor-heavy, swarm]
+#   critic: [reasoner, executor-heavy]
+#   planner: [frontier, reasoner]
 """
 
 

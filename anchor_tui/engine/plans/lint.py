@@ -28,18 +28,22 @@ class Finding(NamedTuple):
 
 
 def lint(snapshot: Snapshot) -> list[Finding]:
-    plans = snapshot.plans()
-    dependencies = Dependencies(snapshot)
-    found = list(misplaced_files(snapshot.project))
-    for plan in plans:
-        draft = plan.lane == lanes.DRAFTS and not plan.header.unreadable
-        found += [Finding(plan.rel, text, draft) for text in problems(snapshot, dependencies, plan)]
-        found += [Finding(plan.rel, text) for text in _format_problems(plan)]
+    found = [*misplaced_files(snapshot.project), *plan_findings(snapshot, snapshot.plans())]
     advice = "ignored; its first row must be `ISO time,slug,event`, split by commas"
     found += [Finding(rel, advice, warning=True) for rel in snapshot.ignored_events()]
     unstarted = snapshot.plans((lanes.DRAFTS, *lanes.READY))
     newest = heapq.nlargest(_MOST_PROOFREAD, unstarted, key=lambda plan: plan.mtime_ns)
     return [*found, *proofread(snapshot, newest), *_lease_warnings(snapshot)]
+
+
+def plan_findings(snapshot: Snapshot, plans: Iterable[Plan]) -> Iterator[Finding]:
+    dependencies = Dependencies(snapshot)
+    for plan in plans:
+        draft = plan.lane == lanes.DRAFTS and not plan.header.unreadable
+        for text in problems(snapshot, dependencies, plan):
+            yield Finding(plan.rel, text, draft)
+        for text in _format_problems(plan):
+            yield Finding(plan.rel, text)
 
 
 def proofread(snapshot: Snapshot, plans: Iterable[Plan]) -> Iterator[Finding]:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import importlib.util
 import os
+import shlex
 import shutil
 import signal
 import socket
@@ -27,7 +28,8 @@ class Link:
     def __init__(self, address: str, say: Callable[[str], None], wake: asyncio.Event) -> None:
         if importlib.util.find_spec("ray") is None:
             raise AnchorError(
-                "--ray needs the `ray` extra: in anchor-tui's folder, run `pip install '.[ray]'`"
+                "--ray needs the `ray` extra: in anchor-tui's clone, run\n"
+                f"{shlex.quote(sys.executable)} -m pip install '.[ray]'"
             )
         self._address, self._say, self._wake = address, say, wake
         self.socket = ""
