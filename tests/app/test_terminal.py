@@ -159,7 +159,12 @@ def test_keys_that_arrive_together_go_where_they_would_have_gone_one_by_one(box)
     with Terminal(box.root) as terminal:
         terminal.wait_for("First")
         terminal.type("pcheck back later\r")
-        wait_until(lambda: (terminal.read(0.02), box.lane("blocked"))[1], 5)
-        assert "check back later" in (box.plans / "blocked/first.md").read_text()
+        parked = box.plans / "blocked/first.md"
+
+        def has_reason():
+            terminal.read(0.02)
+            return parked.exists() and "check back later" in parked.read_text()
+
+        wait_until(has_reason)
         terminal.type("/nothing like it")
         terminal.wait_for("nothing like it")
