@@ -14,6 +14,7 @@ import yaml
 
 from anchor_tui.engine.git.checkout import TOOL_IDENTITY
 from anchor_tui.engine.git.command import git
+from anchor_tui.engine.project import Project
 
 TASKS = Path(__file__).with_name("model_tasks.yaml")
 SOLVED_SHARE, PROMPT_CHARACTERS = 0.75, 3000
@@ -66,7 +67,7 @@ def solve(root: Path, race: int) -> Result:
     if done.returncode not in (0, 4, 5):
         raise SystemExit(done.stderr.decode())
     report: dict[str, Any] = json.loads(done.stdout)
-    prompt = (root / "var/runs" / report["run"] / "step-1-try-1.prompt.md").read_text()
+    prompt = (Path(Project(str(root)).runs) / report["run"] / "step-1-try-1.prompt.md").read_text()
     tries, seconds = report["results"][0]["attempts"], time.monotonic() - began
     return Result(report["verified"], tries, len(prompt), seconds, report["cause"])
 

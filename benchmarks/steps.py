@@ -62,7 +62,7 @@ def main() -> bool:
             runs = []
             for number in range(ROUNDS):
                 if is_new:
-                    shutil.rmtree(box.project.worktrees)
+                    shutil.rmtree(box.pool)
                 runs.append(time_run(box, f"r{row}n{number}x", env, seconds))
             start, first = (statistics.median(run[at] for run in runs) for at in (0, 1))
             later = statistics.median(gap for run in runs for gap in run[2:])

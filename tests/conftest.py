@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.projects import Sandbox
+from tests.support.sandbox import MECHANISM
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=80)
 settings.load_profile("seeded")
@@ -19,8 +20,15 @@ def own_home(tmp_path_factory, monkeypatch):
         if name.startswith(("XDG_", "GIT_", "ANCHOR_", "OPENAI_")) or name == "NO_COLOR":
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.setenv("ANCHOR_TUI_SANDBOX", MECHANISM)
     monkeypatch.setenv("USER", "tester")
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+
+
+@pytest.fixture
+def unconfined(monkeypatch):
+    """For commands that report their process ids, or do what the sandbox would refuse."""
+    monkeypatch.setenv("ANCHOR_TUI_SANDBOX", "off")
 
 
 @pytest.fixture

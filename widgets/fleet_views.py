@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from anchor_tui.engine.device.meters import host_meters
+from anchor_tui.engine.doctor.check import Check
 from anchor_tui.engine.fleet import figures
 from anchor_tui.engine.fleet.figures import figure
 from anchor_tui.engine.fleet.overview import FleetOverview
 from anchor_tui.engine.fleet.readings import AgentReading, Reading
 from anchor_tui.engine.settings import SETTINGS_FILE
 from anchor_tui.engine.supervisor.control import NodeState
+from anchor_tui.styles.themes import Tone
 from anchor_tui.widgets.fleet_panel import MARKS, agents_of, remark, trend, why_empty
-from anchor_tui.widgets.lines import Line, Span, wrapped
+from anchor_tui.widgets.lines import Line, Lines, Span, wrapped
 from anchor_tui.widgets.scrolling import ScrollingLines
 from anchor_tui.widgets.sparkline import meter, sparkline
 from anchor_tui.widgets.table import Column, Table
@@ -146,6 +148,27 @@ def _agent_facts(reading: AgentReading, width: int) -> list[Line]:
 
 def _fact(label: str, text: str, aside: str = "") -> Line:
     return Line([(f"{label:<9}", "muted"), (text, "plain"), (f"  {aside}", "muted")])
+
+
+class SandboxLine(Lines):
+    """What confines this host's commands, and what it cannot stop."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._check: Check | None = None
+
+    def show_check(self, check: Check) -> None:
+        self._check = check
+        self.redraw()
+
+    def draw(self) -> list[Line]:
+        if not (check := self._check):
+            return []
+        tone: Tone = "muted" if check.status == "ok" else "warn"
+        advice = f": {check.fix}" if check.status == "fail" else ""
+        rows = wrapped(f"Sandbox: {check.detail}{advice}", self.size.width, tone)
+        self.styles.height = len(rows)
+        return rows
 
 
 class HostPane(ScrollingLines):

@@ -158,20 +158,22 @@ class AnchorApp(App[None], inherit_bindings=False):
                 self.call_later(setattr, rack, "display", False)
 
     async def have_consent(self) -> bool:
-        """Ask, if the project's registry wants anything that the user has not agreed to."""
+        """Ask, if the project's files want anything that the user has not agreed to."""
         fleet = await asyncio.to_thread(read_fleet, self.live.project, self.live.registry)
-        if not fleet.consent or not fleet.registry:
+        if not fleet.consent:
             return True
         from anchor_tui.app.screens.dialogs import Confirm
         from anchor_tui.engine.fleet.trust import give_consent
 
         self._consent_asked = fleet.consent
         wishes = "\n".join(f"• {wish}" for wish in fleet.consent)
-        asker = "This project" if fleet.agents else "This project's registry"
+        widens = any(fleet.sandbox.requests(self.live.project.root))
+        asker = "This project" if fleet.agents or widens else "This project's registry"
+        title = "Allow a wider sandbox?" if widens else "Allow endpoints?"
         question = f"{asker} would have anchor-tui:\n\n{wishes}"
-        if not await self.push_screen_wait(Confirm("Allow endpoints?", question, "allow")):
+        if not await self.push_screen_wait(Confirm(title, question, "allow")):
             return False
-        await asyncio.to_thread(give_consent, self.live.project, fleet.registry, fleet.agents)
+        await asyncio.to_thread(give_consent, self.live.project, fleet.consent)
         self.live.sweep_now()
         return True
 

@@ -10,6 +10,7 @@ from anchor_tui.engine.project import locate_project
 
 EXAMPLES = """
   anchor-tui doctor
+  anchor-tui doctor --deep
   anchor-tui doctor --project ../other-project --json
   anchor-tui doctor --report > report.json
 """
@@ -22,6 +23,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_registry(parser)
     flags.add_json(parser)
     parser.add_argument(
+        "--deep", action="store_true", help="run `setup` and `verify` in a confined worktree too"
+    )
+    parser.add_argument(
         "--report", action="store_true", help="print a bug report without keys, names or plan text"
     )
 
@@ -30,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
     from anchor_tui.engine.doctor.examine import examine, worst
 
     project = locate_project(args.project)
-    checks = examine(project, args.registry)
+    checks = examine(project, args.registry, deep=args.deep)
     if args.report:
         from anchor_tui.engine.doctor.report import bug_report
 

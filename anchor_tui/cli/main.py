@@ -18,7 +18,7 @@ COMMANDS = {
     "Start": {
         "demo": "make a small project and open it",
         "init": "set up .plans/ here, or adopt an existing project",
-        "doctor": "check git, the tree, the fleet, disk and timers",
+        "doctor": "check git, the tree, the fleet, the sandbox, disk and timers",
         "board": "open the app, or print the board (the default command)",
         "completion": "print Tab completion for bash, zsh or fish",
     },

@@ -9,7 +9,7 @@ from dataclasses import replace
 from anchor_tui.cli import flags, output
 from anchor_tui.engine.plans.lanes import IN_PROGRESS, READY
 from anchor_tui.engine.project import Project, locate_project, open_project
-from anchor_tui.engine.runs.options import RunOptions
+from anchor_tui.engine.runs.options import REPORT_FILE, RunOptions
 from anchor_tui.engine.runs.record.journal import Event
 from anchor_tui.engine.runs.record.wording import LogEntry
 from anchor_tui.engine.runs.report import reported_fields
@@ -37,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_project(parser)
     parser.add_argument("--agent-id", metavar="ID", help="claim as this agent (default: a new id)")
     add_run_flags(parser)
-    parser.set_defaults(out="orchestration_run.json", among=(*READY, IN_PROGRESS))
+    parser.set_defaults(out=REPORT_FILE, among=(*READY, IN_PROGRESS))
     # For `start_detached`: print the run's id once the plan is claimed, then let go of the pipes.
     parser.add_argument("--detached", action="store_true", help=argparse.SUPPRESS)
 

@@ -79,7 +79,7 @@ def _wait(project: Project, args: argparse.Namespace) -> int:
     from anchor_tui.engine.runs.history.closeup import wait_for
 
     code = wait_for(project, args.run, args.timeout).exit_code
-    runs_reports.show_one(read_records(project, [args.run])[0], args.json)
+    runs_reports.show_one(project, read_records(project, [args.run])[0], args.json)
     return Exit.ERROR if code is None else code
 
 
@@ -89,7 +89,7 @@ def _stop(project: Project, args: argparse.Namespace) -> None:
 
     stop_run(project, args.run)
     wait_for(project, args.run, _STOP_SECONDS)
-    runs_reports.show_one(read_records(project, [args.run])[0], args.json)
+    runs_reports.show_one(project, read_records(project, [args.run])[0], args.json)
 
 
 def _resume(project: Project, args: argparse.Namespace) -> int:
@@ -110,9 +110,9 @@ def _resume(project: Project, args: argparse.Namespace) -> int:
 
 
 def _clean(project: Project, args: argparse.Namespace) -> int:
-    from anchor_tui.engine.runs.history.clean import DEFAULT_DAYS, clean
+    from anchor_tui.engine.runs.history.clean import DEFAULT_DAYS, clean, storage
 
     days = DEFAULT_DAYS if args.older_than is None else args.older_than
     items = clean(project, days=days, apply=args.apply)
-    runs_reports.show_cleaning(items, args)
+    runs_reports.show_cleaning(items, storage(project), args)
     return Exit.ERROR if any(item.error for item in items) else Exit.DONE

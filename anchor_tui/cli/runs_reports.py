@@ -20,7 +20,7 @@ from anchor_tui.engine.runs.record.wording import describe
 from anchor_tui.engine.text import count
 
 if TYPE_CHECKING:
-    from anchor_tui.engine.runs.history.clean import Item
+    from anchor_tui.engine.runs.history.clean import Item, Place
 
 _LISTED = 20
 _RECENT_SECONDS = 3600
@@ -37,7 +37,7 @@ def show_list(project: Project, args: argparse.Namespace) -> None:
     if args.state:
         records = [r for r in records if listing.standing(r.status) == args.state]
     if args.json:
-        output.say_json({"runs": map(_json, records[:limit])})
+        output.say_json({"runs": (_json(project, record) for record in records[:limit])})
     elif records:
         _print_table(_rows(records[:limit]))
         if limit and len(records) > limit:
@@ -48,9 +48,9 @@ def show_list(project: Project, args: argparse.Namespace) -> None:
         )
 
 
-def show_one(record: Record, as_json: bool) -> None:
+def show_one(project: Project, record: Record, as_json: bool) -> None:
     if as_json:
-        output.say_json(_json(record))
+        output.say_json(_json(project, record))
     else:
         output.say(f"{record.status.id} {record.status.state}: {listing.summary(record.status)}")
 
@@ -68,7 +68,9 @@ def show_top(project: Project, args: argparse.Namespace) -> None:
         found = Counter(listing.standing(record.status) for record in recent)
         counts = {name: found[name] for name in listing.STANDINGS}
         if args.json:
-            return output.say_json({**counts, "runs": map(_json, recent)})
+            return output.say_json(
+                {**counts, "runs": (_json(project, record) for record in recent)}
+            )
         lines = [", ".join(f"{n} {name}" for name, n in counts.items()) + " in the last hour"]
         lines += aligned(_rows(recent)) if recent else []
         if args.once or not sys.stdout.isatty():
@@ -127,12 +129,15 @@ def show_usage(project: Project, args: argparse.Namespace) -> None:
     return None
 
 
-def show_cleaning(items: "Sequence[Item]", args: argparse.Namespace) -> None:
+def show_cleaning(
+    items: "Sequence[Item]", places: "Sequence[Place]", args: argparse.Namespace
+) -> None:
     gone = [item for item in items if not item.kept_because and not item.error]
     kept = [item for item in items if item.kept_because]
     failed = [item for item in items if item.error]
     if args.json:
-        lists = {"remove": gone, "keep": kept, "failed": failed}
+        lists: dict[str, Sequence[Item | Place]]
+        lists = {"remove": gone, "keep": kept, "failed": failed, "places": places}
         return output.say_json(
             {"applied": args.apply, **{key: map(asdict, some) for key, some in lists.items()}}
         )
@@ -145,6 +150,8 @@ def show_cleaning(items: "Sequence[Item]", args: argparse.Namespace) -> None:
         output.say(f"kept {count(number, 'run')}: {why}")
     for item in failed:
         output.warn(f"error: cannot remove {item.kind} {item.name}: {item.error}")
+    for place in places:
+        output.say(place.in_words)
     if not gone and not failed:
         output.say("nothing to remove")
     elif not args.apply:
@@ -152,10 +159,11 @@ def show_cleaning(items: "Sequence[Item]", args: argparse.Namespace) -> None:
     return None
 
 
-def _json(record: Record) -> dict[str, object]:
+def _json(project: Project, record: Record) -> dict[str, object]:
     run, state = record.status, listing.standing(record.status)
     return {
         **{key: getattr(run, key) for key in _STATUS_KEYS},
+        "folder": f"{project.runs}/{run.id}",
         "state": state,
         "outcome": run.state if state == "finished" else None,
         "started": run.started or None,

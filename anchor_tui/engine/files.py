@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import webencodings
 
 from anchor_tui.engine.errors import UnreadableFile
-from anchor_tui.engine.project import folders_upward
+from anchor_tui.engine.project import OUR_FOLDER, folders_upward
 
 MAX_TEXT_BYTES = 1 << 20
 
@@ -54,12 +54,12 @@ def read_text(path: str | os.PathLike[str], limit: int = MAX_TEXT_BYTES) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def replace_file(path: str | os.PathLike[str], data: bytes, mode: int = 0o644) -> None:
+def replace_file(path: str | os.PathLike[str], data: bytes, mode: int | None = None) -> None:
     with _staged(path, data, mode) as staged:
         os.replace(staged, path)
 
 
-def create_file(path: str | os.PathLike[str], data: bytes, mode: int = 0o644) -> None:
+def create_file(path: str | os.PathLike[str], data: bytes, mode: int | None = None) -> None:
     """Create the file whole, or raise FileExistsError."""
     with _staged(path, data, mode) as staged:
         os.link(staged, path)
@@ -67,10 +67,57 @@ def create_file(path: str | os.PathLike[str], data: bytes, mode: int = 0o644) ->
 
 def make_folder(folder: str) -> None:
     """Never raises FileExistsError, which callers take to mean that they lost a race."""
+    if os.path.isdir(folder := os.path.abspath(folder)):
+        return
+    make_folder(os.path.dirname(folder))
     try:
-        os.makedirs(folder, exist_ok=True)
+        os.mkdir(folder)
     except FileExistsError:
-        raise NotADirectoryError(errno.ENOTDIR, "not a folder; move it away", folder) from None
+        if not os.path.isdir(folder):
+            raise NotADirectoryError(errno.ENOTDIR, "not a folder; move it away", folder) from None
+    else:
+        inherit_mode(folder)
+
+
+def open_inheriting(path: str, flags: int) -> int:
+    """An `opener` for `open`. A file that it creates gets its folder's mode."""
+    is_new = not os.path.lexists(path)
+    descriptor = os.open(path, flags, 0o644)
+    if is_new:
+        inherit_mode(path)
+    return descriptor
+
+
+def inherit_mode(path: str) -> None:
+    """Share a file or folder if its parent is shared, and hide it if its parent is private.
+
+    The top of our own files is private wherever it is not shared.
+    """
+    with contextlib.suppress(OSError):  # Some file systems have no modes.
+        parent = os.stat(os.path.dirname(path) or ".").st_mode
+        if parent & stat.S_IWGRP and not parent & stat.S_ISVTX:
+            mode = stat.S_IMODE(parent)
+        elif not parent & 0o077 or os.path.basename(path) == OUR_FOLDER:
+            mode = 0o700
+        else:
+            return
+        os.chmod(path, mode if os.path.isdir(path) else mode & 0o666)
+
+
+def remove_tree(path: str) -> None:
+    """Remove a file or a folder, read-only folders in it included. Links are not followed."""
+    import shutil
+
+    if os.path.islink(path) or not os.path.isdir(path):
+        remove_file(path)
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:
+        os.chmod(path, 0o700)
+        for name in os.listdir(path):
+            remove_tree(os.path.join(path, name))
+        os.rmdir(path)
 
 
 def can_write_file(path: str) -> bool:
@@ -111,12 +158,16 @@ def rename_without_replacing(source: str, target: str) -> None:
 
 
 @contextlib.contextmanager
-def _staged(path: str | os.PathLike[str], data: bytes, mode: int) -> Iterator[str]:
+def _staged(path: str | os.PathLike[str], data: bytes, mode: int | None) -> Iterator[str]:
     folder = os.path.dirname(os.path.abspath(path))
     make_folder(folder)
     staged = os.path.join(folder, f".{os.urandom(8).hex()}.tmp")
     try:
-        with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        descriptor = (
+            open_inheriting(staged, flags) if mode is None else os.open(staged, flags, mode)
+        )
+        with open(descriptor, "wb") as file:
             file.write(data)
         yield staged
     except OSError as error:

@@ -2,11 +2,13 @@
 
 import contextlib
 import fcntl
+import itertools
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 
 from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.files import make_folder, open_inheriting
 
 _POLL_SECONDS = 0.002
 
@@ -16,22 +18,40 @@ class LockBusy(AnchorError):
 
 
 @contextlib.contextmanager
-def locked(path: str, wait: float = 30) -> Iterator[None]:
+def locked(path: str, wait: float = 30, *, shared: bool = False) -> Iterator[None]:
     """Hold a folder, or a file that is made if missing. Raises LockBusy after `wait` seconds."""
     if os.path.isdir(path):
         descriptor = os.open(path, os.O_RDONLY)
     else:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o644)
+        make_folder(os.path.dirname(path))
+        descriptor = open_inheriting(path, os.O_RDWR | os.O_CREAT)
     try:
         deadline = time.monotonic() + wait
-        while not _take(descriptor, fcntl.LOCK_EX):
+        while not _take(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX):
             if time.monotonic() >= deadline:
                 raise LockBusy(f"{path} is locked by another process; try again")
             time.sleep(_POLL_SECONDS)
         yield
     finally:
         os.close(descriptor)
+
+
+@contextlib.asynccontextmanager
+async def locked_when_free(
+    path: str, on_wait: Callable[[], None], *, shared: bool = False
+) -> AsyncIterator[None]:
+    """Wait for a lock without limit, calling `on_wait` about once a second."""
+    import asyncio
+
+    with contextlib.ExitStack() as held:
+        for turn in itertools.count():
+            with contextlib.suppress(LockBusy):
+                held.enter_context(locked(path, wait=0, shared=shared))
+                break
+            if turn % 20 == 0:
+                on_wait()
+            await asyncio.sleep(0.05)
+        yield
 
 
 def is_locked(path: str) -> bool:

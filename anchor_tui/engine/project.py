@@ -4,12 +4,27 @@ Paths are strings here and in `plans`: importing pathlib would cost a tenth of a
 """
 
 import os
+import re
+import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from anchor_tui.engine.errors import AnchorError
 
-_WORKTREES = "/var/worktrees/"
+OUR_FOLDER = "anchor-tui"  # in git's common folder, and in each of the user's XDG folders
+POOL_OWNER = "project"  # a file in each pool of worktrees, which holds its project's root
+POOLED_PREFIX = "run@"
+AGENT_WORKTREES = "var/worktrees"
+
+# The names that we give to entries of `var/`. Anything else there is the project's own.
+_RECORDS_IN_VAR = {
+    "runs": r"\d{8}-\d{6}-\d{6}-.+|\.review|\.calls|\.watch-rules\.json",
+    "deliveries": r".+\.json",
+    "specs": r"[0-9a-f]{24}\.json(\.lock)?",
+    "specs/revisions": r"[0-9a-f]{24}\.json",
+    "supervisor": r"lock|starting\.lock|paused|stop|log(\.1)?|(standing|passed|repair|wards)\.json",
+}
+_records_by_root: dict[str, str] = {}
 
 
 class NoPlansTree(AnchorError):
@@ -25,12 +40,24 @@ class Project(NamedTuple):
         return self.path(".plans")
 
     @property
-    def runs(self) -> str:
-        return self.path("var/runs")
+    def records(self) -> str:
+        """The folder of runs, deliveries, specs and the supervisor's state.
+
+        It is `var/` outside a repository, and until the records there have been migrated.
+        """
+        if self.root not in _records_by_root:
+            if any(records_in_var(self)) or not (folder := records_in_git(self)):
+                return self.path("var")
+            _records_by_root[self.root] = folder
+        return _records_by_root[self.root]
 
     @property
-    def worktrees(self) -> str:
-        return self.path("var/worktrees")
+    def runs(self) -> str:
+        return f"{self.records}/runs"
+
+    @property
+    def agent_worktrees(self) -> str:
+        return self.path(AGENT_WORKTREES)
 
     def path(self, *parts: str) -> str:
         return os.path.join(self.root, *parts)
@@ -40,23 +67,94 @@ class Project(NamedTuple):
         return os.path.join(self.runs, run_id, "lock")
 
 
+def records_in_git(project: Project) -> str | None:
+    """The project's folder in git's common folder. Git is not started: every command asks."""
+    markers = (f"{folder}/.git" for folder in folders_upward(project.root))
+    if not (marker := next(filter(os.path.exists, markers), None)):
+        return None
+    top, git_dir, name = os.path.dirname(marker), marker, "main"
+    if os.path.isfile(marker):
+        git_dir = os.path.join(top, _read_small_file(marker).removeprefix("gitdir: "))
+    if not os.path.exists(f"{git_dir}/HEAD"):
+        return None
+    if common := _read_small_file(f"{git_dir}/commondir"):
+        # A linked checkout has plans and leases of its own, so it is another project.
+        name, git_dir = f"worktree-{os.path.basename(git_dir)}", os.path.join(git_dir, common)
+    if subfolder := project.root[len(top) + 1 :]:
+        name += f"-{os.path.basename(subfolder)}-{zlib.crc32(os.fsencode(subfolder)):08x}"
+    return os.path.join(os.path.realpath(git_dir), OUR_FOLDER, name)
+
+
+def records_in_var(project: Project) -> Iterator[str]:
+    """Paths from `var/` to the records that lie there, as those of version 0.1.0 do."""
+    for kind, pattern in _RECORDS_IN_VAR.items():
+        folder = f"{project.root}/var/{kind}"
+        if os.access(folder, os.R_OK) and os.path.isdir(folder):
+            with os.scandir(folder) as entries:
+                names = (entry.name for entry in entries if _is_record(entry, kind, pattern))
+                yield from (f"{kind}/{name}" for name in names)
+
+
+def _is_record(entry: "os.DirEntry[str]", kind: str, pattern: str) -> bool:
+    if not re.fullmatch(pattern, entry.name, re.S):
+        return False
+    # These two kinds have everyday names, which a project may use for files of its own.
+    if kind == "deliveries":
+        return '"mismatches": [' in _read_small_file(entry.path)
+    if kind == "supervisor":
+        return os.path.exists(os.path.join(os.path.dirname(entry.path), "starting.lock"))
+    return True
+
+
+def pool_owner(pool: str) -> str:
+    """The root of the project that a pool of worktrees serves. Empty for any other folder."""
+    return _read_small_file(os.path.join(pool, POOL_OWNER))
+
+
+def _read_small_file(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            return os.fsdecode(file.read(1 << 20)).rstrip("\r\n")
+    except OSError:
+        return ""
+
+
 def folders_upward(folder: str) -> Iterator[str]:
     yield folder
     while (parent := os.path.dirname(folder)) != folder:
         yield (folder := parent)
 
 
+def is_within(path: str, folder: str) -> bool:
+    """Whether a normalised path is the folder, or lies under it."""
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
 def locate_project(folder: str | None = None) -> Project:
-    """The named folder, else the nearest one upward with `.plans/`, else the current one."""
+    """The named folder, else the nearest one upward with `.plans/`, else the current one.
+
+    Records that it still keeps in `var/` are migrated.
+    """
+    project = _find_project(folder)
+    if any(records_in_var(project)) and records_in_git(project):
+        from anchor_tui.engine.migration import migrate_records
+
+        _records_by_root.pop(project.root, None)
+        migrate_records(project)
+    return project
+
+
+def _find_project(folder: str | None) -> Project:
     start = os.path.realpath(folder or os.getcwd())
     if not os.path.isdir(start):
         raise NoPlansTree(start)
     if os.path.basename(start) == ".plans":
         start = os.path.dirname(start)
     # A worktree's copy of .plans/ is stale, so the main checkout stands in for it.
-    checkout = start.rpartition(_WORKTREES)[0]
-    if checkout and _has_plans(checkout):
-        return Project(checkout)
+    pool, checkout = (start.rpartition(f"/{p}")[0] for p in (POOLED_PREFIX, f"{AGENT_WORKTREES}/"))
+    for owner in (pool and pool_owner(pool), checkout):
+        if owner and _has_plans(owner):
+            return Project(owner)
     return Project(start if folder else next(filter(_has_plans, folders_upward(start)), start))
 
 
@@ -77,7 +175,7 @@ def require_home() -> None:
 def user_dir(kind: str, default: str) -> str:
     """Our folder under an XDG base: `user_dir("CACHE", ".cache")`."""
     base = os.environ.get(f"XDG_{kind}_HOME") or os.path.expanduser(f"~/{default}")
-    return os.path.join(base, "anchor-tui")
+    return os.path.join(base, OUR_FOLDER)
 
 
 def _has_plans(folder: str) -> bool:

@@ -3,17 +3,18 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from anchor_tui.engine.agent_settings import Agent, read_agents
 from anchor_tui.engine.errors import UnreadableFile
 from anchor_tui.engine.project import Project
+from anchor_tui.engine.sandbox_settings import SandboxSettings, read_sandbox
 from anchor_tui.engine.text import did_you_mean
 from anchor_tui.engine.watch_rule import WatchRule, read_rules
 
 SETTINGS_FILE = ".anchor/tui.yaml"
-_COLLECTIONS = ("agents", "watch", "ray_resources")
+_COLLECTIONS = ("agents", "watch", "sandbox", "ray_resources")
 _RAY_NAMES = {"cpu": "CPU", "gpu": "GPU", "memory": "memory"}
 
 
@@ -34,6 +35,8 @@ class Settings:
     cost_budget: float | None = None  # in 24 hours
     disk_floor: float = 1  # GB
     restarts: int = 2  # of a run that stalled or died
+    worktrees_dir: str | None = None  # holds the pool, in place of the user's state folder
+    sandbox: SandboxSettings = field(default_factory=SandboxSettings)
     ray_resources: tuple[tuple[str, float], ...] = ()  # that each run asks a cluster for
 
 
@@ -92,6 +95,8 @@ _READERS: dict[str, tuple[Callable[[object], object], str]] = {
     "cost_budget": (_positive, "a number above 0, without a currency sign"),
     "disk_floor": (_positive, "a number of GB above 0, without the unit"),
     "restarts": (lambda value: _whole(value, 0), "a whole number"),
+    "worktrees_dir": (_text, "a folder"),
+    "sandbox": (read_sandbox, "`off`, or what to allow"),
     "ray_resources": (_resources, "names and amounts, such as {cpus: 4, gpus: 1}"),
 }
 

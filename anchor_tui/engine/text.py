@@ -1,6 +1,7 @@
 """Text from plans, models and logs, made safe to show."""
 
 import re
+from collections.abc import Collection
 
 _CONTROLS = (
     r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]"  # colours, cursor moves, clearing
@@ -21,6 +22,11 @@ def one_line(text: str) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def list_paths(paths: Collection[str], most: int = 8) -> str:
+    more = f" and {len(paths) - most} more" if len(paths) > most else ""
+    return ", ".join(sorted(paths)[:most]) + more
 
 
 def did_you_mean(word: str, choices: "list[str] | tuple[str, ...]") -> str:

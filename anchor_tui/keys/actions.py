@@ -147,7 +147,9 @@ ACTIONS = (
     Action(ANYWHERE, "flows", "F", "Draw a flow: the lanes, a run, or your own"),
     Action(ANYWHERE, "focus_next", "tab", "Go to the next pane"),
     Action(ANYWHERE, "switch_theme", "T", "Switch between the light and dark themes"),
-    Action(ANYWHERE, "allow_endpoints", "", "Allow endpoints that this project names"),
+    Action(
+        ANYWHERE, "allow_endpoints", "", "Allow endpoints and access that this project asks for"
+    ),
     Action(ANYWHERE, "allow_notify", "", "Allow this project's notify command"),
     Action(ANYWHERE, "command_palette", "ctrl+p", "Search all actions"),
     Action(ANYWHERE, "help", "?", "Show all keys", "help"),

@@ -17,10 +17,10 @@ from anchor_tui.engine.text import one_line
 from anchor_tui.mcp.serving import (
     ASKS_MODELS,
     READS,
+    MaskingServer,
     Text,
     explained,
     failure,
-    new_server,
     progress,
 )
 
@@ -28,7 +28,9 @@ _REVIEW_CHARACTERS = 3000
 
 
 def fleet_server(project: Project, registry_path: str | None) -> MCPServer:
-    server = new_server("model-fleet", "Hand self-contained tasks and reviews to other models.")
+    server = MaskingServer(
+        "model-fleet", "Hand self-contained tasks and reviews to other models.", project
+    )
     reads = server.tool(annotations=READS, structured_output=False)
     asks = server.tool(annotations=ASKS_MODELS, structured_output=False)
 

@@ -14,7 +14,7 @@ from anchor_tui.engine.outside.terms import LIFECYCLE, READING, Terms
 from anchor_tui.engine.outside.visit import Visit
 from anchor_tui.mcp.lifecycle import Lifecycle
 from anchor_tui.mcp.reading import Reading, Result
-from anchor_tui.mcp.serving import MOVES, READS, failure, new_server
+from anchor_tui.mcp.serving import MOVES, READS, MaskingServer, failure
 
 _INSTRUCTIONS = (
     "List plans, read one, claim it, commit the work on the branch feature/<slug>, then complete "
@@ -24,7 +24,10 @@ _OUR_WAY_TO_RECOVER = ("`anchor-tui work --recover`", "plans_claim and recover=t
 
 
 def project_server(terms: Terms) -> MCPServer:
-    server, visit = new_server("project-orchestrator", _INSTRUCTIONS), Visit(terms)
+    server, visit = (
+        MaskingServer("project-orchestrator", _INSTRUCTIONS, terms.project),
+        Visit(terms),
+    )
     turn = threading.Lock()  # The SDK runs calls in threads, and they share one snapshot.
 
     def as_json(

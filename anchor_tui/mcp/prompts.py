@@ -12,16 +12,18 @@ from anchor_tui.engine.specs.tuner import preflight, tune
 from anchor_tui.mcp.serving import (
     ASKS_MODELS,
     READS,
+    MaskingServer,
     Text,
     explained,
     failure,
-    new_server,
     progress,
 )
 
 
 def prompts_server(project: Project, registry_path: str | None) -> MCPServer:
-    server = new_server("anchor-prompts", "The working rules, templates and task specs.")
+    server = MaskingServer(
+        "anchor-prompts", "The working rules, templates and task specs.", project
+    )
     reads = server.tool(annotations=READS, structured_output=False)
 
     @reads

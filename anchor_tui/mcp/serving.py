@@ -3,19 +3,28 @@
 import asyncio
 import contextlib
 import itertools
+import time
 from collections.abc import AsyncIterator, Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
 from mcp import MCPError
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import INTERNAL_ERROR, CallToolResult, TextContent, ToolAnnotations
+from mcp.types import (
+    INTERNAL_ERROR,
+    CallToolResult,
+    InputRequiredResult,
+    TextContent,
+    ToolAnnotations,
+)
 from pydantic import Field
 
 from anchor_tui import __version__
 from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.files import MAX_TEXT_BYTES
 from anchor_tui.engine.fleet.dispatch import OnNotice
+from anchor_tui.engine.project import Project
+from anchor_tui.engine.secrets import secrets_of
 
 READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 MOVES = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
@@ -24,10 +33,27 @@ ASKS_MODELS = ToolAnnotations(read_only_hint=True, open_world_hint=True)
 Text = Annotated[str, Field(pattern=r"\S", max_length=MAX_TEXT_BYTES)]
 
 _BEAT_SECONDS = 5
+_REREAD_SECONDS = 2
 
 
-def new_server(name: str, instructions: str) -> MCPServer:
-    return MCPServer(name, instructions=instructions, version=__version__, log_level="WARNING")
+class MaskingServer(MCPServer):
+    """Its client is a model, and what that sends ends in plans. So secrets are masked both ways."""
+
+    def __init__(self, name: str, instructions: str, project: Project) -> None:
+        super().__init__(name, instructions=instructions, version=__version__, log_level="WARNING")
+        self._project, self._secrets, self._read_at = project, secrets_of(project), time.monotonic()
+
+    async def call_tool(
+        self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None
+    ) -> CallToolResult | InputRequiredResult:
+        if time.monotonic() - self._read_at > _REREAD_SECONDS:
+            self._secrets = await asyncio.to_thread(secrets_of, self._project)
+            self._read_at = time.monotonic()
+        result = await super().call_tool(name, self._secrets.hide_in(arguments), context)
+        for block in result.content if isinstance(result, CallToolResult) else ():
+            if isinstance(block, TextContent):
+                block.text = self._secrets.hide(block.text)
+        return result
 
 
 def failure(text: str) -> CallToolResult:

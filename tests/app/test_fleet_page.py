@@ -140,9 +140,13 @@ def scene(box, monkeypatch):
     async def look(self, **_):
         return FleetOverview(Registry("", tuple(r.endpoint for r in readings)), readings)
 
+    async def namespaces(_):
+        return "namespaces"
+
     load = HostLoad(37, 9000, 65536, (GpuLoad("RTX 4090", None, 20000, 24564),))
     monkeypatch.setattr(FleetWatch, "look", look)
     monkeypatch.setattr("anchor_tui.app.screens.fleet.host_load", lambda: load)
+    monkeypatch.setattr("anchor_tui.engine.doctor.commands.choose_mechanism", namespaces)
     box.plan("features/redesign.md", title="Redesign", preferred_models="frontier")
     row = {"model": "qwen3-32b", "tier": "executor", "claimed": "success", "tokens": 2100}
     rows = (json.dumps({**row, "actual_verify_exit": code}) for code in (0, 0, 0, 0, 1))
@@ -167,7 +171,7 @@ def test_looks(scene, snap_compare, size, keys, shown):
         await app.see("gpu-a")
         for key in keys:
             await app.press(key)
-            await app.see(*(["GiB", "80%"] if key == "4" else []))
+            await app.see(*(["GiB", "80%", "Sandbox"] if key == "4" else []))
         await app.see(*shown)
 
     assert snap_compare(make_app(scene.project), terminal_size=size, run_before=drive)

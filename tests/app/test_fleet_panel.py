@@ -40,7 +40,7 @@ async def test_no_key_is_sent_until_the_user_agrees_once(box, monkeypatch):
             await app.see("Send the key in $TEAM_KEY")
             await app.press("n")
             assert (server.probes, box.lane("bugs")) == ([], ["a.md"])
-            await app.from_palette("Allow endpoints that")
+            await app.from_palette("Allow endpoints and")
             await app.see("Send the key in $TEAM_KEY")
             await app.press("y")
             await app.see("● mock executor")

@@ -127,7 +127,9 @@ async def test_promoting_past_a_waiting_plan_is_one_question(shop):
         await app.see("Promoted")
 
 
-async def test_keys_answer_during_a_landing_and_a_red_check_waits_for_its_reviewer(shop, tmp_path):
+async def test_keys_answer_during_a_landing_and_a_red_check_waits_for_its_reviewer(
+    shop, unconfined, tmp_path
+):
     gate = tmp_path / "gate"
     wait = f"until test -e {gate}; do sleep 0.02; done; echo 'no' 'good'; false"
     hand_in(shop, "slow", {"a.txt": "one\n"}, wait, age=9)
@@ -161,7 +163,7 @@ async def test_keys_answer_during_a_landing_and_a_red_check_waits_for_its_review
     assert shop.lane("drafts") == ["combine-slow.md"] and shop.git("diff", "main", "dev") == ""
 
 
-def test_quitting_lets_a_landing_finish(shop, tmp_path):
+def test_quitting_lets_a_landing_finish(shop, unconfined, tmp_path):
     gate = tmp_path / "gate"
     hand_in(shop, "slow", {"a.txt": "one\n"}, f"until test -e {gate}; do sleep 0.02; done")
     with Terminal(shop.root) as terminal:

@@ -8,6 +8,7 @@ import pytest
 from anchor_tui.engine.locks import locked
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.runs.record.journal import Journal
+from anchor_tui.engine.secrets import Secrets
 from tests.app.driver import LARGE, SMALL, Driver, make_app
 from tests.app.test_fleet_panel import registry
 from tests.support.server import ModelServer, closed_url
@@ -42,7 +43,7 @@ def scene(box, monkeypatch):
         stack.enter_context(locked(box.project.run_lock(RUN)))
         at(41)
         Mover(box.project, "desk-1", run=RUN).take("features/export.md")
-        journal = Journal(box.project, RUN, lambda event: None)
+        journal = Journal(box.project, RUN, lambda event: None, Secrets())
         where = {"branch": "feature/export", "base": "1a2b3c4d", "base_name": "dev"}
         journal.record("started", agent_id="desk-1", steps=4, replay=False, scoped=True, **where)
         journal.record("attempt", step=2, attempt=1, endpoint="desk", task="Write the rows")

@@ -43,7 +43,7 @@ def test_tab_offers_what_belongs_there(box, tab):
     for slug in AWKWARD:
         box.plan(f"bugs/{slug}.md")
     box.plan("drafts/idea.local.md")
-    box.write("var/runs/20260901-100000-000001-login/lock", "")
+    box.write(box.runs / "20260901-100000-000001-login/lock", "")
     box.write("spec.md", "")
     with ModelServer() as server:
         box.write(".anchor/endpoints.yaml", server.registry("desk"))

@@ -1,7 +1,6 @@
 """`up --ray` on a real cluster: a head, and workers that share no folder with it."""
 
 import contextlib
-import os
 import re
 import shutil
 from pathlib import Path
@@ -75,8 +74,8 @@ def test_24_plans_come_home_verified_while_a_node_is_killed(rig, cluster):
     assert {event["node"] for event in events_of(rig, "node-lost")} - {""} == {"b"}
     assert (asked.count(interrupted[0]), asked.count(interrupted[0].replace("s2", "s1"))) == (2, 1)
     assert server.peak <= 2
-    assert not os.path.exists(rig.project.worktrees)
-    assert all(list(cluster.folder.glob(f"{name}/.cache/**/calc.py")) for name in KEYS)
+    assert not rig.box.pool.exists()
+    assert all(list(cluster.folder.glob(f"{name}/.local/state/**/calc.py")) for name in KEYS)
     assert not list(cluster.folder.glob("**/.env"))
 
 

@@ -156,7 +156,7 @@ def test_a_key_that_a_server_echoes_never_leaves_the_node(rig, nodes, monkeypatc
     sent = []
     nodes.meddle = lambda message: sent.append(message) or ()
     rig.run(cluster=nodes.socket)
-    assert b"[key]" in pickle.dumps(sent) and b"key-of-this-node" not in pickle.dumps(sent)
+    assert b"[secret:" in pickle.dumps(sent) and b"key-of-this-node" not in pickle.dumps(sent)
 
 
 def test_an_agent_works_on_the_node(rig, nodes):

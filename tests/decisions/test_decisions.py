@@ -165,7 +165,7 @@ def test_only_the_holder_delivers_and_a_missing_branch_is_said(box):
     delivery = record_delivery(box.project, "a", "Done")
     assert delivery == read_delivery(box.project, "A")
     assert "no branch feature/a" in delivery.mismatches[0]
-    box.write("var/deliveries/a.json", "[]")
+    box.write(box.records / "deliveries/a.json", "[]")
     with pytest.raises(AnchorError, match="not a delivery"):
         read_delivery(box.project, "a")
 

@@ -9,10 +9,11 @@ import pytest
 
 from anchor_tui.engine.doctor.examine import examine
 from anchor_tui.engine.plans.leases import Lease, create_lease
+from tests.support.sandbox import MECHANISM
 from tests.support.server import Fail, ModelServer, closed_url
 from tests.support.tools import Tools
 
-AREAS = ["git", "tree", "registry", "endpoints", "leases", "disk", "timers"]
+AREAS = ["git", "tree", "registry", "endpoints", "leases", "disk", "storage", "sandbox", "timers"]
 EVERY_ROLE = {role: ["executor"] for role in ("critic", "planner")}
 
 
@@ -38,7 +39,10 @@ def test_a_sound_project_is_left_untouched(box):
         before = files()
         report = box.json("doctor")
     statuses = [(c["area"], c["status"]) for c in report["checks"] if c["area"] != "disk"]
-    assert statuses == [(area, "ok") for area in AREAS if area != "disk"]
+    expected = {area: "ok" for area in AREAS if area != "disk"}
+    assert set(statuses) == {
+        *(expected | {"sandbox": "warn"} if MECHANISM == "off" else expected).items()
+    }
     assert files() == before and server.requests == []
 
 
@@ -109,7 +113,7 @@ def test_disk(box, monkeypatch, mib, status):
     monkeypatch.setattr(os, "statvfs", lambda _: disk)
     assert rows(box, "disk")[0].startswith(status)
     box.write("var", "")
-    assert "is not a folder" in rows(box, "disk")[0]
+    assert "is not a folder" in "".join(rows(box, "disk"))
 
 
 def install(folder, program=sys.executable):

@@ -13,6 +13,7 @@ from anchor_tui.engine.fleet.ladder import fitting, serving, stronger
 from anchor_tui.engine.fleet.messages import Message, Request
 from anchor_tui.engine.fleet.registry import Endpoint, Registry
 from anchor_tui.engine.fleet.slots import Holder, holders, try_slot
+from anchor_tui.engine.secrets import Secrets
 from tests.support.projects import COMMAND, wait_until
 from tests.support.server import Fail, Hang, ModelServer, Say, closed_url
 
@@ -23,7 +24,7 @@ TOO_LONG = Fail(400, {"error": {"type": "exceed_context_size_error"}})
 def ask(*tiers, prompt="Hello", notices=None, dispatcher=None):
     heard = (notices if notices is not None else []).append
     request = Request([Message("user", prompt)])
-    return (dispatcher or Dispatcher(ME)).ask(tiers, request, on_notice=heard)
+    return (dispatcher or Dispatcher(ME, Secrets())).ask(tiers, request, on_notice=heard)
 
 
 @pytest.fixture
@@ -103,7 +104,7 @@ async def test_a_tier_takes_turns_and_the_next_serves_only_when_it_is_full():
 async def test_failover_is_at_once_and_remembered(fault):
     with ModelServer([fault]) as bad, ModelServer() as good:
         tiers = [bad.endpoint("bad", timeout=0.3 if fault == Hang() else 60)], [good.endpoint()]
-        notices, dispatcher = [], Dispatcher(ME)
+        notices, dispatcher = [], Dispatcher(ME, Secrets())
         for _ in range(2):
             answer = await ask(*tiers, notices=notices, dispatcher=dispatcher)
             assert (answer.endpoint.name, answer.reply.text) == ("mock", "ok")

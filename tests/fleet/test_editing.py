@@ -8,6 +8,7 @@ from anchor_tui.engine.fleet.editing import add_endpoint, remove_endpoint, stanz
 from anchor_tui.engine.fleet.registry import load_registry
 from anchor_tui.engine.fleet.trust import consent_needed
 from anchor_tui.engine.project import Project
+from anchor_tui.engine.settings import Settings
 
 NEW = typed_endpoint("new", "executor", "127.0.0.1:9", "a: #b", {"slots": "2"})
 FLOW = '{name: %s, tier: swarm, base_url: "http://127.0.0.1:1/v1", model: m}'
@@ -130,6 +131,6 @@ def test_adding_consents_to_that_endpoint_alone(project, file):
 
     file.write_text("endpoints:\n" + stanza(keyed("cloned", 1)))
     add_endpoint(project, None, keyed("mine", 2))
-    assert consent_needed(project, load_registry(project))
+    assert consent_needed(project, load_registry(project), Settings())
     remove_endpoint(project, None, "cloned")
-    assert not consent_needed(project, load_registry(project))
+    assert not consent_needed(project, load_registry(project), Settings())

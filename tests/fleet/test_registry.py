@@ -5,8 +5,10 @@ import pytest
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.fleet.quirks import Prices, Quirks
-from anchor_tui.engine.fleet.registry import PLACES, NoRegistry, load_registry, secret_variables
+from anchor_tui.engine.fleet.registry import PLACES, NoRegistry, load_registry
 from anchor_tui.engine.fleet.trust import consent_needed, give_consent
+from anchor_tui.engine.secrets import secrets_of
+from anchor_tui.engine.settings import Settings
 
 LOCAL = "http://127.0.0.1:8080/v1"
 REMOTE = "https://gpu.example.test/v1"
@@ -80,7 +82,7 @@ def test_quirks_are_typed_and_unknown_ones_ignored(box):
     registry = load(box, entry(quirks=quirks | prices, aliases=["x"], local=True))
     expected = Quirks(max_context=4096, api_key_env="KEY", prices=Prices(1, 2.5))
     assert registry.endpoints[0].quirks == expected
-    assert secret_variables(registry) == {"KEY", "ANCHOR_API_KEY"}
+    assert secrets_of(box.project).key_variables >= {"KEY", "ANCHOR_API_KEY"}
 
 
 @pytest.mark.parametrize(
@@ -134,27 +136,27 @@ def test_mistakes_name_the_file_and_cause_but_no_secret(box, text, cause):
 
 def test_loopback_needs_consent_only_for_a_key(box, monkeypatch):
     registry = load(box, entry())
-    assert consent_needed(box.project, registry) == []
+    assert consent_needed(box.project, registry, Settings()) == []
     monkeypatch.setenv("ANCHOR_API_KEY", "k")
-    assert consent_needed(box.project, registry) == [
+    assert consent_needed(box.project, registry, Settings()) == [
         "Send the key in $ANCHOR_API_KEY to http://127.0.0.1:8080"
     ]
 
 
 def test_consent_is_kept_outside_the_project_until_more_is_asked(box):
     registry = load(box, entry(base_url=REMOTE))
-    assert consent_needed(box.project, registry) == ["Contact https://gpu.example.test"]
+    assert consent_needed(box.project, registry, Settings()) == ["Contact https://gpu.example.test"]
     files = set(box.root.rglob("*"))
-    give_consent(box.project, registry)
-    assert consent_needed(box.project, registry) == []
+    give_consent(box.project, consent_needed(box.project, registry, Settings()))
+    assert consent_needed(box.project, registry, Settings()) == []
     assert set(box.root.rglob("*")) == files
-    assert consent_needed(box.project._replace(root=str(box.plans)), registry)
+    assert consent_needed(box.project._replace(root=str(box.plans)), registry, Settings())
     registry = load(box, entry(base_url=REMOTE, quirks={"api_key_env": "OTHER"}))
-    assert "$OTHER" in consent_needed(box.project, registry)[1]
+    assert "$OTHER" in consent_needed(box.project, registry, Settings())[1]
 
 
 def test_the_users_endpoint_is_trusted_until_the_project_redirects_it(box):
     user_overlay(entry(base_url=REMOTE, quirks={"api_key_env": "MINE"}))
-    assert consent_needed(box.project, load(box)) == []
+    assert consent_needed(box.project, load(box), Settings()) == []
     box.write("var/endpoints.local.yaml", listing({"name": "desk", "base_url": LOCAL}))
-    assert "$MINE" in consent_needed(box.project, load(box))[0]
+    assert "$MINE" in consent_needed(box.project, load(box), Settings())[0]

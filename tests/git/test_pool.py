@@ -76,7 +76,7 @@ def test_setup_never_runs_in_a_named_checkout(rig):
 
 
 @pytest.fixture
-def dead_run(rig, tmp_path):
+def dead_run(rig, tmp_path, unconfined):
     """Killed in its check, with an edit staged and a new binary file beside it."""
     shell = tmp_path / "pid"
     rig.plan(check=rf"mkdir out; printf '\0\1' > out/a.bin; echo $PPID > {shell}; sleep 300")
@@ -88,7 +88,7 @@ def dead_run(rig, tmp_path):
     holder = rig.box.root / ".git/worktrees/run@1/anchor-tui-holder"
     wait_until(lambda: not keeper.is_running() or keeper.status() == psutil.STATUS_ZOMBIE)
     wait_until(lambda: shell.touch() or shell.stat().st_ctime_ns > holder.stat().st_ctime_ns)
-    return rig.box.root / "var/runs" / run_id
+    return rig.box.runs / run_id
 
 
 def test_a_dead_runs_work_outlasts_a_cleaning_days_later(rig, dead_run, monkeypatch):
@@ -109,7 +109,7 @@ def test_a_dead_runs_worktree_is_reclaimed_and_its_work_kept(rig, dead_run):
 def test_a_persons_work_in_a_dead_runs_worktree_is_left_alone(rig, dead_run, path):
     (rig.pool / path).write_text("mine")
     run_another(rig, "next")
-    assert (rig.pool / path).read_text() == "mine" and "left var/worktrees/run@1" in rig.log
+    assert (rig.pool / path).read_text() == "mine" and f"left {rig.pool} alone" in rig.log
 
 
 def test_a_persons_commit_to_no_branch_is_left_alone(rig, dead_run):

@@ -39,5 +39,5 @@ def past_run(box, slug, started, state="passed", tries=1, tokens=(900, 120), cos
     if state:
         cause = "" if state == "passed" else "step 1: the check failed"
         record("ended", state=state, cause=cause, verified=not cause, exit_code=5 * code, **size)
-    box.write(f"var/runs/{run_id}/journal.jsonl", "".join(lines))
+    box.write(box.runs / f"{run_id}/journal.jsonl", "".join(lines))
     return run_id

@@ -21,7 +21,7 @@ def complete(box):
 
 def test_work_and_evidence_stay_until_merged_and_completed(rig):
     rig.serve(FIX)
-    folder, box = rig.box.root / "var/runs" / rig.run()["run"], rig.box
+    folder, box = rig.box.runs / rig.run()["run"], rig.box
     box.git("branch", "-f", "dev", "feature/fix")
     waits = "its plan awaits review"
     assert reasons(rig.project) == {"worktree": "", "branch": waits, "run": waits}
@@ -62,7 +62,7 @@ def test_a_live_run_and_a_dead_runs_salvage_stay(box):
     box.commit()
     live, dead = past_run(box, "a", 1000, None), past_run(box, "b", 1000, None)
     past_run(box, "c", 1000, None)
-    box.write(f"var/runs/{dead}/left-over-run-1.diff", "work")
+    box.write(box.runs / f"{dead}/left-over-run-1.diff", "work")
     with locked(box.project.run_lock(live)):
         clean(box.project, apply=True)
-    assert sorted(path.name for path in (box.root / "var/runs").iterdir()) == [live, dead]
+    assert sorted(path.name for path in box.runs.iterdir()) == [live, dead]

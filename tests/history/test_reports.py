@@ -81,7 +81,7 @@ def test_the_four_standings_and_the_cache_changes_none(box):
         assert "1 running, 1 stalled, 1 died, 1 finished" in box.cli("runs", "top").stdout
     assert read_records(box.project) == read_records(box.project)
     assert len(box.json("runs", "list", "--state", "died")["runs"]) == 3
-    shutil.rmtree(box.root / "var/runs" / gone)
+    shutil.rmtree(box.runs / gone)
     assert usage(box.project).runs == 3
 
 

@@ -3,6 +3,7 @@ import json
 from anchor_tui.engine.models.fitness import fitness_report
 from anchor_tui.engine.runs.record.journal import Journal
 from anchor_tui.engine.runs.record.ledger import LEDGER, Outcome, append_outcome
+from anchor_tui.engine.secrets import Secrets
 
 
 def record(box, times, model, claimed, code, **more):
@@ -48,8 +49,8 @@ def test_bad_lines_are_counted_and_odd_rows_kept(box):
 
 def test_latency_is_the_executors_from_the_journals(box):
     record(box, 1, "a", "success", 0)
-    box.write("var/runs/1/lock", "")
-    journal = Journal(box.project, "1", lambda _: None)
+    box.write(box.runs / "1/lock", "")
+    journal = Journal(box.project, "1", lambda _: None, Secrets())
     journal.record("tokens", text=json.dumps({"event": "replied", "x": 1}, separators=",:"))
     for role, seconds in [("executor", 1), ("executor", 9), ("executor", 2), ("critic", 70)]:
         journal.record("replied", role=role, model="a", seconds=seconds)

@@ -77,7 +77,9 @@ def test_no_kill_loses_a_commit_or_completes_unmerged_work(desk, tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGKILL])
-def test_a_landing_cut_off_in_its_checks_is_undone_and_leaves_no_process(desk, tmp_path, number):
+def test_a_landing_cut_off_in_its_checks_is_undone_and_leaves_no_process(
+    desk, unconfined, tmp_path, number
+):
     desk.hand_in()
     marker = tmp_path / "pid"
     desk.settings(verify=f"echo $$ > {marker}.new; mv {marker}.new {marker}; exec sleep 300")

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from anchor_tui.engine.commands.worktree import EnvironmentFault
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.plans.board import Board
 from anchor_tui.engine.plans.moves import Mover
@@ -11,7 +12,6 @@ from anchor_tui.engine.plans.snapshot import Snapshot
 from anchor_tui.engine.plans.triage import Triage
 from anchor_tui.engine.review import verdicts
 from anchor_tui.engine.review.record import BranchMoved, ConfirmationNeeded, LandingFailed
-from anchor_tui.engine.runs.work.setup import SetupFailed
 from tests.review.desk import FIXED
 from tests.runs.rig import BUGGY, CHECK, FIX, table, whole
 from tests.support.projects import COMMAND, plan_text
@@ -96,7 +96,7 @@ def test_setup_prepares_the_scratch_worktree_and_its_failure_blames_no_plan(desk
     desk.box.write(".env", "A=1\n")
     desk.hand_in()
     desk.settings(setup="false", verify="test -f .env")
-    with pytest.raises(SetupFailed):
+    with pytest.raises(EnvironmentFault):
         desk.approve()
     assert desk.evidence().failure is None
     desk.settings(setup='cp "$ANCHOR_PROJECT/.env" .', verify="test -f .env")
@@ -112,7 +112,7 @@ def test_approval_binds_to_the_commit_shown(desk):
     assert desk.tip() == desk.base
 
 
-def test_a_commit_that_reaches_integration_during_the_checks_is_kept(desk, tmp_path):
+def test_a_commit_that_reaches_integration_during_the_checks_is_kept(desk, unconfined, tmp_path):
     commit = desk.hand_in()
     other = desk.commit_on("side", {"other.py": "KEEP = 2\n"})
     desk.settings(verify=f"cat other.py >> {tmp_path}/seen; git update-ref refs/heads/dev {other}")
@@ -121,7 +121,7 @@ def test_a_commit_that_reaches_integration_during_the_checks_is_kept(desk, tmp_p
     assert (tmp_path / "seen").read_text() == "KEEP = 1\nKEEP = 2\n"
 
 
-def test_a_plan_that_is_sent_back_during_the_checks_does_not_land(desk):
+def test_a_plan_that_is_sent_back_during_the_checks_does_not_land(desk, unconfined):
     desk.hand_in()
     desk.settings(verify=f"mv {desk.box.plans}/review-needed/fix.md {desk.box.plans}/bugs/")
     with pytest.raises(AnchorError, match="moved it"):
@@ -129,7 +129,7 @@ def test_a_plan_that_is_sent_back_during_the_checks_does_not_land(desk):
     assert desk.tip() == desk.base
 
 
-def test_landings_from_several_processes_take_turns(desk, tmp_path):
+def test_landings_from_several_processes_take_turns(desk, unconfined, tmp_path):
     desk.settings(verify=f"mkdir {tmp_path}/busy && sleep 0.2 && rmdir {tmp_path}/busy")
     commits = []
     for slug in "abc":
@@ -307,7 +307,7 @@ def test_cleaning_up_keeps_the_branch_and_evidence_of_a_plan_in_review(desk):
     assert desk.approve().commit == commit
 
 
-def test_a_scratch_worktree_that_vanishes_lands_nothing(desk):
+def test_a_scratch_worktree_that_vanishes_lands_nothing(desk, unconfined):
     desk.hand_in()
     desk.settings(verify=f"rm -rf {desk.pool}")
     with pytest.raises(AnchorError, match="was removed"):

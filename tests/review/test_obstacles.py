@@ -13,7 +13,9 @@ from tests.runs.rig import FIX, whole
 from tests.support.clock import shift_clock
 
 
-def test_an_obstacle_in_the_checkout_is_named_before_the_checks(desk, monkeypatch, tmp_path):
+def test_an_obstacle_in_the_checkout_is_named_before_the_checks(
+    desk, unconfined, monkeypatch, tmp_path
+):
     monkeypatch.setattr(advance, "_LOCK_SECONDS", 0)
     desk.hand_in({"calc.py": FIXED, "out": "x" * 100_000})
     desk.box.git("switch", "-q", "dev")
@@ -27,7 +29,7 @@ def test_an_obstacle_in_the_checkout_is_named_before_the_checks(desk, monkeypatc
         with pytest.raises(AnchorError, match=said):
             desk.approve()
         file.unlink()
-    monkeypatch.setattr(room, "_free", lambda _: (1 << 20) + 50_000)
+    monkeypatch.setattr(room, "free_bytes", lambda _: (1 << 20) + 50_000)
     with pytest.raises(AnchorError, match="is full"):
         desk.approve()
     assert not (tmp_path / "checked").exists() and desk.tip() == desk.base

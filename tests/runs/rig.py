@@ -73,14 +73,14 @@ class Rig:
         return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
 
     def kept(self, report, name):
-        return (self.box.root / "var/runs" / report["run"] / name).read_text()
+        return (self.box.runs / report["run"] / name).read_text()
 
     def settings(self, **values):
         self.box.write(".anchor/tui.yaml", json.dumps(values))
 
     def run(self, plan="bugs/fix.md", code=0, **options):
         outcome = run_plan(self.project, str(plan), RunOptions(**options), self.entries.append)
-        assert outcome.exit_code == code, self.log
+        assert code in (None, outcome.exit_code), self.log
         return outcome.report
 
     def start(self, rel="bugs/fix.md", **options):
@@ -108,7 +108,7 @@ class Rig:
 
     @property
     def pool(self):
-        return self.box.root / "var/worktrees/run@1"
+        return self.box.pool / "run@1"
 
     def branches(self):
         return self.box.git("branch", "--format=%(refname:short)").split()

@@ -63,13 +63,10 @@ def test_its_commits_renames_and_deletions_become_one_commit_without_its_scratch
         ("mkdir lib; echo '*' > lib/.gitignore", "failed-scope", "hidden from git: lib/"),
         ("ln -s /etc lib", "failed-scope", "link: lib"),
         ("git init -q lib", "failed-scope", "lib/"),
-        ("git config alias.st status", "failed-scope", ".git/config"),
-        (f"git switch -q side; {COMMIT}", "failed-scope", "refs/heads/side"),
         ("mkdir -p .plans/bugs; touch .plans/bugs/é.md", "failed-role", ".plans/bugs/é.md"),
     ],
 )
 def test_a_forbidden_write_ends_the_step_and_is_undone(rig, script, ending, named):
-    rig.box.git("branch", "side")
     rig.plan(("Fix add", "calc.py, lib/, .env", CHECK))
     hire(rig, f"{MEND}; {script}")
     report = rig.run(code=4 if ending == "failed-role" else 5)
@@ -77,6 +74,13 @@ def test_a_forbidden_write_ends_the_step_and_is_undone(rig, script, ending, name
     assert named in rig.log
     assert "feature/fix" not in rig.branches()
     assert_clean(rig)
+
+
+def test_its_git_commands_reach_neither_our_branches_nor_our_settings(rig, unconfined):
+    rig.box.git("branch", "side")
+    hire(rig, f"{MEND}; git config alias.st status; git switch -qC side; {COMMIT}")
+    assert rig.run()["verified"] and rig.box.git("rev-parse", "side") == rig.base
+    assert "alias" not in rig.box.git("config", "--list")
 
 
 def test_no_diff_is_a_strike_though_the_check_passes(rig):
@@ -116,7 +120,7 @@ def test_an_agent_that_cannot_start_costs_no_strike(rig):
     assert [row["model"] for row in rig.ledger()] == ["mock-model"]
 
 
-def test_the_time_limit_ends_all_that_it_started(rig, tmp_path):
+def test_the_time_limit_ends_all_that_it_started(rig, unconfined, tmp_path):
     hire(rig, f"{MEND}; sleep 60 & echo $! >> {tmp_path}/pids; wait", timeout=0.4)
     assert status(rig.run(code=5)) == "escalate"
     assert rig.log.count("bot timed out") >= 2
@@ -131,30 +135,30 @@ def test_a_key_reaches_only_the_agent_that_names_it(rig, monkeypatch):
     leak_once = 'grep -q "earlier try" || echo "# $BOT_KEY" >> calc.py'
     hire(rig, f'echo "<$BOT_KEY$UNNAMED>"; {MEND}; {leak_once}', env=["BOT_KEY"])
     report = rig.run()
-    assert "<[key]>" in rig.log
-    assert "hold an API key" in rig.log
-    folder = rig.box.root / "var/runs" / report["run"]
+    assert "<[secret:BOT_KEY]>" in rig.log
+    assert "hold a secret" in rig.log
+    folder = rig.box.runs / report["run"]
     assert not any("sk-for" in file.read_text() for file in folder.iterdir())
     assert "sk-for" not in rig.box.git("show", "feature/fix")
 
 
-def test_its_slots_hold_across_processes(rig, tmp_path):
+def test_its_slots_hold_across_processes(rig, unconfined, tmp_path):
     rig.plan(rel="bugs/second.md")
     hire(rig, f"echo >> {tmp_path}/in; until [ -e {tmp_path}/go ]; do sleep 0.05; done; {MEND}")
     first = rig.start()
     wait_until((tmp_path / "in").exists)
     second = rig.start("bugs/second.md")
-    journal = rig.box.root / "var/runs" / second / "journal.jsonl"
+    journal = rig.box.runs / second / "journal.jsonl"
     wait_until(lambda: journal.exists() and "free slot on bot" in journal.read_text())
     assert (tmp_path / "in").read_text() == "\n"
     (tmp_path / "go").touch()
     assert [rig.wait(run).state for run in (first, second)] == ["passed", "passed"]
 
 
-def test_a_stop_undoes_its_work_and_the_next_run_is_judged_afresh(rig, tmp_path):
-    hire(rig, f"{MEND}; touch new.py; {COMMIT}; touch {tmp_path}/in; sleep 60")
+def test_a_stop_undoes_its_work_and_the_next_run_is_judged_afresh(rig):
+    hire(rig, f"{MEND}; touch new.py; {COMMIT}; touch in; sleep 60")
     run = rig.start()
-    wait_until((tmp_path / "in").exists)
+    wait_until((rig.pool / "in").exists)
     stop_run(rig.project, run)
     assert rig.wait(run).state == "stopped"
     assert "new.py" in rig.kept({"run": run}, "step-1-try-1.diff")
@@ -179,7 +183,7 @@ def test_consent_is_asked_for_each_command_and_the_project_has_a_fleet(rig):
     hire(rig, "one\ntwo", env="BOT_KEY")
     fleet = read_fleet(rig.project, None)
     assert fleet.consent == ("Run the agent bot with $BOT_KEY: sh -c 'one\\ntwo' sh",)
-    give_consent(rig.project, fleet.registry, fleet.agents)
+    give_consent(rig.project, fleet.consent)
     assert [found.agent.name for found in read_fleet(rig.project, None).agent_readings] == ["bot"]
     rows = [*check_registry(rig.project, None), *check_endpoints(rig.project, None)]
     assert [row.status for row in rows] == ["ok", "ok"]

@@ -7,13 +7,17 @@ from anchor_tui.engine.locks import locked
 from anchor_tui.engine.runs.prompting.critic import read_verdict
 from anchor_tui.engine.runs.record.follow import RunFollower, latest_runs
 from anchor_tui.engine.runs.record.journal import Journal, new_run_id
+from anchor_tui.engine.secrets import Secrets
 
 
 @pytest.fixture
 def run(box):
     run_id = new_run_id("fix")
     with locked(box.project.run_lock(run_id)):
-        yield Journal(box.project, run_id, lambda _: None), RunFollower(box.project, run_id)
+        yield (
+            Journal(box.project, run_id, lambda _: None, Secrets()),
+            RunFollower(box.project, run_id),
+        )
 
 
 def test_tokens_are_batched_counted_and_given_once(run):
@@ -45,7 +49,7 @@ def test_the_latest_run_of_each_slug(box):
     assert latest_runs(box.project) == {}
     ids = [(slug, new_run_id(slug)) for slug in ["a b", "a-b", "修复", "a b", "2026-01-01-x"]]
     for name in [*(run_id for _, run_id in ids), "stray"]:
-        box.write(f"var/runs/{name}/lock", "")
+        box.write(box.runs / f"{name}/lock", "")
     assert latest_runs(box.project) == dict(ids)
 
 

@@ -17,7 +17,7 @@ def planned(check):
     return plan_text("Plan: Sums", steps=table(("Fix add", "calc.py", check)))
 
 
-def test_a_planners_commands_wait_until_a_person_runs_its_plan(rig, tmp_path):
+def test_a_planners_commands_wait_until_a_person_runs_its_plan(rig, unconfined, tmp_path):
     mark = tmp_path / "ran"
     reply = whole("other.py", "KEEP = 2\n", footer="") + planned(f"touch {mark}")
     rig.fleet(("sage", "reasoner", [reply]), ("desk", "executor", [FIX]), roles=ROLES)
@@ -28,7 +28,7 @@ def test_a_planners_commands_wait_until_a_person_runs_its_plan(rig, tmp_path):
     assert [event.get("role_to", event.get("role")) for event in report["events"][:2]] == [
         *("planner", "executor")
     ]
-    (kept,) = (rig.box.root / "var/runs" / report["run"]).glob("make-add-add-*.md")
+    (kept,) = (rig.box.runs / report["run"]).glob("make-add-add-*.md")
     again = rig.run(kept)
     assert mark.exists() and again["verified"] and again["commit"] == report["commit"]
 

@@ -20,13 +20,14 @@ from anchor_tui.engine.runs.record import journal as journals
 from anchor_tui.engine.runs.record.appending import LOG_BYTES, rotate_log
 from anchor_tui.engine.runs.record.follow import RunFollower, latest_runs
 from anchor_tui.engine.runs.record.journal import Journal, JournalReader, new_run_id
+from anchor_tui.engine.secrets import Secrets
 from tests.history.past import past_run
 from tests.runs.rig import FIX, FOOTER, WRONG
 from tests.support.clock import shift_clock
 
 
 def test_a_check_that_meets_a_full_disk_is_no_strike(rig, monkeypatch):
-    monkeypatch.setattr(room, "_free", lambda _: 0 if rig.server.requests else 1 << 40)
+    monkeypatch.setattr(room, "free_bytes", lambda _: 0 if rig.server.requests else 1 << 40)
     rig.serve(WRONG, FIX)
     report = rig.run(code=2)
     assert "is full" in report["cause"] and report["rel"] == "bugs/fix.md"
@@ -45,26 +46,22 @@ def test_a_half_filled_worktree_is_not_left_behind(rig, monkeypatch):
     assert rig.run(code=2)["rel"] == "bugs/fix.md" and not rig.pool.exists()
 
 
-@pytest.mark.parametrize(
-    ("folder", "cause"), [("var", "var/runs/ was deleted"), (".plans", "no longer there")]
-)
-def test_a_folder_that_is_deleted_is_named_and_commits_stay(rig, folder, cause):
+def test_records_that_are_deleted_are_named_and_commits_stay(rig):
     def reply(request):
         if len(rig.server.requests) == 1:
             return FIX
-        shutil.rmtree(rig.box.root / folder)
+        shutil.rmtree(rig.box.records)
         return FOOTER
 
     rig.plan(("Fix add", "calc.py", None), ("Add notes", "none", None))
     rig.serve(reply)
-    assert cause in rig.run(code=2)["cause"] and rig.status().state == "failed"
-    assert rig.delivered() == ["calc.py"]
-    assert rig.box.lane("bugs") == ["fix.md"] if folder == "var" else not rig.box.plans.exists()
+    assert "runs was deleted" in rig.run(code=2)["cause"] and rig.status().state == "failed"
+    assert rig.delivered() == ["calc.py"] and rig.box.lane("bugs") == ["fix.md"]
 
 
 def test_no_field_of_a_journal_can_stop_a_reader(box):
     run = past_run(box, "fix", time.time() - 60)
-    file = box.root / "var/runs" / run / "journal.jsonl"
+    file = box.runs / run / "journal.jsonl"
     events = [json.loads(line) for line in file.read_text().splitlines()]
     wrong = [None, "x", -1, 1e300, float("nan"), [1], {}, True]
     for place, event in enumerate(events):
@@ -77,7 +74,7 @@ def test_no_field_of_a_journal_can_stop_a_reader(box):
         assert all(time.localtime(entry.time) for entry in view.entries)
         assert all(map(as_markdown, trace(box.project, run)))
         assert usage(box.project, [run]).calls and by_day(read_records(box.project, [run]), 2)
-    Journal(box.project, run, lambda _: None).record("note", text="after the tear")
+    Journal(box.project, run, lambda _: None, Secrets()).record("note", text="after the tear")
     assert JournalReader(box.project, run).read()[-1]["text"] == "after the tear"
 
 
@@ -106,7 +103,7 @@ def test_an_endless_stream_stops_growing_the_journal_and_still_shows_life(box, m
     lock = box.project.run_lock(run := new_run_id("fix"))
     with locked(lock):
         os.utime(lock, (0, 0))
-        journal = Journal(box.project, run, lambda _: None)
+        journal = Journal(box.project, run, lambda _: None, Secrets())
         for kind in ["tokens"] * 500 + ["output"] * 500:
             journal.stream(kind, "on and on\n")
             journal.flush()

@@ -44,7 +44,7 @@ def test_a_failed_try_is_undone_kept_and_explained(rig):
     assert report["results"][0]["attempts"] == 2
     assert "42 sums" in server.requests[1].prompt and BUGGY in server.requests[1].prompt
     assert rig.delivered() == ["calc.py"]
-    kept = rig.box.root / "var/runs" / report["run"] / "step-1-try-1.diff"
+    kept = rig.box.runs / report["run"] / "step-1-try-1.diff"
     assert "a * b" in kept.read_text()
     rig.box.git("apply", "--check", str(kept))
 
@@ -111,7 +111,7 @@ def test_a_later_step_that_breaks_an_earlier_check_is_not_verified(rig):
     assert not report["verified"] and "step 1 no longer passes" in report["cause"]
 
 
-def test_verify_runs_after_every_step(rig, tmp_path):
+def test_verify_runs_after_every_step(rig, unconfined, tmp_path):
     rig.plan(("Fix add", "calc.py", None), SECOND)
     rig.serve(FIX, NOTES)
     assert rig.run(verify=f"echo x >> {tmp_path}/ran")["verified"]
@@ -147,7 +147,7 @@ def test_a_rename_is_judged_at_both_ends(rig):
 
 
 @pytest.mark.parametrize("then", ["true", "git add other.py"])
-def test_what_a_check_changes_is_gated_too(rig, then):
+def test_what_a_check_changes_is_gated_too(rig, unconfined, then):
     rig.plan(check=f"echo KEEP = 2 > other.py; {then}")
     rig.serve(FIX)
     assert rig.run(code=5)["results"][0]["offending"] == ("other.py",)
@@ -254,7 +254,7 @@ def test_a_private_plan_stays_out_of_commit_messages(rig):
     assert "zebra" not in rig.box.git("log", "--format=%B", "feature/zebra").lower()
 
 
-def test_keys_reach_neither_a_check_nor_a_file(rig, monkeypatch, tmp_path):
+def test_keys_reach_neither_a_check_nor_a_file(rig, unconfined, monkeypatch, tmp_path):
     key = "sk-" + "very-secret"
     monkeypatch.setenv("DESK_KEY", key)
     monkeypatch.setenv("COPY", f"Bearer {key}")
@@ -263,14 +263,14 @@ def test_keys_reach_neither_a_check_nor_a_file(rig, monkeypatch, tmp_path):
     server = rig.serve(WRONG, FIX, api_key_env="DESK_KEY")
     rig.run()
     assert key not in (tmp_path / "env").read_text() + server.requests[1].prompt
-    assert not [f for f in rig.box.root.glob("var/runs/*/*") if key in f.read_text()]
+    assert not [f for f in rig.box.runs.glob("*/*") if key in f.read_text()]
 
 
 def test_a_replay_of_a_run_gives_the_same_tree(rig):
     rig.serve(WRONG, FIX)
     first = rig.run()
     (rig.box.root / "answers").mkdir()
-    (rig.box.root / "answers/again").symlink_to(rig.box.root / "var/runs" / first["run"])
+    (rig.box.root / "answers/again").symlink_to(rig.box.runs / first["run"])
     rig.settings(replay="answers", replay_speed=10_000)
     rig.plan(rel="bugs/again.md")
     second = rig.run("bugs/again.md")

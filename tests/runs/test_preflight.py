@@ -189,6 +189,7 @@ def test_an_old_copy_of_a_plan_does_not_run(rig):
 def test_a_check_needs_its_files_committed(rig):
     rig.box.write("check.sh", CHECK)
     refused(rig, "not committed: check.sh", verify="sh ./check.sh")
+    rig.settings(sandbox={"read": ["check.sh"]})
     assert rig.run(verify=f"sh {rig.box.root}/check.sh")["verified"]
 
 

@@ -8,11 +8,12 @@ import sys
 import psutil
 import pytest
 
+from anchor_tui.engine.commands.runner import run_command
 from anchor_tui.engine.errors import AnchorError, Unavailable
 from anchor_tui.engine.locks import is_locked, locked
 from anchor_tui.engine.runs.launch import stop_run
 from anchor_tui.engine.runs.record.journal import Journal, JournalReader, new_run_id
-from anchor_tui.engine.runs.work.checks import run_check
+from anchor_tui.engine.secrets import Secrets
 from tests.runs.rig import CHECK, FIX, whole
 from tests.support.projects import wait_until
 from tests.support.server import Hang, Say
@@ -68,7 +69,9 @@ def test_a_refusal_reaches_whoever_started_the_run(rig):
         rig.start()
 
 
-def test_a_killed_run_reads_as_died_takes_its_check_along_and_can_be_resumed(rig, tmp_path):
+def test_a_killed_run_reads_as_died_takes_its_check_along_and_can_be_resumed(
+    rig, tmp_path, unconfined
+):
     pid = tmp_path / "pid"
     rig.plan(check=f"test -f {pid} || {{ sleep 300 & echo $! > {pid}; wait; }}")
     rig.serve(FIX)
@@ -111,7 +114,7 @@ def test_stop_never_signals_a_process_that_is_not_the_run(box):
     with psutil.Popen(["cat"], stdin=-1) as bystander:
         with locked(box.project.run_lock(run_id)):
             names = dict.fromkeys(["agent_id", "branch", "base", "base_name"], "x")
-            journal = Journal(box.project, run_id, lambda _: None)
+            journal = Journal(box.project, run_id, lambda _: None, Secrets())
             journal.record("started", pid=bystander.pid, steps=1, replay=False, **names)
             with pytest.raises(AnchorError, match="another user or host"):
                 stop_run(box.project, run_id)
@@ -122,8 +125,14 @@ def test_stop_never_signals_a_process_that_is_not_the_run(box):
 
 async def check(command, folder, time_limit=20, heard=None):
     on_output = ([] if heard is None else heard).append
-    return await run_check(
-        command, str(folder), time_limit=time_limit, secret_variables=(), on_output=on_output
+    return await run_command(
+        command,
+        str(folder),
+        os.environ,
+        None,
+        time_limit=time_limit,
+        secrets=Secrets(),
+        on_output=on_output,
     )
 
 

@@ -17,7 +17,7 @@ def by_racer(first, others):
 
 
 def pools_are_clean(rig, count):
-    pools = sorted(path for path in rig.box.root.glob("var/worktrees/run@*") if path.is_dir())
+    pools = sorted(path for path in rig.box.pool.glob("run@?") if path.is_dir())
     states = [rig.box.git("-C", str(pool), "status", "--porcelain") for pool in pools]
     return states == [""] * count
 
@@ -38,7 +38,9 @@ def test_the_first_to_pass_wins_and_a_slow_reply_is_dropped(rig):
     assert spent.prompt_tokens > 1.5 * len(server.requests[0].prompt) // 4
 
 
-def test_a_losers_check_is_ended_and_the_next_step_starts_from_the_winner(rig, tmp_path):
+def test_a_losers_check_is_ended_and_the_next_step_starts_from_the_winner(
+    rig, unconfined, tmp_path
+):
     pid = tmp_path / "pid"
     slow = f"sleep 300 & echo $! > {pid}; wait"
     check = f"if {CHECK}; then until test -s {pid}; do sleep 0.01; done; else {slow}; fi"

@@ -63,7 +63,7 @@ def test_runs_in_other_processes_share_one_slot(rig):
     for name in names:
         rig.plan(rel=f"bugs/{name}.md")
     runs = [rig.start(f"bugs/{name}.md") for name in names]
-    journals = [rig.box.root / "var/runs" / run / "journal.jsonl" for run in runs]
+    journals = [rig.box.runs / run / "journal.jsonl" for run in runs]
     wait_until(lambda: sum("free slot" in file.read_text() for file in journals) == 2)
     server.release()
     assert all(rig.wait(run).verified for run in runs) and server.peak == 1
@@ -119,7 +119,7 @@ def test_a_key_that_the_server_echoes_is_written_nowhere(rig, monkeypatch, reply
     done = rig.box.cli("run", "--plan-file=bugs/fix.md", f"--context={notes}", "--json", code=None)
     files = [file for file in rig.box.root.rglob("*") if file.is_file()]
     assert not [file for file in files if KEY.encode() in file.read_bytes()]
-    (journal,) = rig.box.root.glob("var/runs/*/journal.jsonl")
+    (journal,) = rig.box.runs.glob("*/journal.jsonl")
     streamed = "".join(
         json.loads(line).get("text", "") for line in journal.read_text().splitlines()
     )

@@ -11,7 +11,7 @@ from tests.support.projects import Sandbox
 
 
 def pooled(rig):
-    return sorted(p.name for p in rig.pool.parent.iterdir() if p.is_dir())
+    return sorted(p.name for p in rig.box.pool.glob("run@?"))
 
 
 def test_a_clean_worktree_is_reused_and_a_dirty_one_is_left_alone(rig):
@@ -42,12 +42,11 @@ def test_a_copied_project_does_not_work_in_the_originals_repository(rig, tmp_pat
     ("sabotage", "cause"),
     [
         ('rm -rf "$PWD"', "was removed"),
-        ("rm .git", "was removed"),
         ("git switch -qc elsewhere", "HEAD was moved"),
         ("git branch feature/fix main", "could not advance feature/fix"),
     ],
 )
-def test_a_disturbed_worktree_is_named_and_nothing_is_delivered(rig, sabotage, cause):
+def test_a_disturbed_worktree_is_named_and_nothing_is_delivered(rig, unconfined, sabotage, cause):
     rig.plan(check=sabotage)
     rig.box.write("other.py", "the operator's work\n")
     rig.serve(FIX)

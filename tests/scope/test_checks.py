@@ -8,15 +8,12 @@ import tracemalloc
 import psutil
 import pytest
 
-from anchor_tui.engine.git.controls import controls_guarded
 from anchor_tui.engine.runs.record.journal import JournalReader
-from anchor_tui.engine.runs.work.checks import run_check
 from tests.runs.rig import FIX
 from tests.runs.test_processes import check, is_gone
 from tests.support.projects import wait_until
 
 COMMIT = "git -c user.name=x -c user.email=x@x commit -qam sneak"
-HOOKS = "$(git rev-parse --git-common-dir)/hooks"
 # A new session and an empty environment: neither its group nor its variables give it away.
 _SPAWN = "import subprocess as s; print(s.Popen(['/bin/sleep', '300'], start_new_session=True, env={}).pid)"  # noqa: E501
 DAEMON = shlex.join([sys.executable, "-c", _SPAWN])
@@ -33,7 +30,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux hand
         ("mkdir -p .plans/bugs; echo x > .plans/bugs/a.local.md", ".plans/bugs/a.local.md", 4),
     ],
 )
-def test_a_check_cannot_hide_a_forbidden_write(rig, work, path, code):
+def test_a_check_cannot_hide_a_forbidden_write(rig, unconfined, work, path, code):
     rig.plan(check=work)
     rig.serve(FIX)
     assert rig.run(code=code)["results"][0]["offending"][0].startswith(path)
@@ -42,50 +39,11 @@ def test_a_check_cannot_hide_a_forbidden_write(rig, work, path, code):
     assert "feature/fix" not in rig.branches()
 
 
-def test_a_checks_own_commit_in_scope_is_replaced_by_ours(rig):
+def test_a_checks_own_commit_in_scope_is_replaced_by_ours(rig, unconfined):
     rig.plan(check=COMMIT)
     rig.serve(FIX)
     assert rig.run()["verified"]
     assert rig.box.git("log", "--format=%s", "main..feature/fix") == "Fix add"
-
-
-@pytest.mark.parametrize(
-    ("work", "path"),
-    [
-        (f"echo planted > {HOOKS}/pre-push", ".git/hooks/pre-push"),
-        (f"echo planted > {HOOKS}/pre-commit", ".git/hooks/pre-commit"),
-        ("git config alias.planted status", ".git/config"),
-    ],
-)
-def test_hooks_and_configuration_are_put_back(rig, work, path):
-    hook = rig.box.write(".git/hooks/pre-commit", "#!/bin/sh\n")
-    hook.chmod(0o755)
-    rig.plan(check=f"git config branch.main.remote mine; {work}")
-    rig.serve(FIX)
-    report = rig.run(code=5)
-    assert report["results"][0]["offending"] == (path,)
-    assert hook.read_text() == "#!/bin/sh\n" and hook.stat().st_mode & 0o100
-    assert not (rig.box.root / ".git/hooks/pre-push").exists()
-    config = rig.box.git("config", "--list")
-    assert "planted" not in config and "branch.main.remote=mine" in config
-    (kept,) = rig.box.root.glob(f"var/runs/{report['run']}/git-*")
-    assert "planted" in kept.read_text()
-
-
-def test_a_hook_planted_by_the_last_check_blocks_the_plan(rig):
-    rig.settings(verify=f"echo planted > {HOOKS}/pre-push")
-    rig.serve(FIX)
-    assert ".git/hooks/pre-push" in rig.run(code=5)["cause"]
-    assert rig.box.lane("blocked") == ["fix.md"]
-
-
-def test_overlapping_checks_do_not_bring_a_planted_hook_back(rig):
-    first, second = (controls_guarded(f"{rig.box.root}/.git", lambda *_: None) for _ in "12")
-    seen_first = first.__enter__()
-    hook = rig.box.write(".git/hooks/pre-push", "planted")
-    with second as seen_second:
-        first.__exit__(None, None, None)
-    assert seen_first == seen_second == [".git/hooks/pre-push"] and not hook.exists()
 
 
 def test_our_own_git_commands_run_no_hook(rig, tmp_path):
@@ -134,7 +92,7 @@ async def test_a_daemon_ends_with_its_check(tmp_path, ending):
 
 
 @linux_only
-def test_a_daemon_ends_when_the_run_is_killed(rig, tmp_path):
+def test_a_daemon_ends_when_the_run_is_killed(rig, tmp_path, unconfined):
     pid = tmp_path / "pid"
     rig.plan(check=f"{DAEMON} > {pid}; sleep 300")
     rig.serve(FIX)
@@ -154,13 +112,8 @@ async def test_200_mb_of_bad_bytes_on_one_line_stay_bounded(tmp_path):
     heard = []
     tracemalloc.start()
     try:
-        result = await run_check(
-            r"head -c 200000000 /dev/zero; printf '\377\376end'",
-            str(tmp_path),
-            time_limit=60,
-            secret_variables=(),
-            on_output=heard.append,
-        )
+        command = r"head -c 200000000 /dev/zero; printf '\377\376end'"
+        result = await check(command, tmp_path, time_limit=60, heard=heard)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

@@ -1,4 +1,5 @@
 from anchor_tui.engine.runs.record.journal import Journal, new_run_id
+from anchor_tui.engine.secrets import Secrets
 from tests.support.soak import audit
 from tests.support.soak.drive import soak
 from tests.support.soak.world import make_backlog
@@ -15,8 +16,8 @@ def test_the_audit_finds_planted_faults(box, tmp_path):
     box.plan("completed/p000.md")
     box.commit()
     run = new_run_id("p000")
-    (box.root / "var/runs" / run).mkdir(parents=True)
-    journal = Journal(box.project, run, lambda _: None)
+    (box.runs / run).mkdir(parents=True)
+    journal = Journal(box.project, run, lambda _: None, Secrets())
     journal.record("committed", step=1, commit="1a2b", added=1, removed=0)
     journal.record("attempt", step=1, attempt=1, endpoint="desk", task="Again")
     assert len(list(audit.lanes(box, tasks))) == 1

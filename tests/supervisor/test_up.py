@@ -174,7 +174,7 @@ def test_pause_holds_new_work_and_a_run_that_keeps_dying_is_parked(rig):
     assert "after 1 restart" in status(rig)["blocked"][0]["reason"]
 
 
-def test_a_stalled_run_is_restarted_and_its_dependent_starts_once_it_lands(rig):
+def test_a_stalled_run_is_restarted_and_its_dependent_starts_once_it_lands(rig, unconfined):
     server = rig.serve(Hang(), whole("one.txt", "1\n"), whole("two.txt", "2\n"))
     checked = rig.box.root.parent / "checked"
     rig.settings(stall_after=1, verify=f"echo >> {checked}")

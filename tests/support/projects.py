@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+from anchor_tui.engine.git.pool import pool_folder
 from anchor_tui.engine.project import Project
 
 COMMAND = [sys.executable, "-m", "anchor_tui"]
@@ -36,6 +37,18 @@ class Sandbox:
         self.plans = self.root / ".plans"
         self.plans.mkdir(parents=True, exist_ok=True)
         self.project = Project(str(self.root))
+
+    @property
+    def records(self):
+        return Path(self.project.records)
+
+    @property
+    def runs(self):
+        return Path(self.project.runs)
+
+    @property
+    def pool(self):
+        return Path(pool_folder(self.project, None))
 
     def write(self, path, content):
         file = self.root / path

@@ -10,16 +10,24 @@ from anchor_tui.app.screens.dialogs import Confirm
 from anchor_tui.app.screens.fleet_bench import BenchBar
 from anchor_tui.app.screens.page import Page
 from anchor_tui.engine.device.load import host_load
+from anchor_tui.engine.doctor.check import Check
 from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.fleet.readings import AgentReading, Reading
 from anchor_tui.engine.models.bench_results import latest_scores
 from anchor_tui.engine.models.fitness import fitness_report
 from anchor_tui.engine.models.gaps import find_gaps
 from anchor_tui.engine.runs.record.ledger import LEDGER
+from anchor_tui.engine.sandbox_settings import SandboxSettings
 from anchor_tui.engine.settings import SETTINGS_FILE
 from anchor_tui.keys.actions import FLEET, Action
 from anchor_tui.widgets.fleet_panel import agents_of
-from anchor_tui.widgets.fleet_views import EndpointDetails, EndpointTable, HostPane, NodeTable
+from anchor_tui.widgets.fleet_views import (
+    EndpointDetails,
+    EndpointTable,
+    HostPane,
+    NodeTable,
+    SandboxLine,
+)
 from anchor_tui.widgets.lines import Line, Lines
 from anchor_tui.widgets.score_tables import BenchTable, FitnessTable
 
@@ -36,10 +44,12 @@ class FleetPage(Page):
         self._table, self._details, self._load = EndpointTable(), EndpointDetails(), HostPane()
         self._fitness, self._scores = FitnessTable(), BenchTable()
         self._gaps, self._bench = Lines(id="gaps"), BenchBar(self.host)
-        self._cluster = NodeTable()
+        self._cluster, self._sandbox = NodeTable(), SandboxLine()
+        self._sandbox_settings: SandboxSettings | None = None
         self._prefers_bench = self._wants_scores = False
         yield self._table
         yield self._gaps
+        yield self._sandbox
         yield self._cluster
         yield Horizontal(self._details, self._load, id="closeup")
         yield Horizontal(self._fitness, self._scores, id="scores")
@@ -69,6 +79,9 @@ class FleetPage(Page):
         self._table.show_fleet(self.live.fleet)
         self._details.show_reading(self._selected())
         self._show_gaps()
+        if self.live.fleet and self.live.fleet.sandbox != self._sandbox_settings:
+            self._sandbox_settings = self.live.fleet.sandbox
+            self._load_sandbox(self._sandbox_settings)
 
     def offers(self, action: Action) -> bool:
         conditions = {
@@ -182,6 +195,15 @@ class FleetPage(Page):
             self._fitness.show_models(report.models)
         except (AnchorError, OSError) as error:
             self._fitness.show_rows({}, explain(error), "bad")
+
+    @work(group="sandbox", exclusive=True)
+    async def _load_sandbox(self, settings: SandboxSettings) -> None:
+        def try_mechanisms() -> Check:
+            from anchor_tui.engine.doctor.commands import sandbox_row
+
+            return asyncio.run(sandbox_row(settings))
+
+        self._sandbox.show_check(await asyncio.to_thread(try_mechanisms))
 
     @work(group="host", exclusive=True)
     async def _follow_host(self) -> None:

@@ -11,6 +11,7 @@ from anchor_tui.app.screens.board import BoardPage
 from anchor_tui.app.screens.dialogs import Ask, Choose, Confirm
 from anchor_tui.app.screens.review_case import Case
 from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.fleet.trust import consent_needed
 from anchor_tui.engine.git.base import find_base
 from anchor_tui.engine.git.repository import open_repository
 from anchor_tui.engine.plans import lanes
@@ -18,6 +19,7 @@ from anchor_tui.engine.plans.plan import Plan
 from anchor_tui.engine.review import verdicts
 from anchor_tui.engine.review.record import ConfirmationNeeded, Failure, LandingFailed, OnProgress
 from anchor_tui.engine.runs.record.wording import LogEntry
+from anchor_tui.engine.settings import load_settings
 from anchor_tui.engine.text import count
 from anchor_tui.keys.keymap import (
     key,
@@ -152,6 +154,10 @@ class Verdicts:
                 await self._live.reload()
                 return landed
 
+        # A landing runs the project's commands, but contacts no endpoint.
+        settings = await asyncio.to_thread(load_settings, self._project)
+        if consent_needed(self._project, None, settings) and not await self._app.have_consent():
+            return None
         try:
             return await once(confirmed)
         except ConfirmationNeeded as doubt:

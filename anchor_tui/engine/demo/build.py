@@ -8,11 +8,13 @@ from typing import Any
 
 import yaml
 
+from anchor_tui.engine.commands.mechanism import NoSandbox, choose_mechanism
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import remove_file, replace_file
 from anchor_tui.engine.fleet import address, transport
 from anchor_tui.engine.fleet.health import SWEEP_SECONDS, list_models
 from anchor_tui.engine.fleet.registry import PLACES, Endpoint
+from anchor_tui.engine.fleet.trust import give_consent
 from anchor_tui.engine.fleet.untrusted import parse_json
 from anchor_tui.engine.git.agents import ensure_integration
 from anchor_tui.engine.git.checkout import TOOL_IDENTITY
@@ -25,6 +27,7 @@ from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.questions import escalate
 from anchor_tui.engine.runs.options import RunOptions
 from anchor_tui.engine.runs.session import run_plan
+from anchor_tui.engine.sandbox_settings import OFF, SandboxSettings
 from anchor_tui.engine.settings import SETTINGS_FILE
 from anchor_tui.engine.yamlfile import read_yaml
 
@@ -98,6 +101,8 @@ def _use_endpoint(project: Project, endpoint: Endpoint) -> None:
     registry = {"endpoints": [entry], "roles": {"executor": ["executor"], "critic": ["executor"]}}
     _write(project, PLACES[0], yaml.safe_dump(registry, sort_keys=False))
     settings: Any = read_yaml(path) if os.path.exists(path := project.path(SETTINGS_FILE)) else {}
+    if settings and "replay" in settings and settings.get("sandbox") is False:
+        del settings["sandbox"]  # That was for the replay, and not for a model.
     if kept := {key: value for key, value in (settings or {}).items() if "replay" not in key}:
         _write(project, SETTINGS_FILE, yaml.safe_dump(kept, sort_keys=False))
     else:
@@ -155,7 +160,14 @@ def _add_plan(project: Project, rel: str, text: str) -> None:
 
 
 def _replay_at(project: Project, speed: int) -> None:
-    _write(project, SETTINGS_FILE, f"replay: {_ANSWERS}\nreplay_speed: {speed}\n")
+    """Its answers are our own, so they may run on a host that cannot confine them."""
+    text = f"replay: {_ANSWERS}\nreplay_speed: {speed}\n"
+    try:
+        asyncio.run(choose_mechanism(SandboxSettings()))
+    except NoSandbox:
+        text += "sandbox: off\n"
+        give_consent(project, list(SandboxSettings(OFF).requests(project.root)))
+    _write(project, SETTINGS_FILE, text)
 
 
 def _commit(project: Project, message: str) -> None:

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from anchor_tui.engine.doctor import fleet, timers, tree, workspace
+from anchor_tui.engine.doctor import commands, fleet, timers, tree, workspace
 from anchor_tui.engine.doctor.check import BEST_TO_WORST, Check, Status
 from anchor_tui.engine.errors import explain
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.text import one_line
 
 
-def examine(project: Project, registry_path: str | None = None) -> list[Check]:
+def examine(
+    project: Project, registry_path: str | None = None, *, deep: bool = False
+) -> list[Check]:
     """At least one row for each area. Writes nothing in the project and generates no token."""
     areas: dict[str, Callable[[], Iterator[Check]]] = {
         "git": lambda: workspace.check_git(project),
@@ -19,8 +21,12 @@ def examine(project: Project, registry_path: str | None = None) -> list[Check]:
         "endpoints": lambda: fleet.check_endpoints(project, registry_path),
         "leases": lambda: tree.check_leases(project),
         "disk": lambda: workspace.check_disk(project),
+        "storage": lambda: workspace.check_storage(project),
+        "sandbox": lambda: commands.check_sandbox(project),
         "timers": lambda: timers.check_timers(project),
     }
+    if deep:
+        areas["worktree"] = lambda: commands.check_worktree(project)
     with ThreadPoolExecutor(len(areas)) as pool:
         return [check for rows in pool.map(_collect, areas, areas.values()) for check in rows]
 

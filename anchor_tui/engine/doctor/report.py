@@ -38,7 +38,7 @@ def bug_report(project: Project, registry: str | None, checks: list[Check]) -> d
         "system": _system,
         "checks": lambda: [f"{check.area}: {check.status}" for check in checks],
         "plans": lambda: _plans(project),
-        "settings": lambda: _numbers(asdict(load_settings(project))),
+        "settings": lambda: _settings(project),
         "endpoints": lambda: [
             {"tier": _among(e.tier, REGISTRY_TIERS), "quirks": _numbers(vars(e.quirks))}
             for e in load_registry(project, registry).endpoints
@@ -69,6 +69,12 @@ def _system() -> dict[str, object]:
         "terminal": _among(os.environ.get("TERM", "").partition("-")[0], _TERMINALS),
         "ssh": "SSH_CONNECTION" in os.environ,
     }
+
+
+def _settings(project: Project) -> dict[str, object]:
+    settings = asdict(load_settings(project))
+    sandbox = {f"sandbox.{key}": value for key, value in settings.pop("sandbox").items() if value}
+    return _numbers(settings | sandbox)
 
 
 def _plans(project: Project) -> dict[str, int]:

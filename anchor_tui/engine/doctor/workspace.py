@@ -8,8 +8,18 @@ from anchor_tui.engine.doctor.check import Check
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.git.base import find_base, newer_on_mainline
 from anchor_tui.engine.git.command import GitError, git
+from anchor_tui.engine.git.pool import pool_folder, worktrees_in
 from anchor_tui.engine.git.repository import open_repository
-from anchor_tui.engine.project import Project, folders_upward, user_dir
+from anchor_tui.engine.migration import is_in_use
+from anchor_tui.engine.project import (
+    Project,
+    folders_upward,
+    records_in_git,
+    records_in_var,
+    user_dir,
+)
+from anchor_tui.engine.runs.history.clean import clear_abandoned_pools, storage
+from anchor_tui.engine.settings import load_settings
 from anchor_tui.engine.text import count, one_line
 
 _OLDEST_GIT = (2, 31)  # for `rev-parse --path-format`
@@ -46,7 +56,7 @@ def check_git(project: Project) -> Iterator[Check]:
 
 def check_disk(project: Project) -> Iterator[Check]:
     seen = set()
-    for wanted in (project.worktrees, project.runs, user_dir("STATE", ".local/state")):
+    for wanted in (_pool(project), project.runs, user_dir("STATE", ".local/state")):
         folder = next(filter(os.path.lexists, folders_upward(os.path.abspath(wanted))))
         if folder in seen:
             continue
@@ -60,10 +70,38 @@ def check_disk(project: Project) -> Iterator[Check]:
             yield _space(folder)
 
 
+def _pool(project: Project) -> str:
+    try:
+        return pool_folder(project, load_settings(project).worktrees_dir)
+    except AnchorError:  # The registry's row names the fault in the settings.
+        return pool_folder(project, None)
+
+
+def check_storage(project: Project) -> Iterator[Check]:
+    """Say what is kept for the project, and remove the worktrees of projects that are gone."""
+    for place in storage(project):
+        yield Check("storage", "ok", place.in_words)
+    if any(records_in_var(project)) and records_in_git(project):
+        fix = "let its run or supervisor end" if is_in_use(project) else "make var/ writable"
+        yield Check("storage", "warn", "records of version 0.1.0 are still in var/", fix)
+    for path in worktrees_in(project.agent_worktrees):
+        detail = f"{path} is from version 0.1.0, and your tools may take it for your source"
+        yield Check("storage", "warn", detail, "save what you want of it, then delete it")
+    for item in clear_abandoned_pools(apply=True):
+        if why := item.kept_because or item.error:
+            detail, fix = f"kept {item.name}: {why}", "save what you want of it, then delete it"
+            yield Check("storage", "warn", detail, fix)
+        else:
+            yield Check("storage", "ok", f"removed {item.name}, whose project is gone")
+
+
 def _space(folder: str) -> Check:
     disk = os.statvfs(folder)
     free = disk.f_bavail * disk.f_frsize / (1 << 30)
-    detail, fix = f"{free:,.1f} GiB free at {folder}", "free some space; old runs are in var/runs/"
+    detail, fix = (
+        f"{free:,.1f} GiB free at {folder}",
+        "free some space; see `anchor-tui runs clean`",
+    )
     # Some file systems count no inodes at all.
     if disk.f_files and not disk.f_favail:
         return Check("disk", "fail", f"no inodes left at {folder}", fix)

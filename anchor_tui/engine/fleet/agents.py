@@ -1,6 +1,7 @@
 """Agent commands as members of the fleet: their place in its tiers, their slots, their keys."""
 
 import os
+import re
 import shlex
 import shutil
 from collections.abc import Sequence
@@ -22,23 +23,8 @@ from anchor_tui.engine.project import Project
 from anchor_tui.engine.settings import SETTINGS_FILE
 from anchor_tui.engine.tiers import REGISTRY_TIERS
 
-# What any program needs to find its tools, its login and the network.
-_EVERYDAY = frozenset(
-    {"PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TMPDIR", "TZ", "LANG", "LC_ALL"}
-    | {"LC_CTYPE", "VIRTUAL_ENV", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"}
-    | {f"XDG_{kind}_HOME" for kind in ("CONFIG", "DATA", "STATE", "CACHE")}
-    | {"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"}
-)
-_FIXED = {
-    "PYTHONDONTWRITEBYTECODE": "1",
-    "PYTHONUNBUFFERED": "1",  # or a Python agent's output would reach the run pane only at its end
-    # Where git has no identity, aider writes one into the repository's configuration.
-    "GIT_CONFIG_COUNT": "2",
-    "GIT_CONFIG_KEY_0": "user.name",
-    "GIT_CONFIG_VALUE_0": "anchor-tui",
-    "GIT_CONFIG_KEY_1": "user.email",
-    "GIT_CONFIG_VALUE_1": "anchor-tui@localhost",
-}
+# An agent may list these too, and they hold no key.
+_EVERYDAY = re.compile(r"USER|LOGNAME|TERM|TZ|LANG|LC_\w+|PATH|(?i:(?:https?|no)_proxy)")
 
 
 def as_endpoint(agent: Agent) -> Endpoint:
@@ -80,14 +66,9 @@ def executors(registry: Registry, agents: Sequence[Agent]) -> Registry:
     return replace(registry, endpoints=members, roles={"executor": tiers})
 
 
-def environment(agent: Agent) -> dict[str, str]:
-    given = {name: os.environ[name] for name in (*_EVERYDAY, *agent.env) if name in os.environ}
-    return given | _FIXED
-
-
 def agent_secrets(agents: Sequence[Agent]) -> frozenset[str]:
     """A variable that an agent names counts as a key, unless it holds the path of a file."""
-    named = {name for agent in agents for name in agent.env} - _EVERYDAY
+    named = {name for agent in agents for name in agent.env if not _EVERYDAY.fullmatch(name)}
     return frozenset(name for name in named if not os.path.exists(os.environ.get(name, "")))
 
 

@@ -14,7 +14,9 @@ from anchor_tui.engine.fleet.errors import ContextOverflow, EndpointError, Outag
 from anchor_tui.engine.fleet.ladder import Tiers
 from anchor_tui.engine.fleet.messages import Reply, Request
 from anchor_tui.engine.fleet.registry import Endpoint
-from anchor_tui.engine.fleet.slots import Slots, in_turn
+from anchor_tui.engine.fleet.slots import Holder, Slots, in_turn
+from anchor_tui.engine.project import Project
+from anchor_tui.engine.secrets import Secrets, secrets_of
 
 _FIRST_PAUSE = 0.5
 _LONGEST_PAUSE = 10.0
@@ -76,8 +78,8 @@ class _Candidate:
 class Dispatcher:
     """Keep one for a whole run: it asks last an endpoint that failed in the past minute."""
 
-    def __init__(self, slots: Slots) -> None:
-        self.slots = slots
+    def __init__(self, slots: Slots, secrets: Secrets) -> None:
+        self.slots, self.secrets = slots, secrets
         self._shunned_until: dict[str, float] = {}
 
     async def ask(
@@ -89,11 +91,13 @@ class Dispatcher:
     ) -> Answer:
         """The reply of the first endpoint in `tiers` that has a free slot and works.
 
-        Waits for a slot without limit; cancelling frees it. An outage is retried within the
+        Secrets in the request are masked. Waits for a slot without limit;
+        cancelling frees it. An outage is retried within the
         endpoint's quirks `retry_seconds` (5) or, when it says that it is busy, `busy_seconds`
         (300); 0 means one try. When nobody is left this raises an EndpointError with every cause,
         which is a ContextOverflow only if no endpoint that might have had room was out of order.
         """
+        request = self.secrets.hide_in(request)
         everyone = [_Candidate(endpoint) for tier in tiers for endpoint in in_turn(tier)]
         if not everyone:
             raise AnchorError("there is no endpoint to ask; add one to the registry")
@@ -132,6 +136,11 @@ class Dispatcher:
             if tells:
                 has_told = True
                 on_notice(waiting_for([c.endpoint for c in ready]))
+
+
+def dispatcher_for(project: Project, job: str) -> Dispatcher:
+    """For work that is no run. `job` names it wherever the slots' holders are shown."""
+    return Dispatcher(Holder(job, project.root), secrets_of(project))
 
 
 def waiting_for(endpoints: list[Endpoint]) -> Notice:

@@ -2,13 +2,14 @@
 
 import asyncio
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from anchor_tui.engine.agent_settings import Agent
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.settings import load_settings
+from anchor_tui.engine.sandbox_settings import SandboxSettings
+from anchor_tui.engine.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     from anchor_tui.engine.fleet.probe import Prober
@@ -25,6 +26,7 @@ class FleetOverview:
     error: str = ""
     agents: tuple[Agent, ...] = ()
     agent_readings: "tuple[AgentReading, ...]" = ()
+    sandbox: SandboxSettings = field(default_factory=SandboxSettings)
 
     @property
     def endpoints(self) -> "tuple[Endpoint, ...]":
@@ -45,17 +47,24 @@ def read_fleet(project: Project, registry_path: str | None) -> FleetOverview:
     from anchor_tui.engine.fleet.registry import NoRegistry
     from anchor_tui.engine.fleet.trust import consent_needed
 
+    settings, registry, error = Settings(), None, ""
     try:
         settings = load_settings(project)
-        if settings.replay:
-            return FleetOverview(replay=True)
-        registry = registry_beside(project, registry_path, settings.agents)
-    except AnchorError as error:
-        absent = isinstance(error, NoRegistry) and not registry_path
-        return FleetOverview(error="" if absent else str(error).replace(project.path(""), ""))
-    consent = tuple(consent_needed(project, registry, settings.agents))
-    found = read_agents(project.root, settings.agents)
-    return FleetOverview(registry, consent=consent, agents=settings.agents, agent_readings=found)
+        if not settings.replay:
+            registry = registry_beside(project, registry_path, settings.agents)
+    except AnchorError as fault:
+        if registry_path or not isinstance(fault, NoRegistry):
+            error = str(fault).replace(project.path(""), "")
+    agents = settings.agents if registry else ()
+    return FleetOverview(
+        registry,
+        consent=tuple(consent_needed(project, registry, settings)),
+        replay=bool(settings.replay),
+        error=error,
+        agents=agents,
+        agent_readings=read_agents(project.root, agents),
+        sandbox=settings.sandbox,
+    )
 
 
 class FleetWatch:

@@ -90,11 +90,6 @@ class Registry:
         return [group for group in groups if group]
 
 
-def secret_variables(registry: Registry) -> frozenset[str]:
-    """The names of the environment variables that hold keys."""
-    return frozenset({DEFAULT_KEY_VARIABLE, *(e.key_variable for e in registry.endpoints)})
-
-
 def load_registry(
     project: Project, path: str | None = None, unsaved: Mapping[str, str] | None = None
 ) -> Registry:

@@ -8,6 +8,7 @@ from anchor_tui.engine.fleet.errors import EndpointError
 from anchor_tui.engine.fleet.messages import Message, Request
 from anchor_tui.engine.fleet.readings import Reading
 from anchor_tui.engine.fleet.slots import Holder
+from anchor_tui.engine.secrets import Secrets
 
 _PATIENCE = 120
 _REQUEST = Request([Message("user", "Reply with the word: ready")], max_tokens=16)
@@ -32,7 +33,7 @@ async def _try(reading: Reading, project_root: str) -> Trial:
     if reading.health.status == "unauthorized" or reading.health.latency is None:
         return Trial(reading.health.cause)
     quirks = replace(reading.endpoint.quirks, retry_seconds=0, busy_seconds=0)
-    dispatcher = Dispatcher(Holder("fleet --check", project_root))
+    dispatcher = Dispatcher(Holder("fleet --check", project_root), Secrets())
     try:
         async with asyncio.timeout(_PATIENCE):
             answer = await dispatcher.ask([[replace(reading.endpoint, quirks=quirks)]], _REQUEST)

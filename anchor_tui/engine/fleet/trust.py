@@ -1,4 +1,4 @@
-"""The user's consent to what a project's registry, agents and `notify` command ask for.
+"""The user's consent to what a project's registry, agents, sandbox and `notify` ask for.
 
 A cloned repository can name any host and any variable, so consent is kept outside the project.
 """
@@ -14,16 +14,22 @@ from anchor_tui.engine.files import read_text, replace_file
 from anchor_tui.engine.fleet.address import is_loopback, origin
 from anchor_tui.engine.fleet.registry import Endpoint, Registry
 from anchor_tui.engine.project import Project, user_dir
+from anchor_tui.engine.settings import Settings
 
 
-def consent_needed(project: Project, registry: Registry, agents: Sequence[Agent] = ()) -> list[str]:
+def consent_needed(project: Project, registry: Registry | None, settings: Settings) -> list[str]:
     """A line for each thing asked for, or none if the user has agreed to all of them."""
-    asked = _asked(registry, agents)
-    return [] if set(asked) <= set(_agreed(project)) else asked
+    endpoints = registry.endpoints if registry else ()
+    theirs = (e for e in endpoints if registry and e.name in registry.project_defined)
+    asked = [line for endpoint in theirs for line in _asked_by(endpoint)]
+    asked += map(_asked_by_agent, settings.agents if registry else ())
+    asked += settings.sandbox.requests(project.root)
+    return [] if set(asked) <= set(_agreed(project)) else list(dict.fromkeys(asked))
 
 
-def give_consent(project: Project, registry: Registry, agents: Sequence[Agent] = ()) -> None:
-    _save(project, _asked(registry, agents))
+def give_consent(project: Project, lines: Sequence[str]) -> None:
+    """Agree to the lines that `consent_needed` gave, and withdraw any other."""
+    _save(project, list(lines))
 
 
 def consent_to_endpoint(project: Project, endpoint: Endpoint) -> None:
@@ -42,12 +48,6 @@ def allow_notify(project: Project, command: str) -> None:
 def _notify_record(project: Project, command: str) -> str:
     digest = hashlib.sha256(command.encode(errors="backslashreplace")).hexdigest()
     return f"{_record(project)}.notify-{digest}"
-
-
-def _asked(registry: Registry, agents: Sequence[Agent]) -> list[str]:
-    theirs = (e for e in registry.endpoints if e.name in registry.project_defined)
-    lines = [line for endpoint in theirs for line in _asked_by(endpoint)]
-    return list(dict.fromkeys([*lines, *map(_asked_by_agent, agents)]))
 
 
 def _asked_by_agent(agent: Agent) -> str:

@@ -8,7 +8,7 @@ from anchor_tui.engine.errors import AnchorError, Unavailable, UnreadableFile
 from anchor_tui.engine.files import read_text, replace_file
 from anchor_tui.engine.git.base import Base, find_base, settle_integration, uncommitted_paths
 from anchor_tui.engine.git.command import git
-from anchor_tui.engine.git.exclude import exclude_our_files
+from anchor_tui.engine.git.exclude import exclude_our_files, make_ignored_folder
 from anchor_tui.engine.git.repository import (
     Repository,
     checked_out_in,
@@ -48,8 +48,8 @@ def ensure_agent_worktree(
     base = ensure_integration(project, push)
     repo = open_repository(project.root)
     exclude_our_files(project.root)
-    os.makedirs(project.worktrees, exist_ok=True)
-    with locked(project.worktrees, wait=600):
+    make_ignored_folder(project.agent_worktrees)
+    with locked(project.agent_worktrees, wait=600):
         path = _path_for(project, agent_id)
         entries = read_registry(project)
         _refuse_shared(path, agent_id, entries)
@@ -104,7 +104,7 @@ def remove_agent_worktree(
             raise AnchorError(f"{worktree.branch} is a shared branch: drop --delete-branch")
         merged = [base.commit, base.mainline.commit]
         _refuse_unmerged(worktree, merged, "merge them, or drop --delete-branch")
-    with locked(project.worktrees, wait=600), worktrees_locked(repo):
+    with locked(project.agent_worktrees, wait=600), worktrees_locked(repo):
         git(repo.top, "worktree", "remove", *["--force"] * force, worktree.path)
         if delete_branch and worktree.branch != "HEAD":
             git(repo.top, "branch", "--delete", "--force", worktree.branch)
@@ -121,7 +121,7 @@ def _refuse_unmerged(worktree: AgentWorktree, merged: list[str], advice: str) ->
 
 def _path_for(project: Project, agent_id: str) -> str:
     name = safe_name(agent_id).strip(".-")[:80] or "agent"
-    return os.path.join(os.path.realpath(project.worktrees), name)
+    return os.path.join(os.path.realpath(project.agent_worktrees), name)
 
 
 def _refuse_shared(path: str, agent_id: str, entries: dict[str, dict[str, str]]) -> None:
@@ -159,7 +159,9 @@ def _switch(repo: Repository, path: str, name: str, base: Base) -> None:
 
 def read_registry(project: Project) -> dict[str, dict[str, str]]:
     try:
-        agents = json.loads(read_text(os.path.join(project.worktrees, "registry.json")))["agents"]
+        agents = json.loads(read_text(os.path.join(project.agent_worktrees, "registry.json")))[
+            "agents"
+        ]
         return {name: entry for name, entry in agents.items() if isinstance(entry, dict)}
     except (FileNotFoundError, UnreadableFile, ValueError, LookupError, TypeError, AttributeError):
         return {}  # only a convenience: git is the authority
@@ -168,4 +170,4 @@ def read_registry(project: Project) -> dict[str, dict[str, str]]:
 def _write_registry(project: Project, entries: dict[str, dict[str, str]]) -> None:
     content = {"project": project.root, "agents": dict(sorted(entries.items()))}
     text = json.dumps(content, indent=2) + "\n"
-    replace_file(os.path.join(project.worktrees, "registry.json"), text.encode())
+    replace_file(os.path.join(project.agent_worktrees, "registry.json"), text.encode())

@@ -20,8 +20,6 @@ _OURS = (
     ".plans/.leases/",
     ".plans/logs/",
     ".plans/.discarded/",
-    "var/runs/",
-    "var/deliveries/",
     "var/worktrees/",
     "var/fleet-metrics/",
 )

@@ -6,15 +6,24 @@ paths, or compares trees.
 
 import contextlib
 import os
+import shutil
 import subprocess
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
-from anchor_tui.engine.files import remove_file
+from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.files import (
+    create_file,
+    read_bytes,
+    read_text,
+    remove_file,
+    remove_tree,
+    replace_file,
+)
 from anchor_tui.engine.git.base import changed_paths
-from anchor_tui.engine.git.command import GitError
+from anchor_tui.engine.git.command import GitError, git
 from anchor_tui.engine.git.exclude import literal_rule
-from anchor_tui.engine.git.repository import Repository
+from anchor_tui.engine.git.repository import UNTRACKED, Repository, entries_of
 from anchor_tui.engine.git.settle import start_settling
 from anchor_tui.engine.git.state import STATUS, Status, read_status, stamp
 from anchor_tui.engine.git.strays import Strays
@@ -33,7 +42,9 @@ class Checkout(WorkingTree):
 
     def __init__(self, repo: Repository, *, borrowed: bool = False) -> None:
         super().__init__(repo)
-        self.top, self.borrowed = repo.top, borrowed
+        self.top, self.prefix, self.borrowed = repo.top, repo.prefix, borrowed
+        # Outside the worktree: borrowed environments, caches, and the home of `setup`.
+        self.data_folder = self.data_folder_of(repo.top)
         self.lock_file = os.path.join(repo.git_dir, "anchor-tui-run")
         self.git_dir, self.common_dir = repo.git_dir, repo.common_dir
         # Names the run that holds a pooled checkout. Its time is when that run last wrote here.
@@ -87,25 +98,110 @@ class Checkout(WorkingTree):
         if self.borrowed:
             self.strays.look(self.status())
 
-    def begin_setup(self) -> None:
-        self.wait_until_settled()
-        self.strays.record_setup("", [])
+    @staticmethod
+    def data_folder_of(top: str) -> str:
+        return f"{top}.data"
 
-    def end_setup(self, recipe: str) -> list[str]:
-        """Keep what setup made. Returns the tracked files that it changed, which are put back."""
-        status = self.status()
-        self.strays.record_setup(recipe, status.untracked)
+    def untracked_entries(self) -> list[str]:
+        return entries_of(self.top, self._git(*UNTRACKED))
+
+    def keep_untracked(self) -> None:
+        """Take what is here now as supplied, so that only later files count as a check's."""
+        self.strays.keep([])
+        status = self.status() if self.untracked_entries() else Status("", "")
+        self.strays.keep(status.untracked)
         self.strays.look(status)
-        if rewritten := sorted({*status.staged, *status.modified}):
-            self.reset()
-        return rewritten
+        self.show_life()
+
+    def undo_tracked_changes(self) -> list[str]:
+        """Put back the tracked files that differ from the commit, and return them."""
+        status = self.status()
+        if changed := sorted({*status.staged, *status.modified}):
+            self.unhide()
+            self._git("read-tree", "--reset", "-u", self.head)
+        return changed
+
+    @contextlib.contextmanager
+    def showing(self, commit: str) -> Iterator[None]:
+        """Have another commit's files in place of the staged ones, for a while."""
+        tree = self._git("write-tree")
+        changed = changed_paths(self._repo, tree, commit)
+        # In a checkout of the operator's, git refuses rather than overwrite their work.
+        if self.borrowed:
+            with contextlib.suppress(GitError):
+                self._git("update-index", "-q", "--refresh")
+        self._switch_files(tree, commit, changed)
+        try:
+            yield
+        finally:
+            self._switch_files(commit, tree, changed)
+
+    def _switch_files(self, old: str, new: str, changed: list[str]) -> None:
+        self._git("read-tree", "-u", *(("-m", old) if self.borrowed else ("--reset",)), new)
+        self.strays.forget_bytecode(changed, self.files)
+
+    def alternates(self) -> list[str]:
+        """The folders of other repositories from which this one takes objects."""
+        objects = os.path.join(self.common_dir, "objects")
+        if not os.path.exists(listing := os.path.join(objects, "info/alternates")):
+            return []
+        return [os.path.join(objects, path) for path in read_text(listing).splitlines()]
+
+    def restore_git_file(self, git_dir: str | None = None) -> None:
+        """Point `.git` at the worktree's git folder. A command can have pointed it at its own."""
+        marker = os.path.join(self.top, ".git")
+        if self.git_dir == self.common_dir or not os.path.isdir(self.top):
+            return
+        wanted = os.fsencode(f"gitdir: {git_dir or self.git_dir}\n")
+        with contextlib.suppress(AnchorError, OSError):
+            if not os.path.islink(marker) and read_bytes(marker) == wanted:
+                return
+        remove_tree(marker)
+        create_file(marker, wanted)
+
+    @contextlib.contextmanager
+    def private_git_folder(self) -> Iterator[str]:
+        """Give an agent a git folder of its own, so that it can commit without reaching ours."""
+        remove_tree(folder := os.path.join(self.data_folder, "git"))
+        object_format = self._git("rev-parse", "--show-object-format")
+        git(
+            "/",
+            "init",
+            "--quiet",
+            "--bare",
+            "--template=",
+            f"--object-format={object_format}",
+            folder,
+        )
+        git(folder, "config", "core.bare", "false")
+        create_file(
+            f"{folder}/objects/info/alternates", os.fsencode(f"{self.common_dir}/objects\n")
+        )
+        replace_file(f"{folder}/HEAD", f"{self.head}\n".encode())
+        shutil.copy2(self._index, f"{folder}/index")
+        for name in ("info/exclude", "shallow"):
+            with contextlib.suppress(FileNotFoundError):
+                create_file(f"{folder}/{name}", read_bytes(f"{self.common_dir}/{name}", 1 << 24))
+        self.restore_git_file(folder)
+        try:
+            yield folder
+        finally:
+            self.restore_git_file()
+            remove_tree(folder)
+
+    @property
+    def has_edits(self) -> bool:
+        """Whether we have written files that are neither committed nor rolled back."""
+        return bool(self._written)
 
     def status(self) -> Status:
         self.wait_until_settled()
         # Lets git refresh the index, or it would read every newly checked-out file each time.
         env = {"GIT_OPTIONAL_LOCKS": "0" if self.borrowed else "1"}
         untracked = "all" if self.borrowed else "normal"
-        output = self._git(*STATUS, f"--untracked-files={untracked}", env=env)
+        output = self._git(
+            *STATUS, f"--untracked-files={untracked}", "--ignore-submodules=dirty", env=env
+        )
         status = read_status(self._repo, output)
         if not self.borrowed:
             return replace(status, untracked=self.strays.not_kept(status.untracked))

@@ -1,9 +1,10 @@
 """Keeps our own files out of `git status` without editing a tracked `.gitignore`."""
 
+import contextlib
 import os
 import re
 
-from anchor_tui.engine.files import read_bytes
+from anchor_tui.engine.files import create_file, read_bytes
 from anchor_tui.engine.git.command import try_git
 
 _OUR_FILES = (
@@ -13,10 +14,6 @@ _OUR_FILES = (
     ".plans/**/.*.tmp",
     ".plans/watch-*.log",
     ".plans/watch-*.log.1",
-    "var/runs/",
-    "var/deliveries/",
-    "var/supervisor/",
-    "var/specs/",
     "var/worktrees/",
     "var/fleet-metrics/",
     "**/orchestration_run.json",
@@ -33,6 +30,12 @@ def exclude_our_files(root: str) -> None:
         return
     folder = "/" + literal_rule(prefix)
     add_ignore_lines(os.path.join(root, path), [folder + pattern for pattern in _OUR_FILES])
+
+
+def make_ignored_folder(folder: str) -> None:
+    """Packers such as npm read a folder's `.gitignore`, but not git's exclude file."""
+    with contextlib.suppress(FileExistsError):
+        create_file(os.path.join(folder, ".gitignore"), b"*\n")
 
 
 def literal_rule(path: str) -> str:

@@ -1,25 +1,74 @@
-"""Worktrees for runs. They are reused, since a new one costs seconds in a large repository."""
+"""Worktrees for runs. They are reused, since a new one costs seconds in a large repository.
+
+A pool lies outside its project, where the project's tools do not find it and it does not find the
+project's files. Beside each `run@N` are its lock, and a folder for what it has borrowed or cached.
+"""
 
 import contextlib
+import filecmp
+import glob
+import hashlib
 import itertools
 import os
-import shutil
+import re
 from collections.abc import Callable, Iterator
 
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.files import create_file, read_bytes, remove_file, replace_file
+from anchor_tui.engine.files import (
+    create_file,
+    make_folder,
+    read_bytes,
+    remove_file,
+    remove_tree,
+    replace_file,
+)
 from anchor_tui.engine.git.checkout import DETACHED, Checkout
 from anchor_tui.engine.git.command import git
-from anchor_tui.engine.git.repository import Repository, open_repository, worktrees_locked
+from anchor_tui.engine.git.inventory import last_change
+from anchor_tui.engine.git.repository import Repository, safe_name, worktrees_locked
 from anchor_tui.engine.git.state import without_caches
 from anchor_tui.engine.git.takeover import Takeover
 from anchor_tui.engine.locks import LockBusy, locked
-from anchor_tui.engine.project import Project, folders_upward
+from anchor_tui.engine.project import (
+    POOL_OWNER,
+    POOLED_PREFIX,
+    Project,
+    folders_upward,
+    is_within,
+    pool_owner,
+    user_dir,
+)
+from anchor_tui.engine.settings import SETTINGS_FILE
+
+IN_USE = "a run is live"
+_LEFT_CLEAN = "left-clean"  # in a worktree's data folder; its time is when the last run let go
+
+
+def pool_folder(project: Project, worktrees_dir: str | None) -> str:
+    """`worktrees_dir` is the setting. Each user of a project has a pool of their own."""
+    digest = hashlib.sha256(os.fsencode(f"{os.getuid()}:{project.root}")).hexdigest()[:8]
+    name = f"{safe_name(os.path.basename(project.root))[:24]}-{digest}"
+    parent = project.path(os.path.expanduser(worktrees_dir)) if worktrees_dir else _all_pools()
+    return os.path.join(os.path.realpath(parent), name)
+
+
+def require_outside(pool: str, repo: Repository) -> None:
+    if is_within(pool, repo.top):
+        raise AnchorError(
+            f"worktrees in {pool} would test the checkout's files along with their own\n"
+            f"set `worktrees_dir` in {SETTINGS_FILE} to a folder outside {repo.top}"
+        )
+
+
+def _all_pools() -> str:
+    """It holds each of the user's pools, or a link to it."""
+    return os.path.join(user_dir("STATE", ".local/state"), "worktrees")
 
 
 @contextlib.contextmanager
 def pooled_checkout(
     project: Project,
+    pool: str,
     repo: Repository,
     commit: str,
     on_note: Callable[[str], None],
@@ -29,14 +78,16 @@ def pooled_checkout(
 
     If the run dies, whoever comes next puts what it left into the folder of `run_id`.
     """
+    _make_pool(project, pool, repo)
     for number in itertools.count(1):
-        # No agent's safe id has an `@`, so the two kinds of worktree cannot meet.
-        path = os.path.join(os.path.realpath(project.worktrees), f"run@{number}")
+        path = os.path.join(pool, f"{POOLED_PREFIX}{number}")
         with contextlib.ExitStack() as held:
             try:
                 held.enter_context(locked(f"{path}.lock", wait=0))
             except LockBusy:
                 continue
+            if not _open(repo, path) and not _has_unsaved_work(path):
+                _delete(path)  # It belonged to a repository that was here before.
             is_new = not os.path.lexists(path)
             if is_new:
                 with worktrees_locked(repo):
@@ -44,54 +95,140 @@ def pooled_checkout(
                     flags = ("--quiet", "--force", "--detach", "--no-checkout")
                     git(repo.top, "worktree", "add", *flags, path, commit)
             checkout = _open(repo, path)
-            if checkout and _make_ready(project, checkout, path, on_note):
+            if checkout and _make_ready(project, checkout, on_note):
                 replace_file(checkout.sign_of_life, os.fsencode(run_id))
-                held.callback(checkout.show_life)
-                held.callback(checkout.wait_until_settled)
+                remove_file(os.path.join(checkout.data_folder, _LEFT_CLEAN))
+                held.callback(_let_go, checkout)
                 yield checkout
                 return
             if is_new:
                 raise AnchorError(f"git made {path}, but does not know it as a worktree")
-            on_note(f"left {os.path.relpath(path, project.root)} alone: it holds other work")
+            on_note(f"left {path} alone: it holds other work")
 
 
-def why_needed(repo: Repository, path: str) -> str:
-    """Why a pooled worktree, whose lock the caller holds, must stay. Empty if it may go."""
-    if (checkout := _open(repo, path)) is None:
-        return "belongs to another repository"
+def _make_pool(project: Project, pool: str, repo: Repository) -> None:
+    require_outside(pool, repo)
+    if not os.path.isdir(pool):
+        make_folder(pool)
+        os.chmod(pool, 0o700)
+    if not pool_owner(pool):
+        replace_file(os.path.join(pool, POOL_OWNER), os.fsencode(project.root))
+    if not os.path.lexists(listed := os.path.join(_all_pools(), os.path.basename(pool))):
+        make_folder(_all_pools())
+        with contextlib.suppress(FileExistsError):
+            os.symlink(pool, listed)
+
+
+def _let_go(checkout: Checkout) -> None:
+    checkout.wait_until_settled()
+    checkout.show_life()
+    if not checkout.has_edits:
+        with contextlib.suppress(OSError):  # The disk may be full.
+            replace_file(os.path.join(checkout.data_folder, _LEFT_CLEAN), b"")
+
+
+def worktrees_in(pool: str) -> list[str]:
+    paths = glob.glob(f"{glob.escape(pool)}/{POOLED_PREFIX}*")
+    return sorted(path for path in paths if re.fullmatch(r"\d+", path.rpartition("@")[2]))
+
+
+def clear_worktree(repo: Repository | None, path: str, *, apply: bool = True) -> str:
+    """Remove a pooled worktree, or say why it must stay. `repo` is None if its project is gone."""
     try:
+        with locked(f"{path}.lock", wait=0):
+            checkout = repo and _open(repo, path)
+            why = _why_needed(repo, checkout) if repo and checkout else _has_unsaved_work(path)
+            if apply and not why:
+                if repo and checkout:
+                    with worktrees_locked(repo):
+                        git(repo.top, "worktree", "remove", "--force", path)
+                _delete(path)
+            return why
+    except LockBusy:
+        return IN_USE
+
+
+def abandoned_pools() -> list[str]:
+    """The user's pools whose project has been deleted or moved."""
+    listed = glob.glob(f"{glob.escape(_all_pools())}/*")
+    owners = {os.path.realpath(pool): pool_owner(pool) for pool in sorted(listed)}
+    return [pool for pool, owner in owners.items() if owner and not os.path.isdir(owner)]
+
+
+def remove_if_empty(pool: str) -> None:
+    """Call it only for a pool that no new run can ask for."""
+    if not worktrees_in(pool):
+        for leftover in glob.glob(f"{glob.escape(pool)}/{POOLED_PREFIX}*"):
+            remove_tree(leftover)
+        remove_file(os.path.join(pool, POOL_OWNER))
+        with contextlib.suppress(OSError):
+            os.rmdir(pool)
+            remove_file(os.path.join(_all_pools(), os.path.basename(pool)))
+
+
+def remove_old_pool(project: Project, repo: Repository) -> None:
+    """Version 0.1.0 kept the pool in the checkout, among outside agents' worktrees."""
+    folder = os.path.realpath(project.agent_worktrees)
+    for path in worktrees_in(folder):
+        with contextlib.suppress(AnchorError, OSError):  # `doctor` names what stays
+            if not clear_worktree(repo, path):
+                remove_file(f"{path}.lock")
+    with contextlib.suppress(OSError):
+        os.rmdir(folder)  # only if empty
+
+
+def _delete(path: str) -> None:
+    remove_tree(path)
+    remove_tree(Checkout.data_folder_of(path))
+
+
+def _has_unsaved_work(path: str) -> str:
+    """For a worktree that git no longer knows, only the times of its files can tell."""
+    mark = os.path.join(Checkout.data_folder_of(path), _LEFT_CLEAN)
+    is_unchanged = last_change(path) <= last_change(mark)
+    return "" if is_unchanged else "may hold unsaved work, and its repository is gone"
+
+
+def _why_needed(repo: Repository, checkout: Checkout) -> str:
+    try:
+        checkout.restore_git_file()
         status = checkout.status()
         if status.dirty:
             return "has uncommitted work"
         if status.branch != DETACHED or _has_own_commits(checkout):
             return "holds someone's branch or commits"
-        # Git would delete ignored files without a word.
-        others = without_caches(checkout.root, status.ignored) or checkout.strays.kept
-        return "holds files that git does not track" if others else ""
+        # Git would delete ignored files without a word. Those that a run left can be made again.
+        run_ended = last_change(os.path.join(checkout.data_folder, _LEFT_CLEAN))
+        for path in without_caches(checkout.root, status.ignored):
+            place, twin = (os.path.join(t, repo.prefix, path) for t in (checkout.top, repo.top))
+            is_copy = os.path.isfile(twin) and filecmp.cmp(place, twin, shallow=False)
+            if last_change(place) > run_ended and not is_copy:
+                return "holds files that git does not track"
+        return ""
     except (AnchorError, OSError):
         return "cannot be read"
 
 
 def _open(repo: Repository, path: str) -> Checkout | None:
-    try:
-        found = open_repository(path)
-    except AnchorError:
+    """Go by the repository's own records, since a command may have rewritten the `.git` file."""
+    if not os.path.isdir(path):
         return None
-    # In a copied project, the worktrees still belong to the original.
-    if (found.top, found.common_dir) != (path, repo.common_dir):
-        return None
-    return Checkout(found.seen_from(repo.prefix))
+    for record in glob.glob(f"{glob.escape(repo.common_dir)}/worktrees/*/gitdir"):
+        with contextlib.suppress(AnchorError, OSError):
+            git_dir, named = os.path.dirname(record), os.fsdecode(read_bytes(record)).rstrip("\n")
+            if os.path.normpath(os.path.join(git_dir, named)) == f"{path}/.git":
+                return Checkout(Repository(path, git_dir, repo.common_dir, repo.prefix))
+    return None
 
 
-def _make_ready(
-    project: Project, checkout: Checkout, path: str, on_note: Callable[[str], None]
-) -> bool:
+def _make_ready(project: Project, checkout: Checkout, on_note: Callable[[str], None]) -> bool:
     """False if a person may have left something here, which nothing may destroy."""
-    if not checkout.is_filled and os.listdir(path) == [".git"]:
+    checkout.restore_git_file()
+    if not checkout.is_filled and os.listdir(checkout.top) == [".git"]:
         try:
             checkout.fill()
         except (AnchorError, OSError):
-            shutil.rmtree(path)  # Half filled, it would pass for someone's work.
+            remove_tree(checkout.top)  # Half filled, it would pass for someone's work.
             raise
         return True
     try:
@@ -131,7 +268,7 @@ def _reclaim(
     patch = os.path.join(project.runs, run_id, name)
     remove_file(os.path.join(checkout.git_dir, "index.lock"))
     Takeover(checkout).salvage(lambda diff: create_file(patch, os.fsencode(diff)))
-    on_note(f"a dead run's unfinished work is kept in {os.path.relpath(patch, project.root)}")
+    on_note(f"a dead run's unfinished work is kept in {patch.removeprefix(project.path(''))}")
     return True
 
 

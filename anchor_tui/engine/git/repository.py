@@ -13,6 +13,7 @@ from anchor_tui.engine.git.command import GitError, git, try_git
 from anchor_tui.engine.locks import locked
 
 _LOCAL, _ORIGIN = "refs/heads/", "refs/remotes/origin/"
+UNTRACKED = ("ls-files", "-z", "--others", "--directory")
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +114,15 @@ def worktrees_locked(repo: Repository) -> Iterator[None]:
     """Git fails if it comes across a worktree that another process is still making."""
     with locked(repo.common_dir, wait=600):
         yield
+
+
+def untracked_entries(top: str) -> list[str]:
+    """The whole paths of what a checkout holds beyond its index. A folder stands for its files."""
+    return entries_of(top, git(top, *UNTRACKED))
+
+
+def entries_of(top: str, listing: str) -> list[str]:
+    return [os.path.join(top, path.rstrip("/")) for path in listing.split("\0")[:-1]]
 
 
 def safe_name(text: str, extra: str = "") -> str:

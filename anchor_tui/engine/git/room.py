@@ -27,16 +27,17 @@ def require_writable(*folders: str) -> None:
 
 
 def require_space(folder: str, needed: int = 0) -> None:
-    if _free(folder) < needed + _FULL_BYTES:
+    if free_bytes(folder) < needed + _FULL_BYTES:
         raise DiskFull(folder)
 
 
 def is_out_of_space(folder: str, output: str) -> bool:
     """Whether that is why a command failed. It may have cleared up after itself since."""
     least = _LOW_BYTES if os.strerror(errno.ENOSPC) in output else _FULL_BYTES
-    return os.path.isdir(folder) and _free(folder) < least
+    return os.path.isdir(folder) and free_bytes(folder) < least
 
 
-def _free(folder: str) -> float:
-    disk = os.statvfs(folder)
+def free_bytes(folder: str) -> float:
+    """On the disk that holds the folder, or would hold it."""
+    disk = os.statvfs(next(filter(os.path.exists, folders_upward(folder))))
     return disk.f_bavail * disk.f_frsize if disk.f_blocks else float("inf")  # some give no size

@@ -15,17 +15,16 @@ _ENVIRONMENT_FILE = re.compile(r"(?:^|/)\.env(?:rc|\.[^/]*)?$")
 
 class Strays:
     def __init__(self, root: str, git_dir: str) -> None:
-        self._root, self._record = root, os.path.join(git_dir, "anchor-tui-setup")
+        self._root, self._record = root, os.path.join(git_dir, "anchor-tui-kept")
         self._stamps: dict[str, str] | None = None
-        self.recipe = ""  # identifies the setup that last passed here
-        self.kept: list[str] = []  # what it made that git does not ignore
+        self.kept: list[str] = []  # what was set up or borrowed, and git does not ignore
         if os.path.exists(self._record):
-            self.recipe, self.kept = json.loads(read_bytes(self._record, 1 << 30))
+            self.kept = json.loads(read_bytes(self._record, 1 << 30))
 
-    def record_setup(self, recipe: str, made: list[str]) -> None:
-        present = (path for path in {*self.kept, *made} if stamp(self._place(path)))
-        self.recipe, self.kept = recipe, sorted(present)
-        replace_file(self._record, json.dumps([recipe, self.kept]).encode())
+    def keep(self, paths: list[str]) -> None:
+        if paths != self.kept:
+            self.kept = paths
+            replace_file(self._record, json.dumps(paths).encode())
 
     def not_kept(self, untracked: list[str]) -> list[str]:
         files, folders = set(self.kept), tuple(path for path in self.kept if path.endswith("/"))
@@ -50,8 +49,6 @@ class Strays:
             is_output = keep_output and path.endswith("/") and not path.startswith(".plans/")
             if path in tampered or not (path in before or is_output):
                 self._remove(path)
-        if self.recipe and any(path in before for path in changed):
-            self.record_setup("", [])
         return changed, tampered
 
     def forget_bytecode(self, sources: Iterable[str], tracked: Collection[str]) -> None:

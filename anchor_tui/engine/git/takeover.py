@@ -1,9 +1,7 @@
 """Taking over what another program left in a pooled checkout: an agent's work, or a dead run's."""
 
-import os
 from collections.abc import Callable
 
-from anchor_tui.engine.files import remove_file
 from anchor_tui.engine.git.base import changed_paths
 from anchor_tui.engine.git.checkout import Checkout
 from anchor_tui.engine.git.tree import WorkingTree
@@ -13,25 +11,6 @@ class Takeover(WorkingTree):
     def __init__(self, checkout: Checkout) -> None:
         super().__init__(checkout._repo)
         self._checkout = checkout
-
-    def branch_tips(self) -> dict[str, str]:
-        listing = self._git("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads/")
-        return dict(line.split(" ") for line in listing.splitlines())
-
-    def return_to_head(self, tips: dict[str, str]) -> str:
-        """Undo an agent's commits and staging, but not its files.
-
-        Returns the branch that it was left on, if that is one of `tips` and has moved since.
-        """
-        checkout = self._checkout
-        for name in ("index.lock", "HEAD.lock"):  # left by a git that was killed with it
-            remove_file(os.path.join(checkout.git_dir, name))
-        ref = self._git("rev-parse", "--symbolic-full-name", "HEAD")
-        has_moved = ref in tips and self._git("rev-parse", ref) != tips[ref]
-        self._git("update-ref", "--no-deref", "HEAD", checkout.head, env=checkout.identity)
-        self._git("reset", "--quiet")
-        checkout.unhide()
-        return f"{ref} (it was at {tips[ref][:12]})" if has_moved else ""
 
     def adopt(self, is_scratch: Callable[[str], bool]) -> tuple[str, list[str]]:
         """Stage what an agent changed in a pooled checkout, and sweep away its other files.
@@ -55,10 +34,9 @@ class Takeover(WorkingTree):
         checkout = self._checkout
         status = checkout.status()
         paths = "".join(f":(literal){path}\0" for path in self._from_top(status.untracked))
-        self._git("add", "--update")
+        self._git("update-index", "--remove", "-z", "--stdin", stdin=self._list(status.modified))
         if paths:
             self._git("add", "--pathspec-from-file=-", "--pathspec-file-nul", stdin=paths)
         keep(self._git("diff-index", "--cached", "--patch", "--binary", "HEAD") + "\n")
         checkout.reset()
         checkout.strays.forget_bytecode(status.dirty, self._tracked())
-        checkout.strays.record_setup("", [])  # nobody saw what the last check did to its files

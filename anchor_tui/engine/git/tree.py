@@ -11,7 +11,13 @@ from anchor_tui.engine.git.repository import Repository
 
 # A hook can be a tracked file that a model has edited, and it would run with our keys.
 NO_HOOKS = ("core.hooksPath=/dev/null",)
-_CONFIG = (*NO_HOOKS, "checkout.workers=0")
+# Nor may git look into a submodule's folder, where a command can have put a repository's settings.
+_CONFIG = (
+    *NO_HOOKS,
+    "checkout.workers=0",
+    "submodule.recurse=false",
+    "diff.ignoreSubmodules=dirty",
+)
 
 
 class CheckoutDisturbed(AnchorError):

@@ -20,8 +20,8 @@ from anchor_tui.engine.models.bench_check import matches
 from anchor_tui.engine.models.bench_results import BenchReport, BenchResult
 from anchor_tui.engine.models.bench_tasks import BenchTask
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.record.keys import Keys
 from anchor_tui.engine.runs.replies.claims import has_footer
+from anchor_tui.engine.secrets import Secrets, secrets_of
 from anchor_tui.engine.text import did_you_mean, one_line
 from anchor_tui.engine.tiers import TIER_NAMES
 
@@ -61,7 +61,7 @@ async def run_bench(
     An endpoint's failure is a result, not an error. Cancelling frees every slot.
     """
     started, system = time.time(), system_prompt(project)
-    keys = Keys({endpoint.key_variable for endpoint in endpoints})
+    secrets = secrets_of(project, also_keys={endpoint.key_variable for endpoint in endpoints})
     results: dict[tuple[str, str], BenchResult] = {}
 
     async def work(entrant: _Entrant, queue: Iterator[BenchTask]) -> None:
@@ -71,7 +71,7 @@ async def run_bench(
 
     workers = []
     for endpoint in endpoints:
-        entrant, queue = _Entrant(project, endpoint, system, keys), iter(tasks)
+        entrant, queue = _Entrant(project, endpoint, system, secrets), iter(tasks)
         slots = range(min(endpoint.quirks.slots, len(tasks)))
         workers += [asyncio.create_task(work(entrant, queue)) for _ in slots]
     try:
@@ -83,9 +83,9 @@ async def run_bench(
 
 
 class _Entrant:
-    def __init__(self, project: Project, endpoint: Endpoint, system: str, keys: Keys) -> None:
-        self.endpoint, self._system, self._keys = endpoint, system, keys
-        self._dispatcher = Dispatcher(Holder("bench", project.root))
+    def __init__(self, project: Project, endpoint: Endpoint, system: str, secrets: Secrets) -> None:
+        self.endpoint, self._system, self._secrets = endpoint, system, secrets
+        self._dispatcher = Dispatcher(Holder("bench", project.root), secrets)
         self._is_out = False
 
     async def attempt(self, task: BenchTask) -> BenchResult:
@@ -130,6 +130,6 @@ class _Entrant:
             footer_ok=has_footer(text),
             seconds=round(reply.seconds, 3),
             chars=len(text),
-            error=one_line(self._keys.hide(error)),
+            error=one_line(self._secrets.hide(error)),
             tokens=reply.completion_tokens,
         )

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 
 from anchor_tui.engine.errors import UnreadableFile
 from anchor_tui.engine.files import can_write_file, make_folder, read_text, replace_file
-from anchor_tui.engine.git.exclude import exclude_our_files
+from anchor_tui.engine.git.exclude import exclude_our_files, make_ignored_folder
 from anchor_tui.engine.models.fitness import median
 from anchor_tui.engine.plans.folder import list_names
 from anchor_tui.engine.project import Project
@@ -87,6 +87,7 @@ def latest_scores(project: Project) -> list[BenchScore]:
 
 def save_report(project: Project, report: BenchReport) -> None:
     exclude_our_files(project.root)
+    make_ignored_folder(os.path.dirname(project.path(SAVED)))
     name = f"{datetime.fromtimestamp(report.time, UTC):%Y%m%d-%H%M%S-%f}.json"
     replace_file(project.path(SAVED, name), json.dumps(asdict(report)).encode())
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from anchor_tui.engine.doctrine.library import system_prompt
-from anchor_tui.engine.fleet.dispatch import Dispatcher, OnNotice
+from anchor_tui.engine.fleet.dispatch import OnNotice, dispatcher_for
 from anchor_tui.engine.fleet.ladder import serving
 from anchor_tui.engine.fleet.messages import Message, Reply, Request
 from anchor_tui.engine.fleet.registry import Endpoint, Registry
 from anchor_tui.engine.fleet.router import THINKING_ROLES, role_by_keywords, role_by_model
-from anchor_tui.engine.fleet.slots import Holder, in_turn
+from anchor_tui.engine.fleet.slots import in_turn
 from anchor_tui.engine.project import Project
 
 
@@ -29,7 +29,7 @@ async def route(
     on_notice: OnNotice,
 ) -> Routed:
     """If sent, the endpoint is the one that answered; otherwise the one whose turn it is."""
-    dispatcher = Dispatcher(Holder("route", project.root))
+    dispatcher = dispatcher_for(project, "route")
     role = role_by_keywords(task)
     if not role and ask_model:
         role = await role_by_model(task, registry, dispatcher)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from anchor_tui.engine.doctrine.library import system_prompt, template
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.fleet.client import chat
-from anchor_tui.engine.fleet.dispatch import Answer, Dispatcher, OnNotice
+from anchor_tui.engine.fleet.dispatch import Answer, OnNotice, dispatcher_for
 from anchor_tui.engine.fleet.errors import EndpointError
 from anchor_tui.engine.fleet.ladder import serving
 from anchor_tui.engine.fleet.messages import Message, Request
@@ -56,7 +56,7 @@ async def delegate(
     if role not in roles_of(registry):
         raise AnchorError(f"no role {role!r}; use {', '.join(roles_of(registry))}")
     messages = [Message("system", system_prompt(project)), Message("user", spec)]
-    return await Dispatcher(Holder("mcp delegate", project.root)).ask(
+    return await dispatcher_for(project, "mcp delegate").ask(
         serving(registry, role), Request(messages, thinking=thinking), on_notice=tell
     )
 
@@ -67,7 +67,7 @@ async def review_twice(
     """The critics are dealt into two hands, so that no failover lets one speak for both."""
     critics = [endpoint for tier in serving(registry, "critic") for endpoint in in_turn(tier)]
     request = Request(review_messages(project, spec, work), thinking=True)
-    dispatcher = Dispatcher(Holder("mcp review", project.root))
+    dispatcher = dispatcher_for(project, "mcp review")
 
     async def opinion(hand: list[Endpoint]) -> Opinion:
         name = hand[0].name

@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator
 
 from anchor_tui.engine.errors import AnchorError, Exit
-from anchor_tui.engine.files import make_folder, rename_without_replacing
+from anchor_tui.engine.files import create_file, make_folder, rename_without_replacing
 from anchor_tui.engine.git.exclude import exclude_our_files
 from anchor_tui.engine.plans import lanes, leases
 from anchor_tui.engine.plans.events import log_move
@@ -98,6 +98,17 @@ class Mover:
             lease = old._replace(expires_at=time.time() + self.ttl, run=self.run)
             self._succeed(old, lease)
         return lease
+
+    def restore_claim(self, rel: str, text: str, origin: str | None) -> None:
+        """Put back a claim whose lease was deleted, and its plan unless that has been moved."""
+        make_folder(self.project.plans)
+        with leases.locked_tree(self.project):
+            name = split_rel(rel)[1]
+            if not any(self._exists(f"{lane}/{name}") for lane in lanes.LANES):
+                create_file(self._path(rel), text.encode())
+            if self._exists(rel):
+                ready = origin if origin and split_rel(origin)[0] in READY else None
+                leases.create_lease(self.project, self._new_lease(rel, ready))
 
     def release(self, rel: str, *, force: bool = False) -> bool:
         """Drop the lease and leave the plan where it is. False if there was none."""

@@ -22,7 +22,7 @@ from anchor_tui.engine.git.repository import (
 from anchor_tui.engine.plans.lanes import DELIVER, key_of
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.plan import Plan
-from anchor_tui.engine.project import Project
+from anchor_tui.engine.project import AGENT_WORKTREES, Project
 from anchor_tui.engine.text import literal, one_line
 
 _VERSION = 1
@@ -59,10 +59,13 @@ def record_delivery(
     declared = tuple(dict.fromkeys(_as_in_diff(project, name) for name in files if name.strip()))
     branch = feature_branch(slug)
     commit, mismatches = _compare(project, branch, declared)
-    delivery = Delivery(
+    as_given = Delivery(
         *(commit, summary, _lines(decisions), _lines(unproven), declared, mismatches),
         *(branch, agent_id, time.time()),
     )
+    from anchor_tui.engine.secrets import secrets_of  # slow to import, and the board only reads
+
+    delivery: Delivery = secrets_of(project).hide_in(as_given)
     data = json.dumps({"version": _VERSION, **asdict(delivery)}, indent=2).encode()
     if len(data) >= MAX_TEXT_BYTES:
         raise AnchorError(f"a delivery may be {MAX_TEXT_BYTES // 1024} KiB; shorten it")
@@ -104,7 +107,7 @@ def read_delivery(project: Project, slug: str) -> Delivery | None:
 
 
 def _path(project: Project, slug: str) -> str:
-    return project.path("var/deliveries", os.path.basename(f"{key_of(slug)}.json"))
+    return os.path.join(project.records, "deliveries", os.path.basename(f"{key_of(slug)}.json"))
 
 
 def _lines(items: Iterable[str]) -> tuple[str, ...]:
@@ -116,7 +119,7 @@ def _as_in_diff(project: Project, name: str) -> str:
     if os.path.isabs(name):
         name = os.path.relpath(os.path.realpath(name), project.root)
     name = posixpath.normpath(name)
-    in_worktree = name.removeprefix("var/worktrees/")
+    in_worktree = name.removeprefix(f"{AGENT_WORKTREES}/")
     return in_worktree.partition("/")[2] or "." if in_worktree != name else name
 
 

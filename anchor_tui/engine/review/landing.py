@@ -43,7 +43,7 @@ def land(
             await trial.check(checkout)
         still_wanted()
         queue.declare(project, queue.Intent(merge.branch, rel, move))
-        advance(repo, move, queue.plans_to_keep, trial.secrets)
+        advance(repo, move, queue.plans_to_keep, trial.secrets.key_variables)
         return merged
 
     try:

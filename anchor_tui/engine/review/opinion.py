@@ -14,6 +14,7 @@ from anchor_tui.engine.runs.preflight import choose_crew
 from anchor_tui.engine.runs.prompting.critic import critic_messages, read_verdict
 from anchor_tui.engine.runs.rounds import review_steps
 from anchor_tui.engine.runs.work.asking import ask
+from anchor_tui.engine.secrets import secrets_of
 from anchor_tui.engine.settings import load_settings
 
 
@@ -24,11 +25,12 @@ def second_opinion(
     if not evidence.files:
         raise AnchorError(f"{plan.slug} has no unmerged changes for the critic to read")
     settings, options = load_settings(project), RunOptions(registry=registry)
-    crew, secrets = choose_crew(project, plan.slug, record_id(plan.key), settings, options)
+    secrets = secrets_of(project, registry)
+    crew = choose_crew(project, plan.slug, record_id(plan.key), settings, options, secrets)
     journal = open_record(project, plan.key, on_progress, secrets)
     doubt = "; ".join(evidence.unchecked)
     progress = Progress(verified=evidence.verified, cause=doubt, flagged=evidence.flagged)
-    diff = journal.keys.hide(diff_text(project, evidence))
+    diff = diff_text(project, evidence)
     messages = critic_messages(
         work, work.steps + review_steps(work, settings.verify), progress, diff
     )
@@ -40,6 +42,6 @@ def second_opinion(
         verdict = None if reply.is_cut else read_verdict(reply.text)
         cause = "" if verdict else "the critic's answer was unclear or cut off"
         journal.record("reviewed", verdict=verdict, cause=cause, commit=evidence.commit)
-        return Critique(verdict, journal.keys.hide(reply.text.strip()), evidence.commit)
+        return Critique(verdict, journal.secrets.hide(reply.text.strip()), evidence.commit)
 
     return asyncio.run(consult())

@@ -135,10 +135,10 @@ def _finish(project: Project, intent: Intent) -> str:
     if not holds(repo, move.branch, move.new):
         if intent.rel and not os.path.lexists(os.path.join(project.plans, intent.rel)):
             return undone
-        from anchor_tui.engine.review.trial import secrets_of
+        from anchor_tui.engine.secrets import secrets_of
 
         try:
-            advance(repo, move, plans_to_keep, secrets_of(project), resuming=True)
+            advance(repo, move, plans_to_keep, secrets_of(project).key_variables, resuming=True)
         except Overlap as overlap:
             return f"{undone} ({overlap})"
         except TipMoved:

@@ -1,9 +1,9 @@
 """A plan's review record: a journal of its landings, further attempts and second opinions."""
 
 import contextlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.files import make_folder
@@ -15,10 +15,12 @@ from anchor_tui.engine.runs.record.journal import (
     JournalReader,
     own_fields,
 )
-from anchor_tui.engine.runs.record.keys import Keys
 from anchor_tui.engine.runs.record.wording import LogEntry, describe
 
-FOLDER = ".review"  # in `var/runs/`
+if TYPE_CHECKING:
+    from anchor_tui.engine.secrets import Secrets
+
+FOLDER = ".review"  # among the runs
 MOST_RETRIES = 3
 
 OnProgress = Callable[[LogEntry], None]
@@ -85,11 +87,16 @@ def read_record(project: Project, key: str) -> list[Event]:
 
 
 def open_record(
-    project: Project, key: str, on_progress: OnProgress | None = None, secrets: Collection[str] = ()
+    project: Project,
+    key: str,
+    on_progress: OnProgress | None = None,
+    secrets: "Secrets | None" = None,
 ) -> Journal:
+    from anchor_tui.engine.secrets import secrets_of  # slow to import, and the board only reads
+
     def listen(event: Event) -> None:
         if event["event"] == "replied":  # so that usage and budgets need not read every record
-            calls = Journal(project, OTHER_CALLS, lambda _: None)
+            calls = Journal(project, OTHER_CALLS, lambda _: None, journal.secrets)
             make_folder(calls.path(""))
             calls.record("replied", **own_fields(event), slug=key)
         if on_progress and (entry := describe(event)):
@@ -97,7 +104,7 @@ def open_record(
             with contextlib.suppress(OSError):
                 on_progress(entry)
 
-    journal = Journal(project, record_id(key), listen, Keys(secrets))
+    journal = Journal(project, record_id(key), listen, secrets or secrets_of(project))
     make_folder(journal.path(""))
     return journal
 

@@ -21,8 +21,9 @@ from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.evidence import Evidence, gather_evidence, work_of
 from anchor_tui.engine.review.queue import plans_to_keep
 from anchor_tui.engine.review.record import MOST_RETRIES, open_record
-from anchor_tui.engine.review.trial import scratch, secrets_of
-from anchor_tui.engine.runs.gates import list_paths
+from anchor_tui.engine.review.trial import scratch
+from anchor_tui.engine.secrets import secrets_of
+from anchor_tui.engine.text import list_paths
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +49,7 @@ def prepare_retry(project: Project, plan: Plan) -> None:
     require_room(repo, move, plans_to_keep)
     # The notes go in first: a branch that had lost lines without them could pass for finished.
     add_note(os.path.join(project.plans, plan.rel), footing.notes, "Review notes")
-    advance(repo, move, plans_to_keep, secrets_of(project))
+    advance(repo, move, plans_to_keep, secrets_of(project).key_variables)
     open_record(project, plan.key).record("retried", commit=evidence.commit, onto=footing.onto)
 
 
@@ -126,4 +127,4 @@ def _footing(
             raise AnchorError(
                 f"{evidence.branch} no longer conflicts with {target}: approve it again"
             )
-    return _Footing(commit, onto, notes)
+    return _Footing(commit, onto, secrets_of(project).hide(notes))

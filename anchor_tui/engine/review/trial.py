@@ -5,13 +5,13 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
-from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.fleet.agents import agent_secrets
-from anchor_tui.engine.fleet.registry import load_registry, secret_variables
+from anchor_tui.engine.commands.mechanism import choose_mechanism
+from anchor_tui.engine.commands.runner import run_command
+from anchor_tui.engine.commands.worktree import Access, Outcome, WorktreeRunner
 from anchor_tui.engine.git.checkout import Checkout
 from anchor_tui.engine.git.exclude import exclude_our_files
 from anchor_tui.engine.git.merging import Merger
-from anchor_tui.engine.git.pool import pooled_checkout
+from anchor_tui.engine.git.pool import pool_folder, pooled_checkout
 from anchor_tui.engine.git.repository import Repository, merge_base
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.record import (
@@ -22,14 +22,13 @@ from anchor_tui.engine.review.record import (
     open_record,
     record_id,
 )
-from anchor_tui.engine.runs.gates import Violation, list_paths
-from anchor_tui.engine.runs.preflight import ALWAYS_SECRET
-from anchor_tui.engine.runs.work.checks import run_check, run_guarded_check
-from anchor_tui.engine.runs.work.setup import prepare_worktree
+from anchor_tui.engine.runs.work.checks import journalled_runner, note_to, run_check
+from anchor_tui.engine.secrets import secrets_of
 from anchor_tui.engine.settings import load_settings
+from anchor_tui.engine.text import list_paths
 
 _EVIDENCE_CHARACTERS = 4000
-# It runs as a check does, so that the hooks get a time limit and no keys.
+# Unconfined: it writes to the repository, with the operator's hooks and signing key.
 _MERGE = 'git merge --quiet --ff --commit --no-squash --no-edit -m "$MERGE_MESSAGE" "$MERGE_COMMIT"'
 
 
@@ -42,23 +41,12 @@ class Merge:
     commands: tuple[str, ...]
 
 
-def secrets_of(project: Project) -> frozenset[str]:
-    """The variables that hold keys. A landing needs no fleet."""
-    secrets = ALWAYS_SECRET
-    with contextlib.suppress(AnchorError):
-        secrets |= agent_secrets(load_settings(project).agents)
-    with contextlib.suppress(AnchorError):
-        secrets |= secret_variables(load_registry(project))
-    return secrets
-
-
 @contextlib.contextmanager
 def scratch(project: Project, repo: Repository, commit: str, key: str) -> Iterator[Checkout]:
     exclude_our_files(project.root)
-    journal = open_record(project, key)
-    with pooled_checkout(
-        project, repo, commit, lambda text: journal.record("note", text=text), record_id(key)
-    ) as checkout:
+    pool = pool_folder(project, load_settings(project).worktrees_dir)
+    note = note_to(open_record(project, key))
+    with pooled_checkout(project, pool, repo, commit, note, record_id(key)) as checkout:
         checkout.start(commit, "", None)
         checkout.wait_until_settled()
         yield checkout
@@ -81,20 +69,20 @@ class Trial:
             "note", text=f"merging {merge.branch} with {merge.target} at {self._onto[:7]}"
         )
         merger.abandon()
+        variables = self.secrets.environment_without_keys()
         if merge_base(self._repo, self._onto, merge.commit) != self._onto:
-            await self._set_up(checkout)  # A commit hook may need what setup installs.
+            # A commit hook may need what is installed.
+            variables = (await self._prepared(checkout)).variables(Access(), confined=False)
+        variables |= {"MERGE_MESSAGE": merge.message, "MERGE_COMMIT": merge.commit}
         try:
-            result = await run_check(
+            result = await run_command(
                 _MERGE,
                 checkout.root,
+                variables | checkout.identity,
+                None,
                 time_limit=self._settings.check_timeout,
-                secret_variables=self.secrets,
+                secrets=self.secrets,
                 on_output=lambda text: self.journal.stream("output", text),
-                variables={
-                    **checkout.identity,
-                    "MERGE_MESSAGE": merge.message,
-                    "MERGE_COMMIT": merge.commit,
-                },
                 sign_of_life=checkout.sign_of_life,
             )
             if files := merger.conflicts():
@@ -110,47 +98,43 @@ class Trial:
         return checkout.head
 
     async def check(self, checkout: Checkout) -> None:
-        if self._merge.commands:
-            await self._set_up(checkout)
+        if not self._merge.commands:
+            return
+        runner = await self._prepared(checkout)
         for command in self._merge.commands:
-            self.journal.record("check", command=command)
             try:
-                result = await run_guarded_check(
-                    command,
-                    checkout,
-                    self.journal,
-                    time_limit=self._settings.check_timeout,
-                    secret_variables=self.secrets,
+                outcome = await run_check(
+                    runner, self.journal, command, f"{checkout.head}^{{tree}}"
                 )
-            except Violation as violation:
-                raise self.failed("check", f"`{command}`: {violation}", "") from None
             finally:
                 # Each check must meet the commit, and not what the one before left of it.
                 if altered := checkout.altered_since(None):
                     self.journal.record("note", text=f"undid its changes to {list_paths(altered)}")
                     checkout.roll_back()
-            self.journal.record(
-                "checked",
-                command=command,
-                tree=f"{checkout.head}^{{tree}}",
-                exit_code=result.exit_code,
-                failure=result.failure,
-                seconds=round(result.seconds, 3),
-            )
-            if result.failure:
-                summary = f"`{command}` {result.failure} on the merge with {self._merge.target}"
-                raise self.failed("check", summary, result.output.replace(f"{checkout.root}/", ""))
+            if failure := outcome.result.failure:
+                await self._refuse_environment_fault(runner, outcome)
+                summary = f"`{command}` {failure} on the merge with {self._merge.target}"
+                output = outcome.result.output.replace(f"{checkout.root}/", "")
+                raise self.failed("check", summary, f"{outcome.advice}\n{output}".lstrip("\n"))
+
+    async def _refuse_environment_fault(self, runner: WorktreeRunner, outcome: Outcome) -> None:
+        # A file or module that is missing here may be one that the branch should have brought.
+        refusals = [d for d in outcome.denials if not d.is_guess and not d.buildable]
+        await runner.refuse_environment_fault(outcome, refusals, self._onto or runner.checkout.head)
 
     def failed(
         self, kind: FailureKind, summary: str, output: str, files: tuple[str, ...] = ()
     ) -> LandingFailed:
         """Record the failure, and return the error to raise."""
-        output = self.journal.keys.hide(output.encode(errors="replace").decode())
+        output = self.journal.secrets.hide(output.encode(errors="replace").decode())
         output = output.rstrip()[:_EVIDENCE_CHARACTERS]
         failure = Failure(kind, summary, output, files, self._merge.commit, self._onto, time.time())
         self.journal.record("landing-failed", **asdict(failure))
         return LandingFailed(failure)
 
-    async def _set_up(self, checkout: Checkout) -> None:
-        root = self._project.root
-        await prepare_worktree(checkout, root, self._settings, self.secrets, self.journal)
+    async def _prepared(self, checkout: Checkout) -> WorktreeRunner:
+        settings, root = self._settings, self._project.root
+        mechanism = await choose_mechanism(settings.sandbox)
+        runner = journalled_runner(checkout, root, settings, mechanism, self.journal)
+        await runner.prepare()
+        return runner

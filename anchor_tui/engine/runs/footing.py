@@ -19,9 +19,10 @@ from anchor_tui.engine.git.repository import (
 from anchor_tui.engine.plans.lanes import key_of
 from anchor_tui.engine.plans.steps import Work
 from anchor_tui.engine.runs.commits import steps_ending
-from anchor_tui.engine.runs.gates import Gate, list_paths, matches
+from anchor_tui.engine.runs.gates import Gate, matches
 from anchor_tui.engine.runs.job import Job
 from anchor_tui.engine.runs.prompting.sources import named_files
+from anchor_tui.engine.text import list_paths
 
 _NOT_CODE = (".plans", ".anchor", "**/__pycache__/", "**/.DS_Store")
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.plans.scope import Scope
+from anchor_tui.engine.text import list_paths
 
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
@@ -102,11 +103,6 @@ def select(paths: Collection[str], patterns: Iterable[str]) -> list[str]:
 
 def is_pattern(entry: str) -> bool:
     return "*" in entry or "?" in entry
-
-
-def list_paths(paths: Collection[str], most: int = 8) -> str:
-    more = f" and {len(paths) - most} more" if len(paths) > most else ""
-    return ", ".join(sorted(paths)[:most]) + more
 
 
 @functools.lru_cache(maxsize=1024)

@@ -7,6 +7,7 @@ from typing import Literal
 from anchor_tui.engine.plans.steps import Step, Work
 from anchor_tui.engine.runs.gates import Gate
 from anchor_tui.engine.runs.replies.handoff import Handoff
+from anchor_tui.engine.secrets import Secrets
 from anchor_tui.engine.settings import Settings
 
 TaskStatus = Literal[
@@ -49,7 +50,7 @@ class Job:
     verify: str | None  # run after every step
     hold_on_fail: bool
     settings: Settings
-    secret_variables: frozenset[str]
+    secrets: Secrets
     goal: str | None = None  # set if a model wrote the plan, from this
     context: str = ""  # background that the person gave
     insist: bool = False

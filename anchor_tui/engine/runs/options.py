@@ -8,6 +8,7 @@ from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import can_write_file
 from anchor_tui.engine.plans.leases import DEFAULT_TTL
 
+REPORT_FILE = "orchestration_run.json"
 _MOST_RACERS = 16
 _PATHS = ("registry", "scope_spec", "worktree", "out", "context", "metrics_ledger")
 

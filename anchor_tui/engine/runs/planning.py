@@ -19,7 +19,7 @@ async def ask_for_plan(who: Answerer, messages: list[Message], journal: Journal)
         journal.record("planning", endpoint=who.name)
         answer = await ask(journal, who, "planner", f"plan-try-{attempt}", question)
         try:
-            return journal.keys.hide(read_plan(whole_text(answer.reply)))
+            return journal.secrets.hide(read_plan(whole_text(answer.reply)))
         except UnusableReply as error:
             journal.record("refused", cause=(cause := str(error)))
         again = f"{messages[-1].content}\n\nAn earlier try was refused: {cause}."

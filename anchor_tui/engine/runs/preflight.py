@@ -5,15 +5,16 @@ import os
 from dataclasses import dataclass, replace
 
 from anchor_tui.engine.agent_settings import Agent
+from anchor_tui.engine.commands.mechanism import choose_mechanism
 from anchor_tui.engine.errors import AnchorError, Unavailable, UnreadableFile
 from anchor_tui.engine.files import read_text
-from anchor_tui.engine.fleet.agents import agent_secrets, registry_beside
+from anchor_tui.engine.fleet.agents import registry_beside
 from anchor_tui.engine.fleet.dispatch import Dispatcher
-from anchor_tui.engine.fleet.quirks import DEFAULT_KEY_VARIABLE
-from anchor_tui.engine.fleet.registry import Registry, secret_variables
+from anchor_tui.engine.fleet.registry import Registry
 from anchor_tui.engine.fleet.slots import Holder
 from anchor_tui.engine.git.base import Base, find_base, uncommitted_paths
 from anchor_tui.engine.git.checkout import Checkout
+from anchor_tui.engine.git.pool import pool_folder, require_outside
 from anchor_tui.engine.git.repository import (
     Repository,
     feature_branch,
@@ -44,17 +45,12 @@ from anchor_tui.engine.runs.job import Job
 from anchor_tui.engine.runs.options import RunOptions, check_options
 from anchor_tui.engine.runs.record.follow import run_ids
 from anchor_tui.engine.runs.record.journal import new_run_id
-from anchor_tui.engine.runs.record.keys import Keys
 from anchor_tui.engine.runs.rounds import delivered_by_others, review_steps
 from anchor_tui.engine.runs.work.answerers import Replay
 from anchor_tui.engine.runs.work.crew import Crew, Fleet, Recorded
+from anchor_tui.engine.secrets import Secrets, secrets_of
 from anchor_tui.engine.settings import Settings, load_settings
 
-# Checks run code that a model wrote, so the SDK's and Ray's secrets are withheld as well.
-ALWAYS_SECRET = frozenset(
-    {DEFAULT_KEY_VARIABLE, "OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_WEBHOOK_SECRET"}
-    | {"RAY_AUTH_TOKEN"}
-)
 _MOST_STEPS = 500
 
 
@@ -64,6 +60,7 @@ class Prepared:
     job: Job
     crew: Crew
     repo: Repository
+    pool: str
     base: Base
     borrowed: Checkout | None
     plan_file: str  # empty, like the text and the job's steps, until a goal has been planned
@@ -86,7 +83,8 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Prepared:
     context = _read(options.context).strip() if options.context else ""
     repo = open_repository(project.root)
     delivery = [os.path.join(project.plans, lanes.REVIEW)] if rel else []
-    require_writable(project.runs, project.worktrees, repo.common_dir, *delivery)
+    require_outside(pool := pool_folder(project, settings.worktrees_dir), repo)
+    require_writable(project.runs, pool, repo.common_dir, *delivery)
     require_writable(user_dir("STATE", ".local/state"))  # where the slots are
     require_space(repo.top)
     base = find_base(repo)
@@ -100,7 +98,10 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Prepared:
     steps = work.steps + review_steps(work, settings.verify)
     passed = passed_steps(repo, slug, steps, branch, f"{fork}..{start}")
     passed |= delivered_by_others(repo, work, steps, passed, f"{fork}..{start}")
-    crew, secrets = choose_crew(project, slug, run_id, settings, options)
+    secrets = secrets_of(project, options.registry)
+    crew = choose_crew(project, slug, run_id, settings, options, secrets)
+    if options.cluster is None:  # A node chooses its own.
+        await choose_mechanism(settings.sandbox)
     await crew.require_executor()
     if goal:
         await crew.find("planner")
@@ -118,9 +119,9 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Prepared:
         verify=(options.verify or "").strip() or None,
         hold_on_fail=options.hold_on_fail,
         settings=settings,
-        secret_variables=secrets,
+        secrets=secrets,
         goal=goal,
-        context=Keys(secrets).hide(context),
+        context=secrets.hide(context),
         insist=options.insist,
         max_respawns=options.max_respawns,
     )
@@ -128,7 +129,7 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Prepared:
     refuse_missing_dependencies(repo, base, job, depends_on)
     if not borrowed:
         refuse_uncommitted_checks(repo, job, uncommitted)
-    return Prepared(run_id, job, crew, repo, base, borrowed, path, text, rel)
+    return Prepared(run_id, job, crew, repo, pool, base, borrowed, path, text, rel)
 
 
 def with_plan(prepared: Prepared, path: str, text: str) -> Prepared:
@@ -213,25 +214,27 @@ def _gate(project: Project, work: Work, plan_file: str, spec_file: str | None) -
 
 
 def choose_crew(
-    project: Project, slug: str, run_id: str, settings: Settings, options: RunOptions
-) -> tuple[Crew, frozenset[str]]:
-    """Who answers, and the variables that hold their keys."""
-    secrets = ALWAYS_SECRET | agent_secrets(settings.agents)
+    project: Project,
+    slug: str,
+    run_id: str,
+    settings: Settings,
+    options: RunOptions,
+    secrets: Secrets,
+) -> Crew:
     if options.registry or options.endpoint or not settings.replay:
         registry = registry_beside(project, options.registry, settings.agents)
         agents = _usable_agents(settings.agents, registry, options)
-        dispatcher = Dispatcher(Holder(run_id, project.root))
-        fleet = Fleet(
+        dispatcher = Dispatcher(Holder(run_id, project.root), secrets)
+        return Fleet(
             registry, dispatcher, project.root, options.endpoint, agents, options.executors
         )
-        return fleet, secrets | secret_variables(registry)
     replay = Replay(project.path(settings.replay, slug), settings.replay_speed)
     if not os.path.isdir(replay.folder):
         raise AnchorError(
             f"this project replays recorded answers, and there are none in {replay.folder}\n"
             "to use a model, add .anchor/endpoints.yaml and take `replay` out of .anchor/tui.yaml"
         )
-    return Recorded(replay), secrets
+    return Recorded(replay)
 
 
 def _usable_agents(

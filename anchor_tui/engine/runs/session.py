@@ -12,21 +12,22 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from anchor_tui.engine.errors import AnchorError, Exit, Unavailable, explain
+from anchor_tui.engine.files import make_folder, remove_file
 from anchor_tui.engine.git.base import settle_integration
-from anchor_tui.engine.git.exclude import exclude_our_files
+from anchor_tui.engine.git.exclude import exclude_our_files, make_ignored_folder
 from anchor_tui.engine.locks import locked
 from anchor_tui.engine.plans.lanes import AMBIGUOUS, BLOCKED
+from anchor_tui.engine.plans.leases import LEASES
 from anchor_tui.engine.plans.moves import Mover
-from anchor_tui.engine.project import Project
+from anchor_tui.engine.project import Project, is_within
 from anchor_tui.engine.runs.job import Progress
-from anchor_tui.engine.runs.options import RunOptions, for_the_record
+from anchor_tui.engine.runs.options import REPORT_FILE, RunOptions, for_the_record
 from anchor_tui.engine.runs.planning import ask_for_plan
 from anchor_tui.engine.runs.preflight import Prepared, prepare, with_plan
 from anchor_tui.engine.runs.prompting.planner import planner_messages
 from anchor_tui.engine.runs.record import ledger
 from anchor_tui.engine.runs.record.follow import State
 from anchor_tui.engine.runs.record.journal import Event, Journal
-from anchor_tui.engine.runs.record.keys import Keys
 from anchor_tui.engine.runs.record.phases import PhaseCheck
 from anchor_tui.engine.runs.record.pulse import Pulse
 from anchor_tui.engine.runs.record.wording import LogEntry, describe
@@ -91,7 +92,7 @@ class _Session:
         self._id = prepared.run_id
         agent_id = options.agent_id or f"run-{os.urandom(3).hex()}"
         self._mover = Mover(project, agent_id, options.lease_ttl, run=self._id)
-        self._journal = Journal(project, self._id, self._hear, Keys(self._job.secret_variables))
+        self._journal = Journal(project, self._id, self._hear, self._job.secrets)
         self._progress = Progress()
         self._pulse = Pulse(self._journal.show_life, self._job.settings.stall_after)
         self._events: list[Event] = []
@@ -112,9 +113,6 @@ class _Session:
             self._rel = self._rel and self._mover.take(self._rel)
         except BaseException:
             shutil.rmtree(self._journal.path(""))
-            for folder in (self._project.runs, os.path.dirname(self._project.runs)):
-                with contextlib.suppress(OSError):
-                    os.rmdir(folder)  # only if empty
             raise
 
     async def _supervise(self, stop: asyncio.Event) -> tuple[State, int]:
@@ -133,11 +131,13 @@ class _Session:
         await asyncio.gather(*pending, return_exceptions=True)
         error = next(filter(None, (task.exception() for task in done)), None)
         if self._make_room_to_end() and error:
-            error = AnchorError("var/runs/ was deleted during the run; run the plan again")
+            error = AnchorError(f"{self._project.runs} was deleted during the run; run it again")
         if stop.is_set() and (error or work not in done):
             self._fail("asked to stop; `runs resume` continues it")
             return "stopped", _INTERRUPTED
         try:
+            if self._rel:
+                self._restore_claim(self._rel)
             if error is None:
                 return self._deliver()
             self._fail(explain(error))
@@ -155,7 +155,7 @@ class _Session:
         lock = self._project.run_lock(self._id)
         was_deleted = not os.path.exists(lock)
         with contextlib.suppress(OSError):
-            os.makedirs(self._journal.path("")) if was_deleted else os.truncate(lock, 0)
+            make_folder(self._journal.path("")) if was_deleted else os.truncate(lock, 0)
         return was_deleted
 
     async def _work(self) -> None:
@@ -183,7 +183,7 @@ class _Session:
             self._journal.record("plan-loaded", plan_file=prepared.plan_file)
         prepared, options = self._prepared, self._options
         settle_integration(prepared.repo, prepared.base)
-        site = Site(self._project, prepared.repo, self._id, prepared.borrowed)
+        site = Site(self._project, prepared.repo, prepared.pool, self._id, prepared.borrowed)
         work = Assignment(prepared.job, prepared.crew, self._progress, options.race)
         if options.cluster is not None:
             home = Home(site, work, self._journal, self._add_to_ledger, self._journal.show_life)
@@ -209,6 +209,8 @@ class _Session:
         if path := self._project.path(ledger.LEDGER) if named is None else named:
             row = replace(row, task_id=ledger.task_id(task, slug), task_slug=slug)
             try:
+                if named is None:
+                    make_ignored_folder(os.path.dirname(path))
                 ledger.append_outcome(path, row)
             except (AnchorError, OSError) as error:
                 self._journal.record("note", text=f"no ledger row: {explain(error)}")
@@ -218,9 +220,16 @@ class _Session:
             await asyncio.sleep(min(_RENEW_SECONDS, self._mover.ttl / 3))
             try:
                 if self._rel:
+                    self._restore_claim(self._rel)
                     self._mover.renew(self._rel)
             except AnchorError as error:
                 raise _LeaseLost(f"lost the lease: {error}") from None
+
+    def _restore_claim(self, rel: str) -> None:
+        """`git clean -x` deletes the folder of leases, and a claimed plan with it."""
+        if not os.path.isdir(os.path.join(self._project.plans, LEASES)):
+            self._mover.restore_claim(rel, self._prepared.plan_text, self._prepared.rel)
+            self._journal.record("note", text="the plan's lease was deleted; claimed it again")
 
     def _deliver(self) -> tuple[State, int]:
         progress = self._progress
@@ -236,7 +245,7 @@ class _Session:
             folder = os.path.relpath(self._journal.path(""), self._project.root)
             evidence = progress.evidence[-_EVIDENCE_CHARACTERS:]
             note = f"The run failed: {progress.cause} (see {folder}/)\n{evidence}"
-            self._moved(self._mover.park(self._rel, BLOCKED, self._journal.keys.hide(note)))
+            self._moved(self._mover.park(self._rel, BLOCKED, self._journal.secrets.hide(note)))
         broke_role = any(result.status == "failed-role" for result in progress.results)
         return "failed", Exit.ROLE_VIOLATION if broke_role else Exit.NOT_PASSED
 
@@ -244,7 +253,7 @@ class _Session:
         progress = self._progress
         report = build_report(self._prepared.plan_text, self._job, progress, self._events)
         report |= {"run": self._id, "state": state, "rel": self._rel}
-        report = self._journal.keys.hide_in(report)
+        report = self._journal.secrets.hide_in(report)
         text = json.dumps(report, indent=2) + "\n"
         verdict = {"state": state, "cause": progress.cause, "verified": progress.verified}
         try:
@@ -252,10 +261,20 @@ class _Session:
         finally:
             self._journal.record("ended", **verdict, exit_code=int(code), **progress.delivered())
         if out := self._options.out:
-            os.makedirs(os.path.dirname(os.path.abspath(out)), exist_ok=True)
-            with open(out, "w", encoding="ascii") as copy:
-                copy.write(text)
+            self._copy_report(file, text, os.path.abspath(out))
         return Outcome(code, report, out or file)
+
+    def _copy_report(self, file: str, text: str, out: str) -> None:
+        """Under its default name in the checkout it is a link, whose text no packer ships."""
+        folder, name = os.path.split(out)
+        make_folder(folder)
+        if name == REPORT_FILE and is_within(os.path.realpath(folder), self._prepared.repo.top):
+            with contextlib.suppress(OSError):  # Some file systems have no links.
+                remove_file(out)
+                os.symlink(os.path.relpath(file, os.path.realpath(folder)), out)
+                return
+        with open(out, "w", encoding="ascii") as copy:
+            copy.write(text)
 
     def _fail(self, cause: str) -> None:
         self._progress.cause, self._progress.verified = cause, False

@@ -6,11 +6,10 @@ import re
 from dataclasses import dataclass
 
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.fleet.dispatch import Dispatcher, OnNotice
+from anchor_tui.engine.fleet.dispatch import OnNotice, dispatcher_for
 from anchor_tui.engine.fleet.ladder import serving
 from anchor_tui.engine.fleet.messages import Request
 from anchor_tui.engine.fleet.registry import Registry
-from anchor_tui.engine.fleet.slots import Holder
 from anchor_tui.engine.markdown import fenced
 from anchor_tui.engine.plans.authoring import Draft, draft_text, file_draft, slugify
 from anchor_tui.engine.plans.lanes import is_plan_name, key_of
@@ -59,7 +58,7 @@ async def draft_from_idea(
 
     said = ""
     try:
-        dispatcher = Dispatcher(Holder("plan new", project.root))
+        dispatcher = dispatcher_for(project, "plan new")
         reply = (await dispatcher.ask(tiers, request, on_notice=on_notice)).reply
         said = reply.text
         plan = read_plan(whole_text(reply))

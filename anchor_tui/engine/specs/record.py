@@ -9,7 +9,6 @@ from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import read_bytes, replace_file
 from anchor_tui.engine.project import Project
 
-FOLDER = "var/specs"
 _MAX_BYTES = 64 << 20
 
 
@@ -44,7 +43,7 @@ def digest(*texts: str) -> str:
 
 
 def record_path(project: Project, spec: str) -> str:
-    return project.path(FOLDER, f"{digest(spec)}.json")
+    return os.path.join(project.records, "specs", f"{digest(spec)}.json")
 
 
 def load_record(project: Project, spec: str) -> Record:

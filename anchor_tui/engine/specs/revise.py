@@ -24,7 +24,7 @@ from anchor_tui.engine.plans.splice import Splice, splice_file
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.runs.prompting.planner import read_plan
 from anchor_tui.engine.specs.manager import with_dependencies
-from anchor_tui.engine.specs.record import FOLDER, digest
+from anchor_tui.engine.specs.record import digest
 from anchor_tui.engine.specs.split import Planner
 
 _INSTRUCTION = (
@@ -117,4 +117,4 @@ def _soundly_linked(snapshot: Snapshot, plan: Plan, text: str) -> str:
 
 
 def _kept_at(project: Project, rel: str) -> str:
-    return project.path(FOLDER, "revisions", f"{digest(rel)}.json")
+    return os.path.join(project.records, "specs/revisions", f"{digest(rel)}.json")

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from anchor_tui.engine.doctrine.library import system_prompt
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.fleet.dispatch import Dispatcher, OnNotice
+from anchor_tui.engine.fleet.dispatch import OnNotice, dispatcher_for
 from anchor_tui.engine.fleet.errors import ContextOverflow
 from anchor_tui.engine.fleet.ladder import serving
 from anchor_tui.engine.fleet.messages import Message, Request
 from anchor_tui.engine.fleet.registry import Registry
-from anchor_tui.engine.fleet.slots import Holder
 from anchor_tui.engine.git.exclude import exclude_our_files
 from anchor_tui.engine.locks import is_locked, locked
 from anchor_tui.engine.plans.leases import locked_tree
@@ -51,7 +50,7 @@ class Planner:
 
     def __init__(self, project: Project, registry: Registry, job: str, on_notice: OnNotice) -> None:
         self._tiers, self._on_notice = serving(registry, "planner"), on_notice
-        self._dispatcher = Dispatcher(Holder(job, project.root))
+        self._dispatcher = dispatcher_for(project, job)
 
     async def ask(self, messages: list[Message]) -> str:
         request = Request(messages, _MAX_TOKENS, thinking=True)

@@ -4,11 +4,10 @@ import re
 from dataclasses import dataclass
 
 from anchor_tui.engine.doctrine.library import template
-from anchor_tui.engine.fleet.dispatch import Dispatcher, OnNotice
+from anchor_tui.engine.fleet.dispatch import OnNotice, dispatcher_for
 from anchor_tui.engine.fleet.ladder import serving
 from anchor_tui.engine.fleet.messages import Message, Request, tokens
 from anchor_tui.engine.fleet.registry import Endpoint, Registry
-from anchor_tui.engine.fleet.slots import Holder
 from anchor_tui.engine.fleet.summary import fleet_summary
 from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.project import Project
@@ -65,7 +64,7 @@ async def tune(
     blank = template(project, "task-spec")
     question = f"Rough task:\n{rough}\n\nWrite its spec, starting with `# Task:`."
     messages = [Message("system", f"{_SYSTEM}\n\n{blank}"), Message("user", question)]
-    answer = await Dispatcher(Holder("tune", project.root)).ask(
+    answer = await dispatcher_for(project, "tune").ask(
         serving(registry, "tuner"), Request(messages, temperature=0.3), on_notice=on_notice
     )
     spec = _with_headings_of(blank, read_document(whole_text(answer.reply), "Task"))

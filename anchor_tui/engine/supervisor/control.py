@@ -59,7 +59,7 @@ class Standing:
 
 
 def own_file(project: Project, name: str) -> str:
-    return project.path("var/supervisor", name)
+    return os.path.join(project.records, "supervisor", name)
 
 
 def is_up(project: Project) -> bool:

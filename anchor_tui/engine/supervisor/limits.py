@@ -1,8 +1,9 @@
 """The budgets and the disk floor."""
 
-import shutil
 import time
 
+from anchor_tui.engine.git.pool import pool_folder
+from anchor_tui.engine.git.room import free_bytes
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.runs.history.records import History
 from anchor_tui.engine.runs.history.usage import totals
@@ -17,7 +18,8 @@ class Limits:
 
     def reached(self, settings: Settings) -> str:
         """Why no run may start, if none may."""
-        if shutil.disk_usage(self._project.path("var")).free < settings.disk_floor * 1e9:
+        folders = (self._project.records, pool_folder(self._project, settings.worktrees_dir))
+        if min(map(free_bytes, folders)) < settings.disk_floor * 1e9:
             return (
                 f"the disk is low: less than the `disk_floor` of {settings.disk_floor:g} GB is free"
             )

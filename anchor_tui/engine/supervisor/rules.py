@@ -25,14 +25,15 @@ from anchor_tui.engine.plans.authoring import Draft, draft_text, file_draft, slu
 from anchor_tui.engine.plans.discarded import discarded_copies
 from anchor_tui.engine.plans.snapshot import Snapshot
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.gates import list_paths, matches
+from anchor_tui.engine.runs.gates import matches
 from anchor_tui.engine.settings import SETTINGS_FILE, load_settings
+from anchor_tui.engine.text import list_paths
 from anchor_tui.engine.watch_rule import PLACEHOLDER, WatchRule
 
 QUIET_SECONDS = 2.0
 MOST_DRAFTS = 10  # for one rule at one time; more changes than this share one draft
 _REST_FACTOR = 50  # so that looking takes 2% of a core at most, however large the project
-_MEMORY = "var/runs/.watch-rules.json"
+_MEMORY = ".watch-rules.json"  # among the runs
 _NEVER = re.compile(
     r"(?:var|\.plans)/.*|(?:.*/)?(?:\.[#_][^/]*|~\$[^/]*|#[^/]*#|4913|\.DS_Store|\.goutputstream-.*)"
     r"|.*(?:~|\.(?:tmp|temp|sw[a-px]|bak|orig|rej|part|crdownload)|___jb_\w+___)"
@@ -136,7 +137,7 @@ class RuleWatcher:
 
     def _recall(self) -> dict[str, dict[str, str]]:
         try:
-            saved = json.loads(read_bytes(self._project.path(_MEMORY), 256 << 20))
+            saved = json.loads(read_bytes(os.path.join(self._project.runs, _MEMORY), 256 << 20))
             return {key: dict(files) for key, files in saved.items()}
         except (FileNotFoundError, ValueError, TypeError, AttributeError):
             return {}
@@ -144,7 +145,7 @@ class RuleWatcher:
     def _remember(self, rule: WatchRule, files: dict[str, str]) -> None:
         self._known[_key(rule)] = files
         exclude_our_files(self._project.root)
-        replace_file(self._project.path(_MEMORY), json.dumps(self._known).encode())
+        replace_file(os.path.join(self._project.runs, _MEMORY), json.dumps(self._known).encode())
 
 
 class _Board:

@@ -83,7 +83,8 @@ class _Service:
                     return self._ending(look.trouble, self._standing.reason)
                 await self._sleep()
             if not control.is_up(self._project):  # an error, so that systemd starts another
-                return self._ending(Exit.ERROR, "var/supervisor/ was deleted; start `up` again")
+                folder = control.own_file(self._project, "")
+                return self._ending(Exit.ERROR, f"{folder} was deleted; start `up` again")
             return self._ending(Exit.DONE, "stopped; runs that are under way go on")
         finally:
             for task in tasks:

@@ -11,7 +11,7 @@ from tests.support.soak.world import SLOTS, STEPS
 
 
 def run_ids(box):
-    return sorted(run.name for run in (box.root / "var/runs").glob("*") if slug_of(run.name))
+    return sorted(run.name for run in box.runs.glob("*") if slug_of(run.name))
 
 
 def lanes(box, tasks):

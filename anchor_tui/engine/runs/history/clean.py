@@ -1,10 +1,10 @@
 """Removing what runs leave behind, but never live, dirty or unmerged work, nor open evidence."""
 
 import os
-import re
 import shutil
+import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -12,22 +12,29 @@ from typing import Literal
 from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.git.base import find_base
 from anchor_tui.engine.git.command import git
-from anchor_tui.engine.git.pool import why_needed
+from anchor_tui.engine.git.pool import (
+    abandoned_pools,
+    clear_worktree,
+    pool_folder,
+    remove_if_empty,
+    worktrees_in,
+)
 from anchor_tui.engine.git.repository import (
     Repository,
     checkouts,
     feature_branch,
     open_repository,
-    worktrees_locked,
 )
-from anchor_tui.engine.locks import LockBusy, locked
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.snapshot import take_snapshot
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.runs.history.records import History
-from anchor_tui.engine.runs.record.follow import RunStatus
+from anchor_tui.engine.runs.record.follow import RunStatus, run_ids
+from anchor_tui.engine.settings import load_settings
+from anchor_tui.engine.text import count
 
 DEFAULT_DAYS = 30
+_MEASURING_SECONDS = 3
 Kind = Literal["run", "branch", "worktree"]
 
 
@@ -37,6 +44,19 @@ class Item:
     name: str
     kept_because: str = ""  # empty for what goes
     error: str = ""  # why it could not be removed
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    kind: Kind
+    folder: str
+    count: int
+    bytes: int | None  # None if measuring took too long
+
+    @property
+    def in_words(self) -> str:
+        size = "" if self.bytes is None else f", {self.bytes / 1e6:,.1f} MB,"
+        return f"{count(self.count, self.kind)}{size} in {self.folder}"
 
 
 def clean(project: Project, *, days: float = DEFAULT_DAYS, apply: bool = False) -> list[Item]:
@@ -58,7 +78,7 @@ def clean(project: Project, *, days: float = DEFAULT_DAYS, apply: bool = False) 
             return Item(kind, name, error=explain(error))
         return Item(kind, name, kept_because)
 
-    items = [settle("worktree", *found) for found in _pooled(project, repo)]
+    items = clear_worktrees(project, repo, apply=apply) + clear_abandoned_pools(apply=apply)
     in_use = set(checkouts(repo).values())
     for branch in sorted({feature_branch(run.slug) for run in runs} & tips.keys()):
         why = needs.get(branch) or "checked out" * (branch in in_use)
@@ -86,19 +106,48 @@ def _why_folder_stays(folder: str, run: RunStatus, days: float) -> str:
     return ""
 
 
-def _pooled(project: Project, repo: Repository) -> Iterator[tuple[str, str, Callable[[], object]]]:
-    """A worktree's lock is held until the next is asked for, so no run can take it meanwhile."""
+def clear_worktrees(project: Project, repo: Repository, *, apply: bool) -> list[Item]:
+    """The project's pooled worktrees, with any that version 0.1.0 left in the checkout."""
+    pool = pool_folder(project, load_settings(project).worktrees_dir)
+    folders = dict.fromkeys(
+        [pool, pool_folder(project, None), os.path.realpath(project.agent_worktrees)]
+    )
+    return [_clear(repo, path, apply) for folder in folders for path in worktrees_in(folder)]
 
-    def remove(path: str) -> None:
-        with worktrees_locked(repo):
-            git(repo.top, "worktree", "remove", path)
 
-    pool = os.path.realpath(project.worktrees)
-    for path in sorted(checkouts(repo)):
-        if re.fullmatch(re.escape(pool) + r"/run@\d+", path) and os.path.isdir(path):
-            name = os.path.relpath(path, project.root)
-            try:
-                with locked(f"{path}.lock", wait=0):
-                    yield name, why_needed(repo, path), partial(remove, path)
-            except LockBusy:
-                yield name, "a run is live", partial(remove, path)
+def clear_abandoned_pools(*, apply: bool) -> list[Item]:
+    """The worktrees of projects that are gone."""
+    items = []
+    for pool in abandoned_pools():
+        items += [_clear(None, path, apply) for path in worktrees_in(pool)]
+        if apply:
+            remove_if_empty(pool)
+    return items
+
+
+def _clear(repo: Repository | None, path: str, apply: bool) -> Item:
+    try:
+        return Item("worktree", path, clear_worktree(repo, path, apply=apply))
+    except (AnchorError, OSError) as error:
+        return Item("worktree", path, error=explain(error))
+
+
+def storage(project: Project) -> list[Place]:
+    """Where the project's files are kept outside its checkout."""
+    pool = pool_folder(project, load_settings(project).worktrees_dir)
+    return [
+        Place("run", project.records, len(run_ids(project)), _bytes_in(project.records)),
+        Place("worktree", pool, len(worktrees_in(pool)), _bytes_in(pool)),
+    ]
+
+
+def _bytes_in(folder: str) -> int | None:
+    if not os.path.isdir(folder):
+        return 0
+    try:
+        done = subprocess.run(
+            ["du", "-sk", folder], capture_output=True, timeout=_MEASURING_SECONDS
+        )
+        return int(done.stdout.split()[0]) * 1024
+    except (OSError, subprocess.TimeoutExpired, IndexError):
+        return None

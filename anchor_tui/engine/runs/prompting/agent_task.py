@@ -1,8 +1,8 @@
 """What an agent command is told. It reads the files for itself, so none is shown."""
 
-from anchor_tui.engine.runs.gates import list_paths
 from anchor_tui.engine.runs.job import Job, may_change_nothing
 from anchor_tui.engine.runs.prompting.prompts import Brief
+from anchor_tui.engine.text import list_paths
 
 # It comes first: aider would run a message that starts with `/` or `!` as a command.
 _OPENING = (

@@ -5,8 +5,8 @@ import re
 from anchor_tui.engine.fleet.messages import Message
 from anchor_tui.engine.markdown import fenced
 from anchor_tui.engine.plans.steps import Step, Work
-from anchor_tui.engine.runs.gates import list_paths
 from anchor_tui.engine.runs.job import Progress
+from anchor_tui.engine.text import list_paths
 
 _SYSTEM = (
     "You review a change against its plan. Look for unmet goals, broken neighbours and weakened "

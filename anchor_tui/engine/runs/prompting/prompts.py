@@ -15,12 +15,12 @@ from anchor_tui.engine.markdown import fenced
 from anchor_tui.engine.plans.steps import Step
 from anchor_tui.engine.runs.edits.apply import Change
 from anchor_tui.engine.runs.edits.errors import UNCHANGED
-from anchor_tui.engine.runs.gates import list_paths
 from anchor_tui.engine.runs.job import Job, may_change_nothing
 from anchor_tui.engine.runs.prompting.focus import Focus, find_focus
 from anchor_tui.engine.runs.prompting.lookups import HOW_TO_ASK
 from anchor_tui.engine.runs.prompting.sources import Sources
 from anchor_tui.engine.runs.replies.handoff import FORM
+from anchor_tui.engine.text import list_paths
 
 _SHORT_FILE_CHARACTERS = 1500
 _ROLE = "You are a careful programmer. Change the code so that it does what the task asks."

@@ -14,6 +14,7 @@ from anchor_tui.engine.runs.gates import is_inside, is_pattern, normalise, selec
 from anchor_tui.engine.runs.job import Job
 from anchor_tui.engine.runs.prompting.excerpts import Excerpt, relevant_parts
 from anchor_tui.engine.runs.prompting.focus import Focus, find_focus
+from anchor_tui.engine.secrets import is_secret_file
 
 _MOST_FILES = 24
 _SMALL_PROJECT = 12
@@ -36,15 +37,16 @@ class Sources:
 
 
 class Shelf:
-    """The files that a model may see: the project's own, and never a plan, link or ignored file."""
+    """The files that a model may see: never a plan, a link, or an ignored or secret file."""
 
     def __init__(self, job: Job, checkout: Checkout, written: Collection[str]) -> None:
         self.root, self.files = checkout.root, checkout.files.union(written)
-        self._specs, self._checkout = job.gate.specs, checkout
+        self._specs, self._secrets, self._checkout = job.gate.specs, job.secrets, checkout
 
     def showable(self, paths: list[str]) -> list[str]:
         paths = [p for p in paths if p in self.files and p not in self._specs]
         paths = [p for p in paths if not p.startswith(".plans/") and self._checkout.is_plain(p)]
+        paths = [p for p in paths if not is_secret_file(p)]
         ignored = set(self._checkout.ignored(paths))
         return [path for path in paths if path not in ignored]
 
@@ -52,7 +54,7 @@ class Shelf:
         texts = {}
         for path in self.showable(paths):
             with contextlib.suppress(FileNotFoundError, IsADirectoryError, UnreadableFile):
-                texts[path] = read_text(os.path.join(self.root, path))
+                texts[path] = self._secrets.hide(read_text(os.path.join(self.root, path)))
         return texts
 
 

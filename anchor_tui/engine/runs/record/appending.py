@@ -4,12 +4,14 @@ import contextlib
 import errno
 import os
 
+from anchor_tui.engine.files import open_inheriting
+
 LOG_BYTES = 1 << 20
 
 
 def append_line(path: str, line: bytes) -> None:
     """A line that a kill or a full disk has torn does not take this one with it."""
-    with open(path, "a+b", buffering=0) as file:
+    with open(path, "a+b", buffering=0, opener=open_inheriting) as file:
         size = file.seek(0, os.SEEK_END)
         is_torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
         data = b"\n" * is_torn + line + b"\n"

@@ -1,4 +1,4 @@
-"""A run's folder, `var/runs/<id>/`, and the append-only journal in it.
+"""A run's folder, `runs/<id>/` in the project's records, and the append-only journal in it.
 
 A journal line is one JSON object: `v` (the format's version), `time`, `event`, and the event's own
 fields. One process writes it and any number read it.
@@ -11,12 +11,15 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from anchor_tui.engine.files import open_inheriting
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.runs.record.appending import append_line
 from anchor_tui.engine.runs.record.events import STREAMED, is_sound
-from anchor_tui.engine.runs.record.keys import Keys
+
+if TYPE_CHECKING:
+    from anchor_tui.engine.secrets import Secrets
 
 VERSION = 1
 FLUSH_SECONDS = 0.1
@@ -54,20 +57,20 @@ def run_file(project: Project, run_id: str, name: str) -> str:
 
 
 class Journal:
-    """Writes a run's events, with any key hidden, and hands each to a listener."""
+    """Writes a run's events, with secrets hidden, and hands each to a listener."""
 
     def __init__(
         self,
         project: Project,
         run_id: str,
         listener: Callable[[Event], None],
-        keys: Keys | None = None,
+        secrets: "Secrets",
     ) -> None:
         self._project, self._run_id, self._listener = project, run_id, listener
-        self.keys = keys or Keys(())
+        self.secrets = secrets
         self._stream = ""
         self._pieces: list[str] = []
-        self._held = ""  # streamed text that may be the start of a key
+        self._held = ""  # streamed text that may be the start of a secret
         self._streamed: Counter[bool] = Counter()  # bytes, by whether a check wrote them
 
     def record(self, event: str, **fields: object) -> None:
@@ -84,7 +87,7 @@ class Journal:
     def flush(self) -> None:
         if pieces := self._pieces:
             self._pieces = []
-            text, self._held = self.keys.split_stream(self._held + "".join(pieces))
+            text, self._held = self.secrets.split_stream(self._held + "".join(pieces))
             self._write(self._stream, {"text": text, "pieces": len(pieces)})
 
     async def keep_flushing(self, seconds: float = FLUSH_SECONDS) -> None:
@@ -107,7 +110,7 @@ class Journal:
             self.show_life()
             return
         line = {"v": VERSION, "time": round(time.time(), 3), "event": event, **fields}
-        line = self.keys.hide_in(line)
+        line = self.secrets.hide_in(line)
         data = json.dumps(line, separators=(",", ":")).encode()
         try:
             append_line(self.path("journal.jsonl"), data)
@@ -126,8 +129,8 @@ class Journal:
 
     def keep(self, name: str, text: str) -> str:
         """Save a prompt, reply, diff or report beside the journal, and return its path."""
-        path, text = self.path(name), self.keys.hide(text)
-        with open(path, "wb") as file:
+        path, text = self.path(name), self.secrets.hide(text)
+        with open(path, "wb", opener=open_inheriting) as file:
             try:
                 file.write(os.fsencode(text))  # gives a diff its original bytes back
             except UnicodeEncodeError:
@@ -142,7 +145,7 @@ class RacerJournal(Journal):
     """One racer's share of a journal. Only the first streams its reply, for a legible log."""
 
     def __init__(self, journal: Journal, racer: int) -> None:
-        super().__init__(journal._project, journal._run_id, journal._listener, journal.keys)
+        super().__init__(journal._project, journal._run_id, journal._listener, journal.secrets)
         self._journal, self._racer, self._streamed = journal, racer, journal._streamed
 
     def record(self, event: str, **fields: object) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import shutil
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,18 +16,17 @@ from anchor_tui.engine.fleet.registry import Endpoint
 from anchor_tui.engine.fleet.slots import Slot
 from anchor_tui.engine.git.bundles import write_bundle
 from anchor_tui.engine.git.mirror import Mirror, Original
+from anchor_tui.engine.git.pool import pool_folder, remove_old_pool
 from anchor_tui.engine.git.repository import safe_name
-from anchor_tui.engine.locks import LockBusy, locked
+from anchor_tui.engine.locks import locked_when_free
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.runs.record.journal import Event, Journal
-from anchor_tui.engine.runs.record.keys import Keys
 from anchor_tui.engine.runs.record.pulse import Pulse
 from anchor_tui.engine.runs.remote.home import CHUNK_BYTES
 from anchor_tui.engine.runs.remote.line import Message
 from anchor_tui.engine.runs.work.crew import Fleet
 from anchor_tui.engine.runs.work.workplace import Assignment, Site, carry_out
 
-_POLL_SECONDS = 0.05
 _FLUSH_SECONDS = 0.25  # each batch of tokens costs the operator's host two calls of Ray's
 _LARGEST_COMMIT = 1 << 30  # bytes, packed
 
@@ -92,7 +91,7 @@ class _Forwarded(Journal):
     send: Send
 
     def keep(self, name: str, text: str) -> str:
-        self.send("keep", name, self.keys.hide(text))
+        self.send("keep", name, self.secrets.hide(text))
         return super().keep(name, text)
 
 
@@ -103,10 +102,13 @@ class _Visitor:
         self._send, self._calls, self._mirror = send, calls, Mirror(original)
         project, job, crew = Project(self._mirror.root), work.job, work.crew
         if isinstance(crew, Fleet):
-            crew = replace(crew, dispatcher=Dispatcher(calls), project_root=project.root)
+            crew = replace(
+                crew, dispatcher=Dispatcher(calls, job.secrets), project_root=project.root
+            )
         self._work = replace(work, job=replace(job, branch_tip=job.start), crew=crew)
-        self._site = Site(project, self._mirror.repo, run_id, identity=original.identity)
-        self._journal = _Forwarded(project, run_id, self._hear, Keys(job.secret_variables))
+        pool = pool_folder(project, None)  # The setting names a folder on the operator's host.
+        self._site = Site(project, self._mirror.repo, pool, run_id, identity=original.identity)
+        self._journal = _Forwarded(project, run_id, self._hear, job.secrets)
         self._journal.send = send
         self._pulse = Pulse(partial(send, "beat"), job.settings.stall_after)
         self._at_home = job.start
@@ -124,6 +126,8 @@ class _Visitor:
             held.callback(journal.flush)
             async with self._holding(mirror.lock):
                 mirror.make_ready()
+                remove_old_pool(self._site.project, mirror.repo)
+                job.secrets.add_project(mirror.root)
                 if not mirror.has(job.start):
                     await self._fetch(job.start)
             mirror.set_branch(job.branch, job.start)
@@ -131,19 +135,10 @@ class _Visitor:
             await carry_out(self._site, self._work, journal, self._outcome, self._send_home)
 
     def report(self, error: str) -> None:
-        self._send("ended", *self._journal.keys.hide_in((self._work.progress, error)))
+        self._send("ended", *self._journal.secrets.hide_in((self._work.progress, error)))
 
-    @contextlib.asynccontextmanager
-    async def _holding(self, lock: str) -> AsyncIterator[None]:
-        with contextlib.ExitStack() as held:
-            for turn in itertools.count():
-                with contextlib.suppress(LockBusy):
-                    held.enter_context(locked(lock, wait=0))
-                    break
-                if turn % 20 == 0:
-                    self._send("beat")
-                await asyncio.sleep(_POLL_SECONDS)
-            yield
+    def _holding(self, lock: str) -> contextlib.AbstractAsyncContextManager[None]:
+        return locked_when_free(lock, partial(self._send, "beat"))
 
     async def _fetch(self, commit: str) -> None:
         path, known, is_whole = self._journal.path("in.bundle"), self._mirror.known(), False
@@ -157,7 +152,7 @@ class _Visitor:
     async def _send_home(self, commit: str) -> None:
         path = self._journal.path("out.bundle")
         write_bundle(self._mirror.repo, path, commit, [self._at_home])
-        progress = self._journal.keys.hide_in(self._work.progress)
+        progress = self._journal.secrets.hide_in(self._work.progress)
         await self._calls.ask("deliver", commit, read_bytes(path, _LARGEST_COMMIT), progress)
         self._at_home = commit
 

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from functools import partial
 
 from anchor_tui.engine.agent_settings import TASK_FILE, Agent
-from anchor_tui.engine.fleet.agents import as_endpoint, environment, program, why_missing
+from anchor_tui.engine.commands.worktree import Outcome
+from anchor_tui.engine.fleet.agents import as_endpoint, program, why_missing
 from anchor_tui.engine.fleet.dispatch import Notice, OnNotice, waiting_for
 from anchor_tui.engine.fleet.errors import Rejected
 from anchor_tui.engine.fleet.messages import Reply, Request
 from anchor_tui.engine.fleet.slots import Slots
 from anchor_tui.engine.git.takeover import Takeover
-from anchor_tui.engine.runs.gates import Violation
+from anchor_tui.engine.runs.work.agent_access import agent_access
 from anchor_tui.engine.runs.work.agent_scratch import is_scratch, without_aiders_ignore_rules
 from anchor_tui.engine.runs.work.answerers import Answer, Answerer, OnDelta
-from anchor_tui.engine.runs.work.checks import CheckResult, run_guarded_check
 from anchor_tui.engine.runs.work.workshop import Workshop
 from anchor_tui.engine.text import one_line
 
@@ -58,7 +58,6 @@ class Shift:
         self.name = agents.name
         self.written: list[str] = []  # ignored files too
         self.failure = ""
-        self.violation: Violation | None = None
         self._agents, self._shop = agents, shop
 
     async def answer(
@@ -92,41 +91,31 @@ class Shift:
         if cause := why_missing(self._agents.project_root, agent):
             raise Rejected(agent.name, cause)
         shop, checkout = self._shop, self._shop.checkout
-        takeover = Takeover(checkout)
-        carried, tips = shop.tree, takeover.branch_tips()
+        carried = shop.tree
         try:
             with without_aiders_ignore_rules(checkout.top):
-                result = await self._run(agent, task_file)
-        except Violation as violation:
-            self.violation = violation
-            return Reply("")
+                outcome = await self._run(agent, task_file)
         finally:
-            moved = takeover.return_to_head(tips)
-            shop.tree, self.written = takeover.adopt(partial(is_scratch, agent))
-        is_idle = not self.written or shop.tree == carried
-        if moved:
-            self.violation = Violation("the agent moved a branch, which you must put back", [moved])
-        elif result.exit_code and is_idle:
+            shop.tree, self.written = Takeover(checkout).adopt(partial(is_scratch, agent))
+        result = outcome.result
+        if result.exit_code and (not self.written or shop.tree == carried):
             # Not logged in, over its quota, given a wrong flag: none of it is the plan's fault.
-            said = one_line(result.output)[-300:]
+            said = one_line(result.output)[-300:] + outcome.advice
             raise Rejected(agent.name, f"it {result.failure} and changed nothing: {said}")
-        elif result.failure:
+        for denial in outcome.denials:
+            shop.journal.record("note", text=denial.text)
+        if result.failure:
             self.failure = f"{agent.name} {result.failure}\n{result.output}".rstrip()
         return Reply(result.output, seconds=result.seconds)
 
-    async def _run(self, agent: Agent, task_file: str) -> CheckResult:
-        """The keeper's shell only opens standard input and becomes the program: all is quoted."""
-        shop, arguments = self._shop, agent.command[1:]
+    async def _run(self, agent: Agent, task_file: str) -> Outcome:
+        """The shell only opens standard input and becomes the program: all is quoted."""
+        shop, root, arguments = self._shop, self._agents.project_root, agent.command[1:]
         words = [word.replace(TASK_FILE, task_file) for word in arguments]
-        line = f"exec {shlex.join([program(self._agents.project_root, agent), *words])}"
+        line = f"exec {shlex.join([program(root, agent), *words])}"
         if not any(TASK_FILE in word for word in arguments):
             line += f" < {shlex.quote(task_file)}"
-        return await run_guarded_check(
-            line,
-            shop.checkout,
-            shop.journal,
-            time_limit=agent.timeout,
-            secret_variables=shop.job.secret_variables,
-            environment=environment(agent),
-            what="the agent's work",
-        )
+        shop.checkout.wait_until_settled()
+        with shop.checkout.private_git_folder() as git_dir:
+            access = agent_access(agent, root, task_file, git_dir)
+            return await shop.runner.run(line, agent.timeout, access)

@@ -7,7 +7,7 @@ from anchor_tui.engine.fleet.errors import ContextOverflow, EndpointError
 from anchor_tui.engine.fleet.messages import Message, Reply, Request
 from anchor_tui.engine.runs.edits.apply import Change
 from anchor_tui.engine.runs.edits.errors import EditError
-from anchor_tui.engine.runs.gates import Violation, list_paths
+from anchor_tui.engine.runs.gates import Violation
 from anchor_tui.engine.runs.job import may_change_nothing
 from anchor_tui.engine.runs.prompting import prompts
 from anchor_tui.engine.runs.prompting.agent_task import task_text
@@ -21,6 +21,7 @@ from anchor_tui.engine.runs.work.agents import Agents, Executor, Relay, Shift
 from anchor_tui.engine.runs.work.answerers import Answer, Answerer
 from anchor_tui.engine.runs.work.asking import ask
 from anchor_tui.engine.runs.work.workshop import Workshop
+from anchor_tui.engine.text import list_paths
 
 _ASSUMED_CONTEXT = 32_768
 _LOOKUP_ROUNDS = 3
@@ -76,8 +77,6 @@ class Attempt:
         task = [Message("user", task_text(shop.job, brief))]
         self.answers.append(await ask(shop.journal, shift, "executor", self.label, task))
         self.written = shift.written
-        if shift.violation:
-            raise shift.violation
         shop.admit_written(shift.written)  # first: a forbidden write counts even after a crash
         if shift.failure:
             raise EditError(shift.failure)
@@ -87,7 +86,7 @@ class Attempt:
         await self._check(brief.commands)
 
     def _refuse(self, cause: str) -> None:
-        self.failure = self.shop.journal.keys.hide(cause)
+        self.failure = self.shop.journal.secrets.hide(cause)
         self.shop.journal.record("refused", cause=cause)
 
     async def _converse(self, who: Answerer, brief: Brief) -> tuple[Reply, Sources]:
@@ -120,10 +119,7 @@ class Attempt:
         label = f"{self.label}-look-{turn}" if turn else self.label
         journal = self.shop.journal
         self.answers.append(await ask(journal, who, "executor", label, messages, self.temperature))
-        reply, keys = self.answers[-1].reply, journal.keys
-        if keys.found_in(reply.text) - keys.found_in(prompts.transcript(messages)):
-            raise EditError("The reply holds an API key, so nothing of it was written.")
-        return reply
+        return self.answers[-1].reply
 
     async def _judge(self, brief: Brief, reply: Reply, sources: Sources) -> None:
         shop, text = self.shop, reply.text
@@ -158,6 +154,7 @@ class Attempt:
                 self.passed, self.failure = not failure, failure
                 return
             shop.stage(altered)
+            shop.refuse_staged_secrets()
         self._refuse(f"the check rewrites {list_paths(altered)} every time that it runs")
 
 

@@ -9,7 +9,6 @@ from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.fleet.errors import EndpointError
 from anchor_tui.engine.plans.steps import Step
 from anchor_tui.engine.runs.edits.errors import without_advice
-from anchor_tui.engine.runs.gates import list_paths
 from anchor_tui.engine.runs.job import Progress, TaskResult, may_change_nothing
 from anchor_tui.engine.runs.prompting import critic
 from anchor_tui.engine.runs.prompting.prompts import Brief
@@ -21,7 +20,7 @@ from anchor_tui.engine.runs.work.crew import Crew
 from anchor_tui.engine.runs.work.programs import require_programs
 from anchor_tui.engine.runs.work.task import OnOutcome, Task
 from anchor_tui.engine.runs.work.workshop import Workshop
-from anchor_tui.engine.text import one_line
+from anchor_tui.engine.text import list_paths, one_line
 
 _FINDING_CHARACTERS = 1500
 
@@ -43,7 +42,7 @@ class Loop:
         """Begins after the steps that the progress already holds."""
         progress = self._progress
         self._measure()
-        await require_programs(self._job, self._checkout)
+        await require_programs(self._job, self._shops[0].runner)
         self._journal.record("role-start", role="executor")
         for step in self._job.steps[len(progress.results) :]:
             progress.results.append(result := await self._do_step(step, on_outcome))
@@ -108,7 +107,7 @@ class Loop:
         if job.goal and doubts:
             doubts.append("the planner's own checks are not run until confirmed")
         due = [command for command in [*required, *earlier] if command not in self._green]
-        shop = Workshop(job, self._checkout, self._journal)  # not as a racer
+        shop = Workshop(job, self._shops[0].runner, self._journal)  # not as a racer
         for command in due:
             failure = await shop.first_failure([command], required=command in required)
             if failure and command in required:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from anchor_tui.engine.fleet.errors import EndpointError
 from anchor_tui.engine.git.tree import CheckoutDisturbed
-from anchor_tui.engine.runs.gates import RoleViolation, Violation, list_paths, normalise
+from anchor_tui.engine.runs.gates import RoleViolation, Violation, normalise
 from anchor_tui.engine.runs.job import TaskResult, TaskStatus
 from anchor_tui.engine.runs.prompting.prompts import Brief
 from anchor_tui.engine.runs.record.journal import Journal
@@ -18,6 +18,7 @@ from anchor_tui.engine.runs.work.attempt import Attempt
 from anchor_tui.engine.runs.work.crew import Crew
 from anchor_tui.engine.runs.work.race import race
 from anchor_tui.engine.runs.work.workshop import Workshop
+from anchor_tui.engine.text import list_paths
 
 _STRIKES = 2
 _RACING_TEMPERATURE = 0.8  # for all but the first racer, or they would give one answer

@@ -1,33 +1,35 @@
 """The things that a run does, each written to the journal: edit, check, commit, undo."""
 
+import os
 from collections.abc import Collection, Sequence
 
-from anchor_tui.engine.git.checkout import Checkout
+from anchor_tui.engine.commands.worktree import WorktreeRunner
 from anchor_tui.engine.plans.steps import Step
 from anchor_tui.engine.runs.commits import commit_message
 from anchor_tui.engine.runs.edits.apply import Change, prepare_changes, write_changes
 from anchor_tui.engine.runs.edits.errors import UNCHANGED, EditError
 from anchor_tui.engine.runs.edits.model import Rename, WholeFile
 from anchor_tui.engine.runs.edits.parse import parse_edits
-from anchor_tui.engine.runs.gates import Violation, list_paths
+from anchor_tui.engine.runs.gates import Violation
 from anchor_tui.engine.runs.job import Job
 from anchor_tui.engine.runs.prompting.sources import Sources
 from anchor_tui.engine.runs.record.journal import Journal
-from anchor_tui.engine.runs.work.checks import CheckResult, run_guarded_check
-from anchor_tui.engine.runs.work.programs import refuse_missing_program
+from anchor_tui.engine.runs.work.checks import run_check
+from anchor_tui.engine.runs.work.programs import possible_faults, refuse_missing_program
+from anchor_tui.engine.text import list_paths
 
 _KEPT_CHARACTERS = 8 << 20
 
 
 class Workshop:
-    def __init__(self, job: Job, checkout: Checkout, journal: Journal) -> None:
-        self.job, self.checkout, self.journal = job, checkout, journal
+    def __init__(self, job: Job, runner: WorktreeRunner, journal: Journal) -> None:
+        self.job, self.runner, self.checkout, self.journal = job, runner, runner.checkout, journal
         self.tree: str | None = None  # edits that are staged and not yet committed
         self.targets: list[str] = []  # the files that the last reply went for
 
     def edit(self, reply: str, sources: Sources, *, required: bool) -> list[Change]:
         """What a reply would change. Raises EditError or Violation. Nothing is written."""
-        edits = parse_edits(reply, [*sources.shown, *sources.excerpted])
+        edits = parse_edits(self.job.secrets.reveal(reply), [*sources.shown, *sources.excerpted])
         if sources.focus:
             edits = list(map(sources.focus.in_place, edits))
         if not edits and required:
@@ -40,7 +42,10 @@ class Workshop:
             raise EditError(f"The reply would replace {paths} without having seen all of it.")
         if not self.tree:
             self.checkout.require_untouched()
-        return prepare_changes(self.checkout.root, edits)
+        changes = prepare_changes(self.checkout.root, edits)
+        old = os.fsdecode(b"\n".join(change.old or b"" for change in changes))
+        self._refuse_new_secrets(old, os.fsdecode(b"\n".join(c.new or b"" for c in changes)))
+        return changes
 
     def carry(self, changes: Sequence[Change]) -> None:
         """Put back what earlier windows of this step wrote."""
@@ -88,10 +93,18 @@ class Workshop:
         # A folder's own ignore rule, or its own repository, has been swept away with it.
         if hidden := set(paths) - staged:
             raise Violation("hidden from git", hidden)
+        self.refuse_staged_secrets()
+
+    def refuse_staged_secrets(self) -> None:
+        assert self.tree
         diff = self.checkout.diff(self.checkout.head, self.tree).split("\n")
-        added, removed = ("\n".join(line for line in diff if line[:1] == sign) for sign in "+-")
-        if self.journal.keys.found_in(added) - self.journal.keys.found_in(removed):
-            raise EditError("The changes hold an API key, so they were undone.")
+        self._refuse_new_secrets(*("\n".join(n for n in diff if n[:1] == sign) for sign in "-+"))
+
+    def _refuse_new_secrets(self, old: str, new: str) -> None:
+        secrets = self.job.secrets
+        if added := secrets.found_in(new) - secrets.found_in(old):
+            names = list_paths({secrets.hide(value) for value in added})
+            raise EditError(f"The changes hold a secret, {names}, so they were not kept.")
 
     def stage(self, paths: Collection[str]) -> None:
         self.tree = self.checkout.stage(paths)
@@ -99,33 +112,19 @@ class Workshop:
     async def first_failure(self, commands: list[str], *, required: bool = True) -> str:
         """What to tell the model about the first check that fails, or nothing."""
         for command in commands:
-            result = await self.check(command)
+            tree = self.tree or f"{self.checkout.head}^{{tree}}"
+            outcome = await run_check(self.runner, self.journal, command, tree)
+            if not (result := outcome.result).failure:
+                continue
             if required:
+                suspects = possible_faults(self.job, outcome.denials)
+                await self.runner.refuse_environment_fault(outcome, suspects, self.job.base)
                 refuse_missing_program(self.job, self.checkout, result)
-            if result.failure:
-                # A model that sees the worktree's own path will write it into its edits.
-                output = result.output.replace(f"{self.checkout.root}/", "")
-                return f"`{command}` {result.failure}\n{output}".rstrip()
+            # A model that sees the worktree's own path will write it into its edits.
+            output = result.output.replace(f"{self.checkout.root}/", "").rstrip()
+            refusals = [d.text for d in outcome.denials if not d.buildable and not d.is_guess]
+            return "\n".join(filter(None, [f"`{command}` {result.failure}", output, *refusals]))
         return ""
-
-    async def check(self, command: str) -> CheckResult:
-        self.journal.record("check", command=command)
-        result = await run_guarded_check(
-            command,
-            self.checkout,
-            self.journal,
-            time_limit=self.job.settings.check_timeout,
-            secret_variables=self.job.secret_variables,
-        )
-        self.journal.record(
-            "checked",
-            command=command,
-            tree=self.tree or f"{self.checkout.head}^{{tree}}",
-            exit_code=result.exit_code,
-            failure=result.failure,
-            seconds=round(result.seconds, 3),
-        )
-        return result
 
     def commit(self, step: Step, checks: list[str]) -> None:
         assert self.tree

@@ -1,0 +1,1 @@
+"""Running shell commands: checks, `setup`, agents and hooks. In a worktree they are confined."""

@@ -1,0 +1,194 @@
+"""Reading a failed command's output for what its surroundings lacked, and the way to supply it."""
+
+import glob
+import os
+import re
+import stat
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+from anchor_tui.engine.commands.runner import MOST_PROCESSES, CommandResult
+from anchor_tui.engine.commands.sandbox.guard import PORT_CLASH, REFUSED_PORT, listening_ports
+from anchor_tui.engine.commands.sandbox.policy import HIDDEN, WRITE, Policy
+from anchor_tui.engine.project import folders_upward, is_within
+from anchor_tui.engine.settings import SETTINGS_FILE
+
+_MOST_DENIALS = 5
+_REFUSAL = re.compile(
+    r"permission denied|read-only file system|operation not permitted|\bEACCES|\bEROFS|\bEPERM\b",
+    re.I,
+)
+_ABSENCE = re.compile(
+    r"no such file|nonexistent|not found|does not exist|\bENOENT|can.{1,3} open", re.I
+)
+_WRITING = re.compile(
+    r"read-only|\bEROFS|creat(?:e|ing)|touch|mkdir|remove|unlink|write|rename", re.I
+)
+_PATH = re.compile(
+    r"""['"‘`]([^'"’`\n]*[/.][^'"’`\n]*)['"’`]|(?<![\w:/])([\w.~@+-]*[/.][\w./@+-]*[\w/])"""
+)
+_NO_NETWORK = re.compile(
+    r"network is unreachable|ENETUNREACH|EAI_AGAIN|\bENOTFOUND|failure in name resolution|dns error"
+    r"|could not resolve|name or service not known|nodename nor servname|dial (?:tcp|udp).*lookup"
+    r"|UnknownHostException|attempting to make an HTTP request|using offline mode"
+    r"|OfflineModeIsEnabled",
+    re.I,
+)
+_NO_SERVER = re.compile(r"connection ?refused|ECONNREFUSED|(?:failed to|couldn.t) connect", re.I)
+_PORT_TAKEN = re.compile(r"address already in use|EADDRINUSE|AddrInUse|BindException", re.I)
+_NO_VARIABLE = re.compile(
+    r"^(?:E +)?KeyError|not set|unset|undefined|not defined|missing|required|must be|NotPresent",
+    re.I,
+)
+_NO_MODULE = re.compile(
+    r"No module named '?([\w.]+)|Cannot find (?:module|package) '([^'./][^']*)'"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Denial:
+    text: str  # what was refused or missing, and the setting that supplies it
+    buildable: str = ""  # a name that a plan might be about to create, in which case it is no fault
+    is_guess: bool = False
+
+
+PORT_STILL_TAKEN = Denial("a port that the check wants is taken, and not by another check; free it")
+
+
+@dataclass(frozen=True, slots=True)
+class Surroundings:
+    folder: str  # where the command ran
+    checkout: str  # the same folder in the operator's checkout
+    home: str  # the command's
+    variables: Collection[str]
+    policy: Policy | None
+
+
+def found_port_taken(result: CommandResult) -> bool:
+    return bool(result.failure and _PORT_TAKEN.search(result.long_output))
+
+
+def shared_a_port(result: CommandResult) -> bool:
+    """Whether a failed command used a port at the same time as another confined one."""
+    return bool(result.failure) and any(report.startswith(PORT_CLASH) for report in result.reports)
+
+
+def find_denials(result: CommandResult, where: Surroundings) -> list[Denial]:
+    """For a command that passed, only the writes that were refused."""
+    lines = [line[-1000:] for line in result.long_output.splitlines()]
+    paths = filter(None, (_about_path(line, where) for line in lines))
+    if not result.failure:
+        return _first_few(denial for denial in paths if "to write" in denial.text)
+    found = [*paths, *_about_modules(result.long_output, where)]
+    if policy := where.policy:
+        found += [*_about_limits(result, policy), *_about_network(result, policy)]
+        said = (line for line in lines if _NO_VARIABLE.search(line))
+        names = {name for line in said for name in re.findall(r"\b[A-Z][A-Z0-9_]{2,}\b", line)}
+        for name in sorted(names.intersection(os.environ).difference(where.variables)):
+            found.append(_refused(f"the variable {name}", f"env: [{name}]"))
+    return _first_few(found)
+
+
+def _first_few(denials: Iterable[Denial]) -> list[Denial]:
+    return list(dict.fromkeys(denials))[:_MOST_DENIALS]
+
+
+def _refused(what: str, setting: str, is_guess: bool = False) -> Denial:
+    verb = "may have refused" if is_guess else "refused"
+    text = f"the sandbox {verb} {what}; `sandbox: {{{setting}}}` in {SETTINGS_FILE} allows it"
+    return Denial(text, is_guess=is_guess)
+
+
+def _about_path(line: str, where: Surroundings) -> Denial | None:
+    is_refusal = bool(_REFUSAL.search(line))
+    if not (is_refusal or _ABSENCE.search(line)) or not (named := _PATH.findall(line)):
+        return None
+    path = os.path.normpath(os.path.join(where.folder, "".join(named[-1]).replace("\0", "")))
+    if is_within(path, where.folder) and not os.path.lexists(path) and not is_refusal:
+        return _uncommitted(os.path.relpath(path, where.folder), where)
+    if where.policy is None:
+        return None
+    if is_within(path, where.home):
+        path = os.path.expanduser("~") + path[len(where.home) :]
+    real = os.path.realpath(path)
+    access, nearest = (
+        where.policy.access_to(real),
+        next(filter(os.path.exists, folders_upward(real))),
+    )
+    shown = _as_in_settings(nearest, where)
+    if access == WRITE or nearest == "/" or is_within(real, "/proc"):
+        return None
+    if stat.S_ISSOCK(os.stat(nearest).st_mode):
+        return _refused(f"a connection to {real}", f"connect: [{nearest}]")
+    is_write = _WRITING.search(_PATH.sub("", line)) or (is_refusal and nearest != real)
+    if (is_write or (is_refusal and access != HIDDEN)) and os.access(nearest, os.W_OK):
+        if nearest == "/tmp":
+            return _refused(f"to write {real}, which is not under $TMPDIR", "write: [/tmp]")
+        return (
+            _refused(f"to write {real}", f"write: [{shown}]") if is_refusal or not access else None
+        )
+    if access == HIDDEN and nearest == real:
+        return _refused(f"to read {real}", f"read: [{shown}]")
+    return None
+
+
+def _as_in_settings(path: str, where: Surroundings) -> str:
+    if is_within(path, where.checkout):
+        return os.path.relpath(path, where.checkout)
+    home = os.path.realpath(os.path.expanduser("~"))
+    return f'"~{path[len(home) :]}"' if is_within(path, home) else path
+
+
+def _uncommitted(path: str, where: Surroundings) -> Denial | None:
+    if not os.path.lexists(os.path.join(where.checkout, path)):
+        return None
+    return Denial(
+        f"{path} is in your checkout but not in the commit; commit it, or have `setup` in"
+        f" {SETTINGS_FILE} build it or copy it from $ANCHOR_PROJECT",
+        buildable=os.path.basename(path),
+    )
+
+
+def _about_modules(output: str, where: Surroundings) -> Iterator[Denial]:
+    for name in map("".join, _NO_MODULE.findall(output)):
+        package, *inner = name.split(".")
+        homes = (os.path.join(folder, package) for folder in ("", "src"))
+        home = next((h for h in homes if os.path.isdir(os.path.join(where.folder, h))), None)
+        if home is None:
+            yield Denial(
+                f"{name} is not installed; install it for your checkout, or with `setup` in"
+                f" {SETTINGS_FILE}",
+                buildable=name.rpartition(".")[2].rpartition("/")[2],
+            )
+        elif inner:  # one of the project's own, which may be compiled or generated
+            pattern = f"{os.path.join(home, *inner)}.*"
+            for path in glob.glob(pattern, root_dir=where.checkout):
+                if not os.path.lexists(os.path.join(where.folder, path)):
+                    yield from filter(None, [_uncommitted(path, where)])
+
+
+def _about_limits(result: CommandResult, policy: Policy) -> Iterator[Denial]:
+    if result.exceeded == "memory":
+        limit = policy.memory / 1e9
+        yield _refused(f"more than {limit:.3g} GB of memory", f"memory: {limit * 1.5:.3g}")
+    elif result.exceeded:
+        yield Denial(f"the sandbox refused more than {MOST_PROCESSES:,} processes at once")
+
+
+def _about_network(result: CommandResult, policy: Policy) -> Iterator[Denial]:
+    output = result.long_output
+    if policy.network:
+        return
+    if _NO_NETWORK.search(output):
+        yield _refused("the network", "network: true")
+    if not _NO_SERVER.search(output):
+        return
+    reports = (report.partition(" ") for report in result.reports)
+    ports = {int(port) for kind, _, port in reports if kind == REFUSED_PORT}
+    if policy.mechanism == "namespaces":  # Nothing saw the call, so look for a port in the words.
+        numbers = re.findall(r"(?<!line )\b\d{4,5}\b", f"{result.command}\n{output}")
+        ports = listening_ports().intersection(map(int, numbers)).difference(policy.ports)
+        if not ports:
+            yield _refused("a connection to a server on this host", "connect: [PORT]", True)
+    for port in sorted(ports):
+        yield _refused(f"a connection to port {port}", f"connect: [{port}]")

@@ -1,0 +1,1 @@
+"""Lending the checkout's installed dependencies to a worktree, pointed at its own source."""

@@ -1,0 +1,148 @@
+"""Decides what a worktree borrows, and points a command's variables at it."""
+
+import os
+import re
+import shlex
+import zlib
+from collections.abc import Iterator
+
+from anchor_tui.engine.commands.dependencies import copies, python
+from anchor_tui.engine.commands.dependencies.overlay import link_overlay, make_overlay
+from anchor_tui.engine.commands.dependencies.python import PythonEnvironment
+from anchor_tui.engine.commands.dependencies.relocation import Relocation
+from anchor_tui.engine.commands.environment import is_narrow, program_paths
+from anchor_tui.engine.commands.installed import Installed, is_vacant
+from anchor_tui.engine.files import remove_tree
+from anchor_tui.engine.git.checkout import Checkout
+from anchor_tui.engine.git.command import try_git
+from anchor_tui.engine.git.repository import untracked_entries
+from anchor_tui.engine.project import is_within
+
+# Each would make an installer or a compiler write where the operator's files are.
+_TARGETS = re.compile(
+    r"VIRTUAL_ENV|UV_PROJECT_ENVIRONMENT|UV_SYSTEM_PYTHON|UV_PYTHON|PIP_(?:TARGET|PREFIX|USER)"
+    r"|POETRY_VIRTUALENVS_CREATE|CARGO_(?:BUILD_)?TARGET_DIR"
+)
+_SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH", "LD_LIBRARY_PATH")
+_SETUP_TARGET = ".anchor-venv"  # in the home of `setup`
+
+
+class Borrower:
+    def __init__(self, checkout: Checkout, project_root: str) -> None:
+        self._checkout, self._project_root = checkout, project_root
+        top = project_root.removesuffix(f"/{checkout.prefix.rstrip('/')}")
+        # A cluster's node has no checkout to borrow from.
+        self._has_source = os.path.lexists(f"{top}/.git")
+        self.source_folders = [top if self._has_source else project_root]
+        self.installed_in_source: list[str] = []
+        self.borrowed: list[str] = []
+        self._relocation = Relocation(top, checkout.top)
+        self._overlays: dict[PythonEnvironment, str] = {}
+        self._prefixes: list[str] = []  # of the environments on PATH, the active one first
+        self._setup_target = ""
+
+    def make_target_for_setup(self, setup_home: str) -> None:
+        """Where `setup` would install into the operator's environment, give it one of its own."""
+        remove_tree(target := os.path.join(setup_home, _SETUP_TARGET))
+        originals = python.active_environments()
+        if not originals and python.is_python_project(self._checkout.root):
+            originals = python.interpreter_on_path(self._project_root)
+        if originals:
+            make_overlay(originals[0], target, self._relocation)
+            self._overlays[originals[0]] = self._setup_target = target
+            os.utime(python.virtual_environments([target])[0].package_folders[0], (0, 0))
+
+    def borrow(self, installed: Installed | None, setup_home: str) -> None:
+        """`installed` is None for a checkout of the operator's, into which nothing is put."""
+        checkout = self._checkout
+        top = self._relocation.checkout if installed else checkout.top
+        root = self._project_root if installed else checkout.root
+        entries = untracked_entries(top) if self._has_source else []
+        inside = [path for path in entries if python.is_virtual_environment(path)]
+        node_modules = [p for p in entries if copies.is_node_modules(p) and os.path.isdir(p)]
+        self.installed_in_source = [*inside, *node_modules]
+        self._overlays, places = {}, {}
+        if installed:
+            installed.copy_from([*node_modules, *_ignored_metadata(top, entries)], self._relocation)
+            for path in inside:
+                for found in python.virtual_environments([path]):
+                    if is_vacant(place := checkout.top + path[len(top) :]):
+                        link_overlay(self._overlay(found), place)
+                        places[found] = place
+        borrowed = python.environments_of(top, root, inside)
+        own = self._made_by_setup(installed, setup_home) if installed else []
+        self._prefixes = own + [places.get(found) or self._overlay(found) for found in borrowed]
+        copied = [top + path[len(checkout.top) :] for path in installed.copied] if installed else []
+        lent = [*copied, *(found.prefix for found in self._overlays)]
+        self.borrowed = [path.removeprefix(f"{root}/") for path in lent]
+
+    def _made_by_setup(self, installed: Installed, setup_home: str) -> list[str]:
+        tops = (self._checkout.root, self._checkout.top)
+        folders = [path for path in installed.by_setup if os.path.dirname(path) in tops]
+        made = list(
+            filter(python.is_virtual_environment, folders + python.made_in_home(setup_home))
+        )
+        for target in python.virtual_environments([os.path.join(setup_home, _SETUP_TARGET)]):
+            if os.path.getmtime(target.package_folders[0]):  # something was installed there
+                made.append(target.prefix)
+        return made
+
+    def _overlay(self, original: PythonEnvironment) -> str:
+        if original not in self._overlays:
+            name = f"venv-{zlib.crc32(os.fsencode(original.prefix)):08x}"
+            self._overlays[original] = os.path.join(self._checkout.data_folder, name)
+            make_overlay(original, self._overlays[original], self._relocation)
+        return self._overlays[original]
+
+    def redirect(self, command: str) -> str:
+        """Make a command that names one of the operator's environments use its overlay."""
+
+        def overlay_for(match: re.Match[str]) -> str:
+            path = os.path.expanduser(os.path.expandvars(match[0]))
+            found = python.virtual_environments([os.path.join(self._project_root, path)])
+            return shlex.quote(self._overlay(found[0])) if found else match[0]
+
+        return python.NAMED_ENVIRONMENT.sub(overlay_for, command)
+
+    def activate(self, variables: dict[str, str], *, for_setup: bool) -> dict[str, str]:
+        """The variables, with the worktree and its environments in place of the operator's."""
+        prefixes = list(filter(None, [self._setup_target])) if for_setup else self._prefixes
+        result = {name: value for name, value in variables.items() if not _TARGETS.fullmatch(name)}
+        for name in filter(result.get, _SEARCH_PATHS):
+            folders = result[name].split(":")
+            if name == "PATH":
+                others = (f for f in folders if not python.is_virtual_environment(f"{f}/.."))
+                folders = [f"{prefix}/bin" for prefix in prefixes] + list(others)
+            result[name] = ":".join(map(self._in_worktree, folders))
+        if prefixes:
+            result["VIRTUAL_ENV"] = prefixes[0]
+        if not for_setup:
+            # Else `uv run` and `pnpm run` would install first, on finding that the paths differ.
+            result["pnpm_config_verify_deps_before_run"] = "false"
+            if prefixes and prefixes[0] in self._borrowed_places():
+                result["UV_NO_SYNC"] = "1"
+            if prefixes and not os.path.lexists(f"{self._checkout.root}/.venv"):
+                result["UV_PROJECT_ENVIRONMENT"] = prefixes[0]
+        return result
+
+    def _borrowed_places(self) -> list[str]:
+        overlays = self._overlays.values()
+        return [p for p in self._prefixes if p in overlays or os.path.islink(f"{p}/pyvenv.cfg")]
+
+    def _in_worktree(self, folder: str) -> str:
+        if is_within(folder, self._checkout.top):
+            return folder
+        is_in_checkout = is_within(os.path.realpath(folder), self._relocation.checkout)
+        return (is_in_checkout and self._relocation.in_worktree(folder)) or folder
+
+    def readable(self) -> Iterator[str]:
+        """The operator's files that the borrowed dependencies lead to."""
+        for original in self._overlays:
+            yield from [original.prefix] if original.is_virtual else original.package_folders
+            yield from program_paths(original.interpreter)
+        yield from filter(is_narrow, self._relocation.outside)
+
+
+def _ignored_metadata(top: str, entries: list[str]) -> list[str]:
+    found = list(filter(copies.is_generated_metadata, entries))
+    return [path for path in found if try_git(top, "check-ignore", "--quiet", path) is not None]

@@ -1,0 +1,100 @@
+"""Copies of what an installer put into the checkout, above all `node_modules`.
+
+A copy's relative links lead to the worktree's own packages. A link to the folder would lead back
+to the checkout, and hard links would let a check change the operator's files.
+"""
+
+import hashlib
+import marshal
+import os
+import re
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+from anchor_tui.engine.commands.dependencies.relocation import Relocation
+from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.files import read_bytes, remove_tree
+from anchor_tui.engine.git.inventory import take_inventory
+from anchor_tui.engine.git.room import DiskFull, is_out_of_space
+from anchor_tui.engine.project import is_within
+
+# Build output is never shared: a tool may trust it over the worktree's source.
+BUILD_CACHES = (".cache", ".vite", ".vite-temp", ".tmp")
+_GENERATED = re.compile(r".+\.egg-info|_version\.py|Cargo\.lock")
+_PATHS_AT_ONCE = 40
+
+
+def is_node_modules(path: str) -> bool:
+    return os.path.basename(path) == "node_modules"
+
+
+def is_generated_metadata(path: str) -> bool:
+    """Whether an install writes a file of this name, which holds no code of the project's."""
+    return bool(_GENERATED.fullmatch(os.path.basename(path)))
+
+
+def fingerprint(source: str) -> str:
+    """Differs after any change to what would be copied."""
+    parts = [take_inventory(part) for part in _parts(source)]
+    return hashlib.sha256(marshal.dumps(parts, 2)).hexdigest()
+
+
+def copy_into_worktree(source: str, target: str, relocation: Relocation) -> None:
+    if not os.path.isdir(source):
+        _copy([os.path.realpath(source)], target)
+        return
+    os.mkdir(target)
+    paths = _parts(source)
+    # pnpm keeps every package under one folder, which one `cp` would have to copy alone.
+    if (store := os.path.join(source, ".pnpm")) in paths:
+        paths.remove(store)
+        copy_into_worktree(store, os.path.join(target, ".pnpm"), relocation)
+    batches = [paths[at : at + _PATHS_AT_ONCE] for at in range(0, len(paths), _PATHS_AT_ONCE)]
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        list(pool.map(_copy, batches, [target] * len(batches)))
+    if is_node_modules(source):
+        _redirect(os.path.realpath(source), target, (os.path.realpath(source), target), relocation)
+
+
+def _parts(source: str) -> list[str]:
+    if not os.path.isdir(source):
+        return [source]
+    names = sorted(set(os.listdir(source)) - set(BUILD_CACHES))
+    return [os.path.join(source, name) for name in names]
+
+
+def _copy(sources: list[str], target: str) -> None:
+    done = subprocess.run(["cp", "-RP", *sources, target], capture_output=True)
+    if done.returncode:
+        cause = done.stderr.decode(errors="replace").partition("\n")[0]
+        if is_out_of_space(os.path.dirname(target), cause):
+            raise DiskFull(os.path.dirname(target))
+        raise AnchorError(f"cannot copy the checkout's dependencies: {cause}")
+
+
+def _redirect(source: str, copy: str, tops: tuple[str, str], relocation: Relocation) -> None:
+    """Correct the links that leave `node_modules`, and the paths in pnpm's wrapper scripts."""
+    with os.scandir(copy) as listing:
+        entries = list(listing)
+    for entry in entries:
+        if entry.is_symlink():
+            written = os.readlink(entry.path)
+            old = os.path.normpath(os.path.join(source, written))
+            is_inner = is_within(old, tops[0])
+            new = tops[1] + old[len(tops[0]) :] if is_inner else relocation.dependency(old)
+            if os.path.normpath(os.path.join(copy, written)) != new:
+                os.unlink(entry.path)
+                os.symlink(new, entry.path)
+        elif entry.is_dir():
+            _redirect(os.path.join(source, entry.name), entry.path, tops, relocation)
+        elif copy.endswith("/.bin"):
+            _redirect_wrapper(entry.path, relocation)
+
+
+def _redirect_wrapper(path: str, relocation: Relocation) -> None:
+    old, new = (os.fsencode(f"{top}/") for top in (relocation.checkout, relocation.worktree))
+    if os.path.getsize(path) < 1 << 16 and old in (text := read_bytes(path)):
+        mode = os.stat(path).st_mode
+        remove_tree(path)
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(text.replace(old, new))

@@ -1,0 +1,150 @@
+"""A small virtual environment laid over the operator's, with the project's packages redirected.
+
+It holds no package itself. A `.pth` file leads to the operator's, which installers regard as not
+theirs, so whatever is installed or removed here leaves the operator's environment as it was.
+"""
+
+import glob
+import os
+import re
+import shlex
+
+from anchor_tui.engine.commands.dependencies.python import PythonEnvironment
+from anchor_tui.engine.commands.dependencies.relocation import Relocation
+from anchor_tui.engine.files import read_bytes, remove_tree
+from anchor_tui.engine.project import is_within
+
+_PACKAGES_FILE = "00-borrowed.pth"  # sorts first, since other `.pth` files import from it
+_LARGEST_SCRIPT, _LONGEST_SHEBANG, _LARGEST_RECORD = 1 << 16, 120, 1 << 26
+_SOURCE_FOLDERS = ("src", "", "lib", "python")
+_INTERPRETER = re.compile(r"(?:python|pypy)[\d.]*t?")
+# An installer writes the second form when the path is long or has a space.
+_SHEBANG = re.compile(
+    r"#!(?:/bin/sh\n'''exec' (.+) \"\$0\" \"\$@\"\n' '''|(/.*/(?:python|pypy)[\d.]*t?)(?: -\w+)?)\n"
+)
+_QUOTED_PATH = re.compile(r"(?<=['\"])/[^'\"\n]+(?=['\"])")
+
+
+def make_overlay(original: PythonEnvironment, prefix: str, relocation: Relocation) -> None:
+    remove_tree(prefix)
+    os.makedirs(packages := f"{prefix}/lib/{original.version}/site-packages")
+    os.symlink("lib", f"{prefix}/lib64")
+    if original.is_virtual:
+        config = _read(f"{original.prefix}/pyvenv.cfg")
+        for name in ("share", "etc", "include"):
+            if os.path.isdir(data := f"{original.prefix}/{name}"):
+                _link_contents(data, f"{prefix}/{name}")
+    else:
+        home = os.path.dirname(original.interpreter)
+        config = f"home = {home}\ninclude-system-site-packages = false\n"
+    _write(f"{prefix}/pyvenv.cfg", config)
+    folders = [*_sources_of_copied_installs(original, relocation), *original.package_folders]
+    _write(f"{packages}/{_PACKAGES_FILE}", "".join(f"{folder}\n" for folder in folders))
+    for folder in original.package_folders:
+        _redirect_editable_installs(folder, packages, original, relocation)
+    _add_scripts(original, prefix, relocation)
+
+
+def _sources_of_copied_installs(original: PythonEnvironment, relocation: Relocation) -> list[str]:
+    """After `pip install .`, the worktree's source must come before the installed copy."""
+    sources = []
+    for info, origin in original.local_installs():
+        if (project := relocation.in_worktree(origin)) and os.path.isfile(f"{info}/RECORD"):
+            paths = (row.partition(",")[0] for row in _read(f"{info}/RECORD").splitlines())
+            names = {path.partition("/")[0] for path in paths} - {"", "..", "__pycache__"}
+            for folder in (os.path.join(project, name).rstrip("/") for name in _SOURCE_FOLDERS):
+                if any(os.path.exists(os.path.join(folder, name)) for name in names):
+                    sources.append(folder)
+                    break
+    return sources
+
+
+def _redirect_editable_installs(
+    folder: str, packages: str, original: PythonEnvironment, relocation: Relocation
+) -> None:
+    """Copy the `.pth` files, and the modules that they load, with their paths changed."""
+
+    def moved(path: str) -> str:
+        is_installed = is_within(os.path.realpath(path), original.prefix) and original.is_virtual
+        return path if is_installed else relocation.dependency(path)
+
+    def moved_line(line: str) -> str:
+        if line.startswith(("import ", "import\t", "#")) or not line.strip():
+            return _QUOTED_PATH.sub(lambda path: relocation.in_worktree(path[0]) or path[0], line)
+        return moved(os.path.normpath(os.path.join(folder, line.rstrip())))
+
+    for name in glob.glob("*.pth", root_dir=folder) + glob.glob("_*editable*.py", root_dir=folder):
+        # This kind looks for its package beside itself, and Python 3 does without it.
+        if not name.endswith("-nspkg.pth") and not os.path.exists(f"{packages}/{name}"):
+            text = _read(os.path.join(folder, name))
+            if name.endswith(".pth"):
+                text = "\n".join(map(moved_line, text.split("\n")))
+            else:
+                text = _QUOTED_PATH.sub(lambda path: moved(path[0]), text)
+            _write(f"{packages}/{name}", text)
+
+
+def _add_scripts(original: PythonEnvironment, prefix: str, relocation: Relocation) -> None:
+    os.mkdir(scripts := f"{prefix}/bin")
+    for name in {"python", "python3", original.version}:
+        os.symlink(original.interpreter, f"{scripts}/{name}")
+    for folder in original.script_folders:
+        for name in os.listdir(folder):
+            source, target = f"{folder}/{name}", f"{scripts}/{name}"
+            if _INTERPRETER.fullmatch(name) or os.path.lexists(target):
+                continue
+            if text := _script_for(original, source, prefix):
+                moved = _QUOTED_PATH.sub(lambda p: _moved_script(p[0], prefix, relocation), text)
+                _write(target, moved, 0o755)
+            elif original.is_virtual:
+                os.symlink(source, target)
+
+
+def _moved_script(path: str, prefix: str, relocation: Relocation) -> str:
+    """`setup.py develop` writes scripts that run a file in the checkout."""
+    return path if is_within(path, prefix) else relocation.in_worktree(path) or path
+
+
+def _script_for(original: PythonEnvironment, source: str, prefix: str) -> str:
+    """A script's text, changed to use the overlay. Empty if it can be used as it is."""
+    if not os.access(source, os.R_OK) or not os.path.isfile(source):
+        return ""
+    if os.path.getsize(source) > _LARGEST_SCRIPT:
+        return ""
+    text, python = _read(source), f"{prefix}/bin/python"
+    if os.path.basename(source) == "activate":
+        return (
+            f"export VIRTUAL_ENV={shlex.quote(prefix)}\n"
+            'export PATH="$VIRTUAL_ENV/bin:$PATH"\ndeactivate() { :; }\n'
+        )
+    if not (shebang := _SHEBANG.match(text)):
+        return ""
+    named = os.path.realpath((shebang[1] or shebang[2]).strip("'\""))
+    if not original.is_virtual and named != original.interpreter:
+        return ""
+    is_plain = len(python) < _LONGEST_SHEBANG and python == shlex.quote(python)
+    start = python if is_plain else f"/bin/sh\n'''exec' {shlex.quote(python)} \"$0\" \"$@\"\n' '''"
+    return f"#!{start}\n{text[shebang.end() :]}"
+
+
+def link_overlay(prefix: str, place: str) -> None:
+    """Show an overlay where the checkout has its environment, as in `.venv/bin/pytest`."""
+    _link_contents(prefix, place)
+    # A folder, because a rule such as `.venv/` does not ignore a link.
+    _write(f"{place}/.gitignore", "*\n")
+    _write(f"{place}/CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55\n")
+
+
+def _link_contents(source: str, target: str) -> None:
+    os.mkdir(target)
+    for name in os.listdir(source):
+        os.symlink(os.path.join(source, name), os.path.join(target, name))
+
+
+def _read(path: str) -> str:
+    return os.fsdecode(read_bytes(path, _LARGEST_RECORD))
+
+
+def _write(path: str, text: str, mode: int = 0o644) -> None:
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        file.write(os.fsencode(text))

@@ -1,0 +1,266 @@
+"""What a confined command finds around it: the system, toolchains, variables and a home.
+
+Its home is not the user's. It is a folder of links to the parts of the user's that are listed here.
+"""
+
+import contextlib
+import copy
+import glob
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+
+from anchor_tui.engine.commands.sandbox.policy import READ, WRITE, Policy
+from anchor_tui.engine.files import remove_tree
+from anchor_tui.engine.project import is_within
+from anchor_tui.engine.sandbox_settings import SandboxSettings, full_path
+from anchor_tui.engine.secrets import is_secret_name
+
+_SYSTEM = """
+/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /opt /sys /nix /gnu /snap /run/current-system
+/etc/resolv.conf /var/lib/ca-certificates /var/lib/dpkg /var/cache/fontconfig /var/lib/sss/mc
+/System/Library /System/Cryptexes /System/Volumes/Preboot /Library /Applications /var/db/timezone
+/var/select
+"""
+# Root could read these.
+_SYSTEM_SECRETS = """
+/etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssh /etc/ssl/private /etc/pki/tls/private
+/etc/krb5.keytab /etc/letsencrypt /etc/wireguard /etc/kubernetes /etc/environment /etc/munge
+/Library/Keychains
+"""
+_DEVICES = "null zero full random urandom tty nvidia* dxg kfd dri"
+_SYSTEM_SOCKETS = ("/var/lib/sss/pipes/nss", "/run/nvidia-persistenced/socket")
+
+# Each of these is a pattern under the home folder.
+_TOOLCHAINS = """
+.pyenv .local/bin .local/lib .local/share/uv/python/* .local/share/uv/tools/* .python-version
+.nvm .volta .bun/bin .deno/bin .local/share/fnm .nvmrc .rustup .cargo/bin .cargo/config
+.cargo/config.toml .config/go/env go/bin sdk .rbenv .rvm .sdkman .asdf .tool-versions
+.local/share/mise .config/mise .editorconfig .config/pypoetry/config.toml
+"""
+# Checks read the user's. `setup` must write, so it fills caches of its own.
+_PACKAGE_CACHES = """
+.cargo/registry .cargo/git go/pkg/mod .m2/repository .gem .local/share/gem .local/share/pnpm
+Library/pnpm .cache/node/corepack .cache/ms-playwright .cache/huggingface/hub .cache/torch
+"""
+_INDEX_SETTINGS = """
+.npmrc .yarnrc .yarnrc.yml .config/pnpm/rc .config/pip/pip.conf .pip/pip.conf .config/uv/uv.toml
+.m2/settings.xml .condarc .gitconfig
+"""
+_MOVED_BY = {
+    "go/pkg/mod": "GOMODCACHE",
+    ".cache/huggingface": "HF_HOME",
+    ".local/share": "XDG_DATA_HOME",
+    ".cache": "XDG_CACHE_HOME",
+    ".config": "XDG_CONFIG_HOME",
+    ".cargo": "CARGO_HOME",
+    "go": "GOPATH",
+}
+# Programs add entries to these, so they are real folders in a command's home, and not links.
+_OPEN_FOLDERS = frozenset(
+    {".cache", ".config", ".local", ".local/share", ".local/state", ".cargo", ".m2", "go", "go/pkg"}
+    | {"Library", "Library/Caches"}
+)
+
+# Variables whose values are paths that a command may read.
+_LOCATIONS = """
+PATH LD_LIBRARY_PATH LIBRARY_PATH CPATH PKG_CONFIG_PATH PYTHONPATH NODE_PATH
+SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO
+PYENV_ROOT NVM_DIR VOLTA_HOME RUSTUP_HOME GOROOT JAVA_HOME ASDF_DIR ASDF_DATA_DIR MISE_DATA_DIR
+RBENV_ROOT GEM_HOME GEM_PATH CONDA_PREFIX CUDA_HOME CUDA_PATH ROCM_PATH SDKROOT DEVELOPER_DIR
+"""
+_SETTINGS = re.compile(
+    r"USER|LOGNAME|SHELL|TERM|NO_COLOR|COLUMNS|LANG|LANGUAGE|LC_\w+|TZ|CI|CC|CXX|(?:C|CXX|CPP|LD)FLAGS"
+    r"|PYTHON(?:UNBUFFERED|UTF8|IOENCODING|HASHSEED|WARNINGS)|(?:PYENV|RBENV)_VERSION|NODE_OPTIONS"
+    r"|RUSTFLAGS|RUST_BACKTRACE|RUSTUP_TOOLCHAIN|GOFLAGS|GOTOOLCHAIN|CGO_\w+|\w+_NUM_THREADS"
+    r"|(?:CUDA|NVIDIA|NCCL|HIP|ROCR|HSA|OMP|MKL|OPENBLAS)_\w+"
+)
+_PROXIES = re.compile(r"(?:https?|all|no)_proxy", re.I)
+_INDEXES = re.compile(
+    r"(?:PIP|UV)_\w*(?:INDEX|LINKS|CERT|TIMEOUT|HOST|TLS|MIRROR|CONSTRAINT)\w*|NPM_TOKEN|COREPACK_\w+"
+    r"|NODE_AUTH_TOKEN|(?:NPM_CONFIG|YARN_NPM)_\w*(?:REGISTRY|AUTH|CAFILE)\w*|CARGO_REGISTRIES_\w+"
+    r"|POETRY_(?:HTTP_BASIC|REPOSITORIES)_\w+|GO(?:PROXY|PRIVATE|NOSUMDB|SUMDB)|HF_ENDPOINT",
+    re.I,
+)
+# An unconfined agent finds its login through these.
+HOME_VARIABLES = (
+    "HOME",
+    "TMPDIR",
+    *(f"XDG_{k}_HOME" for k in ("CONFIG", "DATA", "STATE", "CACHE")),
+)
+_CACHE_VARIABLES = ("GOCACHE", "UV_CACHE_DIR", "npm_config_cache", "CCACHE_DIR", "TRITON_CACHE_DIR")
+# Tests that make a repository need a name to commit under.
+_GIT_SETTINGS = "[user]\nname = anchor-tui\nemail = anchor-tui@localhost\n"
+
+
+def system_policy(mechanism: str, settings: SandboxSettings, project_root: str) -> Policy:
+    """The system, the devices, and what the settings add."""
+    policy = Policy(mechanism)
+    for access, paths in ((WRITE, settings.write), (READ, settings.read)):
+        for path in sorted(full_path(project_root, path) for path in paths):
+            policy.allow(path, access)
+    for path in _SYSTEM.split():
+        policy.allow(path)
+    logins = _user_paths(".cargo/credentials*") | _user_paths(".cache/huggingface/*token*")
+    for path in (*_SYSTEM_SECRETS.split(), os.path.expanduser("~"), *logins.values()):
+        policy.limit(path)
+    for name in _DEVICES.split():
+        for device in glob.glob(f"/dev/{name}"):
+            policy.allow(device, WRITE)
+    for path in (*_SYSTEM_SOCKETS, *(full_path(project_root, p) for p in settings.sockets)):
+        policy.allow(path)
+        policy.sockets.append(os.path.realpath(path))
+    policy.network, policy.ports = settings.network, list(settings.ports)
+    policy.memory = settings.memory or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+    return policy
+
+
+@contextlib.contextmanager
+def temporary_space(policy: Policy) -> Iterator[Policy]:
+    """A copy of a policy for one command, with an empty `tmp` and `home` that it may write."""
+    policy = copy.copy(policy)
+    policy.paths, policy.links = dict(policy.paths), dict(policy.links)
+    policy.temp = os.path.realpath(tempfile.mkdtemp(prefix="anchor-"))
+    try:
+        for name in ("tmp", "home"):
+            os.mkdir(folder := os.path.join(policy.temp, name))
+            policy.paths[folder] = WRITE
+        yield policy
+    finally:
+        remove_tree(policy.temp)
+
+
+def listed_variables(names: Iterable[str], *, network: bool, indexes: bool) -> dict[str, str]:
+    """The user's variables that any command gets, and those in `names`."""
+    named = {*names, *_LOCATIONS.split()}
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name in named
+        or (_SETTINGS.fullmatch(name) and not is_secret_name(name))
+        or (network and _PROXIES.fullmatch(name))
+        or (indexes and _INDEXES.fullmatch(name))
+    }
+
+
+def home_variables(home: str, policy: Policy, cache: str | None) -> dict[str, str]:
+    """Point programs at the sandbox's folders, and tell them when there is no network."""
+    variables = {"HOME": home, "TMPDIR": os.path.join(policy.temp, "tmp")}
+    if policy.mechanism == "namespaces" and policy.access_to("/tmp") < READ:
+        variables["TMPDIR"] = "/tmp"
+    # Java takes the home folder from the list of users.
+    variables |= {"MAVEN_OPTS": f"-Duser.home={home}", "GRADLE_USER_HOME": f"{home}/.gradle"}
+    if cache:
+        variables |= {name: os.path.join(cache, name.lower()) for name in _CACHE_VARIABLES}
+    if not policy.network:
+        variables |= {"CARGO_NET_OFFLINE": "true", "HF_HUB_OFFLINE": "1", "UV_NO_SYNC": "1"}
+    return variables | {"npm_config_update_notifier": "false"}
+
+
+def home_links(*, for_setup: bool) -> dict[str, str]:
+    """What a command sees of the user's home: by the place in its own home, the real one."""
+    patterns = (_TOOLCHAINS + (_INDEX_SETTINGS if for_setup else _PACKAGE_CACHES)).split()
+    return {place: path for pattern in patterns for place, path in _user_paths(pattern).items()}
+
+
+def links_into_home(paths: Iterable[str]) -> dict[str, str]:
+    """Links for those of these paths that lie in the user's home."""
+    home, links = os.path.expanduser("~"), dict[str, str]()
+    for path in paths:
+        if os.path.normpath(path) == os.path.normpath(home):
+            links |= links_to_contents(home)
+        elif is_within(path, home) and os.path.exists(path):
+            links[os.path.relpath(path, home)] = path
+    return links
+
+
+def links_to_contents(home: str, folder: str = "") -> dict[str, str]:
+    """Links that show all that another home holds."""
+    links: dict[str, str] = {}
+    with contextlib.suppress(FileNotFoundError), os.scandir(os.path.join(home, folder)) as entries:
+        for entry in entries:
+            place = os.path.join(folder, entry.name)
+            if place in _OPEN_FOLDERS and entry.is_dir(follow_symlinks=False):
+                links |= links_to_contents(home, place)
+            else:
+                links[place] = entry.path
+    return links
+
+
+def fill_home(home: str, links: Mapping[str, str]) -> None:
+    """Add the links whose places are free. Nothing is written through a link."""
+    for place in sorted(links):
+        parts = place.split("/")
+        above = (os.path.join(home, *parts[:depth]) for depth in range(1, len(parts)))
+        if not any(map(os.path.islink, above)) and not os.path.lexists(link := f"{home}/{place}"):
+            os.makedirs(os.path.dirname(link), exist_ok=True)
+            os.symlink(links[place], link)
+    with contextlib.suppress(FileExistsError), open(f"{home}/.gitconfig", "x") as file:
+        file.write(_GIT_SETTINGS)
+
+
+def remove_links(home: str, links: Mapping[str, str]) -> None:
+    """Undo `fill_home`."""
+    for place, target in links.items():
+        link = os.path.join(home, place)
+        is_in_home = os.path.realpath(os.path.dirname(link)) == os.path.dirname(link)
+        if is_in_home and os.path.islink(link) and os.readlink(link) == target:
+            os.unlink(link)
+
+
+def toolchain_paths(variables: Mapping[str, str]) -> Iterator[str]:
+    """What the location variables name, and the installations behind the programs on PATH."""
+    for name in _LOCATIONS.split():
+        yield from filter(is_narrow, variables.get(name, "").split(":"))
+    for folder in dict.fromkeys(filter(is_narrow, variables.get("PATH", "").split(":"))):
+        if os.path.realpath(folder) in ("/usr/bin", "/usr/sbin") or folder.startswith("/mnt/c/"):
+            continue  # These are large, and link only into the system.
+        yield from _installation(folder)
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            links = [entry.path for entry in entries if entry.is_symlink()]
+            yield from (path for link in links for path in program_paths(link))
+
+
+def program_paths(program: str) -> Iterator[str]:
+    """A program, and the installation that it needs in order to run."""
+    if os.path.isfile(program):
+        yield program
+        yield from _installation(os.path.dirname(real := os.path.realpath(program)))
+        if package := re.match(r".*?/node_modules(?=/)", real):
+            yield package[0]
+
+
+def _installation(folder: str) -> Iterator[str]:
+    """The folder above a `bin`, if libraries stand beside it. Others may hold a login."""
+    prefix = os.path.dirname(folder.rstrip("/"))
+    has_libraries = any(os.path.isdir(f"{prefix}/{name}") for name in ("lib", "libexec"))
+    is_project = os.path.lexists(f"{prefix}/.git")
+    if os.path.basename(folder.rstrip("/")) == "bin" and has_libraries and not is_project:
+        yield from filter(is_narrow, [prefix])
+        if os.path.exists(f"{prefix}/pyvenv.cfg"):
+            yield (python := f"{prefix}/bin/python")
+            if not is_within(base := os.path.realpath(python), os.path.realpath(prefix)):
+                yield from program_paths(base)
+
+
+def is_narrow(path: str) -> bool:
+    """Whether a path is absolute, and allowing it would not show the user's whole home."""
+    folders = (os.path.realpath(os.path.expanduser(f)) for f in ("~", "~/.local", "/tmp"))
+    return os.path.isabs(path) and not any(is_within(f, os.path.realpath(path)) for f in folders)
+
+
+def user_path(place: str) -> str:
+    """Where the user keeps what usually lies at this place under the home folder."""
+    for usual, variable in _MOVED_BY.items():
+        if is_within(place, usual) and (moved := os.environ.get(variable)):
+            return moved.partition(":")[0] + place[len(usual) :]
+    return os.path.expanduser(f"~/{place}")
+
+
+def _user_paths(pattern: str) -> dict[str, str]:
+    place, name = os.path.split(pattern)
+    if "*" not in name:
+        return {pattern: path} if os.path.exists(path := user_path(pattern)) else {}
+    found = glob.glob(name, root_dir=user_path(place))
+    return {os.path.join(place, name): os.path.join(user_path(place), name) for name in found}

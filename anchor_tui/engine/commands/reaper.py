@@ -1,0 +1,157 @@
+"""A program that confines a command, starts it, and ends all that the command started.
+
+It reads its order from standard input. Only the run holds that pipe, so it closes on a timeout, a
+cancel and a `kill -9` alike. The command's output goes to standard output, and the reaper's own
+reports to standard error. It starts for every command, and so imports next to nothing.
+"""
+
+import _thread
+import marshal
+import os
+import sys
+
+from anchor_tui.engine.commands.sandbox.policy import Policy
+
+FAILED = "failed"  # begins the report of a command that could not be confined or started
+_SIGKILL, _SIGPIPE, _SIGXFSZ = 9, 13, 25
+
+
+def main() -> None:
+    code = 125
+    try:
+        command, folder, variables, sign_of_life, fields = marshal.load(sys.stdin.buffer)
+        vars(policy := Policy("")).update(fields)
+        code = _run(["/bin/sh", "-c", command], folder, variables, policy)
+        if os.path.exists(sign_of_life):
+            os.utime(sign_of_life)
+        if policy.temp and _has_lost_the_run():  # which would have deleted it
+            import shutil
+
+            shutil.rmtree(policy.temp, ignore_errors=True)
+    except Exception as error:
+        os.write(2, os.fsencode(f"{FAILED} {error}\n"))
+    finally:
+        os._exit(code)
+
+
+def _run(arguments: list[str], folder: str, variables: dict[str, str], policy: Policy) -> int:
+    if policy.mechanism == "namespaces":
+        from anchor_tui.engine.commands.sandbox.namespaces import fork_confined
+
+        if inner_reaper := fork_confined(policy):
+            return _wait_for(inner_reaper)
+        os.chdir(folder)
+        _thread.start_new_thread(_end_with_the_run, (shell := _spawn(arguments, variables),))
+        os._exit(_wait_for(shell))
+    if sys.platform == "linux":
+        from anchor_tui.engine.commands.sandbox.linux import adopt_orphans
+
+        adopt_orphans()
+    if policy.mechanism == "seatbelt":
+        from anchor_tui.engine.commands.sandbox.seatbelt import confined_arguments
+
+        arguments = confined_arguments(policy, arguments)
+    os.chdir(folder)
+    if policy.mechanism == "landlock":
+        shell = _spawn_under_landlock(arguments, variables, policy)
+    else:
+        shell = _spawn(arguments, variables)
+    _thread.start_new_thread(_end_with_the_run, (shell,))
+    code = _wait_for(shell)
+    _kill(-shell)
+    _end_orphans()
+    return code
+
+
+def _spawn(arguments: list[str], variables: dict[str, str]) -> int:
+    no_input = (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)
+    return os.posix_spawn(
+        arguments[0],
+        arguments,
+        variables,
+        file_actions=[no_input, (os.POSIX_SPAWN_DUP2, 1, 2)],
+        setpgroup=0,
+        setsigdef=(_SIGPIPE, _SIGXFSZ),  # Python ignores these, and a child would inherit that
+    )
+
+
+def _spawn_under_landlock(arguments: list[str], variables: dict[str, str], policy: Policy) -> int:
+    """Start the shell from a thread that confines itself and then ends."""
+    from anchor_tui.engine.commands.sandbox import guard, landlock, seccomp
+
+    started: list[tuple[int, int] | Exception] = []
+    finished = _thread.allocate_lock()
+
+    def start() -> None:
+        try:
+            landlock.restrict_thread(policy)
+            started.append((seccomp.install_filter(), _spawn(arguments, variables)))
+        except Exception as error:
+            started.append(error)
+        finished.release()
+
+    finished.acquire()
+    _thread.start_new_thread(start, ())
+    finished.acquire()
+    if isinstance(started[0], Exception):
+        raise started[0]
+    listener, shell = started[0]
+    _thread.start_new_thread(guard.Guard(policy).serve, (listener,))
+    return shell
+
+
+def _wait_for(child: int) -> int:
+    """Its exit code, as a shell would give it."""
+    while (ended := os.wait())[0] != child:
+        pass
+    code = os.waitstatus_to_exitcode(ended[1])
+    return code if code >= 0 else 128 - code
+
+
+def _end_with_the_run(shell: int) -> None:
+    os.read(0, 1)
+    _kill(-shell)
+    _kill(shell)  # it may have become a program that left the group
+
+
+def _has_lost_the_run() -> bool:
+    os.set_blocking(0, False)
+    try:
+        return not os.read(0, 1)
+    except BlockingIOError:
+        return False
+
+
+def _end_orphans() -> None:
+    """Each that dies hands its own children to us."""
+    try:
+        while True:
+            if not os.waitpid(-1, os.WNOHANG)[0]:
+                killed = [pid for pid in _children() if _kill(pid)]
+                if not killed:
+                    return  # what is left is another user's
+                for pid in killed:
+                    os.waitpid(pid, 0)
+    except ChildProcessError:
+        return
+
+
+def _children() -> list[int]:
+    found = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            with open(f"/proc/{pid}/stat", "rb") as file:
+                parent = file.read().rpartition(b")")[2].split()[1]
+        except (OSError, IndexError):
+            continue
+        if int(parent) == os.getpid():
+            found.append(int(pid))
+    return found
+
+
+def _kill(target: int) -> bool:
+    try:
+        os.kill(target, _SIGKILL)
+    except OSError:
+        return False
+    return True

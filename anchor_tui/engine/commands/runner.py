@@ -1,0 +1,199 @@
+"""Runs one shell command: under a policy, within limits, with bounded output and secrets masked."""
+
+import asyncio
+import codecs
+import contextlib
+import marshal
+import os
+import sys
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import anchor_tui
+from anchor_tui.engine.commands import reaper
+from anchor_tui.engine.commands.sandbox.policy import Policy
+from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.git.room import DiskFull, is_out_of_space
+from anchor_tui.engine.secrets import Secrets
+
+MOST_PROCESSES = 2048
+_TAIL_CHARACTERS = 4000
+_STREAMED_CHARACTERS = 64_000
+_MOST_REPORT_BYTES = 64_000
+_POLL_SECONDS = 0.25
+_MARK = "ANCHOR_CHECK_ID"
+_REAPER = (
+    *(sys.executable, "-I", "-S", "-c"),
+    f"import sys; sys.path.append(sys.argv[1]); import {reaper.__name__} as r; r.main()",
+    os.path.dirname(anchor_tui.__path__[0]),
+)
+
+
+class CannotStart(AnchorError):
+    """The command was not started. It is never tried again with less confinement."""
+
+
+@dataclass(frozen=True, slots=True)
+class CommandResult:
+    command: str
+    exit_code: int | None  # None if it was stopped at a limit
+    long_output: str  # the end of it
+    seconds: float
+    exceeded: str = ""  # "memory" or "processes"
+    reports: tuple[str, ...] = ()  # the sandbox's
+
+    @property
+    def output(self) -> str:
+        """As much of the end as a model or a note is given."""
+        return self.long_output[-_TAIL_CHARACTERS:]
+
+    @property
+    def failure(self) -> str:
+        """What went wrong, or nothing if it passed."""
+        if self.exceeded:
+            return f"was stopped at the sandbox's limit of {self.exceeded}"
+        if self.exit_code is None:
+            return f"timed out after {self.seconds:.0f} s"
+        return f"failed with exit code {self.exit_code}" if self.exit_code else ""
+
+
+async def run_command(
+    command: str,
+    folder: str,
+    variables: Mapping[str, str],
+    policy: Policy | None,
+    *,
+    time_limit: float,
+    secrets: Secrets,
+    on_output: Callable[[str], None] = lambda _: None,
+    sign_of_life: str = "",
+) -> CommandResult:
+    """Run it, unconfined if there is no policy. Nothing that it started is left on return.
+
+    `sign_of_life` is a file to touch once it is over, even if the run has died.
+    """
+    mark, began = os.urandom(8).hex(), time.monotonic()
+    variables = {**variables, _MARK: mark, "PWD": folder}
+    order = (command, folder, variables, sign_of_life, vars(policy) if policy else {})
+    transport, listener = await asyncio.get_running_loop().subprocess_exec(
+        lambda: _Listener(secrets, on_output),
+        *_REAPER,
+        cwd="/",
+        # The command's variables may name its own libraries, which the reaper must not load.
+        env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
+        start_new_session=True,
+    )
+    lifeline = transport.get_pipe_transport(0)
+    assert isinstance(lifeline, asyncio.WriteTransport)
+    try:
+        lifeline.write(marshal.dumps(order))
+        exceeded = await _wait(listener.exited, transport.get_pid(), began + time_limit, policy)
+        exit_code = None if exceeded else transport.get_returncode()
+        seconds = time.monotonic() - began
+    finally:
+        lifeline.close()
+        await asyncio.wait([listener.exited], timeout=5)
+        # Only Linux hands orphans to the reaper, and an unconfined command can kill the reaper.
+        if sys.platform != "linux" or transport.get_returncode() not in range(256):
+            _end_marked(mark)
+        await asyncio.wait([listener.exited, *listener.drained.values()], timeout=2)
+        transport.close()
+    output, reports = listener.finish(), os.fsdecode(listener.reports).splitlines()
+    if exit_code != 0 and is_out_of_space(folder, output):
+        raise DiskFull(folder)  # which is no fault of the work
+    for kind, _, cause in (report.partition(" ") for report in reports):
+        if kind == reaper.FAILED:
+            raise CannotStart(f"cannot start a command in {folder}: {cause}")
+    return CommandResult(command, exit_code, output, seconds, exceeded, tuple(reports))
+
+
+async def _wait(
+    exited: asyncio.Future[None], pid: int, deadline: float, policy: Policy | None
+) -> str:
+    """Wait for the end, the deadline or a cap. Returns the cap that was exceeded, if one was."""
+    while (left := deadline - time.monotonic()) > 0:
+        await asyncio.wait([exited], timeout=min(left, _POLL_SECONDS) if policy else left)
+        if exited.done():
+            break
+        if policy and (cap := await asyncio.to_thread(_exceeded_cap, pid, policy.memory)):
+            return cap
+    return ""
+
+
+def _exceeded_cap(pid: int, most_bytes: int) -> str:
+    import psutil
+
+    def total(size: Callable[[psutil.Process], int]) -> int:
+        sizes = []
+        for process in processes:
+            with contextlib.suppress(psutil.Error):
+                sizes.append(size(process))
+        return sum(sizes)
+
+    def own_share(process: psutil.Process) -> int:
+        usage = process.memory_full_info()
+        return int(getattr(usage, "pss", usage.uss))
+
+    try:
+        processes = psutil.Process(pid).children(recursive=True)
+    except psutil.Error:
+        return ""
+    if len(processes) > MOST_PROCESSES:
+        return "processes"
+    # The quick figure counts shared pages once for each process, so the slow one confirms it.
+    is_over = total(lambda p: p.memory_info().rss) > most_bytes and total(own_share) > most_bytes
+    return "memory" if is_over else ""
+
+
+def _end_marked(mark: str) -> None:
+    import psutil
+
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error, OSError):
+            if process.environ().get(_MARK) == mark:
+                process.kill()
+
+
+class _Listener(asyncio.SubprocessProtocol):
+    """Passes on the first part of the output in whole lines, and keeps the last."""
+
+    def __init__(self, secrets: Secrets, on_output: Callable[[str], None]) -> None:
+        loop = asyncio.get_running_loop()
+        self.exited: asyncio.Future[None] = loop.create_future()
+        self.drained: dict[int, asyncio.Future[None]] = {fd: loop.create_future() for fd in (1, 2)}
+        self.reports = b""
+        self._secrets, self._on_output = secrets, on_output
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._tail = self._unsent = ""
+        self._room = _STREAMED_CHARACTERS
+
+    def pipe_data_received(self, fd: int, data: bytes | str) -> None:
+        assert isinstance(data, bytes)
+        if fd == 2:
+            self.reports = (self.reports + data)[:_MOST_REPORT_BYTES]
+            return
+        text = self._decoder.decode(data)
+        self._tail = (self._tail + text)[-_STREAMED_CHARACTERS - _TAIL_CHARACTERS :]
+        if self._room > 0:
+            lines, newline, self._unsent = (self._unsent + text[: self._room]).rpartition("\n")
+            self._room -= len(text)
+            if newline:
+                self._on_output(self._secrets.hide(lines + newline))
+        else:
+            self._on_output("")  # still a sign of life
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd in self.drained:
+            self.drained[fd].set_result(None)
+
+    def process_exited(self) -> None:
+        self.exited.set_result(None)
+
+    def finish(self) -> str:
+        tail = self._secrets.hide(self._tail)[-_STREAMED_CHARACTERS:]
+        if self._room < 0:
+            self._on_output(f"[… too much output to keep; it ends:]\n{tail[-_TAIL_CHARACTERS:]}")
+        elif self._unsent:
+            self._on_output(self._secrets.hide(self._unsent))
+        return tail

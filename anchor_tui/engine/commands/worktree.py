@@ -1,0 +1,300 @@
+"""The commands of one worktree: `setup`, checks and agents, each with its own policy."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from anchor_tui.engine.commands import environment
+from anchor_tui.engine.commands.denials import (
+    PORT_STILL_TAKEN,
+    Denial,
+    Surroundings,
+    find_denials,
+    found_port_taken,
+    shared_a_port,
+)
+from anchor_tui.engine.commands.dependencies import copies
+from anchor_tui.engine.commands.dependencies.borrowing import Borrower
+from anchor_tui.engine.commands.installed import (
+    PROJECT_VARIABLE,
+    Installed,
+    is_vacant,
+    setup_inputs,
+    setup_recipe,
+)
+from anchor_tui.engine.commands.runner import CommandResult, run_command
+from anchor_tui.engine.commands.sandbox.policy import READ, WRITE, Policy
+from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.files import make_folder, remove_tree
+from anchor_tui.engine.git.checkout import Checkout
+from anchor_tui.engine.git.inventory import take_inventory
+from anchor_tui.engine.locks import locked_when_free
+from anchor_tui.engine.project import is_within, user_dir
+from anchor_tui.engine.sandbox_settings import OFF, full_path
+from anchor_tui.engine.secrets import Secrets
+from anchor_tui.engine.settings import SETTINGS_FILE, Settings
+from anchor_tui.engine.text import list_paths
+
+_EVIDENCE_CHARACTERS = 1500
+# All of git's common folder that `git status`, `diff` and `log` need. Our records are not in it.
+_GIT_FILES = ("HEAD", "config", "info", "objects", "refs", "packed-refs", "reftable", "shallow")
+_GIT_FILES_OF_WORKTREES = ("worktrees", "modules", "index", "config.worktree")
+
+
+class EnvironmentFault(AnchorError):
+    """The host or the settings keep a command from working. It says nothing about the model."""
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """What one kind of command gets beyond a check."""
+
+    network: bool = False
+    read: Sequence[str] = ()
+    write: Sequence[str] = ()
+    passed: Sequence[str] = ()  # the names of more of the user's variables
+    variables: Mapping[str, str] = field(default_factory=dict)
+    is_setup: bool = False
+    is_agent: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    result: CommandResult
+    denials: list[Denial]
+
+    @property
+    def advice(self) -> str:
+        return "".join(f"\n{denial.text}" for denial in self.denials)
+
+
+class WorktreeRunner:
+    """Call `prepare` on a started checkout, and then run commands in it."""
+
+    def __init__(
+        self,
+        checkout: Checkout,
+        project_root: str,
+        settings: Settings,
+        secrets: Secrets,
+        mechanism: str,
+        on_output: Callable[[str], None] = lambda _: None,
+        on_note: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        self.checkout, self._project_root = checkout, project_root
+        self._settings, self._secrets, self._mechanism = settings, secrets, mechanism
+        self._on_output, self._on_note = on_output, on_note
+        self._setup_home = os.path.join(checkout.data_folder, "home")
+        self._cache = os.path.join(checkout.data_folder, "cache")
+        self._borrower = Borrower(checkout, project_root)
+        self._inputs: list[str] = []  # the checkout's files that `setup` names
+        self._base: Policy | None = None
+
+    @property
+    def borrowed(self) -> list[str]:
+        """The operator's folders that the worktree's dependencies come from."""
+        return self._borrower.borrowed
+
+    async def prepare(self, *, repeat_setup: bool = False) -> None:
+        """Clear what earlier checks left, run `setup` if it is due, and borrow dependencies."""
+        checkout, self._base = self.checkout, None
+        make_folder(self._cache)
+        if checkout.borrowed:
+            await asyncio.to_thread(self._borrower.borrow, None, self._setup_home)
+            return
+        record = os.path.join(checkout.data_folder, "installed")
+        installed = Installed.load(record)
+        await asyncio.to_thread(installed.restore, checkout.untracked_entries())
+        if repeat_setup:
+            installed.recipe = ""
+        try:
+            await self._set_up(installed)
+            await asyncio.to_thread(self._borrower.borrow, installed, self._setup_home)
+        finally:
+            self._base = None
+            installed.save(record)
+            checkout.keep_untracked()
+        self._secrets.add_files(checkout.root, [*checkout.files, *installed.by_setup])
+
+    async def _set_up(self, installed: Installed) -> None:
+        checkout, command = self.checkout, self._settings.setup
+        self._inputs = setup_inputs(checkout, self._project_root, command) if command else []
+        recipe = setup_recipe(checkout, command, self._inputs) if command else ""
+        if installed.recipe == recipe and (command or not installed.by_setup):
+            return
+        installed.recipe = ""
+        installed.remove_copies()
+        if not command:
+            for path in (*installed.by_setup, self._setup_home):
+                remove_tree(path)
+            installed.by_setup = {}
+            return
+        self._on_note(f"setting up {os.path.basename(checkout.top)}")
+        make_folder(self._setup_home)
+        make_folder(submodules := os.path.join(checkout.git_dir, "modules"))
+        self._borrower.make_target_for_setup(self._setup_home)
+        variables = {PROJECT_VARIABLE: self._project_root}
+        access = Access(True, write=[submodules], variables=variables, is_setup=True)
+        checkout.wait_until_settled()
+        try:
+            outcome = await self.run(command, self._settings.check_timeout, access)
+        finally:
+            # Checks see this home, and must not meet the settings that only `setup` may read.
+            environment.remove_links(self._setup_home, environment.home_links(for_setup=True))
+            rewritten = checkout.undo_tracked_changes()
+            installed.by_setup = {p: take_inventory(p) for p in checkout.untracked_entries()}
+        if failure := outcome.result.failure:
+            raise EnvironmentFault(
+                f"setup {failure}: mend `setup` in {SETTINGS_FILE}{outcome.advice}\n"
+                f"{outcome.result.output[-_EVIDENCE_CHARACTERS:]}".rstrip()
+            )
+        installed.recipe = recipe
+        if rewritten:
+            self._on_note(f"undid setup's changes to tracked {list_paths(rewritten)}")
+
+    async def check(self, command: str, access: Access | None = None) -> Outcome:
+        """Where checks share the host's ports, one that meets a taken port runs again, alone."""
+        limit, access = self._settings.check_timeout, access or Access()
+        if self._mechanism == "namespaces" and not self._settings.sandbox.network:
+            return await self.run(command, limit, access)
+        async with self._turn(alone=False):
+            outcome = await self.run(command, limit, access)
+        if not (found_port_taken(outcome.result) or shared_a_port(outcome.result)):
+            return outcome
+        self._on_note("the check found a port taken; it runs again once no other check is running")
+        async with self._turn(alone=True):
+            outcome = await self.run(command, limit, access)
+        if found_port_taken(outcome.result):
+            return replace(outcome, denials=[*outcome.denials, PORT_STILL_TAKEN])
+        return outcome
+
+    async def refuse_environment_fault(
+        self, failed: Outcome, suspects: list[Denial], base: str
+    ) -> None:
+        """Raise if the check meets one of these denials on the untouched base too."""
+        if not suspects:
+            return
+        command, on_base = failed.result.command, failed
+        if self.checkout.has_edits or self.checkout.head != base:
+            self._on_note("running the check on the base, to see whether the change is at fault")
+            with self.checkout.showing(base):
+                on_base = await self.check(command)
+        if on_base.result.failure and (same := [d.text for d in suspects if d in on_base.denials]):
+            raise EnvironmentFault(f"`{command}` fails on the untouched base: " + "\n".join(same))
+
+    @contextlib.asynccontextmanager
+    async def _turn(self, *, alone: bool) -> AsyncIterator[None]:
+        """Whoever waits to run alone holds the queue's lock, so no new check gets ahead of it."""
+        lock = os.path.join(user_dir("STATE", ".local/state"), "checks", os.uname().nodename)
+
+        def show_life() -> None:
+            self._on_output("")
+
+        async with contextlib.AsyncExitStack() as held:
+            async with locked_when_free(f"{lock}.queue", show_life):
+                await held.enter_async_context(locked_when_free(lock, show_life, shared=not alone))
+            yield
+
+    async def run(self, command: str, time_limit: float, access: Access) -> Outcome:
+        checkout, home = self.checkout, ""
+        checkout.wait_until_settled()
+        redirected = command if access.is_agent else self._borrower.redirect(command)
+        variables = self.variables(access)
+        with contextlib.ExitStack() as held:
+            held.callback(checkout.restore_git_file)
+            policy = None
+            if self._mechanism != OFF:
+                policy = held.enter_context(environment.temporary_space(self._base_policy()))
+                home = self._grant(policy, access)
+                cache = None if access.is_setup else self._cache
+                variables = environment.home_variables(home, policy, cache) | variables
+            result = await run_command(
+                redirected,
+                checkout.root,
+                variables,
+                policy,
+                time_limit=time_limit,
+                secrets=self._secrets,
+                on_output=self._on_output,
+                sign_of_life=checkout.sign_of_life,
+            )
+        result = replace(result, command=command)
+        where = Surroundings(checkout.root, self._project_root, home, variables, policy)
+        return Outcome(result, find_denials(result, where))
+
+    def variables(self, access: Access, *, confined: bool = True) -> dict[str, str]:
+        sandbox = self._settings.sandbox
+        if access.is_agent or (confined and self._mechanism != OFF):
+            variables = environment.listed_variables(
+                [
+                    *sandbox.env,
+                    *access.passed,
+                    *environment.HOME_VARIABLES * (self._mechanism == OFF),
+                ],
+                network=access.network or sandbox.network,
+                indexes=access.is_setup,
+            )
+        else:
+            variables = self._secrets.environment_without_keys()
+            # Python trusts a cached module whose source has the same size and second.
+            variables.pop("PYTHONPYCACHEPREFIX", None)
+        variables = self._borrower.activate(variables, for_setup=access.is_setup)
+        return {**variables, "PYTHONDONTWRITEBYTECODE": "1", **access.variables}
+
+    def _base_policy(self) -> Policy:
+        """What every command here may reach."""
+        if self._base:
+            return self._base
+        checkout, sources = self.checkout, self._borrower.source_folders
+        policy = environment.system_policy(
+            self._mechanism, self._settings.sandbox, self._project_root
+        )
+        for path in dict.fromkeys(environment.toolchain_paths(os.environ)):
+            if not any(is_within(os.path.realpath(path), top) for top in (*sources, checkout.top)):
+                policy.allow(path)
+        # A wrong import must fail, and never find the operator's code.
+        for path in (*sources, checkout.common_dir, os.path.dirname(checkout.data_folder)):
+            if path != checkout.top:
+                policy.limit(path)
+        policy.allow(checkout.top, WRITE)
+        if checkout.borrowed:
+            self._protect_named_checkout(policy)
+        for name in (*_GIT_FILES, *_GIT_FILES_OF_WORKTREES):
+            policy.allow(os.path.join(checkout.common_dir, name))
+        for path in (*checkout.alternates(), *self._inputs, checkout.data_folder):
+            policy.allow(path)
+        self._base = policy
+        return policy
+
+    def _protect_named_checkout(self, policy: Policy) -> None:
+        """In a checkout of the operator's, git's files and what is installed stay read-only."""
+        checkout = self.checkout
+        policy.limit(checkout.common_dir)
+        policy.limit(os.path.join(self._project_root, ".plans"), READ)
+        policy.limit(os.path.join(self._project_root, ".anchor"), READ)
+        for path in self._borrower.installed_in_source:
+            policy.limit(path, READ)
+            for name in copies.BUILD_CACHES if copies.is_node_modules(path) else ():
+                if is_vacant(cache := os.path.join(path, name)):
+                    os.mkdir(cache)
+                if os.path.realpath(cache) == cache:
+                    policy.allow(cache, WRITE)
+
+    def _grant(self, policy: Policy, access: Access) -> str:
+        """Add to the policy what this command gets. Returns its home, with the links made."""
+        sandbox = self._settings.sandbox
+        policy.network |= access.network
+        links = environment.home_links(for_setup=access.is_setup)
+        for path in (*links.values(), *self._borrower.readable(), *access.read):
+            policy.allow(path)
+        for path in (*access.write, self._setup_home if access.is_setup else self._cache):
+            policy.allow(path, WRITE)
+        if not access.is_setup:
+            links = links | environment.links_to_contents(self._setup_home)
+        widened = (full_path(self._project_root, p) for p in (*sandbox.read, *sandbox.write))
+        named = environment.links_into_home([*widened, *access.read, *access.write])
+        home = self._setup_home if access.is_setup else os.path.join(policy.temp, "home")
+        environment.fill_home(home, links | named)
+        return home

@@ -1,0 +1,148 @@
+"""The sandbox, and a trial of the project's own commands in a confined worktree."""
+
+import asyncio
+import os
+import re
+import shlex
+from collections.abc import Iterator
+
+from anchor_tui.engine.commands.installed import is_vacant
+from anchor_tui.engine.commands.mechanism import (
+    VARIABLE,
+    NoSandbox,
+    choose_mechanism,
+    what_stays_open,
+)
+from anchor_tui.engine.commands.worktree import Access, EnvironmentFault, Outcome, WorktreeRunner
+from anchor_tui.engine.doctor.check import Check
+from anchor_tui.engine.git.base import changed_paths, find_base, uncommitted_paths
+from anchor_tui.engine.git.checkout import Checkout
+from anchor_tui.engine.git.command import git, try_git
+from anchor_tui.engine.git.pool import pool_folder, pooled_checkout
+from anchor_tui.engine.git.repository import Repository, open_repository, untracked_entries
+from anchor_tui.engine.project import Project
+from anchor_tui.engine.sandbox_settings import OFF, SandboxSettings, full_path
+from anchor_tui.engine.secrets import is_secret_name, secrets_of
+from anchor_tui.engine.settings import SETTINGS_FILE, Settings, load_settings
+from anchor_tui.engine.text import list_paths, one_line
+
+_OURS = (".plans", ".anchor", "var", "orchestration_run.json")
+_OUTPUT_CHARACTERS = 300
+_SET_BY_THE_RUNNER = ("HOME", "TMPDIR", "PWD", "OLDPWD", "SHLVL")
+
+
+async def sandbox_row(sandbox: SandboxSettings) -> Check:
+    """The mechanism and what it cannot stop, for `doctor` and the fleet page."""
+    try:
+        mechanism = await choose_mechanism(sandbox)
+    except NoSandbox as error:
+        return Check("sandbox", "fail", *str(error).split("\n", 1))
+    if mechanism == OFF:
+        fix = f"take `sandbox: off` out of {SETTINGS_FILE}, or unset ${VARIABLE}"
+        return Check("sandbox", "warn", "off; checks and agents can do all that you can", fix)
+    return Check("sandbox", "ok", f"{mechanism}; it cannot stop {what_stays_open(mechanism)}")
+
+
+def check_sandbox(project: Project) -> Iterator[Check]:
+    sandbox = load_settings(project).sandbox
+    yield asyncio.run(sandbox_row(sandbox))
+    if sandbox.mechanism != OFF and (widened := list(sandbox.requests(project.root))):
+        yield Check("sandbox", "ok", f"the settings add: {'; '.join(widened)}")
+    for path in (*sandbox.read, *sandbox.write, *sandbox.sockets):
+        if not os.path.exists(full_path(project.root, path)):
+            fix = f"create it, or correct `sandbox` in {SETTINGS_FILE}"
+            yield Check("sandbox", "warn", f"{one_line(path)} does not exist", fix)
+
+
+def check_worktree(project: Project) -> Iterator[Check]:
+    """Run `setup` and `verify` as a run would. Nothing is run in the operator's checkout."""
+    settings, repo = load_settings(project), open_repository(project.root)
+    base, pool = find_base(repo).commit, pool_folder(project, settings.worktrees_dir)
+    with pooled_checkout(project, pool, repo, base, lambda _: None) as checkout:
+        checkout.start(base, "", None)
+        try:
+            yield from asyncio.run(_try_commands(project, repo, settings, checkout))
+        finally:
+            checkout.reset()
+
+
+async def _try_commands(
+    project: Project, repo: Repository, settings: Settings, checkout: Checkout
+) -> list[Check]:
+    mechanism = await choose_mechanism(settings.sandbox)
+    runner = WorktreeRunner(checkout, project.root, settings, secrets_of(project), mechanism)
+    try:
+        await runner.prepare(repeat_setup=True)
+    except EnvironmentFault as fault:
+        cause, _, rest = str(fault).partition(": ")
+        return [Check("worktree", "fail", cause, one_line(rest)[:2000])]
+    rows = [Check("worktree", "ok", "`setup` passed")] if settings.setup else []
+    rows.append(Check("worktree", "ok", f"it borrows {list_paths(runner.borrowed) or 'nothing'}"))
+    if not (command := settings.verify):
+        fix = f"add the project's test command as `verify` in {SETTINGS_FILE}"
+        return [*rows, Check("worktree", "warn", "there is no `verify` to try", fix)]
+    outcome = await runner.check(command)
+    result, name = outcome.result, f"`{one_line(command)}`"
+    if not result.failure:
+        detail = f"{name} passed at {checkout.head[:7]} in {result.seconds:.1f} s"
+        return [*rows, Check("worktree", "ok", detail)]
+    detail = f"{name} {result.failure}: {one_line(result.output)[-_OUTPUT_CHARACTERS:]}"
+    return [*rows, Check("worktree", "fail", detail, await _difference(repo, runner, outcome))]
+
+
+async def _difference(repo: Repository, runner: WorktreeRunner, failed: Outcome) -> str:
+    """What the checkout has and the worktree lacks, from the output or else by experiment."""
+    if causes := [denial.text for denial in failed.denials if not denial.is_guess]:
+        return "; ".join(causes)
+    command, checkout = failed.result.command, runner.checkout
+
+    async def passes(access: Access) -> bool:
+        checkout.reset()
+        return not (await runner.check(command, access)).result.failure
+
+    given = runner.variables(Access())
+    withheld = [name for name in _mentioned_variables(checkout, command) if name not in given]
+    harmless = [name for name in withheld if not is_secret_name(name)]
+    if harmless and await passes(Access(passed=harmless)):
+        return f"it passes with your variables; add `sandbox: {{env: [{', '.join(harmless)}]}}`"
+    if extra := _only_in_checkout(repo, checkout):
+        sources = [os.path.join(repo.top, path) for path in extra]
+        links = " && ".join(
+            shlex.join(["ln", "-s", source, os.path.join(checkout.top, path)])
+            for source, path in zip(sources, extra, strict=True)
+        )
+        checkout.reset()
+        if not (await runner.check(f"{links} && {command}", Access(read=sources))).result.failure:
+            return (
+                f"it passes with files that only your checkout has ({list_paths(extra)});"
+                " commit what it needs, or have `setup` build it or copy it from $ANCHOR_PROJECT"
+            )
+    head = git(repo.top, "rev-parse", "HEAD")
+    changed = {*uncommitted_paths(repo), *changed_paths(repo, checkout.head, head)}
+    changed = {path for path in changed if path.split("/")[0] not in _OURS}
+    others = [denial.text for denial in failed.denials]
+    others += [f"your checkout differs from that commit in {list_paths(changed)}"] * bool(changed)
+    if secret := [name for name in withheld if name not in harmless]:
+        others.append(f"it does not get {list_paths(secret)}, unless `sandbox.env` names them")
+    return "; ".join(others) or "no difference from your checkout was found; see if it passes there"
+
+
+def _mentioned_variables(checkout: Checkout, command: str) -> list[str]:
+    """The user's variables that the command or a tracked file names."""
+    names = [name for name in os.environ if len(name) > 2 and name not in _SET_BY_THE_RUNNER]
+    patterns = (part for name in names for part in ("-e", name))
+    found = (try_git(checkout.root, "grep", "-hoIwF", *patterns) or "").split()
+    return sorted(set(names).intersection([*found, *re.findall(r"\w+", command)]))
+
+
+def _only_in_checkout(repo: Repository, checkout: Checkout) -> list[str]:
+    """Untracked and ignored files, and build output, from the top."""
+    paths = (os.path.relpath(path, repo.top) for path in untracked_entries(repo.top))
+    return [
+        path
+        for path in paths
+        if os.path.basename(path) not in (*_OURS, "__pycache__", "target")
+        and not path.endswith("_cache")
+        and "/.plans/" not in f"/{path}"
+        and is_vacant(os.path.join(checkout.top, path))
+    ]
