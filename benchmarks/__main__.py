@@ -1,6 +1,8 @@
 """Runs the benchmarks, and exits 1 if a target is missed."""
 
 import argparse
+import os
+import tempfile
 from pathlib import Path
 
 from benchmarks import (
@@ -10,6 +12,7 @@ from benchmarks import (
     fitness,
     review,
     runs,
+    sandbox,
     slots,
     soak,
     steps,
@@ -29,6 +32,7 @@ def main() -> int:
         "runs": runs.main,
         "review": review.main,
         "steps": steps.main,
+        "sandbox": sandbox.main,
         "sweep": sweep.main,
         "slots": slots.main,
         "soak": soak.main,
@@ -44,7 +48,9 @@ def main() -> int:
     held = []
     for name in [args.only] if args.only else suites:
         print(f"\n## {name}\n")
-        held.append(suites[name]())
+        with tempfile.TemporaryDirectory() as state:  # for the pools of worktrees
+            os.environ["XDG_STATE_HOME"] = state
+            held.append(suites[name]())
     return 0 if all(held) else 1
 
 

@@ -14,7 +14,7 @@ from tests.support.projects import Sandbox
 from tests.support.terminal import Terminal
 
 RUNS, TARGET_MS = 5000, 300
-_FLOOR = "import glob\nfor path in glob.glob('var/runs/*/journal.jsonl'): open(path, 'rb').read()"
+_FLOOR = "import glob\nfor path in glob.glob('.git/*/*/runs/*/*.jsonl'): open(path, 'rb').read()"
 
 
 def open_page(root: Path, env: dict[str, str]) -> tuple[float, float, float]:
@@ -36,6 +36,7 @@ def main() -> bool:
         scratch = Path(folder).resolve()
         box, env = Sandbox(scratch / "board"), environment(scratch)
         box.plan("bugs/next.md")
+        box.commit()
         for number in range(RUNS):
             past_run(box, f"plan-{number // 2}", time.time() - 600 * (number + 1), tries=2)
         open_page(box.root, env)

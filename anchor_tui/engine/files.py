@@ -91,17 +91,28 @@ def open_inheriting(path: str, flags: int) -> int:
 def inherit_mode(path: str) -> None:
     """Share a file or folder if its parent is shared, and hide it if its parent is private.
 
-    The top of our own files is private wherever it is not shared.
+    The top of our own files is private, except in a repository that is meant to be shared.
     """
     with contextlib.suppress(OSError):  # Some file systems have no modes.
-        parent = os.stat(os.path.dirname(path) or ".").st_mode
-        if parent & stat.S_IWGRP and not parent & stat.S_ISVTX:
-            mode = stat.S_IMODE(parent)
-        elif not parent & 0o077 or os.path.basename(path) == OUR_FOLDER:
-            mode = 0o700
+        parent = os.stat(folder := os.path.dirname(path) or ".").st_mode
+        is_shared = parent & stat.S_IWGRP and not parent & stat.S_ISVTX
+        if os.path.basename(path) == OUR_FOLDER:
+            # A umask of 002 makes every folder writable by its group, which shows no intent.
+            is_meant = parent & (stat.S_ISGID | stat.S_IWOTH) or _is_shared_repository(folder)
+            others = 0o007 if parent & stat.S_IWOTH else 0
+            mode = parent & (0o2770 | others) if is_shared and is_meant else 0o700
+        elif is_shared or not parent & 0o077:
+            mode = stat.S_IMODE(parent) | 0o700
         else:
             return
         os.chmod(path, mode if os.path.isdir(path) else mode & 0o666)
+
+
+def _is_shared_repository(git_dir: str) -> bool:
+    from anchor_tui.engine.git.command import try_git
+
+    setting = try_git("/", "config", f"--file={git_dir}/config", "core.sharedRepository")
+    return setting not in (None, "false", "umask", "0")
 
 
 def remove_tree(path: str) -> None:

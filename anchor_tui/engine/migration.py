@@ -32,7 +32,7 @@ def migrate_records(project: Project) -> None:
         return
     # On a read-only or full disk the records stay, and `doctor` says so.
     with contextlib.suppress(OSError, AnchorError), locked(f"{target}.lock", _LONGEST_WAIT):
-        if is_in_use(project):
+        if is_in_use(project) or not _can_move_all(project):
             return
         remove_old_pool(project, open_repository(project.root))
         if os.path.isdir(ledgers := os.path.join(var, "fleet-metrics")):
@@ -50,6 +50,17 @@ def is_in_use(project: Project) -> bool:
     """Whether a run, a landing, a split or a supervisor holds a lock in `var/`."""
     var = glob.escape(project.path("var"))
     return any(is_locked(lock) for pattern in _LOCKS for lock in glob.glob(f"{var}/{pattern}"))
+
+
+def _can_move_all(project: Project) -> bool:
+    """Otherwise the records would be split between two places, and only one is read."""
+    paths = [project.path("var", path) for path in records_in_var(project)]
+    unreadable: list[OSError] = []
+    inner = (
+        f for p in filter(os.path.isdir, paths) for f, _, _ in os.walk(p, onerror=unreadable.append)
+    )
+    folders = {*map(os.path.dirname, paths), *inner}
+    return not unreadable and all(os.access(folder, os.W_OK) for folder in folders)
 
 
 def _move(source: str, target: str) -> None:

@@ -2,6 +2,7 @@
 
 import bisect
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -14,13 +15,10 @@ import webencodings
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import read_bytes
-from anchor_tui.engine.fleet.agents import agent_secrets
-from anchor_tui.engine.fleet.quirks import DEFAULT_KEY_VARIABLE
-from anchor_tui.engine.fleet.registry import load_registry
-from anchor_tui.engine.git.command import environment_without_repository, try_git
+from anchor_tui.engine.git.command import GitError, environment_without_repository, git, try_git
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.settings import load_settings
 
+DEFAULT_KEY_VARIABLE = "ANCHOR_API_KEY"
 _ALWAYS_KEYS = (
     *(DEFAULT_KEY_VARIABLE, "RAY_AUTH_TOKEN"),
     *("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_WEBHOOK_SECRET"),
@@ -36,8 +34,12 @@ _KEY_FILE = re.compile(
     r"|(?:.*[._-])?(?:credentials?|service[_-]?account|client_secret)(?:[._-].*)?\.json",
     re.I,
 )
-# Files that `setup` may read, outside the project, in which a token for an index can stand.
-_USERS_FILES = (".npmrc", ".gitconfig", ".config/pip/pip.conf", ".config/uv/uv.toml")
+# Files under the home folder that `setup` may read. They can hold the login for a package index.
+INDEX_SETTINGS = (
+    *(".npmrc", ".yarnrc", ".yarnrc.yml", ".config/pnpm/rc", ".m2/settings.xml", ".gitconfig"),
+    *(".config/pip/pip.conf", ".pip/pip.conf", ".config/uv/uv.toml", ".condarc"),
+)
+_LOGIN = re.compile(r"""(?:token|password|_auth)["']?[ =:>]+["']?([^\s"'<]+)""", re.I)
 _PUBLIC_BLOCK = re.compile(r"-----BEGIN (CERTIFICATE|PUBLIC KEY)-----[^-]*-----END \1-----")
 _URL_PASSWORD = re.compile(r"://(?:[^/\s:@]*:([^/\s@]+)|([^/\s:@]{20,}))@")
 _TOKEN = re.compile(r"[A-Za-z0-9+/_=-]{20,}")
@@ -59,10 +61,21 @@ def is_secret_name(variable: str) -> bool:
     return bool(_SECRET_NAME.search(variable))
 
 
+def is_masked_form(recorded: str, text: str) -> bool:
+    """Whether a record's text is this one, with or without secrets masked."""
+    pattern = ".+".join(map(re.escape, _PLACEHOLDER.split(recorded)))
+    return recorded == text or ("[secret:" in recorded and bool(re.fullmatch(pattern, text, re.S)))
+
+
 def secrets_of(
     project: Project, registry_path: str | None = None, also_keys: Collection[str] = ()
 ) -> "Secrets":
     """Never raises: a project whose registry or settings cannot be read still has secrets."""
+    # Slow to import, and whoever only reads a journal does not need them.
+    from anchor_tui.engine.fleet.agents import agent_secrets
+    from anchor_tui.engine.fleet.registry import load_registry
+    from anchor_tui.engine.settings import load_settings
+
     keys, passed = set(also_keys), set[str]()
     with contextlib.suppress(AnchorError):
         settings = load_settings(project)
@@ -83,7 +96,7 @@ class Secrets:
         self._placeholders: dict[str, str] = {}  # by value
         self._values: dict[str, str] = {}  # by placeholder
         self._sorted: list[str] = []
-        self._longest = 0
+        self._longest, self._numbers = 0, itertools.count(2)
         for name, value in sorted(os.environ.items()):
             is_key = name in self.key_variables
             self._add(name, _secrets_in(name, value.strip(), is_key, name in self._passed))
@@ -100,31 +113,41 @@ class Secrets:
         config = try_git(root, "config", "--local", "--get-regexp", r"url$|extraheader$|^url\.")
         self._add("git", _url_passwords(config or ""))
         self._add("git", re.findall(r"(?im)extraheader .* (\S{16,})$", config or ""))
-        for name in _USERS_FILES:
-            self._add_assignments(_read(os.path.expanduser(f"~/{name}")), long_ones=False)
+        for name in INDEX_SETTINGS:
+            text = _read(os.path.expanduser(f"~/{name}"))
+            self._add(name, [*filter(_is_telling, _LOGIN.findall(text)), *_url_passwords(text)])
 
     def add_files(self, root: str, paths: Iterable[str]) -> None:
         """Add the values in those of these paths that are secret files."""
+        known = set(self._sorted)
         for path in sorted(set(filter(is_secret_file, paths))):
             text, name = _read(os.path.join(root, path)), os.path.basename(path)
             if _ENVIRONMENT_FILE.fullmatch(name):
-                self._add_assignments(text, long_ones=True)
+                self._add_assignments(text)
             else:
                 text = _PUBLIC_BLOCK.sub("", text).replace("\\n", "\n")
                 self._add(name, [*_random_words(text), *_url_passwords(text)])
                 self._add(name, filter(_is_telling, re.findall(r"password\s+(\S+)", text)))
+        self._forget_ordinary_words(root, set(self._sorted) - known)
 
-    def _add_assignments(self, text: str, *, long_ones: bool) -> None:
-        if not text:
-            return
+    def _forget_ordinary_words(self, root: str, values: Iterable[str]) -> None:
+        """A password such as the project's own name stands all over its code, and is no secret."""
+        for value in values:
+            if re.fullmatch(r"[a-z]{1,15}(?:[_-][a-z]{1,15}){0,2}", value) and is_committed(
+                root, value
+            ):
+                del self._values[self._placeholders.pop(value)]
+                self._sorted.remove(value)
+
+    def _add_assignments(self, text: str) -> None:
         from dotenv.parser import parse_stream
 
         for binding in parse_stream(StringIO(text)):
             line = binding.original.string
             if binding.key and binding.value:
                 name = binding.key.rpartition(":")[2] or binding.key  # npm puts a host first
-                self._add(name, _secrets_in(name, binding.value.strip(), False, long_ones))
-            elif long_ones:  # an old key in a comment, or a line that only a shell could read
+                self._add(name, _secrets_in(name, binding.value.strip(), False, True))
+            else:  # an old key in a comment, or a line that only a shell could read
                 self._add("env", _random_words(line.rpartition("=")[2] or line))
             self._add("url", _url_passwords(line))
 
@@ -134,7 +157,7 @@ class Secrets:
             if value not in self._placeholders:
                 placeholder = f"[secret:{name}]"
                 if placeholder in self._values:
-                    placeholder = f"[secret:{name}#{len(self._values)}]"
+                    placeholder = f"[secret:{name}#{next(self._numbers)}]"
                 self._placeholders[value], self._values[placeholder] = placeholder, value
                 self._longest = max(self._longest, len(value))
                 bisect.insort(self._sorted, value)
@@ -191,6 +214,17 @@ class Secrets:
             for name, value in environment_without_repository().items()
             if name not in self.key_variables and not any(key.strip() in value for key in keys)
         }
+
+
+def is_committed(root: str, value: str, commit: str = "HEAD") -> bool:
+    """Whether a file of the commit holds a value, other than a secret file."""
+    try:  # The value goes by standard input, since any user can read a command line.
+        names = git(
+            root, "grep", "-lzFI", "-f", "-", commit, "--", stdin=max(value.split("\n"), key=len)
+        )
+    except GitError:
+        return False
+    return any(not is_secret_file(name.partition(":")[2]) for name in names.split("\0")[:-1])
 
 
 def _secrets_in(name: str, value: str, is_key: bool, long_ones: bool) -> Iterator[str]:

@@ -16,7 +16,7 @@ from anchor_tui.engine.git.inventory import take_inventory
 from anchor_tui.engine.plans.snapshot import take_snapshot
 from anchor_tui.engine.review.record import LandingFailed
 from anchor_tui.engine.review.verdicts import approve
-from tests.runs.rig import BUGGY, CHECK, FIX, whole
+from tests.runs.rig import BUGGY, CHECK, FIX, WRONG, whole
 from tests.support.sandbox import LINUX_MECHANISMS
 
 PYTHON_TEST = "import helper\nfrom shop.calc import add\nassert add(1, 2) == 3\n"
@@ -131,6 +131,28 @@ def test_setup_installs_into_an_environment_of_its_own(rig, any_mechanism, monke
     assert_only_the_right_answer_passes(rig, check, SOURCE, BROKEN, MENDED, prefix)
 
 
+def test_an_install_from_another_clone_is_pointed_at_the_worktree_too(rig, monkeypatch, tmp_path):
+    activate(monkeypatch, prefix := install(rig, tmp_path / "env"))
+    rig.box.git("clone", "-q", ".", other := tmp_path / "other")
+    rig.box.write(other / SOURCE, BUGGY.replace("-", "+"))
+    rig.box.git("-C", other, "commit", "-am", "Only there")
+    next(prefix.glob("lib/*/site-packages/_shop.pth")).write_text(f"{other}/src")
+    assert_only_the_right_answer_passes(rig, "run-tests", SOURCE, BROKEN, MENDED, prefix)
+
+
+def test_a_copy_that_setup_installs_is_not_what_is_tested(rig, monkeypatch):
+    activate(monkeypatch, prefix := install(rig, rig.box.root / ".venv"))
+    # What `pip install .` does, in an environment of the worktree's own.
+    origin = '{\\"url\\": \\"file://$OLDPWD\\", \\"dir_info\\": {}}'
+    rig.settings(
+        setup="python -m venv --without-pip .venv; cd .venv/lib/*/site-packages; touch helper.py;"
+        f" cp -r $OLDPWD/src/shop .; mkdir a.dist-info;"
+        f' echo "{origin}" > a.dist-info/direct_url.json;'
+        " echo shop/calc.py,, > a.dist-info/RECORD"
+    )
+    assert_only_the_right_answer_passes(rig, "python test.py", SOURCE, BROKEN, MENDED, prefix)
+
+
 def test_an_environment_that_setup_makes_is_the_one_used(rig, monkeypatch):
     activate(monkeypatch, install(rig, rig.box.root / ".venv"))
     rig.settings(setup="python -m venv --without-pip .venv")
@@ -144,6 +166,13 @@ def test_a_missing_dependency_is_no_strike(rig):
     server = rig.serve(FIX)
     assert "not_installed_anywhere is not installed" in rig.run(code=2)["cause"]
     assert len(server.requests) == 1 and rig.box.lane("bugs") == ["fix.md"] and not rig.ledger()
+
+
+@pytest.mark.parametrize("said", ['Could not resolve "./util"', "ModuleNotFoundError", "1 != 2"])
+def test_an_everyday_failure_on_the_base_too_is_still_a_strike(rig, said):
+    rig.plan(check=f"echo '{said}'; {CHECK}")
+    rig.serve(WRONG, FIX)
+    assert rig.run()["results"][0]["attempts"] == 2
 
 
 def test_a_module_that_the_plan_should_have_made_is_a_strike(rig):
@@ -171,6 +200,26 @@ def test_workspace_links_lead_into_the_worktree(rig, any_mechanism, workspace, i
     broken, mended = (whole(JS, JS_BUGGY.replace("-", sign)) for sign in ("+ +*", "+"))
     told = assert_only_the_right_answer_passes(rig, "node test.js", JS, broken, mended, workspace)
     assert "SyntaxError" in told
+
+
+@needs("node")
+@pytest.mark.parametrize(
+    ("record", "content"),
+    [
+        (
+            ".package-lock.json",
+            {"packages": {"node_modules/calc": {"resolved": "file:packages/calc"}}},
+        ),
+        (".modules.yaml", {"injectedDeps": {"packages/calc": ["node_modules/calc"]}}),
+    ],
+)
+def test_a_local_package_that_was_installed_as_a_copy_is_not_tested(
+    rig, workspace, record, content
+):
+    shutil.copytree(rig.box.root / "packages/calc", workspace / "calc")
+    (workspace / record).write_text(json.dumps(content))
+    broken, mended = (whole(JS, JS_BUGGY.replace("-", sign)) for sign in "*+")
+    assert_only_the_right_answer_passes(rig, "node test.js", JS, broken, mended, workspace)
 
 
 def test_the_copy_follows_the_checkout_and_forgets_what_checks_did(rig, workspace):

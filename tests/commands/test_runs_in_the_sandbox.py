@@ -15,10 +15,10 @@ from anchor_tui.engine.runs.record.journal import JournalReader
 from anchor_tui.engine.sandbox_settings import SandboxSettings
 from anchor_tui.engine.settings import load_settings
 from tests.app.driver import SMALL, running
-from tests.runs.rig import BUGGY, CHECK, FIX, WRONG, whole
+from tests.runs.rig import BUGGY, CHECK, FIX, WRONG, Rig, whole
 from tests.runs.test_processes import is_gone
 from tests.support.other_host import OWN_ADDRESS, OWN_PORT
-from tests.support.projects import COMMAND, wait_until
+from tests.support.projects import COMMAND, Sandbox, wait_until
 from tests.support.sandbox import LINUX_MECHANISMS, WORKING, needs_sandbox, on_host
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="imitates other Linux hosts")
@@ -91,6 +91,31 @@ def test_a_named_checkouts_git_folder_and_dependencies_stay_read_only(rig, mecha
     rig.serve(FIX)
     assert rig.run(worktree=str(rig.box.root))["verified"]
     assert helper.read_text() == "mine" and not (rig.box.root / ".git/hooks/pre-push").exists()
+
+
+def test_a_named_checkout_takes_a_new_folder_or_the_denial_says_how(rig, mechanism):
+    rig.plan(check=f"mkdir build && {CHECK}")
+    rig.serve(FIX)
+    if mechanism == "landlock":
+        assert "{write: [.]}" in rig.run(code=2, worktree=str(rig.box.root))["cause"]
+        rig.settings(sandbox={"write": ["."]})
+    assert rig.run(worktree=str(rig.box.root))["verified"]
+
+
+def test_a_checkout_under_a_toolchains_folder_stays_hidden(rig, mechanism):
+    inner = Rig(Sandbox(Path.home() / "sdk/shop"), rig._cleanup)
+    inner.plan(
+        check=f"! cat {inner.box.root}/other.py {inner.box.root}/.plans/*/* 2>&- | grep .".replace(
+            "|", "\\|"
+        )
+    )
+    inner.serve(FIX)
+    assert inner.run()["verified"]
+
+
+def test_doctor_deep_never_changes_the_checkout(rig, unconfined):
+    kept = rig.box.write("dist/app", "mine")
+    assert deep(rig, verify="rm -f dist/*; false")["status"] == "fail" and kept.exists()
 
 
 def test_a_repository_planted_in_a_submodules_folder_runs_nothing(rig, mechanism, tmp_path):

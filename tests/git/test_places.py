@@ -97,7 +97,9 @@ def test_git_clean_has_no_effect_on_evidence_or_a_live_run(rig):
     assert rig.box.json("review", "slow")["verified"]
 
 
-def test_records_and_the_pool_are_private(rig):
+@pytest.mark.parametrize("mode", [0o755, 0o775])  # the second is from a umask of 002
+def test_records_and_the_pool_are_private(rig, mode):
+    (rig.box.root / ".git").chmod(mode)
     rig.serve(FIX)
     rig.run()
     (run,) = rig.box.json("runs", "list")["runs"]

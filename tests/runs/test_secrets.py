@@ -115,13 +115,15 @@ LONG = "q7Zr2mVx9LpT4kWb8NcY3hJd"
         (".env", "DATABASE_URL=postgres://shop:pa55word@db/shop\n", "pa55word"),
         (".env", f"HOOK=https://chat.example.test/services/{LONG}\n", LONG),
         ("web/.env.local", f'PRIVATE_KEY="first-line\n{LONG}\n"\n', LONG),
+        ("~/.m2/settings.xml", "<password>maven-pass-1</password>", "maven-pass-1"),
+        ("~/.yarnrc.yml", 'npmAuthToken: "yarn-token-1"', "yarn-token-1"),
         (".npmrc", "//packages.example.test/:_authToken=abc-123-def\n", "abc-123-def"),
         ("tls/site.key", f"-----BEGIN PRIVATE KEY-----\n{LONG}\n-----END PRIVATE KEY-----\n", LONG),
         ("service-account.json", json.dumps({"private_key": f"x\n{LONG}\n"}), LONG),
     ],
 )
 def test_values_are_found_in_files_as_people_write_them(rig, name, content, secret):
-    rig.box.write(name, content)
+    rig.box.write(Path(name).expanduser(), content)
     rig.box.commit()
     assert secret not in secrets_of(rig.project).hide(f"it printed {secret}.")
 
@@ -138,6 +140,17 @@ def test_ordinary_values_are_not_masked(rig):
     rig.box.write(".env", content := "\n".join(lines))
     assert secrets_of(rig.project).hide(content) == content
     assert not any(map(is_secret_file, [".env.sample", "src/env.py", "keys.py", "environment.yml"]))
+
+
+def test_values_that_the_code_already_holds_spoil_no_answer_and_no_evidence(rig):
+    model = "coder-4o-mini-2024-07-18"
+    rig.box.write(".env", f"DB_PASSWORD=bookstore\nMODEL={model}\n")
+    rig.box.write("other.py", f"import bookstore\nMODEL = '{model}'\n")
+    rig.box.git("commit", "-am", "Name them")
+    rig.plan(("Fix add, as bookstore wants", "calc.py", f"grep -q {model} calc.py"))
+    server = rig.serve(whole("calc.py", f"import bookstore\n# [secret:MODEL]\n{BUGGY}"))
+    assert rig.run()["verified"] and rig.box.json("review", "fix")["verified"]
+    assert "as bookstore wants" in server.requests[0].prompt
 
 
 def test_a_token_in_a_remotes_address_is_masked(rig):

@@ -14,6 +14,7 @@ from anchor_tui.engine.project import folders_upward, is_within
 from anchor_tui.engine.settings import SETTINGS_FILE
 
 _MOST_DENIALS = 5
+_BESIDE_PROTECTED = "to write {}, since Landlock allows no new file beside a protected one"
 _REFUSAL = re.compile(
     r"permission denied|read-only file system|operation not permitted|\bEACCES|\bEROFS|\bEPERM\b",
     re.I,
@@ -25,11 +26,12 @@ _WRITING = re.compile(
     r"read-only|\bEROFS|creat(?:e|ing)|touch|mkdir|remove|unlink|write|rename", re.I
 )
 _PATH = re.compile(
-    r"""['"‘`]([^'"’`\n]*[/.][^'"’`\n]*)['"’`]|(?<![\w:/])([\w.~@+-]*[/.][\w./@+-]*[\w/])"""
+    r"""(?<!\w)['"‘`]([^'"’`\n]+)['"’`]|(?<![\w:/])([\w.~@+-]*[/.][\w./@+-]*[\w/])"""
 )
 _NO_NETWORK = re.compile(
     r"network is unreachable|ENETUNREACH|EAI_AGAIN|\bENOTFOUND|failure in name resolution|dns error"
-    r"|could not resolve|name or service not known|nodename nor servname|dial (?:tcp|udp).*lookup"
+    r"|could not resolve (?:host|proxy)|dial (?:tcp|udp).*lookup"
+    r"|name or service not known|nodename nor servname"
     r"|UnknownHostException|attempting to make an HTTP request|using offline mode"
     r"|OfflineModeIsEnabled",
     re.I,
@@ -50,6 +52,7 @@ class Denial:
     text: str  # what was refused or missing, and the setting that supplies it
     buildable: str = ""  # a name that a plan might be about to create, in which case it is no fault
     is_guess: bool = False
+    setting: str = ""  # under `sandbox`
 
 
 PORT_STILL_TAKEN = Denial("a port that the check wants is taken, and not by another check; free it")
@@ -65,12 +68,12 @@ class Surroundings:
 
 
 def found_port_taken(result: CommandResult) -> bool:
-    return bool(result.failure and _PORT_TAKEN.search(result.long_output))
+    return bool(_PORT_TAKEN.search(result.long_output))
 
 
 def shared_a_port(result: CommandResult) -> bool:
-    """Whether a failed command used a port at the same time as another confined one."""
-    return bool(result.failure) and any(report.startswith(PORT_CLASH) for report in result.reports)
+    """Whether a command used a port at the same time as another confined one."""
+    return any(report.startswith(PORT_CLASH) for report in result.reports)
 
 
 def find_denials(result: CommandResult, where: Surroundings) -> list[Denial]:
@@ -78,7 +81,7 @@ def find_denials(result: CommandResult, where: Surroundings) -> list[Denial]:
     lines = [line[-1000:] for line in result.long_output.splitlines()]
     paths = filter(None, (_about_path(line, where) for line in lines))
     if not result.failure:
-        return _first_few(denial for denial in paths if "to write" in denial.text)
+        return _first_few(denial for denial in paths if denial.setting.startswith("write"))
     found = [*paths, *_about_modules(result.long_output, where)]
     if policy := where.policy:
         found += [*_about_limits(result, policy), *_about_network(result, policy)]
@@ -96,7 +99,7 @@ def _first_few(denials: Iterable[Denial]) -> list[Denial]:
 def _refused(what: str, setting: str, is_guess: bool = False) -> Denial:
     verb = "may have refused" if is_guess else "refused"
     text = f"the sandbox {verb} {what}; `sandbox: {{{setting}}}` in {SETTINGS_FILE} allows it"
-    return Denial(text, is_guess=is_guess)
+    return Denial(text, is_guess=is_guess, setting=setting)
 
 
 def _about_path(line: str, where: Surroundings) -> Denial | None:
@@ -116,20 +119,25 @@ def _about_path(line: str, where: Surroundings) -> Denial | None:
         next(filter(os.path.exists, folders_upward(real))),
     )
     shown = _as_in_settings(nearest, where)
-    if access == WRITE or nearest == "/" or is_within(real, "/proc"):
+    is_write = _WRITING.search(_PATH.sub("", line)) or (is_refusal and nearest != real)
+    if access == WRITE:
+        is_blocked = is_refusal and _takes_no_new_files(os.path.dirname(real), where.policy)
+        return _refused(_BESIDE_PROTECTED.format(real), f"write: [{shown}]") if is_blocked else None
+    if nearest == "/" or is_within(real, "/proc"):
         return None
     if stat.S_ISSOCK(os.stat(nearest).st_mode):
         return _refused(f"a connection to {real}", f"connect: [{nearest}]")
-    is_write = _WRITING.search(_PATH.sub("", line)) or (is_refusal and nearest != real)
-    if (is_write or (is_refusal and access != HIDDEN)) and os.access(nearest, os.W_OK):
-        if nearest == "/tmp":
-            return _refused(f"to write {real}, which is not under $TMPDIR", "write: [/tmp]")
-        return (
-            _refused(f"to write {real}", f"write: [{shown}]") if is_refusal or not access else None
-        )
-    if access == HIDDEN and nearest == real:
+    if access == HIDDEN and nearest == real and not is_write:
         return _refused(f"to read {real}", f"read: [{shown}]")
+    if (is_refusal or (is_write and access == HIDDEN)) and os.access(nearest, os.W_OK):
+        hint = ", which is not under $TMPDIR" if nearest == "/tmp" else ""
+        return _refused(f"to write {real}{hint}", f"write: [{shown}]")
     return None
+
+
+def _takes_no_new_files(folder: str, policy: Policy) -> bool:
+    protected = (path for path, access in policy.paths.items() if access != WRITE)
+    return policy.mechanism == "landlock" and any(is_within(path, folder) for path in protected)
 
 
 def _as_in_settings(path: str, where: Surroundings) -> str:

@@ -15,7 +15,7 @@ from anchor_tui.engine.commands.sandbox.policy import READ, WRITE, Policy
 from anchor_tui.engine.files import remove_tree
 from anchor_tui.engine.project import is_within
 from anchor_tui.engine.sandbox_settings import SandboxSettings, full_path
-from anchor_tui.engine.secrets import is_secret_name
+from anchor_tui.engine.secrets import INDEX_SETTINGS, is_secret_name
 
 _SYSTEM = """
 /usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /opt /sys /nix /gnu /snap /run/current-system
@@ -43,10 +43,6 @@ _TOOLCHAINS = """
 _PACKAGE_CACHES = """
 .cargo/registry .cargo/git go/pkg/mod .m2/repository .gem .local/share/gem .local/share/pnpm
 Library/pnpm .cache/node/corepack .cache/ms-playwright .cache/huggingface/hub .cache/torch
-"""
-_INDEX_SETTINGS = """
-.npmrc .yarnrc .yarnrc.yml .config/pnpm/rc .config/pip/pip.conf .pip/pip.conf .config/uv/uv.toml
-.m2/settings.xml .condarc .gitconfig
 """
 _MOVED_BY = {
     "go/pkg/mod": "GOMODCACHE",
@@ -160,7 +156,7 @@ def home_variables(home: str, policy: Policy, cache: str | None) -> dict[str, st
 
 def home_links(*, for_setup: bool) -> dict[str, str]:
     """What a command sees of the user's home: by the place in its own home, the real one."""
-    patterns = (_TOOLCHAINS + (_INDEX_SETTINGS if for_setup else _PACKAGE_CACHES)).split()
+    patterns = [*_TOOLCHAINS.split(), *(INDEX_SETTINGS if for_setup else _PACKAGE_CACHES.split())]
     return {place: path for pattern in patterns for place, path in _user_paths(pattern).items()}
 
 

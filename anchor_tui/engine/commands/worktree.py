@@ -93,6 +93,10 @@ class WorktreeRunner:
         self._base: Policy | None = None
 
     @property
+    def is_confined(self) -> bool:
+        return self._mechanism != OFF
+
+    @property
     def borrowed(self) -> list[str]:
         """The operator's folders that the worktree's dependencies come from."""
         return self._borrower.borrowed
@@ -144,7 +148,9 @@ class WorktreeRunner:
             # Checks see this home, and must not meet the settings that only `setup` may read.
             environment.remove_links(self._setup_home, environment.home_links(for_setup=True))
             rewritten = checkout.undo_tracked_changes()
-            installed.by_setup = {p: take_inventory(p) for p in checkout.untracked_entries()}
+            made = checkout.untracked_entries()
+            self._borrower.redirect_what_setup_installed(made, self._setup_home)
+            installed.by_setup = {path: take_inventory(path) for path in made}
         if failure := outcome.result.failure:
             raise EnvironmentFault(
                 f"setup {failure}: mend `setup` in {SETTINGS_FILE}{outcome.advice}\n"
@@ -161,12 +167,15 @@ class WorktreeRunner:
             return await self.run(command, limit, access)
         async with self._turn(alone=False):
             outcome = await self.run(command, limit, access)
-        if not (found_port_taken(outcome.result) or shared_a_port(outcome.result)):
+        # Unless the guard prevents it, a check can also pass against another check's server.
+        is_guarded = self._mechanism == "landlock" and not self._settings.sandbox.network
+        has_clashed = found_port_taken(outcome.result) or shared_a_port(outcome.result)
+        if not has_clashed or (is_guarded and not outcome.result.failure):
             return outcome
         self._on_note("the check found a port taken; it runs again once no other check is running")
         async with self._turn(alone=True):
             outcome = await self.run(command, limit, access)
-        if found_port_taken(outcome.result):
+        if outcome.result.failure and found_port_taken(outcome.result):
             return replace(outcome, denials=[*outcome.denials, PORT_STILL_TAKEN])
         return outcome
 
@@ -205,7 +214,7 @@ class WorktreeRunner:
         with contextlib.ExitStack() as held:
             held.callback(checkout.restore_git_file)
             policy = None
-            if self._mechanism != OFF:
+            if self.is_confined:
                 policy = held.enter_context(environment.temporary_space(self._base_policy()))
                 home = self._grant(policy, access)
                 cache = None if access.is_setup else self._cache
@@ -226,15 +235,12 @@ class WorktreeRunner:
 
     def variables(self, access: Access, *, confined: bool = True) -> dict[str, str]:
         sandbox = self._settings.sandbox
-        if access.is_agent or (confined and self._mechanism != OFF):
+        if access.is_agent or (confined and self.is_confined):
+            names = [*sandbox.env, *access.passed]
+            names += () if self.is_confined else environment.HOME_VARIABLES
+            network = access.network or sandbox.network
             variables = environment.listed_variables(
-                [
-                    *sandbox.env,
-                    *access.passed,
-                    *environment.HOME_VARIABLES * (self._mechanism == OFF),
-                ],
-                network=access.network or sandbox.network,
-                indexes=access.is_setup,
+                names, network=network, indexes=access.is_setup
             )
         else:
             variables = self._secrets.environment_without_keys()
@@ -258,8 +264,9 @@ class WorktreeRunner:
         for path in (*sources, checkout.common_dir, os.path.dirname(checkout.data_folder)):
             if path != checkout.top:
                 policy.limit(path)
+        is_opened = policy.access_to(checkout.top) == WRITE  # by the settings
         policy.allow(checkout.top, WRITE)
-        if checkout.borrowed:
+        if checkout.borrowed and not is_opened:
             self._protect_named_checkout(policy)
         for name in (*_GIT_FILES, *_GIT_FILES_OF_WORKTREES):
             policy.allow(os.path.join(checkout.common_dir, name))

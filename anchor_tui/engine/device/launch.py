@@ -18,9 +18,9 @@ from dataclasses import asdict, dataclass
 from anchor_tui.engine.device.recipe import HOST, Recipe
 from anchor_tui.engine.errors import AnchorError, Unavailable
 from anchor_tui.engine.files import read_text, remove_file, replace_file
-from anchor_tui.engine.fleet.quirks import DEFAULT_KEY_VARIABLE
 from anchor_tui.engine.locks import LockBusy, is_locked, locked
 from anchor_tui.engine.project import user_dir
+from anchor_tui.engine.secrets import DEFAULT_KEY_VARIABLE
 from anchor_tui.engine.text import literal
 
 _TAIL_BYTES = 1 << 15

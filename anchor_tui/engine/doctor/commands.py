@@ -105,7 +105,8 @@ async def _difference(repo: Repository, runner: WorktreeRunner, failed: Outcome)
     harmless = [name for name in withheld if not is_secret_name(name)]
     if harmless and await passes(Access(passed=harmless)):
         return f"it passes with your variables; add `sandbox: {{env: [{', '.join(harmless)}]}}`"
-    if extra := _only_in_checkout(repo, checkout):
+    # Only the sandbox keeps the command from writing through these links.
+    if runner.is_confined and (extra := _only_in_checkout(repo, checkout)):
         sources = [os.path.join(repo.top, path) for path in extra]
         links = " && ".join(
             shlex.join(["ln", "-s", source, os.path.join(checkout.top, path)])

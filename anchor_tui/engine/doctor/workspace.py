@@ -82,7 +82,7 @@ def check_storage(project: Project) -> Iterator[Check]:
     for place in storage(project):
         yield Check("storage", "ok", place.in_words)
     if any(records_in_var(project)) and records_in_git(project):
-        fix = "let its run or supervisor end" if is_in_use(project) else "make var/ writable"
+        fix = "let its run or supervisor end" if is_in_use(project) else "make all of var/ writable"
         yield Check("storage", "warn", "records of version 0.1.0 are still in var/", fix)
     for path in worktrees_in(project.agent_worktrees):
         detail = f"{path} is from version 0.1.0, and your tools may take it for your source"

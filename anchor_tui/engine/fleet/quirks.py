@@ -10,7 +10,6 @@ from typing import Any
 
 from anchor_tui.engine.fleet.messages import Message, Reply, Request
 
-DEFAULT_KEY_VARIABLE = "ANCHOR_API_KEY"
 KEY_ADVICE = "put the key in a variable and name it in the quirk `api_key_env`"
 
 

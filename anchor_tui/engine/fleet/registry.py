@@ -8,13 +8,13 @@ from typing import Any
 from anchor_tui.engine.errors import AnchorError, UnreadableFile
 from anchor_tui.engine.fleet.address import base_url
 from anchor_tui.engine.fleet.quirks import (
-    DEFAULT_KEY_VARIABLE,
     KEY_ADVICE,
     QUIRK_READERS,
     Quirks,
     read_quirks,
 )
 from anchor_tui.engine.project import Project
+from anchor_tui.engine.secrets import DEFAULT_KEY_VARIABLE
 from anchor_tui.engine.text import did_you_mean, one_line
 from anchor_tui.engine.tiers import REGISTRY_TIERS, TIER_NAMES
 from anchor_tui.engine.yamlfile import parse_yaml, read_yaml

@@ -23,6 +23,7 @@ from anchor_tui.engine.plans.lanes import DELIVER, key_of
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.plan import Plan
 from anchor_tui.engine.project import AGENT_WORKTREES, Project
+from anchor_tui.engine.secrets import secrets_of
 from anchor_tui.engine.text import literal, one_line
 
 _VERSION = 1
@@ -63,8 +64,6 @@ def record_delivery(
         *(commit, summary, _lines(decisions), _lines(unproven), declared, mismatches),
         *(branch, agent_id, time.time()),
     )
-    from anchor_tui.engine.secrets import secrets_of  # slow to import, and the board only reads
-
     delivery: Delivery = secrets_of(project).hide_in(as_given)
     data = json.dumps({"version": _VERSION, **asdict(delivery)}, indent=2).encode()
     if len(data) >= MAX_TEXT_BYTES:

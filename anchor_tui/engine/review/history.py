@@ -14,6 +14,7 @@ from anchor_tui.engine.plans.plan import Plan
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.record import read_record, record_id
 from anchor_tui.engine.runs.record.journal import Event, JournalReader, run_file, slug_of
+from anchor_tui.engine.secrets import is_masked_form
 from anchor_tui.engine.text import one_line
 
 _DECISION_SECTIONS = ("decisions", "assumptions", "deferred / concerns")
@@ -72,6 +73,7 @@ class History:
         on_branch = set(commits.values())
         for _, event in self._all("checked"):
             command, tree = event["command"], event["tree"].removesuffix("^{tree}")
+            command = next((c for c in found if is_masked_form(command, c)), command)
             commit = tree if tree in on_branch else commits.get(tree)
             known = found.get(command)
             if commit and (commit == tip or (known and known.commit != tip)):

@@ -25,6 +25,7 @@ from anchor_tui.engine.plans.moves import Mover, operator_id
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.record import FOLDER, OnProgress, open_record, read_record
 from anchor_tui.engine.runs.record.wording import LogEntry
+from anchor_tui.engine.secrets import secrets_of
 
 _LONGEST_WAIT = 24 * 3600
 
@@ -135,8 +136,6 @@ def _finish(project: Project, intent: Intent) -> str:
     if not holds(repo, move.branch, move.new):
         if intent.rel and not os.path.lexists(os.path.join(project.plans, intent.rel)):
             return undone
-        from anchor_tui.engine.secrets import secrets_of
-
         try:
             advance(repo, move, plans_to_keep, secrets_of(project).key_variables, resuming=True)
         except Overlap as overlap:

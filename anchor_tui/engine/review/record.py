@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.files import make_folder
@@ -16,9 +16,7 @@ from anchor_tui.engine.runs.record.journal import (
     own_fields,
 )
 from anchor_tui.engine.runs.record.wording import LogEntry, describe
-
-if TYPE_CHECKING:
-    from anchor_tui.engine.secrets import Secrets
+from anchor_tui.engine.secrets import Secrets, secrets_of
 
 FOLDER = ".review"  # among the runs
 MOST_RETRIES = 3
@@ -90,10 +88,8 @@ def open_record(
     project: Project,
     key: str,
     on_progress: OnProgress | None = None,
-    secrets: "Secrets | None" = None,
+    secrets: Secrets | None = None,
 ) -> Journal:
-    from anchor_tui.engine.secrets import secrets_of  # slow to import, and the board only reads
-
     def listen(event: Event) -> None:
         if event["event"] == "replied":  # so that usage and budgets need not read every record
             calls = Journal(project, OTHER_CALLS, lambda _: None, journal.secrets)

@@ -1,6 +1,8 @@
 """Trying a merge in a scratch worktree: the user's hooks, the project's setup, then the checks."""
 
 import contextlib
+import os
+import shutil
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -29,7 +31,8 @@ from anchor_tui.engine.text import list_paths
 
 _EVIDENCE_CHARACTERS = 4000
 # Unconfined: it writes to the repository, with the operator's hooks and signing key.
-_MERGE = 'git merge --quiet --ff --commit --no-squash --no-edit -m "$MERGE_MESSAGE" "$MERGE_COMMIT"'
+_MERGE = '"$MERGE_GIT" merge --quiet --ff --commit --no-squash --no-edit'
+_MERGE += ' -m "$MERGE_MESSAGE" "$MERGE_COMMIT"'
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +76,9 @@ class Trial:
         if merge_base(self._repo, self._onto, merge.commit) != self._onto:
             # A commit hook may need what is installed.
             variables = (await self._prepared(checkout)).variables(Access(), confined=False)
+        # PATH may now begin in the worktree, and git must be the operator's.
+        variables |= {"MERGE_GIT": shutil.which("git") or "git"}
+        variables |= {"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")}
         variables |= {"MERGE_MESSAGE": merge.message, "MERGE_COMMIT": merge.commit}
         try:
             result = await run_command(

@@ -7,7 +7,11 @@ import zlib
 from collections.abc import Iterator
 
 from anchor_tui.engine.commands.dependencies import copies, python
-from anchor_tui.engine.commands.dependencies.overlay import link_overlay, make_overlay
+from anchor_tui.engine.commands.dependencies.overlay import (
+    link_overlay,
+    make_overlay,
+    prefer_source,
+)
 from anchor_tui.engine.commands.dependencies.python import PythonEnvironment
 from anchor_tui.engine.commands.dependencies.relocation import Relocation
 from anchor_tui.engine.commands.environment import is_narrow, program_paths
@@ -51,6 +55,16 @@ class Borrower:
             make_overlay(originals[0], target, self._relocation)
             self._overlays[originals[0]] = self._setup_target = target
             os.utime(python.virtual_environments([target])[0].package_folders[0], (0, 0))
+
+    def redirect_what_setup_installed(self, made: list[str], setup_home: str) -> None:
+        """An installer may have copied the base's code, which checks would then test."""
+        tops = (self._checkout.top, setup_home)
+        folders = [*made, *python.made_in_home(setup_home), os.path.join(setup_home, _SETUP_TARGET)]
+        for own in python.virtual_environments(folders):
+            if any(is_within(own.prefix, top) for top in tops):
+                prefer_source(own, self._relocation)
+        for folder in filter(copies.is_node_modules, made):
+            copies.link_local_packages(folder, self._checkout.top)
 
     def borrow(self, installed: Installed | None, setup_home: str) -> None:
         """`installed` is None for a checkout of the operator's, into which nothing is put."""

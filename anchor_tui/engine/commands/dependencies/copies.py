@@ -4,12 +4,16 @@ A copy's relative links lead to the worktree's own packages. A link to the folde
 to the checkout, and hard links would let a check change the operator's files.
 """
 
+import contextlib
 import hashlib
+import json
 import marshal
 import os
 import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+
+import yaml
 
 from anchor_tui.engine.commands.dependencies.relocation import Relocation
 from anchor_tui.engine.errors import AnchorError
@@ -22,6 +26,15 @@ from anchor_tui.engine.project import is_within
 BUILD_CACHES = (".cache", ".vite", ".vite-temp", ".tmp")
 _GENERATED = re.compile(r".+\.egg-info|_version\.py|Cargo\.lock")
 _PATHS_AT_ONCE = 40
+_UNREADABLE = (
+    OSError,
+    AnchorError,
+    ValueError,
+    LookupError,
+    AttributeError,
+    TypeError,
+    yaml.YAMLError,
+)
 
 
 def is_node_modules(path: str) -> bool:
@@ -35,7 +48,7 @@ def is_generated_metadata(path: str) -> bool:
 
 def fingerprint(source: str) -> str:
     """Differs after any change to what would be copied."""
-    parts = [take_inventory(part) for part in _parts(source)]
+    parts = {part: take_inventory(part) for part in _parts(source)}
     return hashlib.sha256(marshal.dumps(parts, 2)).hexdigest()
 
 
@@ -54,6 +67,25 @@ def copy_into_worktree(source: str, target: str, relocation: Relocation) -> None
         list(pool.map(_copy, batches, [target] * len(batches)))
     if is_node_modules(source):
         _redirect(os.path.realpath(source), target, (os.path.realpath(source), target), relocation)
+        link_local_packages(target, relocation.worktree)
+
+
+def link_local_packages(node_modules: str, top: str) -> None:
+    """npm and pnpm can install a folder of the repository as a copy. Link to the folder instead."""
+    root, copied = os.path.dirname(node_modules), list[tuple[str, str]]()
+    with contextlib.suppress(*_UNREADABLE):
+        packages = json.loads(read_bytes(f"{node_modules}/.package-lock.json", 1 << 28))["packages"]
+        origins = ((place, facts.get("resolved", "")) for place, facts in packages.items())
+        copied += [(place, url[5:]) for place, url in origins if url.startswith("file:")]
+    with contextlib.suppress(*_UNREADABLE):
+        record = yaml.safe_load(read_bytes(f"{node_modules}/.modules.yaml", 1 << 28))
+        copied += [(p, origin) for origin, places in record["injectedDeps"].items() for p in places]
+    for pair in copied:
+        place, origin = (os.path.normpath(os.path.join(root, path)) for path in pair)
+        is_copy = is_within(place, node_modules) and os.path.realpath(place) == place
+        if is_copy and os.path.isdir(place) and is_within(origin, top) and os.path.isdir(origin):
+            remove_tree(place)
+            os.symlink(origin, place)
 
 
 def _parts(source: str) -> list[str]:

@@ -15,6 +15,7 @@ from anchor_tui.engine.files import read_bytes, remove_tree
 from anchor_tui.engine.project import is_within
 
 _PACKAGES_FILE = "00-borrowed.pth"  # sorts first, since other `.pth` files import from it
+_SOURCE_FILE = "00-worktree.pth"
 _LARGEST_SCRIPT, _LONGEST_SHEBANG, _LARGEST_RECORD = 1 << 16, 120, 1 << 26
 _SOURCE_FOLDERS = ("src", "", "lib", "python")
 _INTERPRETER = re.compile(r"(?:python|pypy)[\d.]*t?")
@@ -57,6 +58,15 @@ def _sources_of_copied_installs(original: PythonEnvironment, relocation: Relocat
                     sources.append(folder)
                     break
     return sources
+
+
+def prefer_source(own: PythonEnvironment, relocation: Relocation) -> None:
+    """For an environment that `setup` made, which may hold a copy of the base's code."""
+    packages, sources = own.package_folders[0], _sources_of_copied_installs(own, relocation)
+    if os.path.realpath(packages) == packages:
+        remove_tree(file := f"{packages}/{_SOURCE_FILE}")
+        if sources:
+            _write(file, f"import sys; sys.path[:0] = {sources!a}\n")
 
 
 def _redirect_editable_installs(

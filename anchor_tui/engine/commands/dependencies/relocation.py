@@ -3,8 +3,10 @@
 import os
 from dataclasses import dataclass, field
 
-from anchor_tui.engine.git.command import try_git
+from anchor_tui.engine.git.command import git, try_git
 from anchor_tui.engine.project import folders_upward, is_within
+
+_RECENT_COMMITS = 2000
 
 
 @dataclass
@@ -14,6 +16,7 @@ class Relocation:
     outside: set[str] = field(
         default_factory=set
     )  # dependencies that commands must be able to read
+    _judged: dict[str, bool] = field(default_factory=dict)
 
     def in_worktree(self, path: str) -> str | None:
         """None unless the path lies in a checkout of this repository."""
@@ -35,6 +38,10 @@ class Relocation:
         return path
 
     def _is_ours(self, top: str) -> bool:
-        """Another worktree or clone is. A library's repository is not, even inside the checkout."""
-        head = try_git(top, "rev-parse", "--verify", "--quiet", "HEAD")
-        return bool(head) and try_git(self.checkout, "cat-file", "-e", str(head)) is not None
+        """Another worktree or clone shares commits with ours. A library's repository does not."""
+        if top not in self._judged:
+            recent = try_git(top, "rev-list", f"--max-count={_RECENT_COMMITS}", "HEAD")
+            flags = ("--ignore-missing", "--missing=allow-any", "--no-walk", "--stdin")
+            shared = recent and git(self.checkout, "rev-list", *flags, stdin=f"{recent}\n")
+            self._judged[top] = bool(shared)
+        return self._judged[top]

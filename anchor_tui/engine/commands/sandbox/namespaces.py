@@ -63,9 +63,13 @@ def _enter_new_root(policy: Policy) -> None:
     syscall("mount", None, "/", None, _RECURSIVE | _PRIVATE, None)
     _mount_new("tmpfs", root, "mode=755")
     syscall("mount", None, root, None, _UNBINDABLE, None)
-    paths = dict(policy.paths)
+    paths = {
+        path: access
+        for path, access in policy.paths.items()
+        if access != HIDDEN or policy.access_to(os.path.dirname(path)) != HIDDEN
+    }
     # Folders that only lead to a path under /tmp must not be writable like the rest of it.
-    for path in policy.paths:
+    for path in list(paths):
         if path.startswith("/tmp/") and policy.access_to("/tmp") == HIDDEN:
             paths.setdefault("/".join(path.split("/")[:3]), HIDDEN)
     for path in sorted({*paths, *_PRIVATE_FOLDERS}):  # a folder comes before what is in it

@@ -28,8 +28,12 @@ class Policy:
             self.paths[real] = access
 
     def limit(self, path: str, access: int = HIDDEN) -> None:
-        """Take access away under an allowed folder, unless this very path was allowed."""
-        if os.path.exists(path) and self.access_to(real := os.path.realpath(path)) > access:
+        """Give a path at most this access, unless this very path is allowed.
+
+        A hidden path stays so when a folder above it is allowed later.
+        """
+        real = os.path.realpath(path)
+        if os.path.exists(real) and (access == HIDDEN or self.access_to(real) > access):
             self.paths.setdefault(real, access)
 
     def _follow(self, path: str) -> str:

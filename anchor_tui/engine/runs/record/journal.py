@@ -18,7 +18,7 @@ from anchor_tui.engine.project import Project
 from anchor_tui.engine.runs.record.appending import append_line
 from anchor_tui.engine.runs.record.events import STREAMED, is_sound
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # The board loads this module, and only reads.
     from anchor_tui.engine.secrets import Secrets
 
 VERSION = 1

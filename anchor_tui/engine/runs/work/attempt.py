@@ -102,7 +102,7 @@ class Attempt:
         for turn in range(_LOOKUP_ROUNDS + 1):
             reply = await self._ask(who, brief, sources, turn)
             require_whole(reply)
-            lookups = read_lookups(reply.text)
+            lookups = read_lookups(job.secrets.reveal(reply.text))
             if not lookups:
                 return reply, sources
             for lookup in lookups if turn < _LOOKUP_ROUNDS else ():

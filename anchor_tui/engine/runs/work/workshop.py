@@ -16,6 +16,7 @@ from anchor_tui.engine.runs.prompting.sources import Sources
 from anchor_tui.engine.runs.record.journal import Journal
 from anchor_tui.engine.runs.work.checks import run_check
 from anchor_tui.engine.runs.work.programs import possible_faults, refuse_missing_program
+from anchor_tui.engine.secrets import is_committed
 from anchor_tui.engine.text import list_paths
 
 _KEPT_CHARACTERS = 8 << 20
@@ -102,7 +103,8 @@ class Workshop:
 
     def _refuse_new_secrets(self, old: str, new: str) -> None:
         secrets = self.job.secrets
-        if added := secrets.found_in(new) - secrets.found_in(old):
+        new_here = secrets.found_in(new) - secrets.found_in(old)
+        if added := [v for v in new_here if not is_committed(self.checkout.root, v, self.job.base)]:
             names = list_paths({secrets.hide(value) for value in added})
             raise EditError(f"The changes hold a secret, {names}, so they were not kept.")
 
