@@ -45,12 +45,13 @@ def install(rig, prefix, style="pth"):
     """An environment as installers leave it: a dependency, a script, and the project."""
     ignored = ".env\n.anchor/\n__pycache__/\n.venv/\nenv/\n"
     files = {SOURCE: BUGGY, "src/shop/__init__.py": "", "test.py": PYTHON_TEST}
-    commit(rig, {**files, "pyproject.toml": "", ".gitignore": ignored})
+    commit(rig, {**files, "pyproject.toml": '[project]\nname = "Shop"\n', ".gitignore": ignored})
     venv.create(prefix, symlinks=True)
     (packages,) = prefix.glob("lib/*/site-packages")
     source = rig.box.root / "src"
     origin = {"url": rig.box.root.as_uri(), "dir_info": {"editable": style != "copy"}}
-    rig.box.write(packages / "shop-1.dist-info/direct_url.json", json.dumps(origin))
+    if style != "release":
+        rig.box.write(packages / "shop-1.dist-info/direct_url.json", json.dumps(origin))
     rig.box.write(packages / "helper.py", "")
     script = f"#!{prefix}/bin/python\nexec(open('test.py').read())\n"
     rig.box.write(prefix / "bin/run-tests", script).chmod(0o755)
@@ -81,7 +82,7 @@ def assert_only_the_right_answer_passes(rig, check, source, broken, mended, inst
     return server.requests[1].prompt
 
 
-@pytest.mark.parametrize("style", ["pth", "finder", "copy"])
+@pytest.mark.parametrize("style", ["pth", "finder", "copy", "release"])
 def test_an_active_environment_imports_the_worktree(rig, any_mechanism, monkeypatch, style):
     activate(monkeypatch, prefix := install(rig, rig.box.root.parent / "some env", style))
     told = assert_only_the_right_answer_passes(rig, "run-tests", SOURCE, BROKEN, MENDED, prefix)
@@ -108,6 +109,19 @@ def test_an_environment_that_is_not_active_is_found(rig, place, check):
     prefix = install(rig, place(rig.box.root))
     told = assert_only_the_right_answer_passes(rig, check, SOURCE, BROKEN, MENDED, prefix)
     assert "SyntaxError" in told and rig.delivered() == [SOURCE]
+
+
+def test_an_install_with_pips_user_flag_is_pointed_at_the_worktree(rig, monkeypatch, tmp_path):
+    """With no virtual environment, and with another environment's tool among the scripts."""
+    base = install(rig, tmp_path / "base")
+    (base / "pyvenv.cfg").unlink()
+    (base / "bin/run-tests").write_text(f"#!{sys._base_executable}\nexec(open('test.py').read())\n")
+    rig.box.write(base / "bin/tool", f"#!{sys.executable}\nimport pytest\n").chmod(0o755)
+    monkeypatch.setenv("PYTHONUSERBASE", str(base))
+    others = (f for f in os.environ["PATH"].split(":") if not Path(f, "../pyvenv.cfg").exists())
+    monkeypatch.setenv("PATH", ":".join([f"{base}/bin", *others]))
+    rig.settings(sandbox={"read": [sys.prefix]})
+    assert_only_the_right_answer_passes(rig, "tool && run-tests", SOURCE, BROKEN, MENDED, base)
 
 
 def test_a_landing_tests_the_merge_and_not_the_checkout(rig, monkeypatch):

@@ -262,7 +262,7 @@ class WorktreeRunner:
                 policy.allow(path)
         # A wrong import must fail, and never find the operator's code.
         for path in (*sources, checkout.common_dir, os.path.dirname(checkout.data_folder)):
-            if path != checkout.top:
+            if not is_within(path, checkout.top):
                 policy.limit(path)
         is_opened = policy.access_to(checkout.top) == WRITE  # by the settings
         policy.allow(checkout.top, WRITE)

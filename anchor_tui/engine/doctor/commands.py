@@ -75,7 +75,7 @@ async def _try_commands(
         await runner.prepare(repeat_setup=True)
     except EnvironmentFault as fault:
         cause, _, rest = str(fault).partition(": ")
-        return [Check("worktree", "fail", cause, one_line(rest)[:2000])]
+        return [Check("worktree", "fail", cause, one_line(rest.replace("\n", "; ", 1)))]
     rows = [Check("worktree", "ok", "`setup` passed")] if settings.setup else []
     rows.append(Check("worktree", "ok", f"it borrows {list_paths(runner.borrowed) or 'nothing'}"))
     if not (command := settings.verify):

@@ -9,7 +9,7 @@ import os
 import re
 import shlex
 
-from anchor_tui.engine.commands.dependencies.python import PythonEnvironment
+from anchor_tui.engine.commands.dependencies.python import PythonEnvironment, is_virtual_environment
 from anchor_tui.engine.commands.dependencies.relocation import Relocation
 from anchor_tui.engine.files import read_bytes, remove_tree
 from anchor_tui.engine.project import is_within
@@ -39,17 +39,17 @@ def make_overlay(original: PythonEnvironment, prefix: str, relocation: Relocatio
         home = os.path.dirname(original.interpreter)
         config = f"home = {home}\ninclude-system-site-packages = false\n"
     _write(f"{prefix}/pyvenv.cfg", config)
-    folders = [*_sources_of_copied_installs(original, relocation), *original.package_folders]
-    _write(f"{packages}/{_PACKAGES_FILE}", "".join(f"{folder}\n" for folder in folders))
+    folders = _sources_of_copied_installs(original, relocation)
     for folder in original.package_folders:
-        _redirect_editable_installs(folder, packages, original, relocation)
+        folders += [folder, *_redirect_editable_installs(folder, packages, original, relocation)]
+    _write(f"{packages}/{_PACKAGES_FILE}", "".join(f"{folder}\n" for folder in folders))
     _add_scripts(original, prefix, relocation)
 
 
 def _sources_of_copied_installs(original: PythonEnvironment, relocation: Relocation) -> list[str]:
-    """After `pip install .`, the worktree's source must come before the installed copy."""
+    """Where the project is installed as a copy, the worktree's source must come before it."""
     sources = []
-    for info, origin in original.local_installs():
+    for info, origin in (*original.local_installs(), *original.releases_of(relocation.worktree)):
         if (project := relocation.in_worktree(origin)) and os.path.isfile(f"{info}/RECORD"):
             paths = (row.partition(",")[0] for row in _read(f"{info}/RECORD").splitlines())
             names = {path.partition("/")[0] for path in paths} - {"", "..", "__pycache__"}
@@ -71,27 +71,31 @@ def prefer_source(own: PythonEnvironment, relocation: Relocation) -> None:
 
 def _redirect_editable_installs(
     folder: str, packages: str, original: PythonEnvironment, relocation: Relocation
-) -> None:
-    """Copy the `.pth` files, and the modules that they load, with their paths changed."""
+) -> list[str]:
+    """Copy the code of `.pth` files, and the modules that it loads, with their paths changed.
+
+    Returns the folders that those files add to Python's path, in Python's order.
+    """
 
     def moved(path: str) -> str:
         is_installed = is_within(os.path.realpath(path), original.prefix) and original.is_virtual
         return path if is_installed else relocation.dependency(path)
 
-    def moved_line(line: str) -> str:
-        if line.startswith(("import ", "import\t", "#")) or not line.strip():
-            return _QUOTED_PATH.sub(lambda path: relocation.in_worktree(path[0]) or path[0], line)
-        return moved(os.path.normpath(os.path.join(folder, line.rstrip())))
-
-    for name in glob.glob("*.pth", root_dir=folder) + glob.glob("_*editable*.py", root_dir=folder):
+    added = []
+    for name in sorted(glob.glob("*.pth", root_dir=folder)):
+        lines = [line.rstrip() for line in _read(os.path.join(folder, name)).splitlines()]
+        code = [line for line in lines if line.startswith(("import ", "import\t"))]
+        paths = (line for line in lines if line and line[0] != "#" and line not in code)
+        added += [moved(os.path.normpath(os.path.join(folder, path))) for path in paths]
         # This kind looks for its package beside itself, and Python 3 does without it.
-        if not name.endswith("-nspkg.pth") and not os.path.exists(f"{packages}/{name}"):
-            text = _read(os.path.join(folder, name))
-            if name.endswith(".pth"):
-                text = "\n".join(map(moved_line, text.split("\n")))
-            else:
-                text = _QUOTED_PATH.sub(lambda path: moved(path[0]), text)
+        if code and not name.endswith("-nspkg.pth") and not os.path.exists(f"{packages}/{name}"):
+            text = _QUOTED_PATH.sub(lambda p: relocation.in_worktree(p[0]) or p[0], "\n".join(code))
             _write(f"{packages}/{name}", text)
+    for name in glob.glob("_*editable*.py", root_dir=folder):
+        if not os.path.exists(f"{packages}/{name}"):
+            text = _QUOTED_PATH.sub(lambda p: moved(p[0]), _read(os.path.join(folder, name)))
+            _write(f"{packages}/{name}", text)
+    return added
 
 
 def _add_scripts(original: PythonEnvironment, prefix: str, relocation: Relocation) -> None:
@@ -129,8 +133,10 @@ def _script_for(original: PythonEnvironment, source: str, prefix: str) -> str:
         )
     if not (shebang := _SHEBANG.match(text)):
         return ""
-    named = os.path.realpath((shebang[1] or shebang[2]).strip("'\""))
-    if not original.is_virtual and named != original.interpreter:
+    named = (shebang[1] or shebang[2]).strip("'\"")
+    # Beside a plain Python's scripts stand those of other environments, such as pipx's.
+    is_anothers = is_virtual_environment(os.path.dirname(os.path.dirname(named)))
+    if not original.is_virtual and (is_anothers or os.path.realpath(named) != original.interpreter):
         return ""
     is_plain = len(python) < _LONGEST_SHEBANG and python == shlex.quote(python)
     start = python if is_plain else f"/bin/sh\n'''exec' {shlex.quote(python)} \"$0\" \"$@\"\n' '''"

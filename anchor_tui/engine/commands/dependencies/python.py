@@ -57,6 +57,17 @@ class PythonEnvironment:
                         path = os.path.join(unquote(urlsplit(origin["url"]).path), "")
                         yield os.path.dirname(record), path + origin.get("subdirectory", "")
 
+    def releases_of(self, project: str) -> Iterator[tuple[str, str]]:
+        """The `.dist-info` of any package with this project's name, and the project's folder."""
+        with contextlib.suppress(AnchorError, OSError, ValueError, KeyError, TypeError):
+            name = tomllib.loads(read_text(f"{project}/pyproject.toml"))["project"]["name"]
+            start = re.sub(r"[-_.]+", "_", name).lower() + "-"
+            for folder in self.package_folders:
+                infos = glob.glob("*.dist-info", root_dir=folder)
+                yield from (
+                    (f"{folder}/{i}", project) for i in infos if i.lower().startswith(start)
+                )
+
     def has_installed(self, top: str) -> bool:
         """Whether a package in it comes from this checkout."""
         origins = [origin for _, origin in self.local_installs()]
