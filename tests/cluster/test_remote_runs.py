@@ -15,6 +15,7 @@ from anchor_tui.engine.runs.remote import home, visit
 from anchor_tui.engine.runs.remote.line import Line
 from tests.runs.rig import FIX, WRONG, Rig, whole
 from tests.support.projects import Sandbox
+from tests.support.sandbox import needs_sandbox
 
 TWO_STEPS = [("Fix add", "calc.py", "true"), ("Make b.txt", "b.txt", "test -f b.txt")]
 
@@ -148,6 +149,16 @@ def test_prompts_diffs_and_the_ledger_come_home_from_a_race(rig, nodes):
     assert "a * b" in rig.kept(report, "step-1-try-1-racer-2.diff")
     assert "Fix add" in rig.kept(report, "step-1-try-1.prompt.md")
     assert [row["actual_verify_exit"] for row in rig.ledger()] == [0]
+
+
+@needs_sandbox
+def test_a_nodes_checks_are_confined(rig, nodes, tmp_path, monkeypatch):
+    monkeypatch.setenv("ANCHOR_TUI_SANDBOX", "")
+    rig.plan(check=f"git status && touch {tmp_path}/outside")
+    rig.serve(FIX)
+    cause = rig.run(code=2, cluster=nodes.socket)["cause"]
+    assert "on node n1" in cause and "the sandbox refused to write" in cause
+    assert not (tmp_path / "outside").exists()
 
 
 def test_a_key_that_a_server_echoes_never_leaves_the_node(rig, nodes, monkeypatch):
