@@ -33,7 +33,7 @@ class SandboxSettings:
             yield "Run this project's commands with no sandbox"
             return
         if self.mechanism == "landlock":
-            yield "Confine commands with Landlock, even where namespaces would stop more"
+            yield "Use Landlock, even where namespaces would stop more"
         for verb, paths in (("read", self.read), ("write", self.write), ("use", self.sockets)):
             # Resolved, since a link in the project can lead anywhere.
             real = (os.path.realpath(full_path(project_root, path)) for path in paths)

@@ -126,6 +126,12 @@ async def test_the_repository_cannot_be_written(run, rig, command):
     assert not (rig.box.root / ".git/hooks/pre-push").exists()
 
 
+async def test_the_checkouts_source_is_refused_in_favour_of_the_worktrees(run, rig):
+    assert (
+        "use the worktree's own, as ./calc.py" in (await run(f"cat {rig.box.root}/calc.py")).advice
+    )
+
+
 async def test_a_replaced_git_file_is_put_back(run, rig):
     assert not (await run("rm .git && git init -q .")).result.failure
     assert rig.box.git("-C", rig.pool, "rev-parse", "HEAD") == rig.base

@@ -128,11 +128,19 @@ def _about_path(line: str, where: Surroundings) -> Denial | None:
     if stat.S_ISSOCK(os.stat(nearest).st_mode):
         return _refused(f"a connection to {real}", f"connect: [{nearest}]")
     if access == HIDDEN and nearest == real and not is_write:
-        return _refused(f"to read {real}", f"read: [{shown}]")
+        return _in_the_commit(real, where) or _refused(f"to read {real}", f"read: [{shown}]")
     if (is_refusal or (is_write and access == HIDDEN)) and os.access(nearest, os.W_OK):
         hint = ", which is not under $TMPDIR" if nearest == "/tmp" else ""
         return _refused(f"to write {real}{hint}", f"write: [{shown}]")
     return None
+
+
+def _in_the_commit(real: str, where: Surroundings) -> Denial | None:
+    """Allowing the checkout's copy of such a file would have the check test the wrong code."""
+    path = os.path.relpath(real, where.checkout)
+    if not is_within(real, where.checkout) or not os.path.exists(os.path.join(where.folder, path)):
+        return None
+    return Denial(f"the sandbox refused to read {real}; use the worktree's own, as ./{path}")
 
 
 def _takes_no_new_files(folder: str, policy: Policy) -> bool:

@@ -53,7 +53,7 @@ async def why_unusable(mechanism: str) -> str:
 
 
 def what_stays_open(mechanism: str) -> str:
-    """What a command can still do under a mechanism, to follow the words "cannot stop"."""
+    """What a command can still do under a mechanism, to follow "cannot stop a command from"."""
     if mechanism == "namespaces":
         return "reading git's history, or filling the disk"
     if mechanism == "seatbelt":
@@ -63,6 +63,6 @@ def what_stays_open(mechanism: str) -> str:
     version = landlock.version()
     older = "emptying your files, " * (version < 3) + "killing your processes, " * (version < 6)
     return (
-        f"{older}changing your files' modes, opening your terminals or /dev/shm, a deliberate"
-        " race past the network guard, reading git's history, or filling the disk"
+        f"{older}changing your files' modes, opening your terminals or /dev/shm, racing"
+        " the network guard, reading git's history, or filling the disk"
     )

@@ -40,7 +40,8 @@ async def sandbox_row(sandbox: SandboxSettings) -> Check:
     if mechanism == OFF:
         fix = f"take `sandbox: off` out of {SETTINGS_FILE}, or unset ${VARIABLE}"
         return Check("sandbox", "warn", "off; checks and agents can do all that you can", fix)
-    return Check("sandbox", "ok", f"{mechanism}; it cannot stop {what_stays_open(mechanism)}")
+    limits = what_stays_open(mechanism)
+    return Check("sandbox", "ok", f"{mechanism}; it cannot stop a command from {limits}")
 
 
 def check_sandbox(project: Project) -> Iterator[Check]:
