@@ -13,7 +13,7 @@ from anchor_tui.engine.settings import SETTINGS_FILE
 from anchor_tui.engine.supervisor.control import NodeState
 from anchor_tui.styles.themes import Tone
 from anchor_tui.widgets.fleet_panel import MARKS, agents_of, remark, trend, why_empty
-from anchor_tui.widgets.lines import Line, Lines, Span, wrapped
+from anchor_tui.widgets.lines import Line, Span, wrapped
 from anchor_tui.widgets.scrolling import ScrollingLines
 from anchor_tui.widgets.sparkline import meter, sparkline
 from anchor_tui.widgets.table import Column, Table
@@ -150,31 +150,15 @@ def _fact(label: str, text: str, aside: str = "") -> Line:
     return Line([(f"{label:<9}", "muted"), (text, "plain"), (f"  {aside}", "muted")])
 
 
-class SandboxLine(Lines):
-    """What confines this host's commands, and what it cannot stop."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._check: Check | None = None
-
-    def show_check(self, check: Check) -> None:
-        self._check = check
-        self.redraw()
-
-    def draw(self) -> list[Line]:
-        if not (check := self._check):
-            return []
-        tone: Tone = "muted" if check.status == "ok" else "warn"
-        advice = f": {check.fix}" if check.status == "fail" else ""
-        rows = wrapped(f"Sandbox: {check.detail}{advice}", self.size.width, tone)
-        self.styles.height = len(rows)
-        return rows
-
-
 class HostPane(ScrollingLines):
     def __init__(self) -> None:
         super().__init__("This host")
         self._load: HostLoad | None = None
+        self._sandbox: Check | None = None
+
+    def show_sandbox(self, sandbox: Check) -> None:
+        self._sandbox = sandbox
+        self.redraw()
 
     def show_load(self, load: "HostLoad") -> None:
         self._load = load
@@ -183,7 +167,11 @@ class HostPane(ScrollingLines):
     def rows(self) -> list[Line]:
         meters = host_meters(self._load) if self._load else []
         bar = min(max(self.size.width - 22, 4), 20)
-        return [
+        rows = [
             Line([(f"{name:<6}", "muted"), *meter(share, bar), (f" {words}", "plain")])
             for name, share, words in meters
         ]
+        if sandbox := self._sandbox:
+            tone: Tone = "muted" if sandbox.status == "ok" else "warn"
+            rows += wrapped(f"Sandbox: {sandbox.detail}", self.size.width, tone)
+        return rows

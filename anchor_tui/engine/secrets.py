@@ -44,7 +44,7 @@ _PUBLIC_BLOCK = re.compile(r"-----BEGIN (CERTIFICATE|PUBLIC KEY)-----[^-]*-----E
 _URL_PASSWORD = re.compile(r"://(?:[^/\s:@]*:([^/\s@]+)|([^/\s:@]{20,}))@")
 _TOKEN = re.compile(r"[A-Za-z0-9+/_=-]{20,}")
 # Several words, an address, a path, or a dotted name such as that of a host or a module.
-_NO_TOKEN = re.compile(r"\s|://|^[/.~]|^[a-z_@-]+(?:\.[a-z_@-]+)+$")
+_NO_TOKEN = re.compile(r"\s|://|^[/.~]|^[\w@-]{1,19}(?:\.[\w@-]{1,19})+$")
 _STAND_INS = frozenset(
     {"password", "postgres", "changeme", "localhost", "development", "production", "disabled"}
 )
@@ -204,15 +204,18 @@ class Secrets:
                 return text[:start], end
         return text, ""
 
+    @property
+    def keys(self) -> set[str]:
+        values = (os.environ.get(name, "").strip() for name in self.key_variables)
+        return set(filter(_is_telling, values))
+
     def environment_without_keys(self) -> dict[str, str]:
         """For the operator's own commands, which may need their other secrets."""
-        keys = [
-            value for name in self.key_variables if _is_telling(value := os.environ.get(name, ""))
-        ]
+        keys = self.keys
         return {
             name: value
             for name, value in environment_without_repository().items()
-            if name not in self.key_variables and not any(key.strip() in value for key in keys)
+            if name not in self.key_variables and not any(key in value for key in keys)
         }
 
 

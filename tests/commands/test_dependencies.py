@@ -22,6 +22,7 @@ from tests.support.sandbox import LINUX_MECHANISMS
 PYTHON_TEST = "import helper\nfrom shop.calc import add\nassert add(1, 2) == 3\n"
 SOURCE = "src/shop/calc.py"
 BROKEN, MENDED = whole(SOURCE, BUGGY + "def (\n"), whole(SOURCE, BUGGY.replace("-", "+"))
+BUILD = "mkdir -p dist && cp calc.py dist/"
 REAL_HOME = Path.home()
 
 
@@ -98,7 +99,7 @@ def poetry_folder(root):
     ("place", "check"),
     [
         (lambda root: root / ".venv", "run-tests"),
-        (lambda root: root / ".venv", "PYTHONPATH=x .venv/bin/python -I test.py"),
+        (lambda root: root / ".venv", "PYTHONPATH=x .venv/bin/python -IB test.py"),
         (lambda root: root / "env", ". env/bin/activate && python test.py"),
         (poetry_folder, "python test.py"),
         (lambda _: Path.home() / ".virtualenvs/shop", "run-tests"),
@@ -136,8 +137,11 @@ def test_a_landing_tests_the_merge_and_not_the_checkout(rig, monkeypatch):
     assert "SyntaxError" in failed.value.failure.output
 
 
-def test_setup_installs_into_an_environment_of_its_own(rig, any_mechanism, monkeypatch):
-    activate(monkeypatch, prefix := install(rig, rig.box.root / ".venv"))
+@pytest.mark.parametrize("is_active", [True, False])
+def test_setup_installs_into_an_environment_of_its_own(rig, any_mechanism, monkeypatch, is_active):
+    prefix = install(rig, rig.box.root / ".venv")
+    if is_active:
+        activate(monkeypatch, prefix)
     # What `uv pip install -e .` does.
     packages = "$(echo $VIRTUAL_ENV/lib/*/site-packages)"
     rig.settings(setup=f'echo "$PWD/src" > {packages}/_shop.pth; touch {packages}/extra.py')
@@ -280,6 +284,30 @@ def test_one_plans_build_output_does_not_reach_the_next(rig, folder):
     rig.plan(rel="bugs/next.md", check=f"test -e {folder}/built")
     assert not rig.run("bugs/next.md", code=5)["verified"]
     assert rig.log.count("setting up") == 1
+
+
+@pytest.fixture
+def built(rig):
+    """A project whose `setup` builds what its tests read."""
+    commit(rig, {".gitignore": ".anchor/\ndist/\n"})
+    rig.settings(setup=BUILD)
+    return rig
+
+
+def test_a_check_never_passes_on_what_setup_built_from_the_base(built):
+    built.plan(check="grep -q 'a - b' dist/calc.py")
+    built.serve(WRONG)
+    assert "build it in the check" in built.run(code=2)["cause"] and not built.ledger()
+    built.plan(check=f"{BUILD} && grep -q 'a + b' dist/calc.py")
+    built.serve(WRONG, FIX)
+    assert built.run()["results"][0]["attempts"] == 2
+
+
+def test_setup_builds_again_for_a_landing(built):
+    built.serve(FIX)
+    built.run()
+    built.settings(setup=BUILD, verify="grep -q 'a + b' dist/calc.py")
+    built.box.cli("review", "fix", "--approve", "--yes")
 
 
 def test_setup_is_repeated_once_a_check_has_changed_its_files(rig):

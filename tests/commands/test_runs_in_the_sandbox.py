@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import tempfile
@@ -19,10 +20,9 @@ from tests.runs.rig import BUGGY, CHECK, FIX, WRONG, Rig, whole
 from tests.runs.test_processes import is_gone
 from tests.support.other_host import OWN_ADDRESS, OWN_PORT
 from tests.support.projects import COMMAND, Sandbox, wait_until
-from tests.support.sandbox import LINUX_MECHANISMS, WORKING, needs_sandbox, on_host
+from tests.support.sandbox import LINUX_MECHANISMS, WORKING, as_root, needs_sandbox, on_host
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="imitates other Linux hosts")
-as_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can become another user")
 NEITHER = on_host("no-namespaces", "no-landlock")
 NOBODY = 65534
 
@@ -44,6 +44,15 @@ def test_a_denial_that_only_the_models_code_meets_is_a_failed_check(rig, mechani
     assert rig.run()["results"][0]["attempts"] == 2
     assert "the sandbox refused" in server.requests[1].prompt
     assert mine.read_text() == "uncommitted work\n"
+
+
+def test_a_refused_server_is_no_strike_though_nothing_prints_its_port(rig, mechanism):
+    with socket.create_server(("127.0.0.1", 0)) as database:
+        port = database.getsockname()[1]
+        connect = f"import socket; socket.create_connection(('localhost', {port - 1} + 1))"
+        rig.plan(check=f'{sys.executable} -c "{connect}"')
+        rig.serve(FIX)
+        assert f"{{connect: [{port}]}}" in rig.run(code=2)["cause"]
 
 
 def test_a_landings_checks_are_confined(rig, mechanism):
@@ -233,7 +242,7 @@ async def test_the_app_asks_before_a_projects_file_widens_the_sandbox(rig):
 
 
 async def test_the_fleet_page_names_the_mechanism_and_its_limits(rig, mechanism):
-    async with running(rig.project, SMALL) as app:
+    async with running(rig.project) as app:
         await app.press("4")
         await app.see(f"Sandbox: {mechanism}; it cannot stop", "disk")
 
@@ -250,8 +259,12 @@ def test_doctor_deep_explains_a_difference_from_the_checkout(rig, mechanism, mon
     monkeypatch.setenv("SHOP_MODE", "test")
     assert "{env: [SHOP_MODE]}" in deep(rig, verify='test "$SHOP_MODE" = test')["fix"]
     rig.box.write(".env", "A=1\n")
-    assert "only your checkout has (.env)" in deep(rig, verify="test -s .env")["fix"]
+    assert (
+        "passes with your files; only your checkout has .env"
+        in deep(rig, verify="test -s .env")["fix"]
+    )
     assert ".env is in your checkout" in deep(rig, verify="cat .env")["fix"]
+    assert "only your checkout has .env" in deep(rig, verify="test -s .env && false")["fix"]
     rig.box.write("calc.py", BUGGY.replace("-", "+"))
     assert "differs from that commit in calc.py" in deep(rig, verify=CHECK)["fix"]
     assert [path.name for path in rig.box.pool.glob("run@?")] == ["run@1"]

@@ -15,7 +15,7 @@ from anchor_tui.engine.project import locate_project
 from tests.runs.rig import CHECK, FIX, Rig
 from tests.support.other_host import GROUP
 from tests.support.projects import COMMAND, Sandbox, wait_until
-from tests.support.sandbox import on_host
+from tests.support.sandbox import as_root, on_host
 
 PRIVATE_WORDS = "Outbid the rival shop."
 WAITS = f"touch started; until test -e go; do sleep 0.02; done; {CHECK}"
@@ -109,7 +109,7 @@ def test_records_and_the_pool_are_private(rig, mode):
         assert not path.stat().st_mode & 0o077
 
 
-@pytest.mark.skipif(os.getuid() != 0 or sys.platform != "linux", reason="needs two users")
+@as_root
 def test_two_users_share_one_checkout(rig):
     rig.plan(rel="bugs/two.md")
     rig.serve(FIX)

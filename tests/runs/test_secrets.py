@@ -153,6 +153,12 @@ def test_values_that_the_code_already_holds_spoil_no_answer_and_no_evidence(rig)
     assert "as bookstore wants" in server.requests[0].prompt
 
 
+def test_a_value_that_the_model_knew_by_itself_may_be_written(rig):
+    rig.box.write(".env", "MODEL=coder-4o-mini-2024-07-18\n")
+    rig.serve(whole("calc.py", f"# coder-4o-mini-2024-07-18\n{BUGGY.replace('-', '+')}"))
+    assert rig.run()["verified"]
+
+
 def test_a_token_in_a_remotes_address_is_masked(rig):
     rig.box.git("remote", "add", "origin", f"https://me:{LONG}@git.example.test/shop")
     assert LONG not in secrets_of(rig.project).hide(rig.box.git("remote", "-v"))

@@ -73,6 +73,7 @@ def test_changing_the_env_file_that_setup_made_fails_the_run(rig):
 
 
 def test_ignored_files_in_a_named_checkout_are_only_reported(rig):
+    rig.settings(sandbox={"write": ["."]})
     rig.plan(check="echo x > .env")
     rig.serve(FIX)
     rig.run(worktree=str(rig.box.root))

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import psutil
 
+from tests.support.sandbox import MECHANISM
+
 # What `ray start` does, except that it joins no node on 127.0.0.1, and that its head's API server
 # asks the cloud providers' metadata services where it is.
 _NODE = """
@@ -42,6 +44,7 @@ class RayCluster:
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(16),
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # listens on loopback only
+            "ANCHOR_TUI_SANDBOX": MECHANISM,
             "RAY_USAGE_STATS_ENABLED": "0",
         }
         self._nodes = {}

@@ -14,7 +14,7 @@ import struct
 import sys
 from pathlib import Path
 
-from anchor_tui.engine.commands.sandbox.linux import number_of, syscall
+from anchor_tui.engine.commands.sandbox.linux import PacketFilter, number_of, syscall
 
 FORBIDDEN = {
     "no-namespaces": ["unshare"],
@@ -31,9 +31,9 @@ def forbid(calls):
     for call in calls:
         rows += [(0x15, 0, 1, number_of(call)), (0x06, 0, 0, 0x50000 | errno.EPERM)]
     rows.append((0x06, 0, 0, 0x7FFF0000))
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *row) for row in rows))
+    program = PacketFilter(rows)
     ctypes.CDLL(None).prctl(38, *map(ctypes.c_ulong, (1, 0, 0, 0)))  # no new privileges
-    syscall("seccomp", 1, 0, struct.pack("HP", len(rows), ctypes.addressof(code)))
+    syscall("seccomp", 1, 0, program.header)
 
 
 def become(uid):

@@ -17,6 +17,8 @@ LINUX_MECHANISMS = [
     for name in ("namespaces", "landlock")
 ]
 needs_sandbox = pytest.mark.skipif(not WORKING, reason="nothing can confine commands here")
+_IS_FULL_ROOT = os.getuid() == 0 and "namespaces" in WORKING
+as_root = pytest.mark.skipif(not _IS_FULL_ROOT, reason="needs root, with namespaces")
 
 
 def on_host(*restrictions):

@@ -26,7 +26,6 @@ from anchor_tui.widgets.fleet_views import (
     EndpointTable,
     HostPane,
     NodeTable,
-    SandboxLine,
 )
 from anchor_tui.widgets.lines import Line, Lines
 from anchor_tui.widgets.score_tables import BenchTable, FitnessTable
@@ -44,12 +43,11 @@ class FleetPage(Page):
         self._table, self._details, self._load = EndpointTable(), EndpointDetails(), HostPane()
         self._fitness, self._scores = FitnessTable(), BenchTable()
         self._gaps, self._bench = Lines(id="gaps"), BenchBar(self.host)
-        self._cluster, self._sandbox = NodeTable(), SandboxLine()
+        self._cluster = NodeTable()
         self._sandbox_settings: SandboxSettings | None = None
         self._prefers_bench = self._wants_scores = False
         yield self._table
         yield self._gaps
-        yield self._sandbox
         yield self._cluster
         yield Horizontal(self._details, self._load, id="closeup")
         yield Horizontal(self._fitness, self._scores, id="scores")
@@ -203,7 +201,7 @@ class FleetPage(Page):
 
             return asyncio.run(sandbox_row(settings))
 
-        self._sandbox.show_check(await asyncio.to_thread(try_mechanisms))
+        self._load.show_sandbox(await asyncio.to_thread(try_mechanisms))
 
     @work(group="host", exclusive=True)
     async def _follow_host(self) -> None:

@@ -8,11 +8,21 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from anchor_tui.engine.commands.runner import MOST_PROCESSES, CommandResult
-from anchor_tui.engine.commands.sandbox.guard import PORT_CLASH, REFUSED_PORT, listening_ports
-from anchor_tui.engine.commands.sandbox.policy import HIDDEN, WRITE, Policy
+from anchor_tui.engine.commands.sandbox.guard import listening_ports
+from anchor_tui.engine.commands.sandbox.policy import (
+    HIDDEN,
+    PORT_CLASH,
+    REFUSED_PORT,
+    WRITE,
+    Policy,
+)
 from anchor_tui.engine.project import folders_upward, is_within
 from anchor_tui.engine.settings import SETTINGS_FILE
 
+HOW_TO_SUPPLY = (
+    f"have the check build what is made from your code, and `setup` in {SETTINGS_FILE} install"
+    " the rest or copy it from $ANCHOR_PROJECT"
+)
 _MOST_DENIALS = 5
 _BESIDE_PROTECTED = "to write {}, since Landlock allows no new file beside a protected one"
 _REFUSAL = re.compile(
@@ -51,7 +61,6 @@ _NO_MODULE = re.compile(
 class Denial:
     text: str  # what was refused or missing, and the setting that supplies it
     buildable: str = ""  # a name that a plan might be about to create, in which case it is no fault
-    is_guess: bool = False
     setting: str = ""  # under `sandbox`
 
 
@@ -96,10 +105,9 @@ def _first_few(denials: Iterable[Denial]) -> list[Denial]:
     return list(dict.fromkeys(denials))[:_MOST_DENIALS]
 
 
-def _refused(what: str, setting: str, is_guess: bool = False) -> Denial:
-    verb = "may have refused" if is_guess else "refused"
-    text = f"the sandbox {verb} {what}; `sandbox: {{{setting}}}` in {SETTINGS_FILE} allows it"
-    return Denial(text, is_guess=is_guess, setting=setting)
+def _refused(what: str, setting: str) -> Denial:
+    text = f"the sandbox refused {what}; `sandbox: {{{setting}}}` in {SETTINGS_FILE} allows it"
+    return Denial(text, setting=setting)
 
 
 def _about_path(line: str, where: Surroundings) -> Denial | None:
@@ -159,8 +167,7 @@ def _uncommitted(path: str, where: Surroundings) -> Denial | None:
     if not os.path.lexists(os.path.join(where.checkout, path)):
         return None
     return Denial(
-        f"{path} is in your checkout but not in the commit; commit it, or have `setup` in"
-        f" {SETTINGS_FILE} build it or copy it from $ANCHOR_PROJECT",
+        f"{path} is in your checkout but not in the commit; {HOW_TO_SUPPLY}",
         buildable=os.path.basename(path),
     )
 
@@ -196,15 +203,10 @@ def _about_network(result: CommandResult, policy: Policy) -> Iterator[Denial]:
     if policy.network:
         return
     if _NO_NETWORK.search(output):
-        yield _refused("the network", "network: true")
+        yield _refused("the network, which only `setup` and agents get", "network: true")
     if not _NO_SERVER.search(output):
         return
     reports = (report.partition(" ") for report in result.reports)
     ports = {int(port) for kind, _, port in reports if kind == REFUSED_PORT}
-    if policy.mechanism == "namespaces":  # Nothing saw the call, so look for a port in the words.
-        numbers = re.findall(r"(?<!line )\b\d{4,5}\b", f"{result.command}\n{output}")
-        ports = listening_ports().intersection(map(int, numbers)).difference(policy.ports)
-        if not ports:
-            yield _refused("a connection to a server on this host", "connect: [PORT]", True)
-    for port in sorted(ports):
+    for port in sorted(ports & listening_ports() if ports else ()):
         yield _refused(f"a connection to port {port}", f"connect: [{port}]")

@@ -222,7 +222,8 @@ def program_paths(program: str) -> Iterator[str]:
     """A program, and the installation that it needs in order to run."""
     if os.path.isfile(program):
         yield program
-        yield from _installation(os.path.dirname(real := os.path.realpath(program)))
+        for path in {program, real := os.path.realpath(program)}:
+            yield from _installation(os.path.dirname(path))
         if package := re.match(r".*?/node_modules(?=/)", real):
             yield package[0]
 

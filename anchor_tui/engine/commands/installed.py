@@ -33,6 +33,7 @@ class Installed:
     """What a pooled worktree holds beyond its commit, and keeps between plans. Paths are whole."""
 
     recipe: str = ""  # identifies the `setup` that last passed
+    commit: str = ""  # on which it did
     by_setup: dict[str, Inventory] = field(default_factory=dict)
     copied: dict[str, Inventory] = field(default_factory=dict)
     # For each copy, its source's fingerprint and where its links lead outside the repository.
@@ -46,7 +47,7 @@ class Installed:
             return cls()
 
     def save(self, file: str) -> None:
-        replace_file(file, marshal.dumps((self.recipe, self.by_setup, self.copied, self.origins)))
+        replace_file(file, marshal.dumps(tuple(vars(self).values())))
 
     def restore(self, present: list[str]) -> None:
         """Of a worktree's untracked entries, keep only what is listed here and is unchanged."""

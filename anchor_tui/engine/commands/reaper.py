@@ -38,8 +38,8 @@ def _run(arguments: list[str], folder: str, variables: dict[str, str], policy: P
     if policy.mechanism == "namespaces":
         from anchor_tui.engine.commands.sandbox.namespaces import fork_confined
 
-        if inner_reaper := fork_confined(policy):
-            return _wait_for(inner_reaper)
+        if (status := fork_confined(policy)) is not None:
+            return _exit_code(status)
         os.chdir(folder)
         _thread.start_new_thread(_end_with_the_run, (shell := _spawn(arguments, variables),))
         os._exit(_wait_for(shell))
@@ -101,10 +101,14 @@ def _spawn_under_landlock(arguments: list[str], variables: dict[str, str], polic
 
 
 def _wait_for(child: int) -> int:
-    """Its exit code, as a shell would give it."""
     while (ended := os.wait())[0] != child:
         pass
-    code = os.waitstatus_to_exitcode(ended[1])
+    return _exit_code(ended[1])
+
+
+def _exit_code(status: int) -> int:
+    """As a shell would give it."""
+    code = os.waitstatus_to_exitcode(status)
     return code if code >= 0 else 128 - code
 
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from anchor_tui.engine.commands import environment
+from anchor_tui.engine.commands import build_output, environment
 from anchor_tui.engine.commands.denials import (
     PORT_STILL_TAKEN,
     Denial,
@@ -90,6 +90,8 @@ class WorktreeRunner:
         self._cache = os.path.join(checkout.data_folder, "cache")
         self._borrower = Borrower(checkout, project_root)
         self._inputs: list[str] = []  # the checkout's files that `setup` names
+        self._built: list[str] = []  # by `setup`, from the files of `_built_from`
+        self._built_from = ""
         self._base: Policy | None = None
 
     @property
@@ -120,13 +122,19 @@ class WorktreeRunner:
             self._base = None
             installed.save(record)
             checkout.keep_untracked()
+        self._built = list(filter(build_output.is_build_output, installed.by_setup))
+        self._built_from = checkout.head
         self._secrets.add_files(checkout.root, [*checkout.files, *installed.by_setup])
 
     async def _set_up(self, installed: Installed) -> None:
         checkout, command = self.checkout, self._settings.setup
         self._inputs = setup_inputs(checkout, self._project_root, command) if command else []
         recipe = setup_recipe(checkout, command, self._inputs) if command else ""
-        if installed.recipe == recipe and (command or not installed.by_setup):
+        has_built = any(map(build_output.is_build_output, installed.by_setup))
+        is_current = installed.recipe == recipe and (
+            installed.commit == checkout.head or not has_built
+        )
+        if is_current and (command or not installed.by_setup):
             return
         installed.recipe = ""
         installed.remove_copies()
@@ -156,13 +164,31 @@ class WorktreeRunner:
                 f"setup {failure}: mend `setup` in {SETTINGS_FILE}{outcome.advice}\n"
                 f"{outcome.result.output[-_EVIDENCE_CHARACTERS:]}".rstrip()
             )
-        installed.recipe = recipe
+        installed.recipe, installed.commit = recipe, checkout.head
         if rewritten:
             self._on_note(f"undid setup's changes to tracked {list_paths(rewritten)}")
 
     async def check(self, command: str, access: Access | None = None) -> Outcome:
+        """Run a check on the staged files. What `setup` built from older ones is deleted first."""
+        changed = self.checkout.staged_since(self._built_from) if self._built else []
+        outdated = [
+            path for path in self._built if build_output.is_outdated(path, changed, command)
+        ]
+        for path in filter(self.checkout.is_plain, outdated):
+            remove_tree(path)
+        outcome = await self._run_check(command, access or Access())
+        for path in outdated if outcome.result.failure else ():
+            if build_output.is_missed(path, outcome.result.long_output):
+                name = path.removeprefix(f"{self.checkout.root}/")
+                raise EnvironmentFault(
+                    f"`{command}` needs {name}, which `setup` built before the change;"
+                    " build it in the check, so that the change is tested"
+                )
+        return outcome
+
+    async def _run_check(self, command: str, access: Access) -> Outcome:
         """Where checks share the host's ports, one that meets a taken port runs again, alone."""
-        limit, access = self._settings.check_timeout, access or Access()
+        limit = self._settings.check_timeout
         if self._mechanism == "namespaces" and not self._settings.sandbox.network:
             return await self.run(command, limit, access)
         async with self._turn(alone=False):

@@ -3,9 +3,9 @@
 import asyncio
 import os
 import re
-import shlex
 from collections.abc import Iterator
 
+from anchor_tui.engine.commands.denials import HOW_TO_SUPPLY
 from anchor_tui.engine.commands.installed import is_vacant
 from anchor_tui.engine.commands.mechanism import (
     VARIABLE,
@@ -93,40 +93,37 @@ async def _try_commands(
 
 async def _difference(repo: Repository, runner: WorktreeRunner, failed: Outcome) -> str:
     """What the checkout has and the worktree lacks, from the output or else by experiment."""
-    if causes := [denial.text for denial in failed.denials if not denial.is_guess]:
+    if causes := [denial.text for denial in failed.denials]:
         return "; ".join(causes)
     command, checkout = failed.result.command, runner.checkout
-
-    async def passes(access: Access) -> bool:
-        checkout.reset()
-        return not (await runner.check(command, access)).result.failure
 
     given = runner.variables(Access())
     withheld = [name for name in _mentioned_variables(checkout, command) if name not in given]
     harmless = [name for name in withheld if not is_secret_name(name)]
-    if harmless and await passes(Access(passed=harmless)):
+    checkout.reset()
+    if harmless and not (await runner.check(command, Access(passed=harmless))).result.failure:
         return f"it passes with your variables; add `sandbox: {{env: [{', '.join(harmless)}]}}`"
+    differences = []
+    if extra := _only_in_checkout(repo, checkout):
+        differences.append(f"only your checkout has {list_paths(extra)}: {HOW_TO_SUPPLY}")
     # Only the sandbox keeps the command from writing through these links.
-    if runner.is_confined and (extra := _only_in_checkout(repo, checkout)):
-        sources = [os.path.join(repo.top, path) for path in extra]
-        links = " && ".join(
-            shlex.join(["ln", "-s", source, os.path.join(checkout.top, path)])
-            for source, path in zip(sources, extra, strict=True)
-        )
+    if extra and runner.is_confined:
         checkout.reset()
-        if not (await runner.check(f"{links} && {command}", Access(read=sources))).result.failure:
-            return (
-                f"it passes with files that only your checkout has ({list_paths(extra)});"
-                " commit what it needs, or have `setup` build it or copy it from $ANCHOR_PROJECT"
-            )
+        sources = [os.path.join(repo.top, path) for path in extra]
+        for source, path in zip(sources, extra, strict=True):
+            if is_vacant(link := os.path.join(checkout.top, path)):
+                os.symlink(source, link)
+        again = await runner.check(command, Access(read=sources))
+        if not again.result.failure:
+            return f"it passes with your files; {differences[0]}"
+        differences += [f"with those, {denial.text}" for denial in again.denials]
     head = git(repo.top, "rev-parse", "HEAD")
     changed = {*uncommitted_paths(repo), *changed_paths(repo, checkout.head, head)}
-    changed = {path for path in changed if path.split("/")[0] not in _OURS}
-    others = [denial.text for denial in failed.denials]
-    others += [f"your checkout differs from that commit in {list_paths(changed)}"] * bool(changed)
-    if secret := [name for name in withheld if name not in harmless]:
-        others.append(f"it does not get {list_paths(secret)}, unless `sandbox.env` names them")
-    return "; ".join(others) or "no difference from your checkout was found; see if it passes there"
+    if changed := {path for path in changed if path.split("/")[0] not in _OURS} - set(extra):
+        differences.append(f"your checkout differs from that commit in {list_paths(changed)}")
+    if withheld:
+        differences.append(f"it gets {list_paths(withheld)} only if `sandbox.env` names them")
+    return "; ".join(differences) or "no difference from your checkout was found; try it there"
 
 
 def _mentioned_variables(checkout: Checkout, command: str) -> list[str]:

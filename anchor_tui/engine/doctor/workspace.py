@@ -84,7 +84,7 @@ def check_storage(project: Project) -> Iterator[Check]:
     if any(records_in_var(project)) and records_in_git(project):
         fix = "let its run or supervisor end" if is_in_use(project) else "make all of var/ writable"
         yield Check("storage", "warn", "records of version 0.1.0 are still in var/", fix)
-    for path in worktrees_in(project.agent_worktrees):
+    for path in [] if is_in_use(project) else worktrees_in(project.agent_worktrees):
         detail = f"{path} is from version 0.1.0, and your tools may take it for your source"
         yield Check("storage", "warn", detail, "save what you want of it, then delete it")
     for item in clear_abandoned_pools(apply=True):

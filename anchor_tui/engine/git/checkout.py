@@ -140,6 +140,12 @@ class Checkout(WorkingTree):
         self._git("read-tree", "-u", *(("-m", old) if self.borrowed else ("--reset",)), new)
         self.strays.forget_bytecode(changed, self.files)
 
+    def staged_since(self, commit: str) -> list[str]:
+        """The whole paths of the files in which the index differs from a commit."""
+        return entries_of(
+            self.top, self._git("diff-index", "--cached", "--name-only", "-z", commit)
+        )
+
     def alternates(self) -> list[str]:
         """The folders of other repositories from which this one takes objects."""
         objects = os.path.join(self.common_dir, "objects")

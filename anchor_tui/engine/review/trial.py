@@ -125,7 +125,7 @@ class Trial:
 
     async def _refuse_environment_fault(self, runner: WorktreeRunner, outcome: Outcome) -> None:
         # A file or module that is missing here may be one that the branch should have brought.
-        refusals = [d for d in outcome.denials if not d.is_guess and not d.buildable]
+        refusals = [d for d in outcome.denials if not d.buildable]
         await runner.refuse_environment_fault(outcome, refusals, self._onto or runner.checkout.head)
 
     def failed(

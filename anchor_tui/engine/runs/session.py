@@ -268,7 +268,9 @@ class _Session:
         """Under its default name in the checkout it is a link, whose text no packer ships."""
         folder, name = os.path.split(out)
         make_folder(folder)
-        if name == REPORT_FILE and is_within(os.path.realpath(folder), self._prepared.repo.top):
+        will_move = is_within(file, self._project.path("var"))
+        is_in_checkout = is_within(os.path.realpath(folder), self._prepared.repo.top)
+        if name == REPORT_FILE and is_in_checkout and not will_move:
             with contextlib.suppress(OSError):  # Some file systems have no links.
                 remove_file(out)
                 os.symlink(os.path.relpath(file, os.path.realpath(folder)), out)

@@ -48,7 +48,9 @@ class Borrower:
     def make_target_for_setup(self, setup_home: str) -> None:
         """Where `setup` would install into the operator's environment, give it one of its own."""
         remove_tree(target := os.path.join(setup_home, _SETUP_TARGET))
-        originals = python.active_environments()
+        top = self._relocation.checkout
+        inside = filter(python.is_virtual_environment, self._untracked(top))
+        originals = python.environments_of(top, self._project_root, list(inside))
         if not originals and python.is_python_project(self._checkout.root):
             originals = python.interpreter_on_path(self._project_root)
         if originals:
@@ -71,7 +73,7 @@ class Borrower:
         checkout = self._checkout
         top = self._relocation.checkout if installed else checkout.top
         root = self._project_root if installed else checkout.root
-        entries = untracked_entries(top) if self._has_source else []
+        entries = self._untracked(top)
         inside = [path for path in entries if python.is_virtual_environment(path)]
         node_modules = [p for p in entries if copies.is_node_modules(p) and os.path.isdir(p)]
         self.installed_in_source = [*inside, *node_modules]
@@ -89,6 +91,9 @@ class Borrower:
         copied = [top + path[len(checkout.top) :] for path in installed.copied] if installed else []
         lent = [*copied, *(found.prefix for found in self._overlays)]
         self.borrowed = [path.removeprefix(f"{root}/") for path in lent]
+
+    def _untracked(self, top: str) -> list[str]:
+        return untracked_entries(top) if self._has_source else []
 
     def _made_by_setup(self, installed: Installed, setup_home: str) -> list[str]:
         tops = (self._checkout.root, self._checkout.top)
@@ -135,7 +140,10 @@ class Borrower:
             result["pnpm_config_verify_deps_before_run"] = "false"
             if prefixes and prefixes[0] in self._borrowed_places():
                 result["UV_NO_SYNC"] = "1"
-            if prefixes and not os.path.lexists(f"{self._checkout.root}/.venv"):
+            has_own = (
+                os.path.lexists(f"{self._checkout.root}/.venv") and not self._checkout.borrowed
+            )
+            if prefixes and not has_own:
                 result["UV_PROJECT_ENVIRONMENT"] = prefixes[0]
         return result
 

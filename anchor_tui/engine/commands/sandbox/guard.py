@@ -7,10 +7,15 @@ import os
 import struct
 
 from anchor_tui.engine.commands.sandbox.linux import number_of, syscall
-from anchor_tui.engine.commands.sandbox.policy import WRITE, Policy
+from anchor_tui.engine.commands.sandbox.policy import (
+    PORT_CLASH,
+    REFUSED_PORT,
+    WRITE,
+    Policy,
+    report,
+)
 from anchor_tui.engine.commands.sandbox.seccomp import HANDED_OVER, Call
 
-PORT_CLASH, REFUSED_PORT = "port-clash", "refused-port"  # what the guard reports
 _INTERNET = (_socket.AF_INET, _socket.AF_INET6)
 _LONGEST_ADDRESS, _MESSAGE_HEADER_BYTES, _MOST_MESSAGES = 128, 64, 1024
 _LISTENING = "0A"
@@ -100,7 +105,7 @@ class Guard:
         rows = (row for table in (protocol, f"{protocol}6") for row in _table(table))
         holders = [row[9] for row in rows if row[1].endswith(f":{port:04X}")]
         if any(inode not in self._own for inode in holders):
-            _report(REFUSED_PORT, port)
+            report(REFUSED_PORT, port)
             raise OSError(errno.ECONNREFUSED, "another's server")
         if not holders and protocol == "tcp":  # Docker can forward a port without listening on it.
             raise OSError(errno.ECONNREFUSED, "no server")
@@ -115,7 +120,7 @@ class Guard:
             claim.bind(name := f"\0anchor-tui-port-{port}")
             _thread.start_new_thread(_report_rival, (claim, port))
         except OSError:
-            _report(PORT_CLASH, port)
+            report(PORT_CLASH, port)
             try:
                 claim.sendto(b"!", _socket.MSG_DONTWAIT, name)
             except OSError:
@@ -189,8 +194,4 @@ def _inode_at(place: str) -> str:
 
 def _report_rival(claim: _socket.socket, port: int) -> None:
     claim.recv(1)
-    _report(PORT_CLASH, port)
-
-
-def _report(kind: str, port: int) -> None:
-    os.write(2, f"{kind} {port}\n".encode())
+    report(PORT_CLASH, port)

@@ -36,6 +36,17 @@ _PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 4, 36, 38
 _CAPABILITY_VERSION_3 = 0x20080522
 
 
+Instruction = tuple[int, int, int, int]  # the operation, two jumps, and its value
+
+
+class PacketFilter:
+    """A classic BPF program. `header` points into this object, so keep it until that is used."""
+
+    def __init__(self, program: list[Instruction]) -> None:
+        self._code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *i) for i in program))
+        self.header = struct.pack("HP", len(program), ctypes.addressof(self._code))
+
+
 def for_this_machine(on_x86_64: int, on_arm64: int) -> int:
     if (machine := os.uname().machine) not in ("x86_64", "aarch64"):
         raise OSError(f"{machine} processors are not supported")

@@ -5,14 +5,15 @@ import errno
 import os
 import struct
 
-from anchor_tui.engine.commands.sandbox.linux import drop_privileges, syscall
-from anchor_tui.engine.commands.sandbox.policy import HIDDEN, WRITE, Policy
+from anchor_tui.engine.commands.sandbox.linux import PacketFilter, drop_privileges, syscall
+from anchor_tui.engine.commands.sandbox.policy import HIDDEN, REFUSED_PORT, WRITE, Policy, report
 
 _NEW_MOUNTS, _NEW_IPC, _NEW_USER, _NEW_PIDS, _NEW_NETWORK = (1 << n for n in (17, 27, 28, 29, 30))
 _READ_ONLY, _NO_SUID, _NO_DEVICES, _NO_EXEC, _REMOUNT = 1, 2, 4, 8, 32
 _BIND, _RECURSIVE, _UNBINDABLE, _PRIVATE = (1 << n for n in (12, 14, 17, 18))
 _DETACH = 2
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
+_SO_ATTACH_FILTER, _IP_HEADER = 26, 20
 _KEYCTL_JOIN_SESSION_KEYRING = 1
 
 _PRIVATE_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm", "/dev/pts", "/proc")
@@ -27,8 +28,11 @@ _DEVICE_LINKS = {
 }
 
 
-def fork_confined(policy: Policy) -> int:
-    """Like `os.fork`. The child is process 1 of the sandbox, so all that it starts ends with it."""
+def fork_confined(policy: Policy) -> int | None:
+    """Returns None in the child, and in the parent the child's wait status once it has ended.
+
+    The child is process 1 of the sandbox, so all that it starts ends with it.
+    """
     relay = None
     if policy.ports and not policy.network:
         from anchor_tui.engine.commands.sandbox.relay import Relay
@@ -43,19 +47,45 @@ def fork_confined(policy: Policy) -> int:
         _start_loopback()
     if relay:
         relay.forward(policy.ports)
+    resets = None if policy.network else _watch_for_resets()
     if child := os.fork():
-        return child
+        status = os.waitpid(child, 0)[1]
+        for port in _ports_that_refused(resets) if resets else ():
+            report(REFUSED_PORT, port)
+        return status
     syscall("unshare", _NEW_MOUNTS)
     _enter_new_root(policy)
     _leave_keyring()
     drop_privileges()
-    return 0
+    return None
 
 
 def _start_loopback() -> None:
     control = _socket.socket()
     syscall("ioctl", control.fileno(), _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
     control.close()
+
+
+def _watch_for_resets() -> _socket.socket:
+    """Collect the packets that refuse a connection, since few programs print the port."""
+    resets = _socket.socket(_socket.AF_INET, _socket.SOCK_RAW, _socket.IPPROTO_TCP)
+    # Load the TCP flags; keep the headers if the reset flag is set, and else nothing.
+    rows = [(0x30, 0, 0, _IP_HEADER + 13), (0x45, 0, 1, 4), (0x06, 0, 0, 40), (0x06, 0, 0, 0)]
+    program = PacketFilter(rows)
+    resets.setsockopt(_socket.SOL_SOCKET, _SO_ATTACH_FILTER, program.header)
+    resets.setblocking(False)
+    return resets
+
+
+def _ports_that_refused(resets: _socket.socket) -> set[int]:
+    ports: set[int] = set()
+    while True:
+        try:
+            port, sequence = struct.unpack_from("!H2xI", resets.recv(40), _IP_HEADER)
+        except BlockingIOError:
+            return ports
+        if sequence == 0:  # Any other ends a connection that was made.
+            ports.add(port)
 
 
 def _enter_new_root(policy: Policy) -> None:

@@ -3,6 +3,12 @@
 import os
 
 HIDDEN, READ, WRITE = range(3)
+PORT_CLASH, REFUSED_PORT = "port-clash", "refused-port"
+
+
+def report(kind: str, port: int) -> None:
+    """Tell the runner, from the reaper's process."""
+    os.write(2, f"{kind} {port}\n".encode())
 
 
 class Policy:

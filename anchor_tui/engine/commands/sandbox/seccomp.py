@@ -4,7 +4,13 @@ import ctypes
 import errno
 import struct
 
-from anchor_tui.engine.commands.sandbox.linux import for_this_machine, number_of, syscall
+from anchor_tui.engine.commands.sandbox.linux import (
+    Instruction,
+    PacketFilter,
+    for_this_machine,
+    number_of,
+    syscall,
+)
 
 HANDED_OVER = ("connect", "bind", "listen", "sendmsg", "sendmmsg")  # and `sendto` an address
 # io_uring makes network calls that no filter sees. Keyrings may hold Kerberos tickets.
@@ -20,19 +26,15 @@ _SET_MODE_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 1 << 3, 1 << 5
 _RECEIVE, _SEND, _IS_VALID = 0xC0502100, 0xC0182101, 0x40082102
 _CONTINUE = 1
 
-Instruction = tuple[int, int, int, int]  # the operation, two jumps, and its value
-
 
 def install_filter() -> int:
     """Filter this thread and what it starts. Returns the descriptor at which calls arrive."""
-    program = _program()
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *row) for row in program))
-    header = struct.pack("HP", len(program), ctypes.addressof(code))
+    program = PacketFilter(_program())
     try:
         # With this flag, a signal does not restart a call that the supervisor is making.
-        return syscall("seccomp", _SET_MODE_FILTER, _NEW_LISTENER | _WAIT_KILLABLE, header)
+        return syscall("seccomp", _SET_MODE_FILTER, _NEW_LISTENER | _WAIT_KILLABLE, program.header)
     except OSError:  # before Linux 5.19
-        return syscall("seccomp", _SET_MODE_FILTER, _NEW_LISTENER, header)
+        return syscall("seccomp", _SET_MODE_FILTER, _NEW_LISTENER, program.header)
 
 
 def _program() -> list[Instruction]:

@@ -153,8 +153,9 @@ class Attempt:
             if failure or not altered:
                 self.passed, self.failure = not failure, failure
                 return
+            before = shop.tree or shop.checkout.head
             shop.stage(altered)
-            shop.refuse_staged_secrets()
+            shop.refuse_secrets_staged_since(before)
         self._refuse(f"the check rewrites {list_paths(altered)} every time that it runs")
 
 

@@ -49,10 +49,10 @@ def refuse_missing_program(job: Job, checkout: Checkout, result: CommandResult) 
 
 
 def possible_faults(job: Job, denials: Iterable[Denial]) -> list[Denial]:
-    """Leave out guesses, and missing files or modules that the plan may be about to make."""
+    """Leave out missing files or modules that the plan may be about to make."""
     about = f"{job.work.goal} {_about(job)}"
     mentioned = _words(about) | set(re.findall(r"[\w-]+", about))
-    return [d for d in denials if not d.is_guess and d.buildable not in mentioned - {""}]
+    return [d for d in denials if d.buildable not in mentioned - {""}]
 
 
 def _about(job: Job) -> str:

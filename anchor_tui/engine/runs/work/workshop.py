@@ -45,6 +45,8 @@ class Workshop:
             self.checkout.require_untouched()
         changes = prepare_changes(self.checkout.root, edits)
         old = os.fsdecode(b"\n".join(change.old or b"" for change in changes))
+        # A value that the model wrote out without being shown it is common knowledge, unless a key.
+        old += "\n".join(["", *self.job.secrets.found_in(reply) - self.job.secrets.keys])
         self._refuse_new_secrets(old, os.fsdecode(b"\n".join(c.new or b"" for c in changes)))
         return changes
 
@@ -94,11 +96,11 @@ class Workshop:
         # A folder's own ignore rule, or its own repository, has been swept away with it.
         if hidden := set(paths) - staged:
             raise Violation("hidden from git", hidden)
-        self.refuse_staged_secrets()
+        self.refuse_secrets_staged_since(self.checkout.head)
 
-    def refuse_staged_secrets(self) -> None:
+    def refuse_secrets_staged_since(self, tree: str) -> None:
         assert self.tree
-        diff = self.checkout.diff(self.checkout.head, self.tree).split("\n")
+        diff = self.checkout.diff(tree, self.tree).split("\n")
         self._refuse_new_secrets(*("\n".join(n for n in diff if n[:1] == sign) for sign in "-+"))
 
     def _refuse_new_secrets(self, old: str, new: str) -> None:
@@ -124,7 +126,7 @@ class Workshop:
                 refuse_missing_program(self.job, self.checkout, result)
             # A model that sees the worktree's own path will write it into its edits.
             output = result.output.replace(f"{self.checkout.root}/", "").rstrip()
-            refusals = [d.text for d in outcome.denials if not d.buildable and not d.is_guess]
+            refusals = [d.text for d in outcome.denials if not d.buildable]
             return "\n".join(filter(None, [f"`{command}` {result.failure}", output, *refusals]))
         return ""
 
