@@ -164,7 +164,8 @@ async def test_a_server_outside_needs_the_setting(run):
         assert not was_reached(listener)
         for setting in ({"connect": [port]}, {"network": True}):
             check = asyncio.create_task(run(command, **setting))
-            with (await asyncio.get_running_loop().sock_accept(listener))[0] as caller:
+            accepting = asyncio.get_running_loop().sock_accept(listener)
+            with (await asyncio.wait_for(accepting, 20))[0] as caller:
                 caller.send(b"x")
             assert not (await check).result.failure
 

@@ -186,7 +186,9 @@ def test_a_missing_dependency_is_no_strike(rig):
     assert len(server.requests) == 1 and rig.box.lane("bugs") == ["fix.md"] and not rig.ledger()
 
 
-@pytest.mark.parametrize("said", ['Could not resolve "./util"', "ModuleNotFoundError", "1 != 2"])
+@pytest.mark.parametrize(
+    "said", ['Could not resolve "./util"', "ModuleNotFoundError", "no such file: /no/such/file"]
+)
 def test_an_everyday_failure_on_the_base_too_is_still_a_strike(rig, said):
     rig.plan(check=f"echo '{said}'; {CHECK}")
     rig.serve(WRONG, FIX)
@@ -299,6 +301,12 @@ def test_a_check_never_passes_on_what_setup_built_from_the_base(built):
     built.serve(WRONG)
     assert "build it in the check" in built.run(code=2)["cause"] and not built.ledger()
     built.plan(check=f"{BUILD} && grep -q 'a + b' dist/calc.py")
+    built.serve(WRONG, FIX)
+    assert built.run()["results"][0]["attempts"] == 2
+
+
+def test_an_answer_that_breaks_the_build_is_a_strike(built):
+    built.plan(check=f"echo building dist/ && ! grep -q '[*]' calc.py && {BUILD}")
     built.serve(WRONG, FIX)
     assert built.run()["results"][0]["attempts"] == 2
 

@@ -5,19 +5,19 @@ import os
 import re
 import stat
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from anchor_tui.engine.commands.runner import MOST_PROCESSES, CommandResult
 from anchor_tui.engine.commands.sandbox.guard import listening_ports
 from anchor_tui.engine.commands.sandbox.policy import (
     HIDDEN,
-    PORT_CLASH,
     REFUSED_PORT,
     WRITE,
     Policy,
 )
 from anchor_tui.engine.project import folders_upward, is_within
 from anchor_tui.engine.settings import SETTINGS_FILE
+from anchor_tui.engine.text import literal
 
 HOW_TO_SUPPLY = (
     f"have the check build what is made from your code, and `setup` in {SETTINGS_FILE} install"
@@ -47,7 +47,6 @@ _NO_NETWORK = re.compile(
     re.I,
 )
 _NO_SERVER = re.compile(r"connection ?refused|ECONNREFUSED|(?:failed to|couldn.t) connect", re.I)
-_PORT_TAKEN = re.compile(r"address already in use|EADDRINUSE|AddrInUse|BindException", re.I)
 _NO_VARIABLE = re.compile(
     r"^(?:E +)?KeyError|not set|unset|undefined|not defined|missing|required|must be|NotPresent",
     re.I,
@@ -76,17 +75,9 @@ class Surroundings:
     policy: Policy | None
 
 
-def found_port_taken(result: CommandResult) -> bool:
-    return bool(_PORT_TAKEN.search(result.long_output))
-
-
-def shared_a_port(result: CommandResult) -> bool:
-    """Whether a command used a port at the same time as another confined one."""
-    return any(report.startswith(PORT_CLASH) for report in result.reports)
-
-
 def find_denials(result: CommandResult, where: Surroundings) -> list[Denial]:
     """For a command that passed, only the writes that were refused."""
+    result = replace(result, long_output=literal(result.long_output))  # without its colours
     lines = [line[-1000:] for line in result.long_output.splitlines()]
     paths = filter(None, (_about_path(line, where) for line in lines))
     if not result.failure:
@@ -99,6 +90,14 @@ def find_denials(result: CommandResult, where: Surroundings) -> list[Denial]:
         for name in sorted(names.intersection(os.environ).difference(where.variables)):
             found.append(_refused(f"the variable {name}", f"env: [{name}]"))
     return _first_few(found)
+
+
+def deleted_build_output(path: str, folder: str) -> Denial:
+    return Denial(
+        f"it needs {path.removeprefix(f'{folder}/')}, which `setup` built before the change;"
+        " build it in the check, so that the change is tested",
+        buildable=path,
+    )
 
 
 def _first_few(denials: Iterable[Denial]) -> list[Denial]:
@@ -119,17 +118,25 @@ def _about_path(line: str, where: Surroundings) -> Denial | None:
         return _uncommitted(os.path.relpath(path, where.folder), where)
     if where.policy is None:
         return None
-    if is_within(path, where.home):
+    if is_own := is_within(path, where.home):
         path = os.path.expanduser("~") + path[len(where.home) :]
-    real = os.path.realpath(path)
-    access, nearest = (
-        where.policy.access_to(real),
-        next(filter(os.path.exists, folders_upward(real))),
-    )
+    return _about_outside_path(os.path.realpath(path), line, where, where.policy, is_own)
+
+
+def _about_outside_path(
+    real: str, line: str, where: Surroundings, policy: Policy, is_own: bool
+) -> Denial | None:
+    is_refusal = bool(_REFUSAL.search(line))
+    access = policy.access_to(real)
+    nearest = next(filter(os.path.exists, folders_upward(real)))
+    # In a home or /tmp of its own, a file that the host lacks too is simply missing.
+    is_own |= policy.mechanism == "namespaces" and nearest in ("/tmp", "/var/tmp")
+    if is_own and nearest != real and not is_refusal:
+        return None
     shown = _as_in_settings(nearest, where)
     is_write = _WRITING.search(_PATH.sub("", line)) or (is_refusal and nearest != real)
     if access == WRITE:
-        is_blocked = is_refusal and _takes_no_new_files(os.path.dirname(real), where.policy)
+        is_blocked = is_refusal and _takes_no_new_files(os.path.dirname(real), policy)
         return _refused(_BESIDE_PROTECTED.format(real), f"write: [{shown}]") if is_blocked else None
     if nearest == "/" or is_within(real, "/proc"):
         return None

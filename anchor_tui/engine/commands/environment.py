@@ -143,8 +143,6 @@ def listed_variables(names: Iterable[str], *, network: bool, indexes: bool) -> d
 def home_variables(home: str, policy: Policy, cache: str | None) -> dict[str, str]:
     """Point programs at the sandbox's folders, and tell them when there is no network."""
     variables = {"HOME": home, "TMPDIR": os.path.join(policy.temp, "tmp")}
-    if policy.mechanism == "namespaces" and policy.access_to("/tmp") < READ:
-        variables["TMPDIR"] = "/tmp"
     # Java takes the home folder from the list of users.
     variables |= {"MAVEN_OPTS": f"-Duser.home={home}", "GRADLE_USER_HOME": f"{home}/.gradle"}
     if cache:

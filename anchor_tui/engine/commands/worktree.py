@@ -3,61 +3,41 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
-from anchor_tui.engine.commands import build_output, environment
+from anchor_tui.engine.commands import build_output, environment, ports
+from anchor_tui.engine.commands.access import Access, allow_worktree, grant
 from anchor_tui.engine.commands.denials import (
     PORT_STILL_TAKEN,
     Denial,
     Surroundings,
+    deleted_build_output,
     find_denials,
-    found_port_taken,
-    shared_a_port,
 )
-from anchor_tui.engine.commands.dependencies import copies
 from anchor_tui.engine.commands.dependencies.borrowing import Borrower
 from anchor_tui.engine.commands.installed import (
     PROJECT_VARIABLE,
     Installed,
-    is_vacant,
     setup_inputs,
     setup_recipe,
 )
 from anchor_tui.engine.commands.runner import CommandResult, run_command
-from anchor_tui.engine.commands.sandbox.policy import READ, WRITE, Policy
+from anchor_tui.engine.commands.sandbox.policy import Policy
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import make_folder, remove_tree
 from anchor_tui.engine.git.checkout import Checkout
 from anchor_tui.engine.git.inventory import take_inventory
-from anchor_tui.engine.locks import locked_when_free
-from anchor_tui.engine.project import is_within, user_dir
 from anchor_tui.engine.sandbox_settings import OFF, full_path
 from anchor_tui.engine.secrets import Secrets
 from anchor_tui.engine.settings import SETTINGS_FILE, Settings
 from anchor_tui.engine.text import list_paths
 
 _EVIDENCE_CHARACTERS = 1500
-# All of git's common folder that `git status`, `diff` and `log` need. Our records are not in it.
-_GIT_FILES = ("HEAD", "config", "info", "objects", "refs", "packed-refs", "reftable", "shallow")
-_GIT_FILES_OF_WORKTREES = ("worktrees", "modules", "index", "config.worktree")
 
 
 class EnvironmentFault(AnchorError):
     """The host or the settings keep a command from working. It says nothing about the model."""
-
-
-@dataclass(frozen=True, slots=True)
-class Access:
-    """What one kind of command gets beyond a check."""
-
-    network: bool = False
-    read: Sequence[str] = ()
-    write: Sequence[str] = ()
-    passed: Sequence[str] = ()  # the names of more of the user's variables
-    variables: Mapping[str, str] = field(default_factory=dict)
-    is_setup: bool = False
-    is_agent: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +72,7 @@ class WorktreeRunner:
         self._inputs: list[str] = []  # the checkout's files that `setup` names
         self._built: list[str] = []  # by `setup`, from the files of `_built_from`
         self._built_from = ""
-        self._base: Policy | None = None
+        self._shared_policy: Policy | None = None
 
     @property
     def is_confined(self) -> bool:
@@ -105,7 +85,7 @@ class WorktreeRunner:
 
     async def prepare(self, *, repeat_setup: bool = False) -> None:
         """Clear what earlier checks left, run `setup` if it is due, and borrow dependencies."""
-        checkout, self._base = self.checkout, None
+        checkout = self.checkout
         make_folder(self._cache)
         if checkout.borrowed:
             await asyncio.to_thread(self._borrower.borrow, None, self._setup_home)
@@ -119,7 +99,6 @@ class WorktreeRunner:
             await self._set_up(installed)
             await asyncio.to_thread(self._borrower.borrow, installed, self._setup_home)
         finally:
-            self._base = None
             installed.save(record)
             checkout.keep_untracked()
         self._built = list(filter(build_output.is_build_output, installed.by_setup))
@@ -131,10 +110,8 @@ class WorktreeRunner:
         self._inputs = setup_inputs(checkout, self._project_root, command) if command else []
         recipe = setup_recipe(checkout, command, self._inputs) if command else ""
         has_built = any(map(build_output.is_build_output, installed.by_setup))
-        is_current = installed.recipe == recipe and (
-            installed.commit == checkout.head or not has_built
-        )
-        if is_current and (command or not installed.by_setup):
+        has_old_build = has_built and installed.commit != checkout.head
+        if installed.recipe == recipe and not has_old_build and (command or not installed.by_setup):
             return
         installed.recipe = ""
         installed.remove_copies()
@@ -148,7 +125,7 @@ class WorktreeRunner:
         make_folder(submodules := os.path.join(checkout.git_dir, "modules"))
         self._borrower.make_target_for_setup(self._setup_home)
         variables = {PROJECT_VARIABLE: self._project_root}
-        access = Access(True, write=[submodules], variables=variables, is_setup=True)
+        access = Access(network=True, write=[submodules], variables=variables, is_setup=True)
         checkout.wait_until_settled()
         try:
             outcome = await self.run(command, self._settings.check_timeout, access)
@@ -177,31 +154,27 @@ class WorktreeRunner:
         for path in filter(self.checkout.is_plain, outdated):
             remove_tree(path)
         outcome = await self._run_check(command, access or Access())
-        for path in outdated if outcome.result.failure else ():
-            if build_output.is_missed(path, outcome.result.long_output):
-                name = path.removeprefix(f"{self.checkout.root}/")
-                raise EnvironmentFault(
-                    f"`{command}` needs {name}, which `setup` built before the change;"
-                    " build it in the check, so that the change is tested"
-                )
-        return outcome
+        said = outcome.result.long_output if outcome.result.failure else ""
+        missed = [path for path in self._built if build_output.is_missed(path, said)]
+        denials = [deleted_build_output(path, self.checkout.root) for path in missed]
+        return replace(outcome, denials=[*denials, *outcome.denials])
 
     async def _run_check(self, command: str, access: Access) -> Outcome:
         """Where checks share the host's ports, one that meets a taken port runs again, alone."""
         limit = self._settings.check_timeout
         if self._mechanism == "namespaces" and not self._settings.sandbox.network:
             return await self.run(command, limit, access)
-        async with self._turn(alone=False):
+        async with ports.turn(self._show_life, alone=False):
             outcome = await self.run(command, limit, access)
         # Unless the guard prevents it, a check can also pass against another check's server.
         is_guarded = self._mechanism == "landlock" and not self._settings.sandbox.network
-        has_clashed = found_port_taken(outcome.result) or shared_a_port(outcome.result)
+        has_clashed = ports.found_port_taken(outcome.result) or ports.shared_a_port(outcome.result)
         if not has_clashed or (is_guarded and not outcome.result.failure):
             return outcome
         self._on_note("the check found a port taken; it runs again once no other check is running")
-        async with self._turn(alone=True):
+        async with ports.turn(self._show_life, alone=True):
             outcome = await self.run(command, limit, access)
-        if outcome.result.failure and found_port_taken(outcome.result):
+        if outcome.result.failure and ports.found_port_taken(outcome.result):
             return replace(outcome, denials=[*outcome.denials, PORT_STILL_TAKEN])
         return outcome
 
@@ -219,19 +192,6 @@ class WorktreeRunner:
         if on_base.result.failure and (same := [d.text for d in suspects if d in on_base.denials]):
             raise EnvironmentFault(f"`{command}` fails on the untouched base: " + "\n".join(same))
 
-    @contextlib.asynccontextmanager
-    async def _turn(self, *, alone: bool) -> AsyncIterator[None]:
-        """Whoever waits to run alone holds the queue's lock, so no new check gets ahead of it."""
-        lock = os.path.join(user_dir("STATE", ".local/state"), "checks", os.uname().nodename)
-
-        def show_life() -> None:
-            self._on_output("")
-
-        async with contextlib.AsyncExitStack() as held:
-            async with locked_when_free(f"{lock}.queue", show_life):
-                await held.enter_async_context(locked_when_free(lock, show_life, shared=not alone))
-            yield
-
     async def run(self, command: str, time_limit: float, access: Access) -> Outcome:
         checkout, home = self.checkout, ""
         checkout.wait_until_settled()
@@ -241,8 +201,7 @@ class WorktreeRunner:
             held.callback(checkout.restore_git_file)
             policy = None
             if self.is_confined:
-                policy = held.enter_context(environment.temporary_space(self._base_policy()))
-                home = self._grant(policy, access)
+                policy, home = held.enter_context(self._sandbox(access))
                 cache = None if access.is_setup else self._cache
                 variables = environment.home_variables(home, policy, cache) | variables
             result = await run_command(
@@ -259,6 +218,22 @@ class WorktreeRunner:
         where = Surroundings(checkout.root, self._project_root, home, variables, policy)
         return Outcome(result, find_denials(result, where))
 
+    @contextlib.contextmanager
+    def _sandbox(self, access: Access) -> Iterator[tuple[Policy, str]]:
+        """One command's policy and home."""
+        sandbox, root = self._settings.sandbox, self._project_root
+        if self._shared_policy is None:
+            self._shared_policy = environment.system_policy(self._mechanism, sandbox, root)
+            allow_worktree(self._shared_policy, self.checkout, self._borrower)
+        with environment.temporary_space(self._shared_policy) as policy:
+            for path in (*self._inputs, *self._borrower.readable()):
+                policy.allow(path)
+            named = (full_path(root, path) for path in (*sandbox.read, *sandbox.write))
+            yield policy, grant(policy, access, self._setup_home, self._cache, named)
+
+    def _show_life(self) -> None:
+        self._on_output("")
+
     def variables(self, access: Access, *, confined: bool = True) -> dict[str, str]:
         sandbox = self._settings.sandbox
         if access.is_agent or (confined and self.is_confined):
@@ -274,60 +249,3 @@ class WorktreeRunner:
             variables.pop("PYTHONPYCACHEPREFIX", None)
         variables = self._borrower.activate(variables, for_setup=access.is_setup)
         return {**variables, "PYTHONDONTWRITEBYTECODE": "1", **access.variables}
-
-    def _base_policy(self) -> Policy:
-        """What every command here may reach."""
-        if self._base:
-            return self._base
-        checkout, sources = self.checkout, self._borrower.source_folders
-        policy = environment.system_policy(
-            self._mechanism, self._settings.sandbox, self._project_root
-        )
-        for path in dict.fromkeys(environment.toolchain_paths(os.environ)):
-            if not any(is_within(os.path.realpath(path), top) for top in (*sources, checkout.top)):
-                policy.allow(path)
-        # A wrong import must fail, and never find the operator's code.
-        for path in (*sources, checkout.common_dir, os.path.dirname(checkout.data_folder)):
-            if not is_within(path, checkout.top):
-                policy.limit(path)
-        is_opened = policy.access_to(checkout.top) == WRITE  # by the settings
-        policy.allow(checkout.top, WRITE)
-        if checkout.borrowed and not is_opened:
-            self._protect_named_checkout(policy)
-        for name in (*_GIT_FILES, *_GIT_FILES_OF_WORKTREES):
-            policy.allow(os.path.join(checkout.common_dir, name))
-        for path in (*checkout.alternates(), *self._inputs, checkout.data_folder):
-            policy.allow(path)
-        self._base = policy
-        return policy
-
-    def _protect_named_checkout(self, policy: Policy) -> None:
-        """In a checkout of the operator's, git's files and what is installed stay read-only."""
-        checkout = self.checkout
-        policy.limit(checkout.common_dir)
-        policy.limit(os.path.join(self._project_root, ".plans"), READ)
-        policy.limit(os.path.join(self._project_root, ".anchor"), READ)
-        for path in self._borrower.installed_in_source:
-            policy.limit(path, READ)
-            for name in copies.BUILD_CACHES if copies.is_node_modules(path) else ():
-                if is_vacant(cache := os.path.join(path, name)):
-                    os.mkdir(cache)
-                if os.path.realpath(cache) == cache:
-                    policy.allow(cache, WRITE)
-
-    def _grant(self, policy: Policy, access: Access) -> str:
-        """Add to the policy what this command gets. Returns its home, with the links made."""
-        sandbox = self._settings.sandbox
-        policy.network |= access.network
-        links = environment.home_links(for_setup=access.is_setup)
-        for path in (*links.values(), *self._borrower.readable(), *access.read):
-            policy.allow(path)
-        for path in (*access.write, self._setup_home if access.is_setup else self._cache):
-            policy.allow(path, WRITE)
-        if not access.is_setup:
-            links = links | environment.links_to_contents(self._setup_home)
-        widened = (full_path(self._project_root, p) for p in (*sandbox.read, *sandbox.write))
-        named = environment.links_into_home([*widened, *access.read, *access.write])
-        home = self._setup_home if access.is_setup else os.path.join(policy.temp, "home")
-        environment.fill_home(home, links | named)
-        return home

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 
+from anchor_tui.engine.commands.access import Access
 from anchor_tui.engine.commands.denials import HOW_TO_SUPPLY
 from anchor_tui.engine.commands.installed import is_vacant
 from anchor_tui.engine.commands.mechanism import (
@@ -13,7 +14,7 @@ from anchor_tui.engine.commands.mechanism import (
     choose_mechanism,
     what_stays_open,
 )
-from anchor_tui.engine.commands.worktree import Access, EnvironmentFault, Outcome, WorktreeRunner
+from anchor_tui.engine.commands.worktree import EnvironmentFault, Outcome, WorktreeRunner
 from anchor_tui.engine.doctor.check import Check
 from anchor_tui.engine.git.base import changed_paths, find_base, uncommitted_paths
 from anchor_tui.engine.git.checkout import Checkout

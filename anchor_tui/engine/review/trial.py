@@ -7,9 +7,10 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
+from anchor_tui.engine.commands.access import Access
 from anchor_tui.engine.commands.mechanism import choose_mechanism
 from anchor_tui.engine.commands.runner import run_command
-from anchor_tui.engine.commands.worktree import Access, Outcome, WorktreeRunner
+from anchor_tui.engine.commands.worktree import Outcome, WorktreeRunner
 from anchor_tui.engine.git.checkout import Checkout
 from anchor_tui.engine.git.exclude import exclude_our_files
 from anchor_tui.engine.git.merging import Merger

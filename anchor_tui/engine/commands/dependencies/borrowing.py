@@ -37,7 +37,7 @@ class Borrower:
         top = project_root.removesuffix(f"/{checkout.prefix.rstrip('/')}")
         # A cluster's node has no checkout to borrow from.
         self._has_source = os.path.lexists(f"{top}/.git")
-        self.source_folders = [top if self._has_source else project_root]
+        self.source_folder = top if self._has_source else project_root
         self.installed_in_source: list[str] = []
         self.borrowed: list[str] = []
         self._relocation = Relocation(top, checkout.top)

@@ -47,6 +47,8 @@ class Guard:
             error = self._decide(call)
         except OSError as refusal:
             error = refusal.errno or error
+        except (ValueError, OverflowError, struct.error):  # It passed a bad pointer.
+            error = errno.EFAULT
         finally:
             call.answer(error)
 
@@ -147,7 +149,8 @@ def _connect_for(call: Call, address: bytes) -> bool:
     Returns False where that is forbidden, as it is in Docker.
     """
     with open(f"/proc/{call.thread}/status", "rb") as status:
-        process = os.pidfd_open(int(status.read().split(b"\nTgid:")[1].split()[0]))
+        pid = int(status.read().split(b"\nTgid:")[1].split()[0])
+    process = syscall("pidfd_open", pid, 0)  # conda's Python lacks `os.pidfd_open`
     try:
         call.require_waiting()
         descriptor = syscall("pidfd_getfd", process, call.arguments[0], 0)

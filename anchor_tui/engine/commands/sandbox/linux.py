@@ -22,6 +22,7 @@ _NUMBERS = {
     "listen": (50, 201),
     "mount": (165, 40),
     "pidfd_getfd": (438, 438),
+    "pidfd_open": (434, 434),
     "pivot_root": (155, 41),
     "request_key": (249, 218),
     "seccomp": (317, 277),

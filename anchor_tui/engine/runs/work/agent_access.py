@@ -5,8 +5,8 @@ import os
 import shutil
 
 from anchor_tui.engine.agent_settings import Agent
+from anchor_tui.engine.commands.access import Access
 from anchor_tui.engine.commands.environment import is_narrow, program_paths, user_path
-from anchor_tui.engine.commands.worktree import Access
 from anchor_tui.engine.fleet.agents import program
 from anchor_tui.engine.project import is_within
 

@@ -6,9 +6,10 @@ import shlex
 import shutil
 from collections.abc import Iterable
 
+from anchor_tui.engine.commands.access import Access
 from anchor_tui.engine.commands.denials import Denial
 from anchor_tui.engine.commands.runner import CommandResult
-from anchor_tui.engine.commands.worktree import Access, EnvironmentFault, WorktreeRunner
+from anchor_tui.engine.commands.worktree import EnvironmentFault, WorktreeRunner
 from anchor_tui.engine.git.checkout import Checkout
 from anchor_tui.engine.runs.gates import is_inside, normalise
 from anchor_tui.engine.runs.job import Job
