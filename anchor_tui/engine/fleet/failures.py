@@ -14,6 +14,7 @@ from anchor_tui.engine.fleet.errors import (
 )
 from anchor_tui.engine.fleet.registry import Endpoint
 from anchor_tui.engine.fleet.untrusted import at, parse_json, string
+from anchor_tui.engine.secrets import Secrets
 from anchor_tui.engine.text import one_line
 
 _MAX_RETRY_AFTER = 3600.0
@@ -39,9 +40,7 @@ def server_error(
     said, code, kind = _read_error(body)
     if status == 200 and re.fullmatch(r"[45][0-9][0-9]", code):
         status = int(code)
-    if key := endpoint.read_key():
-        said = said.replace(key, "[key]")
-    said = one_line(said[:2000])
+    said = one_line(Secrets([endpoint.key_variable]).hide(said)[:2000])
     error = _classify(endpoint, status, said, f"{code[:80]} {kind[:80]}", _seconds(retry_after))
     error.said = said
     return error
