@@ -10,12 +10,12 @@ from pathlib import Path
 
 import psutil
 
+from anchor_tui.engine.journal.status import RunFollower
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.runs.launch import start_detached, stop_run
-from anchor_tui.engine.runs.record.follow import RunFollower
 from benchmarks.boards import make_board
 from benchmarks.timing import ANCHOR_TUI, environment
-from tests.support.projects import Sandbox, plan_text
+from tests.support.projects import ScratchProject, plan_text
 from tests.support.server import ModelServer, Say
 from tests.support.terminal import Terminal
 
@@ -82,7 +82,7 @@ def change_times(terminal: Terminal, root: Path, count: int, pause: float) -> li
 
 def streaming(terminal: Terminal, root: Path) -> tuple[list[float], float, float]:
     """Key times, KB/s and tokens/s while real runs stream from a loopback server."""
-    box, project = Sandbox(root), Project(str(root))
+    box, project = ScratchProject(root), Project(str(root))
     words = [f"word{n}" + ("\n" if n % 10 == 9 else " ") for n in range(30_000)]
     reply = Say(words, delay=0.9 * RUNS / TOKENS_PER_SECOND)
     with ModelServer([reply]) as server, contextlib.ExitStack() as runs:

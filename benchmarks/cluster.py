@@ -9,13 +9,14 @@ from pathlib import Path
 
 import psutil
 
-from anchor_tui.engine.runs.record.follow import RunFollower, latest_runs
+from anchor_tui.engine.journal.reader import latest_runs
+from anchor_tui.engine.journal.status import RunFollower
 from anchor_tui.engine.supervisor import control
 from benchmarks import steps
 from benchmarks.timing import environment
-from tests.runs.rig import table, whole
 from tests.support.cluster import RayCluster
-from tests.support.projects import Sandbox, wait_until
+from tests.support.projects import ScratchProject, wait_until
+from tests.support.rig import table, whole
 from tests.support.server import ModelServer, Say
 
 ROUNDS = 7
@@ -32,12 +33,12 @@ def reply(request) -> Say:
     return Say([whole(name, "made\n")])
 
 
-def add(box: Sandbox, slug: str, *names: str) -> None:
+def add(box: ScratchProject, slug: str, *names: str) -> None:
     box.plan(f"features/{slug}.md", steps=table(*((f"Make {n}", n, "true") for n in names)))
 
 
 @contextlib.contextmanager
-def supervised(box: Sandbox, env: dict[str, str], *flags: str):
+def supervised(box: ScratchProject, env: dict[str, str], *flags: str):
     pid = box.json("up", "--detach", "--review-limit=999", *flags, env=env)["pid"]
     try:
         yield psutil.Process(pid)
@@ -45,7 +46,7 @@ def supervised(box: Sandbox, env: dict[str, str], *flags: str):
         control.stop(box.project)
 
 
-def whole_run(box: Sandbox, slug: str) -> float:
+def whole_run(box: ScratchProject, slug: str) -> float:
     """Seconds from claim to end, on a base that has a new commit."""
     box.write("news.txt", slug)
     box.commit()
@@ -57,7 +58,7 @@ def whole_run(box: Sandbox, slug: str) -> float:
     return status.ended - status.started
 
 
-def coordinator_cost(box: Sandbox, supervisor: psutil.Process, cluster, server) -> None:
+def coordinator_cost(box: ScratchProject, supervisor: psutil.Process, cluster, server) -> None:
     def total(measure) -> float:
         found = 0.0
         for process in (supervisor, *supervisor.children(True), *cluster.processes("head")):

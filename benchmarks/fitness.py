@@ -8,7 +8,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from anchor_tui.engine.runs.record.ledger import Outcome, task_id
+from anchor_tui.engine.journal.ledger import LedgerRow, task_id
 from benchmarks.timing import ANCHOR_TUI, best_of, environment, seconds_to_run
 
 ROWS = 200_000
@@ -34,7 +34,7 @@ def _write_ledger(path: Path) -> None:
     pick = random.Random(1).choice
     with path.open("w") as file:
         for row in range(ROWS):
-            outcome = Outcome(
+            outcome = LedgerRow(
                 model=f"model-{row % 8}",
                 tier=pick(["executor", "swarm"]),
                 task_id=task_id(str(row), "plan"),

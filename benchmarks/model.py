@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from anchor_tui.engine.git.checkout import TOOL_IDENTITY
 from anchor_tui.engine.git.command import git
+from anchor_tui.engine.git.worktree import TOOL_IDENTITY
 from anchor_tui.engine.project import Project
 
 TASKS = Path(__file__).with_name("model_tasks.yaml")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.app import SIZE, drain, p95, until_painted
 from benchmarks.timing import ANCHOR_TUI, environment
-from tests.support.projects import Sandbox
+from tests.support.projects import ScratchProject
 from tests.support.terminal import Terminal
 
 LINES, STARTS = 10_000, 5
@@ -15,7 +15,7 @@ SHAPES = {"100 files": (100, 60), "1 file": (1, 60), "1 file, lines of 400": (1,
 
 
 def make_review(root: Path, files: int, width: int) -> None:
-    box = Sandbox(root)
+    box = ScratchProject(root)
     box.commit()
     box.git("branch", "dev")
     box.git("switch", "-q", "-c", "feature/large")

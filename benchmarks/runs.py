@@ -9,8 +9,8 @@ from pathlib import Path
 
 from benchmarks.app import SIZE, drain, key_times, p95, until_painted
 from benchmarks.timing import ANCHOR_TUI, best_of, environment, seconds_to_run
-from tests.history.past import past_run
-from tests.support.projects import Sandbox
+from tests.support.past_runs import past_run
+from tests.support.projects import ScratchProject
 from tests.support.terminal import Terminal
 
 RUNS, TARGET_MS = 5000, 300
@@ -34,7 +34,7 @@ def open_page(root: Path, env: dict[str, str]) -> tuple[float, float, float]:
 def main() -> bool:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder).resolve()
-        box, env = Sandbox(scratch / "board"), environment(scratch)
+        box, env = ScratchProject(scratch / "board"), environment(scratch)
         box.plan("bugs/next.md")
         box.commit()
         for number in range(RUNS):

@@ -13,11 +13,11 @@ import time
 from pathlib import Path
 
 from anchor_tui.engine.commands.worktree import WorktreeRunner
+from anchor_tui.engine.config import Settings
 from anchor_tui.engine.git.pool import pooled_checkout
 from anchor_tui.engine.git.repository import open_repository
 from anchor_tui.engine.secrets import Secrets
-from anchor_tui.engine.settings import Settings
-from tests.support.projects import Sandbox
+from tests.support.projects import ScratchProject
 from tests.support.sandbox import WORKING
 
 PACKAGES, FILES_EACH = 750, 40
@@ -26,7 +26,7 @@ ADDED_MS, REUSED_SECONDS, SHARE_OF_INSTALL = 10, 0.3, 0.5
 NPM_FLAGS = ("--offline", "--no-audit", "--no-fund", "--no-update-notifier")
 
 
-async def time_check(box: Sandbox, mechanisms: list[str]) -> tuple[float, dict[str, float]]:
+async def time_check(box: ScratchProject, mechanisms: list[str]) -> tuple[float, dict[str, float]]:
     """Seconds to ready a worktree, and the median milliseconds of a check that does nothing."""
     began, repo = time.perf_counter(), open_repository(box.project.root)
     head = box.git("rev-parse", "HEAD")
@@ -46,7 +46,7 @@ async def time_check(box: Sandbox, mechanisms: list[str]) -> tuple[float, dict[s
     return ready, {name: statistics.median(each) for name, each in times.items()}
 
 
-def install_packages(box: Sandbox, store: Path) -> None:
+def install_packages(box: ScratchProject, store: Path) -> None:
     """Packages from local archives, so that `npm ci` needs no network."""
     chance, dependencies = random.Random(1), {}
     for number in range(PACKAGES):
@@ -66,7 +66,7 @@ def install_packages(box: Sandbox, store: Path) -> None:
 def main() -> bool:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["NPM_CONFIG_CACHE"] = f"{scratch}/npm"
-        box = Sandbox(Path(scratch, "project"))
+        box = ScratchProject(Path(scratch, "project"))
         box.write(".gitignore", "node_modules/\n")
         box.commit()
         starts = asyncio.run(time_check(box, ["off", *WORKING]))[1]

@@ -8,8 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.runs.rig import table, whole
-from tests.support.projects import Sandbox
+from tests.support.projects import ScratchProject
+from tests.support.rig import table, whole
 from tests.support.server import ModelServer, Say
 
 PLANS, SERVERS, SLOTS_EACH = 24, 2, 4
@@ -26,7 +26,7 @@ def measure(reply_seconds: float, *flags: str) -> tuple[float, float, int]:
     with contextlib.ExitStack() as held:
         folder = Path(held.enter_context(tempfile.TemporaryDirectory()))
         servers = [held.enter_context(ModelServer(reply)) for _ in range(SERVERS)]
-        box = Sandbox(folder / "project")
+        box = ScratchProject(folder / "project")
         endpoints = [
             json.loads(server.registry(f"gpu-{n}", slots=SLOTS_EACH))["endpoints"][0]
             for n, server in enumerate(servers)

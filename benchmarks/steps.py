@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from benchmarks.timing import ANCHOR_TUI, environment
-from tests.support.projects import Sandbox
+from tests.support.projects import ScratchProject
 from tests.support.server import ModelServer
 
 FILES = 10_000
@@ -19,8 +19,8 @@ MODEL_SECONDS = 0.5
 ROUNDS = 5
 
 
-def build(root: Path) -> Sandbox:
-    box = Sandbox(root)
+def build(root: Path) -> ScratchProject:
+    box = ScratchProject(root)
     for number in range(FILES):
         box.write(f"src/p{number // 25}/m{number}.py", f"N = {number}\n" + "# filler\n" * 200)
     box.write(".gitignore", ".anchor/\n.plans/\n")
@@ -28,7 +28,9 @@ def build(root: Path) -> Sandbox:
     return box
 
 
-def time_run(box: Sandbox, slug: str, env: dict[str, str], model_seconds: float) -> list[float]:
+def time_run(
+    box: ScratchProject, slug: str, env: dict[str, str], model_seconds: float
+) -> list[float]:
     """Milliseconds to the first request, then from each reply to the next request."""
     rows = (f"| {n} | Write {slug}{n}.txt | {slug}{n}.txt | `true` |" for n in range(STEPS + 1))
     header = "| # | Task | Touches | Verify by |\n|---|---|---|---|\n"

@@ -17,8 +17,8 @@ from mcp import Client, StdioServerParameters
 from benchmarks.app import SIZE, drain, until_painted
 from benchmarks.boards import add_branches, make_board
 from benchmarks.timing import ANCHOR_TUI, FLOOR, environment, seconds_to_run
-from tests.history.past import past_run
-from tests.support.projects import Sandbox
+from tests.support.past_runs import past_run
+from tests.support.projects import ScratchProject
 from tests.support.server import ModelServer
 from tests.support.terminal import Terminal
 
@@ -62,7 +62,7 @@ Times = dict[str, list[float]]  # by name: the first call, then the repeats
 
 def build(root: Path, plans: int, is_old: bool, server: ModelServer) -> str:
     """Returns the slug of a delivered plan."""
-    box = Sandbox(make_board(root, plans, shape="history" if is_old else "typical"))
+    box = ScratchProject(make_board(root, plans, shape="history" if is_old else "typical"))
     box.plan("drafts/probe.md", title="Probe")
     box.plan("features/tool.md")
     box.write(".anchor/endpoints.yaml", server.registry())

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from anchor_tui.engine.fleet.editing import add_endpoint, typed_endpoint
-from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.record.ledger import LEDGER
-from tests.support.projects import Sandbox
+from anchor_tui.engine.project import LEDGER, Project
+from tests.support.projects import ScratchProject
 from tests.support.server import ModelServer, closed_url
 
 
@@ -28,7 +27,7 @@ class _BusyVllm(dict[str, object]):
 
 @contextlib.contextmanager
 def scripted_fleet(folder: str) -> Iterator[Project]:
-    box = Sandbox(Path(folder))
+    box = ScratchProject(Path(folder))
     row = {"model": "qwen3-32b", "tier": "executor", "claimed": "success", "tokens": 2100}
     rows = (json.dumps({**row, "actual_verify_exit": int(n % 6 == 0)}) for n in range(1, 25))
     box.write(LEDGER, "\n".join(rows))

@@ -1,10 +1,13 @@
+import contextlib
 import os
 import signal
 
 import pytest
 from hypothesis import settings
 
-from tests.support.projects import Sandbox
+from tests.support.desk import Desk
+from tests.support.projects import ScratchProject
+from tests.support.rig import Rig
 from tests.support.sandbox import MECHANISM
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=80)
@@ -33,4 +36,16 @@ def unconfined(monkeypatch):
 
 @pytest.fixture
 def box(tmp_path):
-    return Sandbox(tmp_path / "myapp")
+    return ScratchProject(tmp_path / "myapp")
+
+
+@pytest.fixture
+def rig(box):
+    with contextlib.ExitStack() as cleanup:
+        yield Rig(box, cleanup)
+
+
+@pytest.fixture
+def desk(box):
+    with contextlib.ExitStack() as cleanup:
+        yield Desk(box, cleanup)

@@ -8,19 +8,18 @@ import pytest
 import yaml
 
 from anchor_tui.cli.main import SUMMARIES, build_parser, split_command
+from anchor_tui.engine.agent_api.config import load_agent_config
+from anchor_tui.engine.config import load_settings
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.fleet.registry import load_registry
-from anchor_tui.engine.flows.audit import audit
-from anchor_tui.engine.flows.load import load_atlas
+from anchor_tui.engine.flows.files import audit, load_flows
 from anchor_tui.engine.markdown import Outline
-from anchor_tui.engine.outside.terms import load_terms
 from anchor_tui.engine.plans.lint import lint
-from anchor_tui.engine.plans.scope import read_scope
-from anchor_tui.engine.plans.snapshot import take_snapshot
-from anchor_tui.engine.plans.steps import read_work
-from anchor_tui.engine.settings import load_settings
+from anchor_tui.engine.plans.scan import take_snapshot
+from anchor_tui.engine.plans.steps import read_body
+from anchor_tui.engine.scope import read_scope
 from anchor_tui.keys.actions import ACTIONS
-from anchor_tui.keys.remap import remapped
+from anchor_tui.keys.keymap import remapped
 from docs.generate import HERE, pages
 from tests.app.driver import running
 from tests.support.server import ModelServer
@@ -116,7 +115,7 @@ def test_every_yaml_example_loads(box, page):
             load_registry(box.project, None)
         elif keys & MCP_KEYS:
             box.write(".anchor/mcp.yaml", text)
-            load_terms(str(box.root), None, None, None)
+            load_agent_config(str(box.root), None, None, None)
         elif keys <= {action.name for action in ACTIONS}:
             remapped(str(box.write("keys.yaml", text)))
         elif "jobs" not in keys:  # A workflow is for a CI service to read.
@@ -135,13 +134,13 @@ def test_every_plan_and_flow_example_loads(box, page):
             box.plan(f"features/example-{n}.md", text)
             for slug in take_snapshot(box.project).resolve(f"example-{n}").header.depends_on:
                 box.plan(f"completed/{slug}.md")
-            assert read_work(text).steps
+            assert read_body(text).steps
         elif text.startswith("## Files in scope"):
             assert read_scope(Outline(text))
         else:
-            steps = read_work(text if text.startswith("#") else f"## Steps\n{text}").steps
+            steps = read_body(text if text.startswith("#") else f"## Steps\n{text}").steps
             assert steps, f"no reader is known for:\n{text}"
-    assert lint(take_snapshot(box.project)) + audit(load_atlas(box.project)) == []
+    assert lint(take_snapshot(box.project)) + audit(load_flows(box.project)) == []
 
 
 async def test_the_readmes_sequence_ends_in_a_verified_commit(box, monkeypatch):

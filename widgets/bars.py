@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rich.cells import cell_len
 from textual import events
 
-from anchor_tui.engine.plans.throughput import WINDOW_DAYS, Throughput
+from anchor_tui.engine.plans.board import WINDOW_DAYS, Throughput
 from anchor_tui.keys.keymap import (
     key,
 )
@@ -15,7 +15,7 @@ from anchor_tui.widgets.lines import Line, Lines, Span
 _LEAST_COLUMNS, _LEAST_ROWS = 40, 16
 
 
-class Glance(NamedTuple):
+class TitleFacts(NamedTuple):
     project: str
     branch: str
     throughput: Throughput | None
@@ -29,39 +29,42 @@ class Glance(NamedTuple):
 
 
 class TitleBar(Lines):
-    _glance: Glance | None = None
+    _title_facts: TitleFacts | None = None
 
-    def show_glance(self, glance: Glance) -> None:
-        self._glance = glance
+    def show_title_facts(self, title_facts: TitleFacts) -> None:
+        self._title_facts = title_facts
         self.redraw()
 
     def draw(self) -> list[Line]:
-        if (glance := self._glance) is None:
+        if (title_facts := self._title_facts) is None:
             return []
         columns, rows = self.app.size
         if columns < _LEAST_COLUMNS or rows < _LEAST_ROWS:
             return [Line([(f"Enlarge to {_LEAST_COLUMNS}x{_LEAST_ROWS}", "warn")])]
-        week: Span = f"   {self._week(*glance.throughput)}" if glance.throughput else "", "muted"
-        is_held = glance.supervisor in ("waiting", "paused")
+        week: Span = (
+            f"   {self._week(*title_facts.throughput)}" if title_facts.throughput else "",
+            "muted",
+        )
+        is_held = title_facts.supervisor in ("waiting", "paused")
         news = week
-        if glance.waits_for and glance.supervisor in ("waiting", "working"):
-            news = (f"   {glance.waits_for}", "warn" if is_held else "muted")
+        if title_facts.waits_for and title_facts.supervisor in ("waiting", "working"):
+            news = (f"   {title_facts.waits_for}", "warn" if is_held else "muted")
         left: list[Span] = [
-            (" REPLAY " * glance.replay, "badge"),
-            (f" {glance.project}", "strong"),
-            (f" · {glance.branch}" * bool(glance.branch), "muted"),
-            (f"   {glance.trouble}", "bad") if glance.trouble else news,
+            (" REPLAY " if title_facts.replay else "", "badge"),
+            (f" {title_facts.project}", "strong"),
+            (f" · {title_facts.branch}" if title_facts.branch else "", "muted"),
+            (f"   {title_facts.trouble}", "bad") if title_facts.trouble else news,
         ]
-        need = "needs" if glance.need_you == 1 else "need"
+        need = "needs" if title_facts.need_you == 1 else "need"
         right: list[Span] = [
-            (f"  ↑ {glance.unmerged:,} unmerged" * bool(glance.unmerged), "info"),
-            (f"  ● {glance.running} running" * bool(glance.running), "busy"),
-            (f"  ▲ {glance.need_you:,} {need} you" * bool(glance.need_you), "warn"),
-            (f" {key('needs_you')}" * bool(glance.need_you), "key"),
+            (f"  ↑ {title_facts.unmerged:,} unmerged" if title_facts.unmerged else "", "info"),
+            (f"  ● {title_facts.running} running" if title_facts.running else "", "busy"),
+            (f"  ▲ {title_facts.need_you:,} {need} you" if title_facts.need_you else "", "warn"),
+            (f" {key('needs_you')}" if title_facts.need_you else "", "key"),
             (" ", "plain"),
         ]
-        if glance.supervisor != "off":
-            right.insert(0, (f"  up: {glance.supervisor}", "warn" if is_held else "good"))
+        if title_facts.supervisor != "off":
+            right.insert(0, (f"  up: {title_facts.supervisor}", "warn" if is_held else "good"))
         is_crowded = sum(cell_len(text) for text, _ in left + right) > self.size.width
         if is_crowded and left[-1] == week:
             left.pop()  # Half a figure says nothing.

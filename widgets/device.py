@@ -1,18 +1,15 @@
 """The device wizard's panes, and the rows that they show."""
 
 import re
-import sys
 from collections.abc import Callable, Sequence
 
-from anchor_tui.engine.device.cards import bandwidth_of
 from anchor_tui.engine.device.fit import Fit, gib
-from anchor_tui.engine.device.machine import Machine
+from anchor_tui.engine.device.machine import Machine, bandwidth_of
 from anchor_tui.keys.keymap import (
     key,
 )
 from anchor_tui.styles.themes import Tone
-from anchor_tui.widgets.lines import BLANK, Line, Lines, Span, folded, wrapped
-from anchor_tui.widgets.scrolling import ScrollingLines
+from anchor_tui.widgets.lines import BLANK, Line, Lines, ScrollingLines, Span, folded, wrapped
 from anchor_tui.widgets.table import Column
 
 STEPS = ("Machine", "Model", "Serve", "Register")
@@ -59,18 +56,20 @@ class Sheet(ScrollingLines):
     """Rows that are laid out for the pane's width. One that `follows` stays at its end."""
 
     def __init__(self, id: str, *, scrolls: bool = True, follows: bool = False) -> None:
-        super().__init__("")
-        self.id, self.can_focus = id, scrolls
+        super().__init__("", id=id)
+        self.can_focus = scrolls
         self._follows = follows
         self._drawing: Drawing = lambda width: []
 
     def show_drawing(self, title: str, drawing: Drawing) -> None:
         if title != self.border_title:
-            self.border_title, self._top = title, 0
+            self.border_title = title
+            self.action_top()
         self._drawing = drawing
-        if self._follows and not (self.has_focus and self.border_subtitle):
-            self._top = sys.maxsize
+        stays_at_end = self._follows and not (self.has_focus and self.border_subtitle)
         self.redraw()
+        if stays_at_end:
+            self.scroll_end(animate=False)
         self.refresh(layout=True)
 
     def rows(self) -> list[Line]:
@@ -87,7 +86,7 @@ def machine_row(machine: Machine, is_this: bool) -> list[Span]:
         (f"{sum(pool.total_mib for pool in machine.pools) / 1024:,.0f}", "plain"),
         (gib(sum(pool.free_mib for pool in machine.pools)), "plain"),
         (f"{bandwidth:,.0f}" if bandwidth else "?", "muted"),
-        (machine.backend + ", unified memory" * machine.unified, "muted"),
+        (machine.backend + (", unified memory" if machine.unified else ""), "muted"),
     ]
 
 

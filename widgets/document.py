@@ -1,4 +1,4 @@
-"""Long text in which nothing is cut off or hidden. Only what is on screen is ever laid out."""
+"""A pane for long text and diffs, in which nothing is cut off or hidden."""
 
 import functools
 import itertools
@@ -9,16 +9,18 @@ from typing import NamedTuple
 from rich.cells import cell_len, chop_cells
 from textual.message import Message
 
+from anchor_tui.engine.git.diff import split_patch
+from anchor_tui.engine.text import has_hidden
 from anchor_tui.styles.themes import Tone
 from anchor_tui.widgets.lines import Line, Lines, Span, folded
 
-# Python calls these printable, yet they leave no mark: fillers, joiners and variation selectors.
-_BLANK_LETTERS = re.compile(
-    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
-)
 _WHEEL_ROWS = 3
 
 Place = tuple[int, int]  # a passage, and a row of it
+
+_HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")
+_NOISE = ("index ", "--- ", "+++ ", "similarity index ", "rename to ", "copy to ")
+_TONES: dict[str, Tone] = {"+": "good", "-": "bad", "\\": "warn"}
 
 
 class Passage(NamedTuple):
@@ -142,10 +144,6 @@ def revealed(text: str, tone: Tone) -> list[Span]:
     ]
 
 
-def has_hidden(text: str) -> bool:
-    return not text.isprintable() or not (text.isascii() or _BLANK_LETTERS.search(text) is None)
-
-
 def _name(character: str) -> str:
     code = ord(character)
     if code < 0x20 or code == 0x7F:
@@ -164,3 +162,42 @@ def _chopped(spans: list[Span], width: int) -> list[list[Span]]:
         rows += [[(piece, tone)] for piece in rest]
         used = cell_len(rest[-1] if rest else first)
     return rows
+
+
+class ParsedDiff(NamedTuple):
+    passages: list[Passage]
+    files: list[int]  # where each file's heading is
+
+
+def diff_passages(patch: str) -> ParsedDiff:
+    passages: list[Passage] = []
+    files = []
+    for file in split_patch(patch):
+        lines = [passage for hunk in file.hunks for passage in _hunk(hunk)]
+        added, removed = (sum(line.tone == tone for line in lines) for tone in ("good", "bad"))
+        facts = (line for line in file.header if not line.startswith(_NOISE))
+        files.append(len(passages) + 1)
+        passages += [
+            Passage(""),
+            Passage(f"{file.path}  +{added:,} −{removed:,}", "strong", ("▍", "info")),
+            *(Passage(fact, "warn", (" ", "plain")) for fact in facts),
+            *lines,
+        ]
+    return ParsedDiff(passages, files)
+
+
+def _hunk(hunk: str) -> list[Passage]:
+    heading, *lines = hunk.split("\n")
+    start = _HUNK.match(heading)
+    old, new = map(int, start.groups()) if start else (0, 0)
+    width = max(len(str(max(old, new) + len(lines))), 3)
+    passages = [Passage(heading, "info", (" " * (width + 1), "plain"), is_code=True)]
+    for line in lines:
+        sign = line[:1] or " "
+        number = "" if sign == "\\" else old if sign == "-" else new
+        tone = _TONES.get(sign, "plain")
+        margin = f"{number:>{width}} {sign}"
+        passages.append(Passage(line[1:], tone, (margin, _TONES.get(sign, "muted")), is_code=True))
+        old += sign in " -"
+        new += sign in " +"
+    return passages

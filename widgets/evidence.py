@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 
-from anchor_tui.engine.plans.steps import Work
-from anchor_tui.engine.review.account import standing
+from anchor_tui.engine.plans.steps import PlanBody
+from anchor_tui.engine.review.concerns import concerns, grade, grade_in_words
 from anchor_tui.engine.review.evidence import Evidence
-from anchor_tui.engine.review.merges import PendingMerge
-from anchor_tui.engine.runs.rounds import review_steps
+from anchor_tui.engine.review.pending import PendingMerge
+from anchor_tui.engine.runs.commits import review_steps
 from anchor_tui.engine.text import count
 from anchor_tui.keys.keymap import key, with_keys
 from anchor_tui.styles.themes import Tone
 from anchor_tui.widgets.document import Passage
 from anchor_tui.widgets.lines import Line, Span
+from anchor_tui.widgets.table import Column, Table
 
 _DOUBT: Span = (" ? ", "warn")
 _WARNING: Span = (" ▲ ", "warn")
@@ -19,19 +20,23 @@ _INDENT: Span = ("   ", "plain")
 
 
 def mark(evidence: Evidence) -> Span:
-    if evidence.failure:
-        return f"✗ {evidence.failure.kind}", "bad"
-    if evidence.state == "unmerged" and evidence.verified:
-        return "✓ verified", "good"
-    return f"? {standing(evidence)}", "warn"
+    """The grade as a card and the queue show it."""
+    match grade(evidence):
+        case "verified":
+            return "✓ verified", "good"
+        case "look-closely":
+            return "▲ verified", "warn"
+        case "landing-failed" if evidence.failure:
+            return f"✗ {evidence.failure.kind}", "bad"
+    return f"? {grade_in_words(evidence)}", "warn"
 
 
-def headline(evidence: Evidence, has_hidden: bool) -> list[Line]:
+def headline(evidence: Evidence) -> list[Line]:
     """The answer, then what it is about."""
-    concerns = _concerns(evidence, has_hidden)
-    answer = _answer(evidence, is_clear=not concerns)
+    warnings: list[Span] = [(concern, "warn") for concern in concerns(evidence)]
+    answer = _answer(evidence)
     spans: list[Span] = [(f" {answer[0]}", answer[1])]
-    for remark in concerns or _assurances(evidence):
+    for remark in warnings or _assurances(evidence):
         spans += [(" · ", "muted"), remark]
     size = f" {count(len(evidence.files), 'file')} +{evidence.added:,} −{evidence.removed:,} "
     place = f"  {evidence.branch} {_short(evidence.commit)} → {evidence.target}"
@@ -39,19 +44,18 @@ def headline(evidence: Evidence, has_hidden: bool) -> list[Line]:
     return [Line(spans), Line(about, [(size, "muted")])]
 
 
-def evidence_passages(evidence: Evidence, work: Work, hiding: list[str]) -> list[Passage]:
-    is_moved = evidence.delivered not in (None, evidence.commit)
+def evidence_passages(evidence: Evidence, work: PlanBody) -> list[Passage]:
     moved = f"The branch has changed since {_short(evidence.delivered)} was delivered."
     files = (f"{file.path}  +{file.added:,} −{file.removed:,}" for file in evidence.files)
     notes = (step.task.split("\n")[1].removeprefix("- ") for step in review_steps(work, None))
     return [
         *_failure(evidence),
-        *_items([moved] * is_moved, _WARNING),
+        *_items([moved] if evidence.has_moved else [], _WARNING),
         *_section("Checks", _checks(evidence)),
         *_section("No command checked", _items(evidence.unchecked, _DOUBT)),
         *_section("Changed tests or checked files", _items(evidence.flagged, _WARNING)),
         *_section("Outside the plan's scope", _items(evidence.outside_scope, _WARNING)),
-        *_section("Hidden characters are added to", _items(hiding, _WARNING)),
+        *_section("Hidden characters are added to", _items(evidence.hidden_characters, _WARNING)),
         *_section("Done when", _items(work.done_when.splitlines())),
         *_section("Earlier review notes", _items(notes)),
         *_critic(evidence),
@@ -73,32 +77,20 @@ def idle_passages(pending: Sequence[PendingMerge]) -> list[Passage]:
     ]
 
 
-def _answer(evidence: Evidence, *, is_clear: bool) -> Span:
-    if failure := evidence.failure:
-        return f"✗ Did not land: {failure.summary}", "bad"
-    if evidence.state != "unmerged":
-        return f"? {standing(evidence).capitalize()}: approving merges nothing", "warn"
-    failed = [check for check in evidence.checks if check.result not in ("passed", "not run")]
-    if any(check.commit == evidence.commit for check in failed):
-        return "✗ A check failed on this commit", "bad"
-    if not evidence.verified:
-        return "? Unverified", "warn"
-    return ("✓ Verified", "good") if is_clear else ("▲ Verified, but look closely", "warn")
-
-
-def _concerns(evidence: Evidence, has_hidden: bool) -> list[Span]:
-    verdict = evidence.critic and evidence.critic.verdict
-    found = {
-        f"critic says {verdict}": verdict in ("REVISE", "ESCALATE"),
-        "changed since delivery": evidence.delivered not in (None, evidence.commit),
-        "hidden characters": has_hidden,
-        "outside its scope": evidence.outside_scope,
-        "changes its own checks": evidence.flagged,
-        "its account differs": evidence.delivery and evidence.delivery.mismatches,
-        f"{count(len(evidence.unchecked), 'thing')} unchecked": evidence.unchecked,
-        f"{len(evidence.decisions)} decided alone": evidence.decisions,
-    }
-    return [(concern, "warn") for concern, applies in found.items() if applies]
+def _answer(evidence: Evidence) -> Span:
+    words = grade_in_words(evidence).capitalize()
+    match grade(evidence):
+        case "verified":
+            return f"✓ {words}", "good"
+        case "look-closely":
+            return f"▲ {words}", "warn"
+        case "landing-failed" if evidence.failure:
+            return f"✗ Did not land: {evidence.failure.summary}", "bad"
+        case "unverified" if evidence.has_failed_check:
+            return "✗ A check failed on this commit", "bad"
+        case "unverified":
+            return f"? {words}", "warn"
+    return f"? {words}: approving merges nothing", "warn"
 
 
 def _assurances(evidence: Evidence) -> list[Span]:
@@ -121,8 +113,8 @@ def _failure(evidence: Evidence) -> list[Passage]:
 
 def _checks(evidence: Evidence) -> Iterable[Passage]:
     for check in evidence.checks:
-        margin: Span = (" ✓ ", "good") if check.result == "passed" else (" ✗ ", "bad")
-        if check.commit is None or check.commit != evidence.commit:
+        margin: Span = (" ✓ ", "good") if check.passed else (" ✗ ", "bad")
+        if not check.ran_on(evidence.commit):
             margin = _DOUBT
         yield Passage(check.command, "plain", margin, is_code=True)
         yield Passage(check.result + _on(check.commit, evidence), margin[1], _INDENT)
@@ -131,11 +123,11 @@ def _checks(evidence: Evidence) -> Iterable[Passage]:
 def _critic(evidence: Evidence) -> list[Passage]:
     if not (critic := evidence.critic):
         return _section(
-            "Critic", _items([f"Not asked yet; {key('critic')} asks."] * bool(evidence.files))
+            "Critic", _items([f"Not asked yet; {key('critic')} asks."] if evidence.files else [])
         )
     reasons = (line for line in critic.text.splitlines() if line != f"Verdict: {critic.verdict}")
     heading = f"Critic: {critic.verdict or 'no verdict'}{_on(critic.commit, evidence)}"
-    tone: Tone = "strong" if critic.verdict in (None, "ACCEPT") else "bad"
+    tone: Tone = "bad" if critic.objects else "strong"
     return [Passage(heading, tone), *_items(reasons)]
 
 
@@ -156,7 +148,7 @@ def _cost(evidence: Evidence) -> list[Passage]:
     if spend.prompt_tokens or spend.completion_tokens:
         parts.append(f"{spend.prompt_tokens:,} tokens in, {spend.completion_tokens:,} out")
     parts.append("no prices set" if spend.cost is None else f"{spend.cost:.4f}")
-    return [Passage(" · ".join(parts), "plain", ("Cost ", "strong"))] * bool(spend.calls)
+    return [Passage(" · ".join(parts), "plain", ("Cost ", "strong"))] if spend.calls else []
 
 
 def _section(heading: str, body: Iterable[Passage]) -> list[Passage]:
@@ -175,3 +167,15 @@ def _on(commit: str | None, evidence: Evidence) -> str:
 
 def _short(commit: str | None) -> str:
     return (commit or "")[:7]
+
+
+class ReviewQueue(Table):
+    def __init__(self) -> None:
+        super().__init__("Queue", [Column("", most=1), Column("Plan", least=4)])
+
+    def select(self, rel: str) -> None:
+        if rel in self._keys:
+            self._go(self._keys.index(rel))
+
+    def action_right(self) -> None:
+        self.screen.focus_next()

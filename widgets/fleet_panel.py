@@ -4,16 +4,14 @@ from typing import TYPE_CHECKING
 
 from rich.cells import cell_len, set_cell_size
 
-from anchor_tui.engine.fleet import figures
+from anchor_tui.engine.fleet import readings
 from anchor_tui.engine.fleet.overview import FleetOverview
 from anchor_tui.keys.keymap import key, with_keys
-from anchor_tui.widgets.lines import Line, Span, wrapped
-from anchor_tui.widgets.scrolling import ScrollingLines
-from anchor_tui.widgets.sparkline import sparkline
+from anchor_tui.widgets.lines import Line, ScrollingLines, Span, sparkline, wrapped
 
 if TYPE_CHECKING:
-    from anchor_tui.engine.agent_settings import Agent
-    from anchor_tui.engine.fleet.readings import AgentReading, Reading
+    from anchor_tui.engine.config import Agent
+    from anchor_tui.engine.fleet.readings import AgentReading, EndpointReading
     from anchor_tui.engine.fleet.registry import Endpoint
 
 MARKS: dict[str, Span] = {
@@ -45,7 +43,7 @@ def agents_of(fleet: FleetOverview | None) -> "tuple[AgentReading, ...]":
     return fleet.agent_readings if fleet and not fleet.consent else ()
 
 
-def remark(reading: "Reading") -> Span:
+def remark(reading: "EndpointReading") -> Span:
     """The one thing to know beside its status, if there is any."""
     if reading.health.cause:
         return reading.health.cause, MARKS[reading.health.status][1]
@@ -55,7 +53,7 @@ def remark(reading: "Reading") -> Span:
     return (state if state and state != "loaded" else ""), "muted"
 
 
-def trend(reading: "Reading", width: int) -> str:
+def trend(reading: "EndpointReading", width: int) -> str:
     """Blank while nothing happens, so that an idle screen is never repainted."""
     return sparkline(reading.history, width) if any(reading.history[-width:]) else ""
 
@@ -88,18 +86,18 @@ def _lead(status: str, name: str, width: int) -> list[Span]:
 
 
 def _agent_row(reading: "AgentReading", names: int) -> Line:
-    cells = figures.agent_cells(reading)
+    cells = readings.agent_cells(reading)
     about: Span = ("{Tier} agent {Slots}".format_map(cells), "busy" if reading.holders else "muted")
     about = (reading.cause, "bad") if reading.cause else about
     return Line([*_lead(cells["Status"], reading.agent.name, names), about])
 
 
-def _row(reading: "Reading", names: int, tiers: int, width: int) -> Line:
+def _row(reading: "EndpointReading", names: int, tiers: int, width: int) -> Line:
     status = reading.health.status
     left = _lead(status, reading.endpoint.name, names)
     if status != "up":
         return Line([*left, (f"{status}: {reading.health.cause}", MARKS[status][1])])
-    slots, rate = figures.slots(reading), reading.traffic.tokens_per_second
+    slots, rate = readings.slots(reading), reading.traffic.tokens_per_second
     room = width - names - 3 - len(slots) - (_SPEED_WIDTH if rate else 0)
     if room > tiers:
         left.append((f"{reading.endpoint.tier:<{tiers}} ", "muted"))
@@ -109,5 +107,5 @@ def _row(reading: "Reading", names: int, tiers: int, width: int) -> Line:
     if note and not rate:
         return Line([*left, (f" {note}", note_tone)])
     chart = trend(reading, min(room - 1, 16)) if room > 2 else ""
-    words = f" {figures.speed(rate):>3} tok/s" if rate else ""
+    words = f" {readings.speed(rate):>3} tok/s" if rate else ""
     return Line(left, [(chart, "info"), (words, "plain")])

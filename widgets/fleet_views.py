@@ -1,25 +1,29 @@
-"""The fleet page's panes: every endpoint, the selected one in full, the nodes, and this host."""
+"""The fleet page's panes: endpoints, nodes, this host, and each model's scores."""
 
+import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from anchor_tui.engine.device.meters import host_meters
-from anchor_tui.engine.doctor.check import Check
-from anchor_tui.engine.fleet import figures
-from anchor_tui.engine.fleet.figures import figure
+from anchor_tui.engine.cluster.nodes import NodeState
+from anchor_tui.engine.config import SETTINGS_FILE
+from anchor_tui.engine.device.load import host_meters
+from anchor_tui.engine.doctor.diagnosis import Diagnosis
+from anchor_tui.engine.fleet import readings
 from anchor_tui.engine.fleet.overview import FleetOverview
-from anchor_tui.engine.fleet.readings import AgentReading, Reading
-from anchor_tui.engine.settings import SETTINGS_FILE
-from anchor_tui.engine.supervisor.control import NodeState
+from anchor_tui.engine.fleet.readings import UNKNOWN, AgentReading, EndpointReading, figure, speed
+from anchor_tui.engine.models.bench_files import BenchScore
+from anchor_tui.engine.models.fitness import ModelFitness
+from anchor_tui.keys.keymap import (
+    key,
+)
 from anchor_tui.styles.themes import Tone
 from anchor_tui.widgets.fleet_panel import MARKS, agents_of, remark, trend, why_empty
-from anchor_tui.widgets.lines import Line, Span, wrapped
-from anchor_tui.widgets.scrolling import ScrollingLines
-from anchor_tui.widgets.sparkline import meter, sparkline
+from anchor_tui.widgets.lines import Line, ScrollingLines, Span, ago, meter, sparkline, wrapped
 from anchor_tui.widgets.table import Column, Table
 
 if TYPE_CHECKING:
     from anchor_tui.engine.device.load import HostLoad
+
 
 _TREND_WIDTH = 10
 _MOST_NODES = 6  # before the table scrolls
@@ -40,6 +44,8 @@ _COLUMNS = (
     Column("Notes", least=20),
 )
 
+_SECONDS = "{:,.1f} s"
+
 
 class EndpointTable(Table):
     def __init__(self) -> None:
@@ -51,11 +57,11 @@ class EndpointTable(Table):
         self.show_rows(rows, *why_empty(fleet, "{add_endpoint}"))
 
 
-def _cells(reading: Reading) -> list[Span]:
+def _cells(reading: EndpointReading) -> list[Span]:
     mark, tone = MARKS[reading.health.status]
     cells: dict[str, Span] = {
-        title: (text, "muted" if text == figures.UNKNOWN else "plain")
-        for title, text in figures.endpoint_cells(reading).items()
+        title: (text, "muted" if text == readings.UNKNOWN else "plain")
+        for title, text in readings.endpoint_cells(reading).items()
     }
     cells["Status"] = f"{mark} {reading.health.status}", tone
     cells["Slots"] = cells["Slots"][0], "busy" if reading.slots_in_use else "plain"
@@ -65,7 +71,7 @@ def _cells(reading: Reading) -> list[Span]:
 
 
 def _agent_cells(reading: AgentReading) -> list[Span]:
-    texts = figures.agent_cells(reading)
+    texts = readings.agent_cells(reading)
     cells: dict[str, Span] = {title: (text, "plain") for title, text in texts.items()}
     mark, tone = MARKS[texts["Status"]]
     cells["Status"] = f"{mark} {texts['Status']}", tone
@@ -99,9 +105,9 @@ def _node_cells(node: NodeState) -> list[Span]:
 class EndpointDetails(ScrollingLines):
     def __init__(self) -> None:
         super().__init__("Details")
-        self._reading: Reading | AgentReading | None = None
+        self._reading: EndpointReading | AgentReading | None = None
 
-    def show_reading(self, reading: Reading | AgentReading | None) -> None:
+    def show_reading(self, reading: EndpointReading | AgentReading | None) -> None:
         self._reading = reading
         self.redraw()
 
@@ -112,7 +118,7 @@ class EndpointDetails(ScrollingLines):
         if isinstance(reading, AgentReading):
             return _agent_facts(reading, width)
         endpoint, served, quirks = reading.endpoint, reading.served, reading.endpoint.quirks
-        cells, rows = figures.endpoint_cells(reading), []
+        cells, rows = readings.endpoint_cells(reading), []
         if reading.health.cause:
             rows += wrapped(reading.health.cause, width, MARKS[reading.health.status][1])
         for warning in reading.warnings:
@@ -124,10 +130,10 @@ class EndpointDetails(ScrollingLines):
             _fact("Context", cells["Context"], f"registry: {figure(quirks.max_context)}"),
             _fact("Slots", figure(served.slots), f"registry: {quirks.slots}"),
             _fact("Load", "{Run} running, {Wait} waiting, cache {Cache}".format_map(cells)),
-            *(_fact("Held by", figures.holder(holder)) for holder in reading.holders),
+            *(_fact("Held by", readings.holder(holder)) for holder in reading.holders),
         ]
         if any(history := reading.history[-max(width - 20, 1) :]):
-            peak = figures.speed(max(filter(None, history)))
+            peak = readings.speed(max(filter(None, history)))
             chart: Span = (sparkline(history, len(history)), "info")
             rows.append(Line([("tok/s    ", "muted"), chart, (f" peak {peak}", "muted")]))
         if served.models and not served.model:
@@ -142,7 +148,7 @@ def _agent_facts(reading: AgentReading, width: int) -> list[Line]:
         _fact("Agent", agent.command[0], f"set in {SETTINGS_FILE}"),
         _fact("Slots", str(agent.slots)),
         _fact("Timeout", f"{agent.timeout:,g} s a try"),
-        *(_fact("Held by", figures.holder(holder)) for holder in reading.holders),
+        *(_fact("Held by", readings.holder(holder)) for holder in reading.holders),
     ]
 
 
@@ -154,9 +160,9 @@ class HostPane(ScrollingLines):
     def __init__(self) -> None:
         super().__init__("This host")
         self._load: HostLoad | None = None
-        self._sandbox: Check | None = None
+        self._sandbox: Diagnosis | None = None
 
-    def show_sandbox(self, sandbox: Check) -> None:
+    def show_sandbox(self, sandbox: Diagnosis) -> None:
         self._sandbox = sandbox
         self.redraw()
 
@@ -175,3 +181,74 @@ class HostPane(ScrollingLines):
             tone: Tone = "muted" if sandbox.status == "ok" else "warn"
             rows += wrapped(f"Sandbox: {sandbox.detail}", self.size.width, tone)
         return rows
+
+
+class FitnessTable(Table):
+    def __init__(self) -> None:
+        columns = (
+            Column("Model", most=22),
+            Column("Tier", spare=2),
+            Column("Tasks", right=True),
+            Column("Claims true", right=True),
+            Column("Passed", right=True),
+            Column("Reply", right=True),
+            Column("Tokens", right=True, spare=1),
+        )
+        super().__init__("Fitness in runs", columns)
+
+    def show_models(self, models: Sequence[ModelFitness]) -> None:
+        rows = {
+            repr((one.model, one.tier)): _plain(
+                one.model,
+                one.tier,
+                figure(one.n),
+                figure(one.claim_accuracy, "{:.0%}"),
+                figure(one.verify_pass_rate, "{:.0%}"),
+                figure(one.median_seconds, _SECONDS),
+                figure(one.mean_tokens),
+            )
+            for one in models
+        }
+        self.show_rows(rows, "No runs yet. Run a plan, and its model's record starts here.")
+
+
+class BenchTable(Table):
+    def __init__(self) -> None:
+        columns = (
+            Column("Endpoint", most=18),
+            Column("Model", spare=2, most=20),
+            Column("Passed", right=True),
+            Column("Reply", right=True),
+            Column("Tokens", right=True, spare=1),
+            Column("tok/s", right=True),
+            Column("When", least=12),
+        )
+        super().__init__("Benchmark", columns)
+
+    def show_scores(self, scores: Sequence[BenchScore]) -> None:
+        rows = {
+            one.endpoint: [
+                *_plain(
+                    one.endpoint,
+                    one.model,
+                    f"{one.passed}/{one.total}",
+                    figure(one.median_seconds, _SECONDS),
+                    figure(one.tokens),
+                    speed(one.tokens_per_second),
+                ),
+                _when(one),
+            ]
+            for one in scores
+        }
+        self.show_rows(rows, f"No benchmark yet. Press {key('bench')} to run one.")
+
+
+def _when(score: BenchScore) -> Span:
+    when = ago(time.time() - score.time)
+    if score.errors:
+        return f"{when}; {score.errors} failed: {score.first_error}", "bad"
+    return when, "muted"
+
+
+def _plain(*cells: str) -> list[Span]:
+    return [(cell, "muted" if cell == UNKNOWN else "plain") for cell in cells]

@@ -1,24 +1,196 @@
-"""The columns of the board, and a selection that stays with its plan."""
+"""The board: its cards, its columns, and a selection that stays with its plan."""
 
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 
+from textual import events
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.message import Message
 
+from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.journal.status import RunStatus
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.board import Board, Card
-from anchor_tui.engine.plans.plan import Plan
-from anchor_tui.engine.plans.snapshot import Snapshot
-from anchor_tui.engine.runs.record.follow import RunStatus
+from anchor_tui.engine.plans.model import FAILED_RUN, PERSON_STEP, MoveNote, Plan
+from anchor_tui.engine.review.evidence import Evidence
 from anchor_tui.keys.keymap import (
     key,
+    with_keys,
 )
-from anchor_tui.widgets import cards
-from anchor_tui.widgets.lane import Lane
-from anchor_tui.widgets.lines import Line, Lines, Span
+from anchor_tui.styles.themes import Tone
+from anchor_tui.widgets.evidence import mark
+from anchor_tui.widgets.lines import BLANK, Line, Lines, Span, age, ago, stopwatch, wrapped
+
+_HEAD_ROWS = 2
+_ROOMY = 20  # rows from which cards get a blank line between them
+
+# Each column's accent, and what it says when empty.
+_LOOKS: dict[str, tuple[Tone, str]] = {
+    "Drafts": ("other", "No drafts. Press {new} to write one."),
+    "Ready": ("info", "Nothing is ready. Press {new} for a draft, then {move} to promote it."),
+    "In Progress": ("busy", "Idle. Press {run} on a Ready card to run it."),
+    "Review Needed": ("warn", "Passed runs wait here for you."),
+    "Completed": ("good", "Approved work ends up here."),
+    "Ambiguous": ("other", "No open questions. Press {park} to park a plan."),
+    "Blocked": ("bad", "Nothing is blocked. Failed runs land here."),
+}
 
 _MIN_LANE_WIDTH = 22
+
+
+def card_status(
+    card: Card, run: RunStatus | None, evidence: Evidence | AnchorError | None, now: float
+) -> list[Span]:
+    lane = card.plan.lane
+    if run and run.state == "running":
+        return _progress(run, now)
+    if card.problems:
+        return [(f"! {card.problems[0]}", "bad")]
+    if lane == lanes.IN_PROGRESS or card.holding.lease:
+        return _holder(card, run, now)
+    if lane == lanes.REVIEW:
+        return _review(evidence)
+    if lane == lanes.COMPLETED:
+        return [(ago(now - card.moved_at), "muted")]
+    if (note := card.plan.park_note) and note.text:
+        return [_parked(note)]
+    if lane in lanes.PARKED and run and run.state == "failed":
+        return [(f"✗ {run.cause}", "bad")]
+    if obstacle := card.obstacle:
+        return [(obstacle, "warn" if card.unmet else "other")]
+    header = card.plan.header
+    facts = " · ".join(filter(None, (header.priority, header.preferred)))
+    return [("bug · " if lane == lanes.BUGS else "", "bad"), (facts, "muted")]
+
+
+def _progress(run: RunStatus, now: float) -> list[Span]:
+    step = f"{run.step}/{run.steps} " if run.step else ""
+    if run.stalled:
+        return [("▲ stalled", "warn"), (f" at {step}{run.phase}", "muted")]
+    if run.queued:
+        return [("○ waits for a node", "muted")]
+    details = f" · {stopwatch(now - run.started)}" if run.started else ""
+    if run.node:  # Ahead of what a narrow card cuts off: nodes' names differ at the end.
+        place: Span = f"@{run.node} ", "info"
+        return [(f"● {step}", "busy"), place, (run.phase, "busy"), (details, "muted")]
+    return [(f"● {step}{run.phase}", "busy"), (f"{details} · {run.endpoint}".rstrip(" ·"), "muted")]
+
+
+def _review(evidence: Evidence | AnchorError | None) -> list[Span]:
+    if evidence is None:  # not read yet
+        return []
+    if isinstance(evidence, AnchorError):
+        return [("? unverified", "warn")]  # The review page says why it cannot be read.
+    critic = evidence.critic
+    objection = f" {critic.verdict}" if critic and critic.objects else ""
+    size = f" +{evidence.added} −{evidence.removed}" if evidence.files else ""
+    return [mark(evidence), (objection, "bad"), (size, "muted")]
+
+
+def _parked(note: MoveNote) -> Span:
+    if note.kind == FAILED_RUN:
+        return f"✗ {note.subject}", "bad"
+    if note.kind == PERSON_STEP:
+        return f"? step {note.step}: {note.subject}", "warn"
+    return f"? {note.text}" if note.lane == lanes.AMBIGUOUS else note.text, "warn"
+
+
+def _holder(card: Card, run: RunStatus | None, now: float) -> list[Span]:
+    lease, stale = card.holding
+    if lease is None:
+        return [("▲ orphaned", "bad"), (" · no lease", "muted")]
+    held = age(now - lease.claimed_at)
+    if stale and run and run.id == lease.run:
+        return [(f"▲ run {run.state}", "bad"), (f" at {run.step}/{run.steps}", "muted")]
+    if stale:
+        return [("▲ stale", "bad"), (f" {held} · {lease.agent_id}", "muted")]
+    return [(held, "muted"), (" · ", "muted"), (lease.agent_id, "info")]
+
+
+class Lane(Lines):
+    class Clicked(Message):
+        def __init__(self, lane: "Lane", index: int, twice: bool) -> None:
+            super().__init__()
+            self.lane, self.index, self.twice = lane, index, twice
+
+    def __init__(self, title: str, status: Callable[[Plan, float], list[Span]]) -> None:
+        super().__init__()
+        self.title = title
+        self.plans: Sequence[Plan] = ()
+        self.total = 0  # before filtering
+        self.unread = False
+        self.marked: set[str] = set()  # rels
+        self.cursor = 0
+        self.active = False
+        self._status = status
+        self._top = 0
+
+    @property
+    def capacity(self) -> int:
+        return max((self.size.height - _HEAD_ROWS + self._pitch - 2) // self._pitch, 1)
+
+    @property
+    def _pitch(self) -> int:
+        return 3 if self.size.height >= _ROOMY else 2
+
+    def move_cursor(self, index: int) -> None:
+        self.cursor = max(0, min(index, len(self.plans) - 1))
+        self._top = max(min(self._top, self.cursor), self.cursor - self.capacity + 1)
+
+    def on_resize(self) -> None:
+        self._top = 0
+        self.move_cursor(self.cursor)
+
+    def draw(self) -> list[Line]:
+        tone, when_empty = _LOOKS[self.title]
+        if self.unread:
+            return [Line([(f" {self.title} …", tone)])]
+        self._top = max(0, min(self._top, len(self.plans) - self.capacity))
+        lines = self._head(tone)
+        if not self.plans:
+            hint = (
+                f"No match. {key('clear_filter')} clears the filter."
+                if self.total
+                else with_keys(when_empty)
+            )
+            hint_lines = wrapped(hint, self.size.width, indent=" ")
+            return lines + [line._replace(selected=self.active) for line in hint_lines]
+        now = time.time()
+        for index in range(self._top, min(self._top + self.capacity, len(self.plans))):
+            plan, chosen = self.plans[index], self.active and index == self.cursor
+            edge: Span = ("▌" if chosen else " ", tone)
+            tick: list[Span] = [("■ ", "info")] if plan.rel in self.marked else []
+            lines += [
+                Line([edge, *tick, (plan.label, "strong" if chosen else "plain")], selected=chosen),
+                Line([edge, *self._status(plan, now)], selected=chosen),
+                *[BLANK] * (self._pitch - 2),
+            ]
+        return lines
+
+    def _head(self, tone: Tone) -> list[Line]:
+        shown = len(self.plans)
+        count = f"{shown:,}" if shown == self.total else f"{shown:,} of {self.total:,}"
+        below = shown - self._top - self.capacity
+        more = (f" ↑{self._top:,}" if self._top else "") + (f" ↓{below:,}" if below > 0 else "")
+        rule = ("━" if self.active else "─") * (self.size.width - 1 - len(more))
+        marks: list[Span] = [(f"{len(self.marked):,} marked", "info")] if self.marked else []
+        return [
+            Line([(f" {self.title} ", tone), (count, "strong")], marks),
+            Line([(f" {rule}", tone if self.active else "rule")], [(more, "muted")]),
+        ]
+
+    def on_click(self, event: events.Click) -> None:
+        index = self._top + max(event.y - _HEAD_ROWS, 0) // self._pitch
+        self.post_message(self.Clicked(self, index, event.chain == 2 and index < len(self.plans)))
+
+    def on_mouse_scroll_down(self) -> None:
+        self._top += 1
+        self.redraw()
+
+    def on_mouse_scroll_up(self) -> None:
+        self._top -= 1
+        self.redraw()
 
 
 class Kanban(Vertical, can_focus=True):
@@ -33,7 +205,7 @@ class Kanban(Vertical, can_focus=True):
         self.parked = parked
         self._board = board
         self._runs: Mapping[str, RunStatus] = {}
-        self._runs_as_of: Snapshot | None = None
+        self._evidence: Mapping[Plan, Evidence | AnchorError] = {}
         self._lanes = [Lane(title, self._status) for title in board.columns]
         self._drafts = self._lanes[list(board.columns).index("Drafts")]
         self._offscreen = Lines(id="offscreen")
@@ -76,8 +248,10 @@ class Kanban(Vertical, can_focus=True):
         self._drafts.marked = set()
         self._place(self._active, None)
 
-    def show_runs(self, runs: Mapping[str, RunStatus], as_of: Snapshot | None) -> None:
-        self._runs, self._runs_as_of = runs, as_of
+    def show_runs(
+        self, runs: Mapping[str, RunStatus], evidence: Mapping[Plan, Evidence | AnchorError]
+    ) -> None:
+        self._runs, self._evidence = runs, evidence
         self._redraw()
 
     def show_parked(self, parked: bool) -> None:
@@ -183,15 +357,15 @@ class Kanban(Vertical, can_focus=True):
         after = [f"{_tally(lane)} ›" for lane in self._lanes[last : self._reachable]]
         parked = sum(len(lane.plans) for lane in self._lanes[self._reachable :])
         right: list[Span] = [(f"  {text}", "muted") for text in after]
-        right += [(f"  {parked} parked: {key('parked')} shows", "warn")] if parked else []
+        if parked:
+            right.append((f"  {parked} parked: {key('parked')} shows", "warn"))
         self._offscreen.show(
             [Line([(f" {text} ", "muted") for text in before], [*right, (" ", "muted")])]
         )
 
     def _status(self, plan: Plan, now: float) -> list[Span]:
-        if plan.lane == lanes.REVIEW and not (self._runs_as_of and self._runs_as_of.plan(plan.rel)):
-            return []  # Its run is not read yet, so "unverified" could be false.
-        return cards.status(self._board.card(plan), self._runs.get(plan.rel), now)
+        card, run = self._board.card(plan), self._runs.get(plan.rel)
+        return card_status(card, run, self._evidence.get(plan), now)
 
 
 def _tally(lane: Lane) -> str:

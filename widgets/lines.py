@@ -3,6 +3,7 @@
 Text goes to the terminal as segments, never as markup, and passes through `literal` on the way.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,7 +12,8 @@ from rich.console import Console
 from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
-from textual.geometry import Region
+from textual.geometry import Region, Size
+from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.widget import Widget
 
@@ -19,6 +21,11 @@ from anchor_tui.engine.text import literal
 from anchor_tui.styles.themes import Tone, tones
 
 Span = tuple[str, Tone]
+
+
+_UNITS = ((86400, "d"), (3600, "h"), (60, "min"))
+
+_LEVELS = "▁▂▃▄▅▆▇█"
 
 
 class Line(NamedTuple):
@@ -36,10 +43,8 @@ _CONSOLE = Console(color_system=None)
 class Lines(Widget):
     ALLOW_SELECT = False
 
-    def __init__(self, *, id: str | None = None, classes: str | None = None) -> None:
-        super().__init__(id=id, classes=classes)
-        self.lines: Sequence[Line] = ()
-        self._base = Style()
+    lines: Sequence[Line] = ()
+    _base = Style()
 
     def draw(self) -> Sequence[Line]:
         """The rows for the current size and data."""
@@ -94,3 +99,79 @@ def folded(text: str, width: int) -> list[str]:
 
 def wrapped(text: str, width: int, tone: Tone = "muted", indent: str = "") -> list[Line]:
     return [Line([(indent + row.rstrip(), tone)]) for row in folded(text, width - len(indent))]
+
+
+class ScrollingLines(ScrollView, Lines, can_focus=True, inherit_bindings=False):
+    """A pane whose rows may be more than fit. The border, not a scrollbar, shows the position."""
+
+    def __init__(self, title: str, *, id: str | None = None) -> None:
+        super().__init__(id=id, classes="pane")
+        self.border_title = title
+
+    def rows(self) -> list[Line]:
+        raise NotImplementedError
+
+    def draw(self) -> list[Line]:
+        rows, height = self.rows(), self.size.height
+        top = self.fit_to(len(rows))
+        below = len(rows) - top - height
+        self.show_position(f"↓ {below} more" if below > 0 else "")
+        return rows[top : top + height]
+
+    def fit_to(self, rows: int) -> int:
+        """Set how many rows there are, and return the index of the first in view."""
+        self.virtual_size = Size(0, rows)
+        return min(self.scroll_offset.y, max(rows - self.size.height, 0))
+
+    def show_position(self, text: str) -> None:
+        if text != (self.border_subtitle or ""):
+            self.border_subtitle = text
+
+    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
+        self.redraw()  # which repaints only the rows that changed
+
+    def action_up(self) -> None:
+        self.scroll_up(animate=False, immediate=True)
+
+    def action_down(self) -> None:
+        self.scroll_down(animate=False, immediate=True)
+
+    def action_top(self) -> None:
+        self.scroll_home(animate=False, immediate=True)
+
+    def action_bottom(self) -> None:
+        self.scroll_end(animate=False, immediate=True)
+
+
+def age(seconds: float) -> str:
+    return next(
+        (f"{seconds // size:.0f} {unit}" for size, unit in _UNITS if seconds >= size), "<1 min"
+    )
+
+
+def ago(seconds: float) -> str:
+    return f"{age(seconds)} ago" if seconds >= 60 else "just now"
+
+
+def stopwatch(seconds: float) -> str:
+    minutes, rest = divmod(max(int(seconds), 0), 60)
+    return (
+        f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
+    )
+
+
+def sparkline(values: Sequence[float | None], width: int) -> str:
+    """The newest values, scaled to their peak. Unknown is a gap, and only 0 is the lowest level."""
+    shown = values[-width:] if width > 0 else ()
+    peak = max(filter(None, shown), default=1)
+    steps = len(_LEVELS) - 1
+    marks = (" " if v is None else _LEVELS[math.ceil(v / peak * steps)] for v in shown)
+    return "".join(marks).rjust(width)
+
+
+def meter(share: float | None, width: int) -> list[Span]:
+    """A bar filled to a share from 0 to 1; dotted if that is unknown."""
+    if share is None:
+        return [("·" * width, "rule")]
+    filled = round(min(max(share, 0), 1) * width)
+    return [("━" * filled, "info"), ("─" * (width - filled), "rule")]

@@ -1,7 +1,9 @@
-"""Markdown as rows for a Pager: Textual's own widget stalls the app on a long plan."""
+"""Show markdown in a pager. Textual's own Markdown widget stalls the app on a long plan."""
 
+import asyncio
 import io
 import re
+from collections.abc import Callable
 from typing import ClassVar
 
 from markdown_it import MarkdownIt
@@ -12,11 +14,13 @@ from rich.padding import Padding
 from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
+from textual.geometry import Size
+from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.theme import Theme
 
 from anchor_tui.engine.markdown import Outline
-from anchor_tui.engine.plans.scope import CODE_SPAN
+from anchor_tui.engine.scope import CODE_SPAN
 from anchor_tui.engine.text import literal
 from anchor_tui.styles.themes import markdown_theme
 
@@ -27,6 +31,8 @@ _EATS_CHARACTERS = [
 _MARKED = re.compile(
     r"(?<![^\s(])\*\*(?P<strong>\w[^*\n]*)(?<![\s/(,])\*\*(?![\w/*])|(?P<em><!--[^<]*?-->)"
 )
+
+Layout = Callable[[int], list[Strip]]
 
 
 class _Heading(markdown.Heading):
@@ -102,3 +108,38 @@ def markdown_rows(text: str, theme: Theme, width: int) -> list[Strip]:
     console = Console(width=width, file=io.StringIO(), theme=markdown_theme(theme))
     rows = console.render_lines(_Document(literal(text)), pad=False)
     return [Strip([Segment(literal(part.text), part.style) for part in row]) for row in rows]
+
+
+class Pager(ScrollView, can_focus=True):
+    def __init__(self, layout: Layout) -> None:
+        super().__init__()
+        self.rows: list[Strip] = []
+        self._lay_out = layout
+        self._width = 0
+
+    def on_resize(self) -> None:
+        if self._width != (width := self.scrollable_content_region.width):
+            self._width = width
+            self.run_worker(self._fill(width), group="layout", exclusive=True)
+
+    async def _fill(self, width: int) -> None:
+        self.rows = await asyncio.to_thread(self._lay_out, width)
+        self.virtual_size = Size(width, len(self.rows))
+        self.refresh()
+
+    def render_line(self, y: int) -> Strip:
+        y += self.scroll_offset.y
+        row = self.rows[y] if y < len(self.rows) else Strip([])
+        return row.adjust_cell_length(self.size.width).apply_style(self.rich_style)
+
+    def action_up(self) -> None:
+        self.scroll_up(animate=False)
+
+    def action_down(self) -> None:
+        self.scroll_down(animate=False)
+
+    def action_top(self) -> None:
+        self.scroll_home(animate=False)
+
+    def action_bottom(self) -> None:
+        self.scroll_end(animate=False)

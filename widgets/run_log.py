@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from textual.content import Content
 
-from anchor_tui.engine.runs.record.follow import LogEntry, RunStatus
+from anchor_tui.engine.journal.events import LogEntry
+from anchor_tui.engine.journal.status import RunStatus
 from anchor_tui.engine.text import one_line
 from anchor_tui.keys.keymap import (
     key,
 )
 from anchor_tui.styles.themes import Tone
-from anchor_tui.widgets.lines import Line, Lines, Span, folded, wrapped
-from anchor_tui.widgets.times import stopwatch
+from anchor_tui.widgets.lines import Line, Lines, Span, folded, stopwatch, wrapped
 
 PHASES = ("plan", "execute", "verify", "review")
 _KEPT_LINES = 2000
@@ -53,7 +53,11 @@ class RunLog(Lines, can_focus=True):
             return wrapped(
                 f"No runs yet. Select a Ready card and press {key('run')}.", self.size.width
             )
-        tail = wrapped(f"✗ {self.run.cause}", self.size.width, "bad") * (self.run.state == "died")
+        tail = (
+            wrapped(f"✗ {self.run.cause}", self.size.width, "bad")
+            if self.run.state == "died"
+            else []
+        )
         rows = (
             tail
             if not self._back

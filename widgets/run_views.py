@@ -4,22 +4,18 @@ import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
-from anchor_tui.engine.fleet.figures import UNKNOWN
-from anchor_tui.engine.runs.history import listing
-from anchor_tui.engine.runs.history.records import Record
-from anchor_tui.engine.runs.history.timeline import Stretch
-from anchor_tui.engine.runs.history.trace import Attempt
-from anchor_tui.engine.runs.history.usage import totals
-from anchor_tui.engine.runs.record.follow import RunStatus
+from anchor_tui.engine.fleet.readings import UNKNOWN
+from anchor_tui.engine.journal import usage
+from anchor_tui.engine.journal.status import RunStatus
+from anchor_tui.engine.journal.trace import PhaseSpan, TracedAttempt
+from anchor_tui.engine.journal.usage import RunRecord, totals
 from anchor_tui.engine.text import count, one_line
 from anchor_tui.keys.keymap import (
     key,
 )
-from anchor_tui.widgets.lines import Line, Lines, Span, wrapped
+from anchor_tui.widgets.lines import Line, Lines, Span, ago, sparkline, stopwatch, wrapped
 from anchor_tui.widgets.run_log import PHASES
-from anchor_tui.widgets.sparkline import sparkline
 from anchor_tui.widgets.table import Column, Table
-from anchor_tui.widgets.times import ago, stopwatch
 
 _STATES: dict[str, Span] = {
     "running": ("● running", "busy"),
@@ -35,7 +31,7 @@ _MARKS: dict[bool | None, Span] = {True: ("✓", "good"), False: ("✗", "bad"),
 class _Rows(Mapping[str, Sequence[Span]]):
     """Puts a run into words only when its row is drawn: there may be thousands."""
 
-    def __init__(self, records: Mapping[str, Record]) -> None:
+    def __init__(self, records: Mapping[str, RunRecord]) -> None:
         self._records = records
 
     def __iter__(self) -> Iterator[str]:
@@ -46,15 +42,15 @@ class _Rows(Mapping[str, Sequence[Span]]):
 
     def __getitem__(self, run_id: str) -> list[Span]:
         run, calls = self._records[run_id]
-        spent, seconds = totals(calls), listing.seconds_taken(run)
+        spent, seconds = totals(calls), usage.seconds_taken(run)
         return [
             _STATES.get("stalled" if run.stalled else run.state, (run.state, "plain")),
             (run.slug, "plain"),
             (ago(time.time() - run.started) if run.started else "", "muted"),
             ("" if seconds is None else stopwatch(seconds), "plain"),
-            (listing.tokens_in_words(spent), "plain"),
-            (listing.cost_in_words(spent), "plain"),
-            (listing.summary(run), "muted"),
+            (usage.tokens_in_words(spent), "plain"),
+            (usage.cost_in_words(spent), "plain"),
+            (usage.summary(run), "muted"),
         ]
 
 
@@ -71,7 +67,7 @@ class RunTable(Table):
         ]
         super().__init__("Runs", columns)
 
-    def show_runs(self, records: Mapping[str, Record]) -> None:
+    def show_runs(self, records: Mapping[str, RunRecord]) -> None:
         self.show_rows(
             _Rows(records),
             f"No runs yet. Press {key('go_board')}, select a Ready card and press {key('run')}.",
@@ -83,7 +79,7 @@ class AttemptTable(Table):
         columns = [Column(""), Column("Attempt"), Column("By", spare=1), Column("Edits", spare=2)]
         super().__init__("Trace", [*columns, Column("Result", least=16)])
 
-    def show_attempts(self, attempts: Sequence[Attempt]) -> None:
+    def show_attempts(self, attempts: Sequence[TracedAttempt]) -> None:
         rows: dict[str, list[Span]] = {
             one.label: [
                 _MARKS[one.passed],
@@ -101,30 +97,30 @@ class Timeline(Lines):
     def __init__(self) -> None:
         super().__init__(classes="pane")
         self.border_title = "Timeline"
-        self._stretches: Sequence[Stretch] = ()
+        self._spans: Sequence[PhaseSpan] = ()
         self._is_live = False
 
-    def show_run(self, run: RunStatus | None, stretches: Sequence[Stretch]) -> None:
-        self._stretches, self._is_live = stretches, bool(run and run.state == "running")
+    def show_run(self, run: RunStatus | None, spans: Sequence[PhaseSpan]) -> None:
+        self._spans, self._is_live = spans, bool(run and run.state == "running")
         self.redraw()
 
     def draw(self) -> list[Line]:
-        if not self._stretches:
+        if not self._spans:
             return wrapped("A run's phases will be drawn here.", self.size.width)
         return [self._row(phase, max(self.size.width - 16, 1)) for phase in PHASES]
 
     def _row(self, phase: str, width: int) -> Line:
-        first, last = self._stretches[0], self._stretches[-1]
+        first, last = self._spans[0], self._spans[-1]
         scale = width / max(last.end - first.start, 0.001)
         cells: list[Span] = [("·", "rule")] * width
-        own = [stretch for stretch in self._stretches if stretch.phase == phase]
+        own = [span for span in self._spans if span.phase == phase]
         # Failures are drawn last, so that a brief one is never covered.
-        for stretch in sorted(own, key=lambda one: one.failed):
-            left = min(max(int((stretch.start - first.start) * scale), 0), width - 1)
-            right = min(max(math.floor((stretch.end - first.start) * scale), left + 1), width)
-            mark: Span = ("━", "busy" if self._is_live and stretch is last else "info")
-            cells[left:right] = [("✗", "bad") if stretch.failed else mark] * (right - left)
-        seconds = sum(stretch.end - stretch.start for stretch in own)
+        for span in sorted(own, key=lambda one: one.failed):
+            left = min(max(int((span.start - first.start) * scale), 0), width - 1)
+            right = min(max(math.floor((span.end - first.start) * scale), left + 1), width)
+            mark: Span = ("━", "busy" if self._is_live and span is last else "info")
+            cells[left:right] = [("✗", "bad") if span.failed else mark] * (right - left)
+        seconds = sum(span.end - span.start for span in own)
         took = f"{seconds:.1f} s" if seconds < 60 else stopwatch(seconds)
         return Line([(phase.ljust(8), "muted"), *cells], [(took if own else "", "muted")])
 
@@ -135,9 +131,9 @@ class DayCharts(Lines):
     def __init__(self) -> None:
         super().__init__(classes="pane")
         self.border_title = f"Last {self.DAYS} days"
-        self._days: Sequence[listing.Day] = ()
+        self._days: Sequence[usage.Day] = ()
 
-    def show_days(self, days: Sequence[listing.Day]) -> None:
+    def show_days(self, days: Sequence[usage.Day]) -> None:
         self._days = days
         self.redraw()
 

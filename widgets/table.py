@@ -9,7 +9,7 @@ from textual.message import Message
 
 from anchor_tui.engine.text import literal
 from anchor_tui.styles.themes import Tone
-from anchor_tui.widgets.lines import Line, Lines, Span, wrapped
+from anchor_tui.widgets.lines import Line, ScrollingLines, Span, wrapped
 
 _GAP = 2
 
@@ -28,22 +28,21 @@ class Column(NamedTuple):
     most: int = 28
 
 
-class Table(Lines, can_focus=True):
+class Table(ScrollingLines):
     """Rows are keyed, so the selection stays on its row when others come and go."""
 
     class Selected(Message):
         """The selection has moved."""
 
     def __init__(self, title: str, columns: Sequence[Column], *, id: str | None = None) -> None:
-        super().__init__(id=id, classes="pane")
-        self.border_title = title
+        super().__init__(title, id=id)
         self.selected: str | None = None
         self._columns = columns
         self._rows: Mapping[str, Sequence[Span]] = {}
         self._keys: list[str] = []
         self._widths: list[int] = []
         self._empty: Span = ("", "muted")
-        self._index = self._top = 0
+        self._index = 0
 
     def show_rows(
         self, rows: Mapping[str, Sequence[Span]], empty: str = "", tone: Tone = "muted"
@@ -58,15 +57,17 @@ class Table(Lines, can_focus=True):
         if not self._keys:
             return wrapped(self._empty[0], self.size.width, self._empty[1])
         page, shown = self._page, self._fitting()
-        self._top = min(max(self._top, self._index - page + 1), self._index)
-        self._top = max(min(self._top, len(self._keys) - page), 0)
-        place = f"{self._index + 1} of {len(self._keys)}" if len(self._keys) > page else ""
-        if place != (self.border_subtitle or ""):
-            self.border_subtitle = place
+        top = self.fit_to(len(self._keys) + 1)  # with the headings
+        self.show_position(
+            f"{self._index + 1} of {len(self._keys)}" if len(self._keys) > page else ""
+        )
         lines = [self._line([(column.title, "muted") for column in self._columns], shown)]
-        for key in self._keys[self._top : self._top + page]:
+        for key in self._keys[top : top + page]:
             lines.append(self._line(self._rows[key], shown, key == self.selected))
         return lines
+
+    def on_resize(self) -> None:
+        self._scroll_to_selection()
 
     def on_focus(self) -> None:
         self.call_later(self.redraw)
@@ -76,7 +77,7 @@ class Table(Lines, can_focus=True):
     def on_click(self, event: events.Click) -> None:
         at = event.get_content_offset(self)
         if at is not None and 0 < at.y < len(self.lines):
-            self._go(self._top + at.y - 1)
+            self._go(self.scroll_offset.y + at.y - 1)
 
     def action_up(self) -> None:
         self._go(self._index - 1)
@@ -96,18 +97,22 @@ class Table(Lines, can_focus=True):
     def action_bottom(self) -> None:
         self._go(len(self._keys))
 
-    on_mouse_scroll_up, on_mouse_scroll_down = action_up, action_down
-
     @property
     def _page(self) -> int:
         return max(self.size.height - 1, 1)
 
     def _go(self, index: int) -> None:
-        self._index = max(min(index, len(self._keys) - 1), 0)
+        old_index, self._index = self._index, max(min(index, len(self._keys) - 1), 0)
         before, self.selected = self.selected, self._keys[self._index] if self._keys else None
         self.redraw()
+        if self._index != old_index:
+            self._scroll_to_selection()
         if self.selected != before:
             self.post_message(self.Selected())
+
+    def _scroll_to_selection(self) -> None:
+        top = min(max(self.scroll_offset.y, self._index - self._page + 1), self._index)
+        self.scroll_to(y=top, animate=False, force=True)
 
     def _is_elastic(self, number: int) -> bool:
         return number == len(self._columns) - 1 and not self._columns[number].right
@@ -136,5 +141,5 @@ class Table(Lines, can_focus=True):
                 text = set_cell_size(text, width - 1) + "…" if cell_len(text) > width else text
                 pad = " " * (width - cell_len(text))
                 text = pad + text if self._columns[number].right else text + pad
-            spans.append((text + " " * _GAP * (number != shown[-1]), tone))
+            spans.append((text + (" " * _GAP if number != shown[-1] else ""), tone))
         return Line(spans, selected=selected and self.has_focus)

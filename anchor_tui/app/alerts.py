@@ -2,24 +2,24 @@
 
 import asyncio
 import contextlib
-from typing import TYPE_CHECKING
 
+from textual.app import App
+
+from anchor_tui.app.live import Live
+from anchor_tui.app.screens.dialogs import Confirm
+from anchor_tui.engine.config import SETTINGS_FILE, load_settings
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.review.attention import Arrivals, Need
-from anchor_tui.engine.settings import SETTINGS_FILE, load_settings
+from anchor_tui.engine.plans.inbox import Need, NewNeeds
 from anchor_tui.keys.keymap import (
     key,
 )
 
-if TYPE_CHECKING:
-    from anchor_tui.app.app import AnchorApp
-
 
 class Alerts:
-    def __init__(self, app: "AnchorApp") -> None:
+    def __init__(self, app: App[None], live: Live) -> None:
         self.awaits_consent = False
-        self._app, self._live = app, app.live
-        self._arrivals = Arrivals(app.live.needs)
+        self._app, self._live = app, live
+        self._arrivals = NewNeeds(live.needs)
         self._looking = asyncio.Lock()
 
     async def start(self) -> None:
@@ -30,8 +30,7 @@ class Alerts:
         command = await asyncio.to_thread(self._read_command)
         if not command or not self.awaits_consent:
             raise AnchorError(f"Nothing to allow: {SETTINGS_FILE} names no new notify command")
-        from anchor_tui.app.screens.dialogs import Confirm
-        from anchor_tui.engine.fleet.trust import allow_notify
+        from anchor_tui.engine.fleet.consent import allow_notify
 
         # Nothing in the command may hide from the person who agrees to it.
         shown = command if command.isprintable() else ascii(command)
@@ -46,7 +45,7 @@ class Alerts:
             arrived = await asyncio.to_thread(self._arrivals.since_last_look, *now)
         if arrived:
             self._app.bell()
-            if self._live.standing.state == "off":  # a supervisor calls it by itself
+            if self._live.supervisor.state == "off":  # a supervisor calls it by itself
                 await self._call(arrived)
 
     async def _call(self, arrived: list[Need]) -> None:
@@ -58,12 +57,12 @@ class Alerts:
                 f"The notify command was not run. Allow it from {key('command_palette')}."
             )
             return
-        from anchor_tui.engine.review.notify import notify
+        from anchor_tui.engine.supervisor.notify import notify
 
         await notify(self._live.project, command, arrived, self._live.registry)
 
     def _read_command(self) -> str | None:
-        from anchor_tui.engine.fleet.trust import is_notify_allowed
+        from anchor_tui.engine.fleet.consent import is_notify_allowed
 
         command = load_settings(self._live.project).notify
         self.awaits_consent = bool(command and not is_notify_allowed(self._live.project, command))

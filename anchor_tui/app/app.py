@@ -5,32 +5,30 @@ import contextlib
 import gc
 import importlib
 import os
-from collections.abc import Coroutine, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from rich.console import Console
 from textual import events
 from textual.app import App
-from textual.command import Provider
-from textual.notifications import Notify
 from textual.screen import Screen
 
-from anchor_tui.app.alerts import Alerts
-from anchor_tui.app.live import Live
+from anchor_tui.app.base import BaseApp
+from anchor_tui.app.keyboard import TypeAhead, textual_keymap
+from anchor_tui.app.screens.board import BoardPage
+from anchor_tui.app.screens.dialogs import Confirm, MessageDialog
+from anchor_tui.app.screens.needs import NeedsYou
+from anchor_tui.app.screens.page import ActionProvider
+from anchor_tui.app.supervising import control_supervisor
 from anchor_tui.app.terminal import exit_when_hung_up
-from anchor_tui.app.typeahead import TypeAhead
-from anchor_tui.engine.errors import AnchorError, Exit, explain
+from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.files import read_text, replace_file
-from anchor_tui.engine.fleet.overview import read_fleet
 from anchor_tui.engine.plans.board import Board
-from anchor_tui.engine.plans.snapshot import take_snapshot
+from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.project import Project, user_dir
-from anchor_tui.engine.text import literal
 from anchor_tui.keys.keymap import (
     keymap,
     keys_file,
-    with_keys,
 )
 from anchor_tui.styles.themes import themes_for
 
@@ -50,14 +48,8 @@ def _page(name: str) -> Screen[None]:
     return page
 
 
-def _provider() -> type[Provider]:
-    from anchor_tui.app.palette import ActionProvider
-
-    return ActionProvider
-
-
-class AnchorApp(App[None], inherit_bindings=False):
-    COMMANDS = {_provider}  # noqa: RUF012
+class AnchorApp(BaseApp, inherit_bindings=False):
+    COMMANDS = {ActionProvider}  # noqa: RUF012
     MODES = {name: partial(_page, name) for name in _PAGES}  # noqa: RUF012
     DEFAULT_MODE = "board"
     TITLE = "anchor-tui"
@@ -73,16 +65,13 @@ class AnchorApp(App[None], inherit_bindings=False):
     ) -> None:
         is_plain = "NO_COLOR" in os.environ
         # Textual turns colours into greys, unless it is told to keep to the terminal's own.
-        sheets = ["../styles/app.tcss", *["../styles/plain.tcss"] * is_plain]
-        super().__init__(css_path=[*sheets], ansi_color=is_plain or None)
-        self.live = Live(self, board, registry, rescan)
-        self.alerts = Alerts(self)
+        sheets = ["../styles/app.tcss", *(["../styles/plain.tcss"] if is_plain else [])]
+        super().__init__(board, registry, rescan, css_path=[*sheets], ansi_color=is_plain or None)
         self._typeahead = TypeAhead(self, super().on_event)
         self.use_command_palette = True
         self.start_parked = parked
-        self.wanted_review: str | None = None
+        self.set_keymap(textual_keymap())
         self.crash: Exception | None = None
-        self._consent_asked: tuple[str, ...] = ()
         self.animation_level = "none"  # Each frame of an animation crosses the SSH link.
         self._dark, self._light = themes_for("plain" if is_plain else colour_system)
         for theme in (self._dark, self._light):
@@ -110,72 +99,11 @@ class AnchorApp(App[None], inherit_bindings=False):
             self.call_after_refresh(self._report_keys, faults)
 
     def _report_keys(self, faults: Sequence[str]) -> None:
-        from anchor_tui.app.screens.dialogs import Notice
 
         listed = "\n".join(f"• {fault}" for fault in faults)
-        self.push_screen(Notice("Some keys keep their defaults", f"{keys_file()}\n\n{listed}"))
-
-    def attempt(self, work: Coroutine[Any, Any, object]) -> None:
-        """Do something that the user asked for, off the key handler. A refusal says why."""
-
-        async def guarded() -> None:
-            try:
-                await work
-            except (AnchorError, OSError) as error:
-                self.notify(self._in_our_words(error), severity="error", timeout=10)
-
-        self.run_worker(guarded(), group="actions")
-
-    def _in_our_words(self, error: Exception) -> str:
-        from anchor_tui.engine.fleet.registry import NoRegistry
-
-        if isinstance(error, NoRegistry) and not self.live.registry:
-            return with_keys(
-                "This needs a model. Press {go_fleet} to add its endpoint,"
-                " or {go_device} to choose and start one."
-            )
-        return explain(error).replace(self.live.project.path(""), "")
-
-    def notify(self, message: str, **options: Any) -> None:
-        super().notify(literal(message), **{**options, "markup": False})
-
-    def _on_notify(self, event: Notify) -> None:
-        """A notice replaces the one before. Errors and warnings stay their time, each once."""
-        for old in list(self._notifications):
-            if old.severity == "information" or old.message == event.notification.message:
-                del self._notifications[old]
-                # Textual would remove the toast and leave its holder.
-                for screen in self.screen_stack:
-                    for holder in screen.query("ToastHolder"):
-                        if str(holder.id).endswith(old.identity):
-                            holder.remove()
-
-    def _refresh_notifications(self) -> None:
-        """Only on the top screen: the one under a dialog shows through."""
-        super()._refresh_notifications()
-        for covered in self.screen_stack[:-1]:
-            for rack in covered.query_children("ToastRack"):
-                self.call_later(setattr, rack, "display", False)
-
-    async def have_consent(self) -> bool:
-        """Ask, if the project's files want anything that the user has not agreed to."""
-        fleet = await asyncio.to_thread(read_fleet, self.live.project, self.live.registry)
-        if not fleet.consent:
-            return True
-        from anchor_tui.app.screens.dialogs import Confirm
-        from anchor_tui.engine.fleet.trust import give_consent
-
-        self._consent_asked = fleet.consent
-        wishes = "\n".join(f"• {wish}" for wish in fleet.consent)
-        widens = any(fleet.sandbox.requests(self.live.project.root))
-        asker = "This project" if fleet.agents or widens else "This project's registry"
-        title = "Allow a wider sandbox?" if widens else "Allow endpoints?"
-        question = f"{asker} would have anchor-tui:\n\n{wishes}"
-        if not await self.push_screen_wait(Confirm(title, question, "allow")):
-            return False
-        await asyncio.to_thread(give_consent, self.live.project, fleet.consent)
-        self.live.sweep_now()
-        return True
+        self.push_screen(
+            MessageDialog("Some keys keep their defaults", f"{keys_file()}\n\n{listed}")
+        )
 
     def action_allow_endpoints(self) -> None:
         self.attempt(self.have_consent())
@@ -184,16 +112,13 @@ class AnchorApp(App[None], inherit_bindings=False):
         self.attempt(self.alerts.ask_consent())
 
     def action_supervisor(self) -> None:
-        from anchor_tui.app.supervising import steer
 
-        self.attempt(steer(self))
+        self.attempt(control_supervisor(self))
 
     def action_needs_you(self) -> None:
         self.attempt(self._attend())
 
     async def _attend(self) -> None:
-        from anchor_tui.app.screens.board import BoardPage
-        from anchor_tui.app.screens.needs import NeedsYou
 
         need = await self.push_screen_wait(NeedsYou(self.live))
         if need and need.kind == "review":
@@ -203,13 +128,6 @@ class AnchorApp(App[None], inherit_bindings=False):
             if isinstance(self.screen, BoardPage):
                 await self.screen.attend_to(need)
 
-    def action_page(self, name: str) -> None:
-        self.switch_mode(name)
-
-    def open_review(self, rel: str) -> None:
-        self.wanted_review = rel
-        self.action_page("review")
-
     async def action_quit(self) -> None:
         if self.live.under_way:
             self.attempt(self._quit_when_told())
@@ -217,7 +135,6 @@ class AnchorApp(App[None], inherit_bindings=False):
             self.exit()
 
     async def _quit_when_told(self) -> None:
-        from anchor_tui.app.screens.dialogs import Confirm
 
         busy = ", ".join(self.live.under_way)
         question = f"Still busy with {busy}. What has begun will finish before the prompt returns."
@@ -230,7 +147,7 @@ class AnchorApp(App[None], inherit_bindings=False):
         self.push_screen(Help(self.current_mode.title()))
 
     def action_flows(self) -> None:
-        from anchor_tui.app.screens.flows import browse_flows
+        from anchor_tui.app.screens.readers import browse_flows
 
         self.attempt(browse_flows(self))
 
@@ -246,8 +163,8 @@ class AnchorApp(App[None], inherit_bindings=False):
         if topic == "board":
             self.attempt(self.alerts.look())
         fleet = self.live.fleet
-        if topic == "fleet" and fleet and fleet.consent not in ((), self._consent_asked):
-            self._consent_asked = fleet.consent
+        if topic == "fleet" and fleet and fleet.consent not in ((), self.consent_asked):
+            self.consent_asked = fleet.consent
             self.action_allow_endpoints()
         for run in self.live.runs.ended if topic == "runs" else ():
             if run.state == "passed":

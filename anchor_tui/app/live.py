@@ -14,17 +14,21 @@ from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.fleet.overview import FleetOverview, FleetWatch
 from anchor_tui.engine.git.command import try_git
 from anchor_tui.engine.git.history import state_of_refs
+from anchor_tui.engine.journal.status import RunMonitor, RunUpdate
 from anchor_tui.engine.plans.board import Board
-from anchor_tui.engine.plans.snapshot import Snapshot
+from anchor_tui.engine.plans.inbox import Need, needs
+from anchor_tui.engine.plans.lanes import REVIEW
+from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.plans.watch import changes
-from anchor_tui.engine.review.attention import Need, needs
-from anchor_tui.engine.runs.record.monitor import RunMonitor, RunNews
-from anchor_tui.engine.supervisor.control import Standing, read_standing
-from anchor_tui.widgets.bars import Glance
+from anchor_tui.engine.review.evidence import Evidence, queue_evidence
+from anchor_tui.engine.supervisor.control import SupervisorStatus, read_supervisor_status
+from anchor_tui.widgets.bars import TitleFacts
 
 if TYPE_CHECKING:
-    from anchor_tui.engine.review.merges import PendingMerge
+    from anchor_tui.engine.review.pending import PendingMerge
 
+RUNS_NOT_READ = RunUpdate(by_plan={}, shown=None, entries=[], ended=[])
 _STREAM_SECONDS = 0.125
 _QUIET_SECONDS = 2
 _BRANCH_SECONDS = 10
@@ -35,13 +39,13 @@ class Live:
         self.project = board.snapshot.project
         self.registry = registry
         self.board, self.needs = board, needs(board.snapshot)
-        self.runs = RunNews({}, None, [], [])
-        self.runs_as_of: Snapshot | None = None  # a plan that has moved since is not in `runs`
-        self.standing = Standing()  # the supervisor's
+        self.runs = RUNS_NOT_READ
+        self.evidence: dict[Plan, Evidence | AnchorError] = {}  # of the plans in review, once read
+        self.supervisor = SupervisorStatus()  # the supervisor's
         self.fleet: FleetOverview | None = None
         self.pending: list[PendingMerge] = []
         self.under_way: dict[str, str] = {}  # landings and the like, each with its latest news
-        self.changed: Signal[Literal["board", "runs", "fleet"]] = Signal(app, "changed")
+        self.changed: Signal[Literal["board", "runs", "evidence", "fleet"]] = Signal(app, "changed")
         self._app, self._rescan = app, rescan
         self._monitor = RunMonitor(self.project)
         self._branch = ""
@@ -50,7 +54,7 @@ class Live:
         self._reloading = asyncio.Lock()
         self._is_fleet_watched = self._retry_keys = False
         self._runs_due, self._fleet_due = asyncio.Event(), asyncio.Event()
-        self._branches_due = asyncio.Event()
+        self._branches_due, self._evidence_due = asyncio.Event(), asyncio.Event()
 
     def start(self) -> None:
         for follow in (
@@ -58,21 +62,22 @@ class Live:
             self._follow_board,
             self._follow_fleet,
             self._follow_branch,
+            self._follow_evidence,
             self._recover_landing,
         ):
             self._app.run_worker(follow(), group="live")
 
     @property
-    def glance(self) -> Glance:
-        return Glance(
+    def title_facts(self) -> TitleFacts:
+        return TitleFacts(
             project=os.path.basename(self.project.root),
             branch=self._branch,
             throughput=self.board.throughput if self.board.with_past else None,
             running=self._monitor.running,
             need_you=len(self.needs),
             replay=bool(self.fleet and self.fleet.replay),
-            supervisor=self.standing.state,
-            waits_for=self.standing.reason,
+            supervisor=self.supervisor.state,
+            waits_for=self.supervisor.reason,
             unmerged=len(self.pending),
             trouble=next(filter(None, self._troubles.values()), ""),
         )
@@ -92,6 +97,12 @@ class Live:
 
     def look_at_branches(self) -> None:
         self._branches_due.set()
+        self._evidence_due.set()
+
+    def update_evidence(self, plan: Plan, evidence: Evidence) -> None:
+        """Take evidence that a page has just read, so that the plan's card agrees with it."""
+        self.evidence = {**self.evidence, plan: evidence}
+        self.changed.publish("evidence")
 
     def watch_fleet(self, is_watched: bool) -> None:
         """Sweep fast and in full for as long as someone is looking."""
@@ -116,6 +127,8 @@ class Live:
             except (AnchorError, OSError) as error:
                 self._note_trouble("board", explain(error))
         self.changed.publish("board")
+        if paths is None or self.evidence.keys() != set(self.board.snapshot.lane(REVIEW)):
+            self._evidence_due.set()
         self._runs_due.set()
 
     def _note_trouble(self, topic: str, trouble: str) -> None:
@@ -141,12 +154,13 @@ class Live:
         while True:
             was_running, snapshot = self._monitor.running, self.board.snapshot
             try:
-                self.runs, self.standing = await asyncio.to_thread(self._read_runs, snapshot)
+                self.runs, self.supervisor = await asyncio.to_thread(self._read_runs, snapshot)
                 self._note_trouble("runs", "")
             except (AnchorError, OSError) as error:
                 self._note_trouble("runs", explain(error))
                 self.runs = self.runs._replace(entries=[], ended=[])
-            self.runs_as_of = snapshot
+            if ended := {run.slug for run in self.runs.ended}:  # Their evidence is out of date.
+                self.evidence = {p: e for p, e in self.evidence.items() if p.slug not in ended}
             self.changed.publish("runs")
             if self.runs.ended:
                 self.look_at_branches()
@@ -156,8 +170,8 @@ class Live:
                 self._runs_due, _STREAM_SECONDS if self._monitor.running else _QUIET_SECONDS
             )
 
-    def _read_runs(self, snapshot: Snapshot) -> tuple[RunNews, Standing]:
-        standing = read_standing(self.project)
+    def _read_runs(self, snapshot: Snapshot) -> tuple[RunUpdate, SupervisorStatus]:
+        standing = read_supervisor_status(self.project)
         return self._monitor.poll(snapshot, self._selected_slug), standing
 
     async def _follow_branch(self) -> None:
@@ -167,12 +181,25 @@ class Live:
             refs = await asyncio.to_thread(state_of_refs, self.project.root)
             if refs != seen or refs == []:
                 seen = refs
+                self._evidence_due.set()
                 self._branch, self.pending = await asyncio.to_thread(self._read_branches)
                 self.changed.publish("fleet")
             await pause(self._branches_due, _BRANCH_SECONDS)
 
+    async def _follow_evidence(self) -> None:
+        """Read the review queue's evidence again when its plans, a branch or a run has changed."""
+        while True:
+            await self._evidence_due.wait()
+            self._evidence_due.clear()
+            plans = self.board.snapshot.lane(REVIEW)
+            try:
+                self.evidence = dict(await asyncio.to_thread(queue_evidence, self.project, plans))
+            except OSError as error:
+                self.evidence = dict.fromkeys(plans, AnchorError(explain(error)))
+            self.changed.publish("evidence")
+
     def _read_branches(self) -> "tuple[str, list[PendingMerge]]":
-        from anchor_tui.engine.review.merges import pending_merges
+        from anchor_tui.engine.review.pending import pending_merges
 
         branch = try_git(self.project.root, "branch", "--show-current") or ""
         try:
@@ -182,7 +209,7 @@ class Live:
 
     async def _recover_landing(self) -> None:
         def recover() -> str | None:
-            from anchor_tui.engine.review.queue import recover_landing
+            from anchor_tui.engine.review.merge_queue import recover_landing
 
             try:
                 return recover_landing(self.project)

@@ -2,27 +2,36 @@
 
 import asyncio
 import contextlib
+import importlib
 import os
+from collections import Counter
 from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from anchor_tui.app.base import BaseApp
+from anchor_tui.app.screens.dialogs import Ask, Choose, Confirm, GraphView, RevisionView
+from anchor_tui.app.screens.needs import AnswerDialog
 from anchor_tui.app.terminal import edit_file
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.plans import lanes
-from anchor_tui.engine.plans.authoring import Draft, draft_text, file_draft
+from anchor_tui.engine.journal.status import RunStatus
+from anchor_tui.engine.plans import inbox, lanes
 from anchor_tui.engine.plans.board import Card
-from anchor_tui.engine.plans.moves import Mover, operator_id
-from anchor_tui.engine.plans.plan import Plan
-from anchor_tui.engine.plans.triage import admit
-from anchor_tui.engine.project import Project
+from anchor_tui.engine.plans.claims import admit, claim, hand_to_run
+from anchor_tui.engine.plans.dependencies import dependency_graph
+from anchor_tui.engine.plans.discard import Discarder, list_discarded
+from anchor_tui.engine.plans.drafts import Draft, draft_text, file_draft
+from anchor_tui.engine.plans.leases import operator_id
+from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.plans.moves import Mover
+from anchor_tui.engine.plans.undo import UndoStack, promote_all
 from anchor_tui.engine.runs.launch import start_detached, stop_run
-from anchor_tui.engine.runs.record.follow import RunStatus
+from anchor_tui.engine.text import count
 from anchor_tui.keys.keymap import key, with_keys
 
 if TYPE_CHECKING:
-    from anchor_tui.app.app import AnchorApp
-    from anchor_tui.engine.specs.drafting import Drafted
+    from anchor_tui.engine.fleet.registry import Registry
+
 
 _Result = TypeVar("_Result")
 DESTINATIONS = {
@@ -37,15 +46,11 @@ DESTINATIONS = {
 
 
 class PlanCommands:
-    def __init__(self, app: "AnchorApp", select: Callable[[Plan], None]) -> None:
+    def __init__(self, app: BaseApp, select: Callable[[Plan], None]) -> None:
         self._app, self._live, self._select = app, app.live, select
         self._mover = Mover(app.live.project, operator_id())
-        self._moves: list[tuple[str, Callable[[], str]]] = []  # each plan's rel now, and its undo
+        self.undo_stack = UndoStack(self._mover)
         self._starting: set[str] = set()
-
-    @property
-    def can_undo(self) -> bool:
-        return bool(self._moves)
 
     async def details(self, card: Card) -> None:
         def prepare() -> str:
@@ -62,9 +67,9 @@ class PlanCommands:
             await getattr(self, wish)(card)
 
     async def run(self, card: Card) -> None:
-        plan, (lease, stale) = card.plan, card.holding
+        plan = card.plan
         admit(self._live.board.snapshot, plan)
-        if self._is_held_by_another(card):
+        if card.holding.is_claimed_by_other(self._mover.agent_id):
             way_on = f"{key('give_back')} sends it back to ready"
             raise AnchorError(f"{card.holding.owner} holds {plan.slug}. {way_on}.")
         if plan.name in self._starting or not await self._app.have_consent():
@@ -72,14 +77,11 @@ class PlanCommands:
         self._starting.add(plan.name)
         try:
             self._app.notify(f"Starting {plan.slug}", timeout=1.5)
-            takes_over = stale and not (lease and lease.run)
-            if takes_over:
-                await asyncio.to_thread(self._mover.recover, plan.rel)
-            mine = takes_over or card.holding.owner == self._mover.agent_id
-            start = partial(
-                start_detached, self._live.project, plan.rel, registry=self._live.registry
+            agent_id = await asyncio.to_thread(hand_to_run, self._mover, card.holding, plan)
+            project, registry = self._live.project, self._live.registry
+            await asyncio.to_thread(
+                start_detached, project, plan.rel, agent_id=agent_id, registry=registry
             )
-            await asyncio.to_thread(start, agent_id=self._mover.agent_id if mine else None)
         finally:
             self._starting.discard(plan.name)
 
@@ -92,14 +94,15 @@ class PlanCommands:
         )
 
     async def claim(self, card: Card) -> None:
-        admit(self._live.board.snapshot, card.plan, allow_assigned=True)
-        await self._move(card.plan.rel, partial(self._mover.take, card.plan.rel), "Claimed")
+        take = partial(
+            claim, self._mover, self._live.board.snapshot, card.plan, allow_assigned=True
+        )
+        await self._move(card.plan.rel, take, "Claimed")
 
     async def recover(self, card: Card) -> None:
         await self._move(card.plan.rel, partial(self._mover.recover, card.plan.rel), "Recovered")
 
     async def park(self, card: Card) -> None:
-        from anchor_tui.app.screens.dialogs import Ask
 
         lanes.PARK.require(card.plan.rel)
         hint = "It goes to Blocked. End with ? to park it in Ambiguous, as a question."
@@ -115,7 +118,6 @@ class PlanCommands:
         await self._put(card, partial(self._mover.follow, lanes.RETURN), lane)
 
     async def move(self, card: Card) -> None:
-        from anchor_tui.app.screens.dialogs import Choose
 
         choices = {lane: about for lane, about in DESTINATIONS.items() if lane != card.plan.lane}
         verb = "Promote" if card.plan.lane == lanes.DRAFTS else "Move"
@@ -123,15 +125,11 @@ class PlanCommands:
             await self._put(card, self._mover.move_as_person, lane)
 
     async def undo(self) -> None:
-        if not self._moves:
-            raise AnchorError("Nothing to undo: you have moved no plan since the app started")
-        rel, take_back = self._moves.pop()
-        restored = await asyncio.to_thread(take_back)
+        rel, restored = await asyncio.to_thread(self.undo_stack.undo)
         await self._show(rel, restored)
         self._app.notify(f"Undone: back at {restored}")
 
     async def new(self) -> None:
-        from anchor_tui.app.screens.dialogs import Ask
 
         hint = "Drafts are private, and stay out of git, until you drop .local from the name."
         if title := await self._app.push_screen_wait(
@@ -146,17 +144,17 @@ class PlanCommands:
             )
 
     async def new_from_idea(self) -> None:
-        from anchor_tui.app.screens.dialogs import Ask
 
-        if not await self._app.have_consent():
+        if not (registry := await self._planners()):
             return
-        write = await asyncio.to_thread(_drafter, self._live.project, self._live.registry)
+        from anchor_tui.engine.specs.drafting import draft_from_idea
+
         hint = "The planner writes a private draft, and marks what it does not know with TODO."
         idea = await self._app.push_screen_wait(Ask("Draft from an idea", "Roughly?", "send", hint))
         if not idea:
             return
         self._app.notify("The planner is writing a draft")
-        drafted = await in_own_loop(write(idea))
+        drafted = await in_own_loop(draft_from_idea(self._live.project, registry, idea))
         await self._show(drafted.rel)
         if drafted.failure:
             raise AnchorError(f"{drafted.failure}. Your idea is saved in {drafted.rel}")
@@ -174,17 +172,10 @@ class PlanCommands:
             move = partial(how, card.plan.rel, lane, note, force=force)
             await self._move(card.plan.rel, move, f"Moved to {lane}:")
 
-    def _is_held_by_another(self, card: Card) -> bool:
-        lease, stale = card.holding
-        return bool(
-            lease and not stale and not lease.run and lease.agent_id != self._mover.agent_id
-        )
-
     async def _agree_on_force(self, card: Card) -> bool | None:
         """Whether the plan must be taken from its holder; None if the user would rather not."""
-        from anchor_tui.app.screens.dialogs import Confirm
 
-        force = self._is_held_by_another(card)
+        force = card.holding.is_claimed_by_other(self._mover.agent_id)
         question = f"{card.holding.owner} holds {card.plan.slug} and may be working on it."
         if force and not await self._app.push_screen_wait(
             Confirm("Take it away?", question, "take it")
@@ -194,11 +185,9 @@ class PlanCommands:
 
     async def _move(self, rel: str, move: Callable[[], str], done: str) -> None:
         moved = await asyncio.to_thread(move)
-        lane, name = lanes.split_rel(rel)
-        if moved != rel:
-            self._moves.append((moved, partial(self._mover.move_as_person, moved, lane)))
+        self.undo_stack.add_move(rel, moved)
         await self._show(rel, moved)
-        self._app.notify(f"{done} {lanes.slug_of(name)}", timeout=3)
+        self._app.notify(f"{done} {lanes.slug_of(lanes.split_rel(rel)[1])}", timeout=3)
 
     async def _show(self, *rels: str) -> None:
         """Draw a change of our own at once, and select the last of these plans."""
@@ -206,18 +195,173 @@ class PlanCommands:
         if plan := self._live.board.snapshot.plan(rels[-1]):
             self._select(plan)
 
+    async def escalate(self, card: Card) -> None:
+        plan = card.plan
+        lanes.PARK.require(plan.rel)
+        hint = "The plan waits in Ambiguous until someone answers."
+        if question := await self._ask(f"Ask about {plan.slug}", "What is unclear?", "ask", hint):
+            park = partial(inbox.escalate, self._mover, plan, question)
+            await self._move(plan.rel, park, "Parked with a question:")
 
-def _drafter(
-    project: Project, registry_path: str | None
-) -> "Callable[[str], Coroutine[Any, Any, Drafted]]":
-    """Refuses a fleet that has no planner, before the user has typed anything."""
-    from anchor_tui.engine.fleet.ladder import serving
-    from anchor_tui.engine.fleet.registry import load_registry
-    from anchor_tui.engine.specs.drafting import draft_from_idea
+    async def decide(self, card: Card) -> None:
+        await self.answer(card.plan)
 
-    registry = load_registry(project, registry_path)
-    serving(registry, "planner")
-    return partial(draft_from_idea, project, registry)
+    async def answer(self, plan: Plan) -> None:
+
+        lanes.DECIDE.require(plan.rel)
+        if answer := await self._app.push_screen_wait(AnswerDialog(plan)):
+            decide = partial(inbox.decide, self._mover, plan, answer)
+            await self._move(plan.rel, decide, "Answered, and ready again:")
+
+    async def unblock(self, card: Card) -> None:
+        plan = card.plan
+        lanes.UNBLOCK.require(plan.rel)
+        hint = "It becomes a draft, and this plan waits until it is completed."
+        if title := await self._ask(f"Before {plan.slug}", "What must be done?", "save", hint):
+            draft = Draft(title)
+            rel = await asyncio.to_thread(inbox.unblock, self._live.project, plan, draft)
+            await self._show(plan.rel, rel)
+            way_on = with_keys("{edit} edits it; {move} promotes it.")
+            self._app.notify(f"{plan.slug} now waits on this draft. {way_on}")
+
+    async def discard(self, card: Card) -> None:
+        plan = card.plan
+        waiting = [other.slug for other in self._live.board.dependencies.unblocks(plan)]
+        hint = f"Its text and branch are kept; {key('restore')} restores it."
+        if waiting:
+            hint += f"\nThese will go on waiting for it: {', '.join(waiting[:8])}."
+        reason = await self._ask(f"Discard {plan.slug}", "Why?", "discard", hint)
+        if not reason or (force := await self._agree_on_force(card)) is None:
+            return
+        gone = await asyncio.to_thread(self._discarder.discard, plan.rel, reason, force=force)
+        self.undo_stack.add_discard(plan.rel, gone.rel)
+        await self._show(plan.rel)
+        self._app.notify(f"Discarded {plan.slug}. {key('undo')} undoes it.")
+
+    async def restore(self) -> None:
+
+        if not (found := await asyncio.to_thread(list_discarded, self._live.project)):
+            raise AnchorError("Nothing to restore: no plan has been discarded")
+        choices = {discarded.slug: discarded.reason for discarded in found}
+        if slug := await self._app.push_screen_wait(Choose("Restore", choices)):
+            rel = await asyncio.to_thread(self._discarder.restore, slug)
+            await self._show(rel)
+            self._app.notify(f"Restored {rel}")
+
+    async def copy_prompt(self, card: Card) -> None:
+        def write() -> str:
+            from anchor_tui.engine.agent_api.work_prompt import work_prompt
+
+            return work_prompt(self._live.board.snapshot, card.plan)
+
+        self._app.copy_to_clipboard(await asyncio.to_thread(write))
+        command = f"anchor-tui plan prompt {card.plan.slug}"
+        self._app.notify(f"Prompt sent to the terminal's clipboard. `{command}` prints it too.")
+
+    async def deliver(self, card: Card) -> None:
+        from anchor_tui.engine.review.delivery import deliver
+
+        plan = card.plan
+        lanes.DELIVER.require(plan.rel)
+        hint = "The plan goes for review, with its branch as it is now."
+        if summary := await self._ask(f"Deliver {plan.slug}", "What did you do?", "deliver", hint):
+            rel, delivery = await asyncio.to_thread(deliver, self._mover, plan, summary)
+            await self._move(plan.rel, lambda: rel, "Delivered")
+            if delivery.mismatches:
+                self._app.notify("; ".join(delivery.mismatches), severity="warning", timeout=10)
+
+    @property
+    def _discarder(self) -> Discarder:
+        return Discarder(self._live.project, self._mover.agent_id)
+
+    async def _ask(self, title: str, placeholder: str, verb: str, hint: str) -> str | None:
+
+        return await self._app.push_screen_wait(Ask(title, placeholder, verb, hint))
+
+    async def promote_marked(self, rels: list[str]) -> None:
+
+        choices = {lane: about for lane, about in DESTINATIONS.items() if lane in lanes.READY}
+        title = f"Promote {count(len(rels), 'draft')} to"
+        if not (lane := await self._app.push_screen_wait(Choose(title, choices))):
+            return
+        moved = await asyncio.to_thread(promote_all, self._mover, rels, lane)
+        self.undo_stack.add_promotion(moved)
+        if moved.rels:
+            await self._show(*rels, *reversed(moved.rels))
+            self._app.notify(
+                f"Promoted {count(len(moved.rels), 'draft')}. {key('undo')} undoes it."
+            )
+        moved.raise_refusals()
+
+    async def choose_from_graph(self) -> Plan | None:
+
+        graph = await asyncio.to_thread(dependency_graph, self._live.board.snapshot)
+        if not graph.nodes:
+            self._app.notify("No open plan waits on another. `Depends on` in a plan links them.")
+            return None
+        return await self._app.push_screen_wait(GraphView(graph))
+
+    async def revise(self, card: Card) -> None:
+        if not (registry := await self._planners()):
+            return
+        from anchor_tui.engine.specs.drafting import apply_revision, propose_revision
+
+        plan, project = card.plan, self._live.project
+        lanes.REVISE.require(plan.rel)
+        hint = "The planner proposes a diff. Nothing changes until you accept it."
+        if not (
+            notes := await self._ask(f"Revise {plan.slug}", "What should change?", "send", hint)
+        ):
+            return
+        self._app.notify(f"The planner is revising {plan.slug}", timeout=3)
+        revision = await in_own_loop(propose_revision(project, registry, plan, notes))
+        if not (diff := await asyncio.to_thread(lambda: revision.diff)):
+            raise AnchorError("The planner changed nothing; try other words")
+        self._app.clear_notifications()
+        if await self._app.push_screen_wait(RevisionView(plan.slug, diff)):
+            await asyncio.to_thread(apply_revision, project, revision)
+            await self._show(plan.rel)
+            self._app.notify(f"Revised {plan.slug}")
+
+    async def split(self) -> None:
+        if not (registry := await self._planners()):
+            return
+        from anchor_tui.engine.specs.split import split_spec
+
+        project, hint = self._live.project, "Only new and changed areas are planned."
+        if not (
+            path := await self._ask(
+                "Split a spec into drafts", "Its path in the project", "split", hint
+            )
+        ):
+            return
+        self._app.notify(f"The planner is splitting {path}")
+        split = await in_own_loop(split_spec(project, registry, project.path(path)))
+        if rels := [plan.rel for plan in reversed(split.plans) if plan.rel]:
+            await self._show(*rels)
+        states = Counter(plan.state for plan in split.plans)
+        tally = ", ".join(f"{number} {state}" for state, number in states.items())
+        self._app.notify(
+            f"Drafts: {tally or 'none'}. {key('mark')} marks them; {key('move')} promotes."
+        )
+        if split.notes:
+            self._app.notify("\n".join(split.notes[:4]), severity="warning", timeout=10)
+        if split.failed:
+            raise AnchorError("\n".join(f"{area.name}: {area.cause}" for area in split.failed))
+
+    async def _planners(self) -> "Registry | None":
+        """None without consent. Refuses a fleet with no planner before anything is typed."""
+
+        def load() -> "Registry":
+            from anchor_tui.engine.fleet.registry import load_registry
+            from anchor_tui.engine.fleet.roles import tiers_serving
+
+            importlib.import_module("anchor_tui.engine.specs.drafting")  # slow, so done here
+            registry = load_registry(self._live.project, self._live.registry)
+            tiers_serving(registry, "planner")
+            return registry
+
+        return await asyncio.to_thread(load) if await self._app.have_consent() else None
 
 
 async def in_own_loop(work: Coroutine[Any, Any, _Result]) -> _Result:

@@ -1,13 +1,10 @@
 """Starting and steering the supervisor from the app."""
 
 import asyncio
-from typing import TYPE_CHECKING
 
+from anchor_tui.app.base import BaseApp
 from anchor_tui.app.screens.dialogs import Choose
 from anchor_tui.engine.supervisor import control
-
-if TYPE_CHECKING:
-    from anchor_tui.app.app import AnchorApp
 
 _ABOUT = {
     "start": "run every ready plan, even after the app has quit",
@@ -17,16 +14,12 @@ _ABOUT = {
 }
 
 
-async def steer(app: "AnchorApp") -> None:
+async def control_supervisor(app: BaseApp) -> None:
     project = app.live.project
-    standing = await asyncio.to_thread(control.read_standing, project)
-    offered = {"off": ["start"], "paused": ["resume", "stop"]}.get(
-        standing.state, ["pause", "stop"]
-    )
+    status = await asyncio.to_thread(control.read_supervisor_status, project)
+    offered = {"off": ["start"], "paused": ["resume", "stop"]}.get(status.state, ["pause", "stop"])
     choices = {name: _ABOUT[name] for name in offered}
-    wish = await app.push_screen_wait(
-        Choose(f"Supervisor: {standing.state}", choices, standing.reason)
-    )
+    wish = await app.push_screen_wait(Choose(f"Supervisor: {status.state}", choices, status.reason))
     if wish == "pause":
         await asyncio.to_thread(control.pause, project)
     elif wish == "stop":

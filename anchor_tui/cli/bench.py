@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from anchor_tui.cli import columns, flags, output
+from anchor_tui.cli import flags, output
 from anchor_tui.engine.errors import Exit, explain
-from anchor_tui.engine.fleet.figures import figure
-from anchor_tui.engine.models import bench_results
-from anchor_tui.engine.models.bench_tasks import load_tasks
+from anchor_tui.engine.fleet.readings import figure
+from anchor_tui.engine.models import bench_files
+from anchor_tui.engine.models.bench_files import load_tasks
 from anchor_tui.engine.project import locate_project
 from anchor_tui.engine.text import count
 from anchor_tui.engine.tiers import REGISTRY_TIERS
@@ -62,14 +62,14 @@ def run(args: argparse.Namespace) -> int:
     tasks = load_tasks(args.tasks)
     registry = load_registry(project, args.registry)
     endpoints = bench_endpoints(registry, args.tier)
-    bench_results.check_csv_path(args.out, [registry.path, args.tasks or ""])
+    bench_files.check_csv_path(args.out, [registry.path, args.tasks or ""])
     with _progress_bar(len(tasks) * len(endpoints)) as advance:
         report = asyncio.run(run_bench(project, endpoints, tasks, advance))
     try:
-        bench_results.save_report(project, report)
+        bench_files.save_report(project, report)
     except OSError as error:
         output.warn(f"warning: the fleet screen will not show these results: {explain(error)}")
-    bench_results.write_csv(args.out, report)
+    bench_files.write_csv(args.out, report)
     for score in report.scores:
         if score.errors:
             errors = count(score.errors, "error")
@@ -82,7 +82,7 @@ def run(args: argparse.Namespace) -> int:
     return Exit.DONE
 
 
-def _table(scores: list[bench_results.BenchScore]) -> list[str]:
+def _table(scores: list[bench_files.BenchScore]) -> list[str]:
     rows = [
         (
             *(score.endpoint, score.tier, f"{score.passed}/{score.total}"),
@@ -92,7 +92,7 @@ def _table(scores: list[bench_results.BenchScore]) -> list[str]:
         )
         for score in scores
     ]
-    return columns.aligned([_HEADER, *rows])
+    return output.aligned([_HEADER, *rows])
 
 
 @contextlib.contextmanager

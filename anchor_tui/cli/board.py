@@ -1,7 +1,6 @@
 """`board`: the app on a terminal, one frame anywhere else."""
 
 import argparse
-import gc
 import os
 import sys
 from datetime import UTC, datetime
@@ -9,11 +8,9 @@ from datetime import UTC, datetime
 from anchor_tui.cli import flags, output
 from anchor_tui.engine.errors import Exit, Unavailable
 from anchor_tui.engine.plans import lanes
-from anchor_tui.engine.plans.board import Board, Card
-from anchor_tui.engine.plans.plan import Plan
-from anchor_tui.engine.plans.search import matching
-from anchor_tui.engine.plans.snapshot import take_snapshot
-from anchor_tui.engine.plans.throughput import WINDOW_DAYS
+from anchor_tui.engine.plans.board import WINDOW_DAYS, Board, Card, matching
+from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.project import NoPlansTree, Project, open_project
 
 EXAMPLES = """
@@ -74,7 +71,7 @@ def show(
         from anchor_tui.app.app import open_app
 
         return open_app(project, registry=registry, parked=parked, rescan=rescan)
-    board = _last_board(project)
+    board = Board(take_snapshot(project))
     columns = _ALL_COLUMNS if parked else lanes.COLUMNS
     shown = {name: matching(board, board.columns[name], query) for name in columns}
     if as_json:
@@ -88,23 +85,14 @@ def show(
     return Exit.DONE
 
 
-def _last_board(project: Project) -> Board:
-    """A board that is left to the process's exit: scanning and freeing it would add a fifth."""
-    gc.disable()
-    board = Board(take_snapshot(project))
-    ring: list[object] = [board]
-    ring.append(ring)
-    gc.freeze()
-    return board
-
-
 def card_json(card: Card, plans_root: str) -> dict[str, object]:
     """The fixed keys, then those that only some cards have: they would add a fifth to a board."""
-    (lane, name, slug, _, _, header), (lease, stale), unmet, problems, event = card
+    plan, header, holding = card.plan, card.plan.header, card.holding
+    rel = plan.rel
     fields: dict[str, object] = {
-        "slug": slug,
-        "rel": f"{lane}/{name}",
-        "lane": lane,
+        "slug": plan.slug,
+        "rel": rel,
+        "lane": plan.lane,
         "title": header.title,
         "priority": header.priority,
         "value": header.value,
@@ -112,12 +100,13 @@ def card_json(card: Card, plans_root: str) -> dict[str, object]:
         "assignee": header.assignee,
         "agent_assignable": header.agent_assignable,
         "depends_on": header.depends_on,
-        "path": f"{plans_root}/{lane}/{name}",
-        "last_event": event and event.label,
+        "path": f"{plans_root}/{rel}",
+        "last_event": card.last_event and card.last_event.label,
     }
-    if unmet or lease or stale or problems:
-        state = (unmet, card.holding.owner, stale, problems)
-        fields.update(zip(("deps_unmet", "owner", "stale", "problems"), state, strict=True))
+    if card.unmet or holding.lease or holding.stale or card.problems:
+        fields.update(
+            deps_unmet=card.unmet, owner=holding.owner, stale=holding.stale, problems=card.problems
+        )
     return fields
 
 

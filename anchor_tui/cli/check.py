@@ -5,7 +5,7 @@ import argparse
 from anchor_tui.cli import flags, output
 from anchor_tui.engine.errors import Exit
 from anchor_tui.engine.plans.lint import Finding, lint
-from anchor_tui.engine.plans.snapshot import take_snapshot
+from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.project import NoPlansTree, open_project
 
 EXAMPLES = """

@@ -71,9 +71,9 @@ class _Values(argcomplete.completers.BaseCompleter):
 
 
 def _plans(project: Project, args: argparse.Namespace) -> Iterable[str]:
+    from anchor_tui.engine.files import list_names
     from anchor_tui.engine.plans import lanes
-    from anchor_tui.engine.plans.discarded import discarded_copies
-    from anchor_tui.engine.plans.folder import list_names
+    from anchor_tui.engine.plans.scan import discarded_copies
 
     for lane in getattr(args, "among", lanes.LANES):
         if lane == lanes.DISCARDED:
@@ -84,17 +84,17 @@ def _plans(project: Project, args: argparse.Namespace) -> Iterable[str]:
 
 
 def _runs(project: Project, _: argparse.Namespace) -> Iterable[str]:
-    from anchor_tui.engine.runs.record.follow import latest_runs, run_ids
+    from anchor_tui.engine.journal.reader import latest_runs, run_ids
 
     return [*run_ids(project), *latest_runs(project)]
 
 
 def _endpoints(project: Project, args: argparse.Namespace) -> Iterable[str]:
-    from anchor_tui.engine.fleet.agents import registry_beside
-    from anchor_tui.engine.settings import load_settings
+    from anchor_tui.engine.config import load_settings
+    from anchor_tui.engine.fleet.agents import load_optional_registry
 
     agents = load_settings(project).agents
-    endpoints = registry_beside(project, getattr(args, "registry", None), agents).endpoints
+    endpoints = load_optional_registry(project, getattr(args, "registry", None), agents).endpoints
     return [*(endpoint.name for endpoint in endpoints), *(agent.name for agent in agents)]
 
 

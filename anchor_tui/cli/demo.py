@@ -3,7 +3,7 @@
 import argparse
 
 from anchor_tui.cli import board, flags, output
-from anchor_tui.engine.settings import load_settings
+from anchor_tui.engine.config import load_settings
 
 EXAMPLES = """
   anchor-tui demo

@@ -4,18 +4,32 @@ import argparse
 from dataclasses import asdict
 from typing import Any
 
-from anchor_tui.cli import device_report as report
 from anchor_tui.cli import flags, output
-from anchor_tui.engine.device import cards, launch
+from anchor_tui.engine.device import serve
 from anchor_tui.engine.device.catalogue import catalogue
-from anchor_tui.engine.device.fit import Fit, fit_model, rank
-from anchor_tui.engine.device.local import find_model
-from anchor_tui.engine.device.machine import Machine
-from anchor_tui.engine.device.recipe import Recipe, recipe_for
-from anchor_tui.engine.device.settings import SERVERS, Settings, default_context, default_server
+from anchor_tui.engine.device.fit import (
+    SERVERS,
+    Fit,
+    ServerSettings,
+    default_context,
+    default_server,
+    fit_model,
+    gib,
+    rank,
+)
+from anchor_tui.engine.device.machine import MACHINE_EXAMPLES, Machine, machine_with, typed_machine
+from anchor_tui.engine.device.model_files import find_model
+from anchor_tui.engine.device.serve import (
+    Recipe,
+    StartedServer,
+    is_installed,
+    missing_weights,
+    recipe_for,
+)
 from anchor_tui.engine.errors import AnchorError, Exit, Unavailable
 from anchor_tui.engine.fleet.editing import stanza
 from anchor_tui.engine.project import locate_project
+from anchor_tui.engine.yamlfile import parse_yaml
 
 EXAMPLES = """
   anchor-tui device --probe
@@ -25,11 +39,13 @@ EXAMPLES = """
   anchor-tui device --stop coder-local
 """
 
+_RUNNERS_UP = 5
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the machine").add_argument
     add("--probe", action="store_true", help="look at this one")
-    add("--machine", type=flags.nonempty, metavar="TEXT", help=f"another: {cards.EXAMPLES}")
+    add("--machine", type=flags.nonempty, metavar="TEXT", help=f"another: {MACHINE_EXAMPLES}")
     add("--memory", type=float, metavar="GB", help="only its usable memory, across its cards")
     backends = ("metal", "mlx", "cuda", "rocm", "cpu")
     add("--backend", type=str.lower, choices=backends, help="(default: the machine's, or metal)")
@@ -66,7 +82,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.list:
-        return _answer(args, *report.of_catalogue())
+        return _answer(args, *of_catalogue())
     if args.running or args.log or args.stop:
         return _manage(args)
     if args.register and not (args.model or args.start or args.memory or args.machine):
@@ -81,11 +97,11 @@ def run(args: argparse.Namespace) -> int:
     if fit.problem and (args.start or args.emit_endpoint):
         raise Unavailable(f"{fit.model.name} does not fit: {fit.problem}")
     recipe = _recipe(args, fit) if fit.weights or acts else None
-    facts = report.as_json(fit, ranked, recipe)
+    facts = as_json(fit, ranked, recipe)
     if recipe and args.emit_endpoint and not args.json:
         output.say("\n".join(f"  {line}" for line in stanza(recipe.endpoint).splitlines()))
     elif not args.json:
-        output.say(report.as_text(fit, ranked, recipe))
+        output.say(as_text(fit, ranked, recipe))
     code = _serve(args, fit, recipe, facts) if recipe and (args.start or args.register) else 0
     if args.json:
         output.say_json(facts)
@@ -102,15 +118,15 @@ def _answer(args: argparse.Namespace, facts: object, text: str) -> int:
 
 def _manage(args: argparse.Namespace) -> int:
     if args.running:
-        servers = launch.running_servers()
+        servers = serve.running_servers()
         rows = [f"{s.name}  port {s.port}  pid {s.pid}  {s.log}" for s in servers]
-        listed = [report.of_server(server) for server in servers]
+        listed = [of_server(server) for server in servers]
         return _answer(args, {"servers": listed}, "\n".join(rows) or "no server is running")
-    server = launch.find_server(args.log or args.stop)
+    server = serve.find_server(args.log or args.stop)
     if args.log:
-        lines, _ = launch.read_log(server)
+        lines, _ = serve.read_log(server)
         return _answer(args, {"log": lines}, "\n".join(lines))
-    launch.stop_server(server)
+    serve.stop_server(server)
     return _answer(args, {"stopped": server.name}, f"stopped {server.name}")
 
 
@@ -118,16 +134,16 @@ def _machine(args: argparse.Namespace) -> Machine | None:
     if args.machine and (args.probe or args.memory is not None or args.start):
         raise AnchorError("--machine is another machine; leave out --probe, --memory and --start")
     if args.machine:
-        return cards.typed_machine(args.machine)
+        return typed_machine(args.machine)
     if args.probe or args.start:
         from anchor_tui.engine.device.probe import probe_machine
 
         probed = probe_machine()
         if args.memory is None:
             return probed
-        return cards.machine_with(args.memory, args.backend or probed.backend, args.gpus)
+        return machine_with(args.memory, args.backend or probed.backend, args.gpus)
     if args.memory is not None:
-        return cards.machine_with(args.memory, args.backend or "metal", args.gpus)
+        return machine_with(args.memory, args.backend or "metal", args.gpus)
     return None
 
 
@@ -135,7 +151,7 @@ def _choose(args: argparse.Namespace, machine: Machine | None) -> tuple[Fit, lis
     model = find_model(args.model) if args.model else None
     backend = args.backend or (machine.backend if machine else "metal")
     server = SERVERS.get(args.server) or default_server(backend, args.quant, args.kv_type, model)
-    settings = Settings(
+    settings = ServerSettings(
         server=server,
         quant=args.quant,
         context=args.context or default_context(model, args.slots),
@@ -168,7 +184,7 @@ def _serve(args: argparse.Namespace, fit: Fit, recipe: Recipe, facts: dict[str, 
 
     from anchor_tui.engine.device.register import NameTaken, comparison, follow, measure, register
 
-    async def wait_for(server: launch.Started) -> None:
+    async def wait_for(server: serve.StartedServer) -> None:
         async for state, lines in follow(server, recipe.endpoint):
             for line in lines:
                 output.warn(line)
@@ -178,8 +194,8 @@ def _serve(args: argparse.Namespace, fit: Fit, recipe: Recipe, facts: dict[str, 
 
     say = output.warn if args.json or args.emit_endpoint else output.say
     if args.start:
-        server = launch.start_server(recipe)
-        facts["started"] = report.of_server(server)
+        server = serve.start_server(recipe)
+        facts["started"] = of_server(server)
         say(f"\nStarted {server.name}; `anchor-tui device --stop {server.port}` stops it.")
         asyncio.run(wait_for(server))
         say(f"Ready at {recipe.endpoint.base_url}")
@@ -200,3 +216,81 @@ def _serve(args: argparse.Namespace, fit: Fit, recipe: Recipe, facts: dict[str, 
     for warning in measured.warnings:
         output.warn(f"warning: {recipe.endpoint.name}: {warning}")
     return Exit.DONE
+
+
+def of_catalogue() -> tuple[object, str]:
+    models = [
+        {"name": m.name, "params_b": m.params / 1e9, "tier": m.tier, "max_context": m.max_context}
+        for m in catalogue()
+    ]
+    row = "{name:<36}{params_b:>7.1f}B  {tier:<16}{max_context:>8,}"
+    lines = [f"{'model':<36}{'params':>8}  {'tier':<16}{'context':>8}"]
+    return {"models": models}, "\n".join([*lines, *(row.format(**model) for model in models)])
+
+
+def of_server(server: StartedServer) -> dict[str, object]:
+    return {"name": server.name, "port": server.port, "pid": server.pid, "log": server.log}
+
+
+def as_json(fit: Fit, ranked: list[Fit], recipe: Recipe | None) -> dict[str, Any]:
+    settings = fit.settings
+    facts = {
+        **_of_fit(fit),
+        "server": settings.server.name,
+        "context": settings.context,
+        "slots": settings.slots,
+        "kv_type": settings.kv_type,
+        "machine": fit.machine and asdict(fit.machine),
+        "room_mib": fit.room_mib,
+        "models": [_of_fit(other) for other in ranked],
+    }
+    if recipe:
+        entries: Any = parse_yaml(stanza(recipe.endpoint), "the stanza")
+        facts |= {
+            "command": recipe.command,
+            "then": recipe.then or None,
+            "weights": recipe.weights,
+            "installed": is_installed(recipe),
+            "install": recipe.install,
+            "endpoint": entries[0],
+        }
+    return facts
+
+
+def as_text(fit: Fit, ranked: list[Fit], recipe: Recipe | None) -> str:
+    need, lines = fit.estimate, []
+    if fit.machine:
+        lines += [f"{fit.machine.name} ({fit.machine.backend})", *fit.machine.notes, ""]
+    room = "" if fit.room_mib is None else f", of {gib(fit.room_mib)} free after the margin"
+    lines += [
+        f"{fit.model.name} · {fit.quant} · {fit.settings.server.name} · {fit.settings.summary}",
+        f"  weights {gib(need.weights_mib)} + cache {gib(need.cache_mib)} + compute"
+        f" {gib(need.compute_mib)} = {gib(need.total_mib)} GiB{room}",
+    ]
+    if fit.problem or fit.speed:
+        lines.append(f"  does not fit: {fit.problem}" if fit.problem else f"  {fit.verdict}")
+    if others := [other for other in ranked[1:] if not other.problem][:_RUNNERS_UP]:
+        lines += ["", "Also fit:"]
+        lines += [
+            f"  {o.model.name:<36}{gib(o.estimate.total_mib):>6} GiB  {o.verdict}" for o in others
+        ]
+    if not recipe:
+        return "\n".join([*lines, "", missing_weights(fit)])
+    lines += ["", f"Weights: {recipe.weights}", f"Install: {recipe.install}"]
+    lines += ["", "Serve:", f"  {recipe.command}"]
+    if recipe.then:
+        lines += ["Then, once it listens:", f"  {recipe.then}"]
+    lines += ["", "Endpoint:", *(f"  {line}" for line in stanza(recipe.endpoint).splitlines())]
+    return "\n".join(lines)
+
+
+def _of_fit(fit: Fit) -> dict[str, object]:
+    parts = {**asdict(fit.estimate), "total_mib": fit.estimate.total_mib}
+    return {
+        "model": fit.model.name,
+        "quant": fit.quant,
+        "fits": not fit.problem if fit.problem or fit.machine else None,
+        "problem": fit.problem or None,
+        "estimate": {name: round(mib, 1) for name, mib in parts.items()},
+        "tokens_per_second": fit.speed and round(fit.speed, 1),
+    }

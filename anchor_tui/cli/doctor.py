@@ -4,7 +4,7 @@ import argparse
 from collections import Counter
 from dataclasses import asdict
 
-from anchor_tui.cli import columns, flags, output
+from anchor_tui.cli import flags, output
 from anchor_tui.engine.errors import Exit
 from anchor_tui.engine.project import locate_project
 
@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from anchor_tui.engine.doctor.examine import examine, worst
+    from anchor_tui.engine.doctor.checks import examine, worst
 
     project = locate_project(args.project)
     checks = examine(project, args.registry, deep=args.deep)
@@ -48,8 +48,9 @@ def run(args: argparse.Namespace) -> int:
         table = []
         for check in checks:
             table.append([check.area, _WORDS[check.status], check.detail])
-            table += [["", "", f"fix: {check.fix}"]] if check.fix else []
+            if check.fix:
+                table.append(["", "", f"fix: {check.fix}"])
         found: Counter[str] = Counter(check.status for check in checks)
         summary = ", ".join(f"{word}: {found[key]}" for key, word in _WORDS.items() if found[key])
-        output.say("\n".join([*columns.aligned(table), "", summary]))
+        output.say("\n".join([*output.aligned(table), "", summary]))
     return Exit.NOT_PASSED if status == "fail" else Exit.DONE

@@ -2,10 +2,10 @@
 
 import argparse
 
-from anchor_tui.cli import flags, output, worker
+from anchor_tui.cli import flags, output, worker_flags
 from anchor_tui.engine.errors import Exit
 from anchor_tui.engine.plans.fit import Worker, effort_advice, specialty_hint
-from anchor_tui.engine.plans.snapshot import take_snapshot
+from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.plans.triage import Assessment, Checks, Triage
 from anchor_tui.engine.project import open_project
 
@@ -18,7 +18,7 @@ _EFFORT_NOTES = {"wasteful": "overpaying", "underpowered": "underpowered"}
 
 def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_project(parser)
-    worker.add_model_flags(parser)
+    worker_flags.add_model_flags(parser)
     parser.add_argument("--profile", help="your specialty, such as coding-agent; advice only")
     parser.add_argument("--eligible-only", action="store_true", help="leave out the skip: lines")
     parser.add_argument("--ignore-deps", action="store_true", help="ignore unmet dependencies")
@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     project = open_project(args.project)
-    me = worker.worker(project, args, args.profile)
+    me = worker_flags.worker(project, args, args.profile)
     triage = Triage(take_snapshot(project), me, checks=Checks(dependencies=not args.ignore_deps))
     if args.next:
         if top := next(triage.takeable(), None):

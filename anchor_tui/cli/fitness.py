@@ -3,12 +3,11 @@
 import argparse
 from dataclasses import asdict
 
-from anchor_tui.cli import columns, flags, output
+from anchor_tui.cli import flags, output
 from anchor_tui.engine.errors import Exit
-from anchor_tui.engine.fleet.figures import figure
+from anchor_tui.engine.fleet.readings import figure
 from anchor_tui.engine.models.fitness import FitnessReport, fitness_report
-from anchor_tui.engine.project import locate_project
-from anchor_tui.engine.runs.record.ledger import LEDGER
+from anchor_tui.engine.project import LEDGER, locate_project
 from anchor_tui.engine.text import count
 
 EXAMPLES = """
@@ -58,7 +57,7 @@ def _table(report: FitnessReport) -> str:
         "claim-acc: claims of success that the check bore out."
         f" A rate needs n of {report.min_n_for_rate} or more."
     )
-    return "\n".join([*columns.aligned([_HEADER, *rows]), "", legend])
+    return "\n".join([*output.aligned([_HEADER, *rows]), "", legend])
 
 
 def _rate(rate: float | None, rows: int) -> str:

@@ -5,18 +5,18 @@ import os
 from typing import TYPE_CHECKING
 
 from anchor_tui.cli import flags, output
-from anchor_tui.cli.columns import aligned
-from anchor_tui.cli.parser import Actions
-from anchor_tui.engine.device.meters import host_meters
+from anchor_tui.cli.flags import Actions
+from anchor_tui.cli.output import aligned
+from anchor_tui.engine.device.load import host_meters
 from anchor_tui.engine.errors import AnchorError, Exit
-from anchor_tui.engine.fleet import figures
+from anchor_tui.engine.fleet.readings import agent_cells, endpoint_cells, holder
 from anchor_tui.engine.project import Project, locate_project
 from anchor_tui.engine.tiers import REGISTRY_TIERS
 
 if TYPE_CHECKING:
     from anchor_tui.engine.device.load import HostLoad
-    from anchor_tui.engine.fleet.readings import AgentReading, Reading
-    from anchor_tui.engine.fleet.trial import Trial
+    from anchor_tui.engine.fleet.dispatch import TrialRequest
+    from anchor_tui.engine.fleet.readings import AgentReading, EndpointReading
 
 EXAMPLES = """
   anchor-tui fleet
@@ -83,24 +83,24 @@ def _report(project: Project, args: argparse.Namespace) -> Exit:
     import asyncio
     from dataclasses import asdict
 
+    from anchor_tui.engine.config import load_settings
     from anchor_tui.engine.device.load import host_load
-    from anchor_tui.engine.fleet.agents import read_agents, registry_beside
+    from anchor_tui.engine.fleet.agents import load_optional_registry, read_agents
+    from anchor_tui.engine.fleet.dispatch import send_trial_requests
     from anchor_tui.engine.fleet.probe import read_once
-    from anchor_tui.engine.fleet.trial import try_all
     from anchor_tui.engine.models.gaps import find_gaps, is_relied_on
-    from anchor_tui.engine.plans.snapshot import take_snapshot
-    from anchor_tui.engine.settings import load_settings
-    from anchor_tui.engine.supervisor.control import read_standing
+    from anchor_tui.engine.plans.scan import take_snapshot
+    from anchor_tui.engine.supervisor.control import read_supervisor_status
 
-    nodes = read_standing(project).nodes
+    nodes = read_supervisor_status(project).nodes
     agents = load_settings(project).agents
-    registry = registry_beside(project, args.registry, agents)
+    registry = load_optional_registry(project, args.registry, agents)
 
-    async def look() -> "tuple[list[Reading], HostLoad]":
+    async def look() -> "tuple[list[EndpointReading], HostLoad]":
         return await asyncio.gather(read_once(registry.endpoints), asyncio.to_thread(host_load))
 
     readings, host = asyncio.run(look())
-    trials = asyncio.run(try_all(readings, project.root)) if args.check else {}
+    trials = asyncio.run(send_trial_requests(readings, project.root)) if args.check else {}
     passed = [name for name, trial in trials.items() if not trial.cause]
     live = [reading.endpoint.name for reading in readings if reading.is_live]
     found = read_agents(project.root, agents)
@@ -129,9 +129,11 @@ def _report(project: Project, args: argparse.Namespace) -> Exit:
 
 
 def _print_table(
-    readings: "list[Reading]", trials: "dict[str, Trial]", agents: "tuple[AgentReading, ...]"
+    readings: "list[EndpointReading]",
+    trials: "dict[str, TrialRequest]",
+    agents: "tuple[AgentReading, ...]",
 ) -> None:
-    rows = [*map(figures.endpoint_cells, readings), *map(figures.agent_cells, agents)]
+    rows = [*map(endpoint_cells, readings), *map(agent_cells, agents)]
     if not rows:
         output.say("no endpoints; see `anchor-tui fleet add --help`")
         return
@@ -146,11 +148,11 @@ def _print_table(
         output.say("\n  ".join([line, *filter(None, below)]))
 
 
-def _held(reading: "Reading | AgentReading") -> list[str]:
-    return [f"slot held by {figures.holder(holder)}" for holder in reading.holders]
+def _held(reading: "EndpointReading | AgentReading") -> list[str]:
+    return [f"slot held by {holder(one)}" for one in reading.holders]
 
 
-def _tried(trial: "Trial | None") -> str | None:
+def _tried(trial: "TrialRequest | None") -> str | None:
     if trial is None:
         return None
     return f"check failed: {trial.cause}" if trial.cause else "check passed"
@@ -167,7 +169,7 @@ def _agent_json(reading: "AgentReading") -> dict[str, object]:
     }
 
 
-def _json(reading: "Reading", trial: "Trial | None") -> dict[str, object]:
+def _json(reading: "EndpointReading", trial: "TrialRequest | None") -> dict[str, object]:
     endpoint, health, served = reading.endpoint, reading.health, reading.served
     return {
         "name": endpoint.name,

@@ -6,22 +6,18 @@ import re
 import shlex
 import shutil
 
-from anchor_tui.app.choices import choices_for, draw_choices
 from anchor_tui.cli import flags, output
-from anchor_tui.cli.parser import Actions
-from anchor_tui.cli.plan_actions import add_agent_id, place
+from anchor_tui.cli.flags import Actions
+from anchor_tui.cli.plan import add_agent_id, place
 from anchor_tui.engine.errors import AnchorError, Exit
-from anchor_tui.engine.flows.audit import audit
-from anchor_tui.engine.flows.built_in import with_built_in
-from anchor_tui.engine.flows.drawing import Row, draw_flow, draw_step
-from anchor_tui.engine.flows.load import load_atlas, locate_flows
-from anchor_tui.engine.flows.mermaid import DIRECTIONS, flowchart
-from anchor_tui.engine.flows.model import Atlas, Link, Step
-from anchor_tui.engine.flows.parse import CODE
-from anchor_tui.engine.plans.moves import operator_id
-from anchor_tui.engine.plans.snapshot import UnknownPlan, take_snapshot
+from anchor_tui.engine.flows.drawing import DIRECTIONS, Row, draw_flow, draw_step, flowchart
+from anchor_tui.engine.flows.files import CODE, audit, load_flows, locate_flows
+from anchor_tui.engine.flows.model import FlowSet, FlowStep, Link, with_built_in
+from anchor_tui.engine.plans.leases import operator_id
+from anchor_tui.engine.plans.scan import UnknownPlan, take_snapshot
 from anchor_tui.engine.project import Project, locate_project
 from anchor_tui.engine.text import count, did_you_mean
+from anchor_tui.keys.choices import choices_for, draw_choices
 
 EXAMPLES = """
   anchor-tui flow next fix-the-login-loop
@@ -52,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _build(project: Project, args: argparse.Namespace) -> Exit:
-    atlas = load_atlas(project)
+    atlas = load_flows(project)
     findings = audit(atlas)
     counts = {
         "flows": len(atlas.flows),
@@ -67,7 +63,8 @@ def _build(project: Project, args: argparse.Namespace) -> Exit:
     else:
         lines = [f"{f.file}:{f.line}: {f.severity}: {f.kind}: {f.message}" for f in findings]
         lines.append(", ".join(count(number, name[:-1]) for name, number in counts.items()))
-        lines += [f"write flows as {project.path('flows/NAME.flow.md')}"] * (not atlas.flows)
+        if not atlas.flows:
+            lines.append(f"write flows as {project.path('flows/NAME.flow.md')}")
         output.say("\n".join(lines))
     return Exit.DONE if passed else Exit.IDLE
 
@@ -76,7 +73,7 @@ def _next(project: Project, args: argparse.Namespace) -> None:
     """A code in a flow file comes first, then a plan, then a lane or a phase."""
     name = args.name.strip()
     is_code = re.fullmatch(CODE, name.upper())
-    atlas = with_built_in(load_atlas(project) if is_code else Atlas())
+    atlas = with_built_in(load_flows(project) if is_code else FlowSet())
     if not (step := atlas.steps.get(name.upper())):
         try:
             return _next_for_plan(locate_project(args.project), args)
@@ -96,7 +93,9 @@ def _next_for_plan(project: Project, args: argparse.Namespace) -> None:
     plan = snapshot.resolve(args.name)
     there = f" --project {shlex.quote(project.root)}" if args.project else ""
     choices = [
-        choice._replace(prospect=choice.prospect._replace(command=choice.prospect.command + there))
+        choice._replace(
+            next_action=choice.next_action._replace(command=choice.next_action.command + there)
+        )
         for choice in choices_for(snapshot, plan, args.agent_id or operator_id())
     ]
     if args.json:
@@ -109,7 +108,7 @@ def _next_for_plan(project: Project, args: argparse.Namespace) -> None:
 
 
 def _show(project: Project, args: argparse.Namespace) -> None:
-    own = load_atlas(project)
+    own = load_flows(project)
     atlas = with_built_in(own)
     flows = atlas.matching(args.name) if args.name else list(own.flows or atlas.flows)
     chart = {"mermaid": flowchart(atlas, flows, args.direction)} if args.mermaid else {}
@@ -130,7 +129,7 @@ def _show(project: Project, args: argparse.Namespace) -> None:
         _print([row for flow in flows for row in (Row(), *draw_flow(atlas, flow))][1:])
 
 
-def _step_json(atlas: Atlas, step: Step) -> dict[str, object]:
+def _step_json(atlas: FlowSet, step: FlowStep) -> dict[str, object]:
     def exit_json(link: Link) -> dict[str, object]:
         result = atlas.result_of(link)
         return {

@@ -10,7 +10,7 @@ import sys
 
 from anchor_tui import __version__
 from anchor_tui.cli import output
-from anchor_tui.cli.parser import Parser
+from anchor_tui.cli.flags import Parser, suggest
 from anchor_tui.engine.errors import AnchorError, Exit, explain
 from anchor_tui.engine.project import require_home
 
@@ -54,6 +54,24 @@ COMMANDS = {
     },
 }
 SUMMARIES = {name: summary for group in COMMANDS.values() for name, summary in group.items()}
+
+SCRIPTS = {
+    "plan_board": "board",
+    "plan_fit": "fit",
+    "plan_select": "next",
+    "work_once": "work",
+    "orchestrate": "run",
+    "check_plans": "check",
+    "scope_gate": "scope",
+    "worktree_for_agent": "worktree",
+    "router": "route",
+    "prompt_tuner": "tune",
+    "benchmark": "bench",
+    "fitness_report": "fitness",
+    "fit_device": "device",
+    "fleet_watch": "watch",
+    "pending_merges": "merges",
+}
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -105,8 +123,6 @@ def split_command(argv: list[str]) -> tuple[str, list[str]]:
     if at >= len(argv) or argv[at].startswith("-"):
         return "board", argv
     if argv[at] not in SUMMARIES:
-        from anchor_tui.cli.mistaken import no_such_command
-
         raise no_such_command(argv[at])
     return argv[at], argv[:at] + argv[at + 1 :]
 
@@ -137,3 +153,11 @@ def _overview() -> str:
     for group, commands in COMMANDS.items():
         lines += ["", f"{group}:", *(f"  {name:<12}{text}" for name, text in commands.items())]
     return "\n".join([*lines, "", "`anchor-tui help COMMAND [ACTION]` gives flags and examples."])
+
+
+def no_such_command(word: str) -> AnchorError:
+    if ours := SCRIPTS.get(word.rpartition("/")[2].removesuffix(".py").replace("-", "_")):
+        return AnchorError(f"Anchor's {word} is `anchor-tui {ours}` here, with the same flags")
+    owners = [f"`{name} {word}`" for name in SUMMARIES if word in build_parser(name).actions]
+    hint = f" (did you mean {' or '.join(owners)}?)" if owners else suggest(word, SUMMARIES)
+    return AnchorError(f"no command named {word!r}{hint}; see `anchor-tui --help`")

@@ -7,10 +7,10 @@ import signal
 import sys
 
 from anchor_tui.cli import flags, output
-from anchor_tui.cli.parser import Actions
+from anchor_tui.cli.flags import Actions
 from anchor_tui.engine.errors import Exit
 from anchor_tui.engine.project import locate_project, open_project
-from anchor_tui.engine.runs.gates import ROLES
+from anchor_tui.engine.scope import ROLES
 
 EXAMPLES = """
   anchor-tui mcp config claude
@@ -48,12 +48,12 @@ def run(args: argparse.Namespace) -> int:
     if args.action == "config":
         _say_config(open_project(args.project).root, args.client)
     elif args.action == "project":
-        from anchor_tui.engine.outside.terms import load_terms
+        from anchor_tui.engine.agent_api.config import load_agent_config
 
-        terms = load_terms(args.project, args.agent_id, args.tier, args.role)
+        config = load_agent_config(args.project, args.agent_id, args.tier, args.role)
         from anchor_tui.mcp.project import project_server
 
-        project_server(terms).run()
+        project_server(config).run()
     else:
         from anchor_tui.mcp.fleet import fleet_server
         from anchor_tui.mcp.prompts import prompts_server

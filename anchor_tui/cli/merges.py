@@ -4,10 +4,10 @@ import argparse
 from dataclasses import asdict
 
 from anchor_tui.cli import flags, output
-from anchor_tui.cli.columns import aligned
+from anchor_tui.cli.output import aligned
 from anchor_tui.engine.errors import Exit
 from anchor_tui.engine.project import locate_project
-from anchor_tui.engine.review.merges import PendingMerge, pending_merges
+from anchor_tui.engine.review.pending import PendingMerge, pending_merges
 from anchor_tui.engine.text import count
 
 EXAMPLES = """

@@ -4,9 +4,9 @@ import argparse
 
 from anchor_tui.cli import flags, output
 from anchor_tui.engine.errors import Exit
-from anchor_tui.engine.plans.snapshot import take_snapshot
+from anchor_tui.engine.plans.inbox import Need, needs
+from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.project import open_project
-from anchor_tui.engine.review.attention import Need, needs
 
 EXAMPLES = """
   anchor-tui needs
@@ -42,5 +42,11 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _as_json(need: Need) -> dict[str, str]:
-    kind, plan, detail = need
-    return {"kind": kind, "slug": plan.slug, "rel": plan.rel, "title": plan.label, "detail": detail}
+    plan = need.plan
+    return {
+        "kind": need.kind,
+        "slug": plan.slug,
+        "rel": plan.rel,
+        "title": plan.label,
+        "detail": need.detail,
+    }

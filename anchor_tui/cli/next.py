@@ -2,9 +2,9 @@
 
 import argparse
 
-from anchor_tui.cli import flags, output, worker
+from anchor_tui.cli import flags, output, worker_flags
 from anchor_tui.engine.errors import AnchorError, Exit, explain
-from anchor_tui.engine.plans.snapshot import take_snapshot
+from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.plans.triage import Assessment, Triage
 from anchor_tui.engine.project import open_project
 
@@ -18,8 +18,8 @@ _REASONS_SHOWN = 5
 
 def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_project(parser)
-    worker.add_model_flags(parser)
-    worker.add_claim_flags(parser, "work")
+    worker_flags.add_model_flags(parser)
+    worker_flags.add_claim_flags(parser, "work")
     parser.add_argument("--claim", action="store_true", help="move it to in-progress as yours")
     parser.add_argument("--next", action="store_true", help=argparse.SUPPRESS)
     flags.add_json(parser)
@@ -37,9 +37,12 @@ def run(args: argparse.Namespace) -> int:
 
 def _pick(args: argparse.Namespace) -> int:
     project = open_project(args.project)
-    agent_id = worker.agent_id(args)
+    agent_id = worker_flags.agent_id(args)
     triage = Triage(
-        take_snapshot(project), worker.worker(project, args), agent_id, worker.checks(args)
+        take_snapshot(project),
+        worker_flags.worker(project, args),
+        agent_id,
+        worker_flags.checks(args),
     )
 
     def take(choice: Assessment) -> tuple[Assessment, str]:

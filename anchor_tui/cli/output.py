@@ -3,13 +3,19 @@
 import io
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
+from typing import TYPE_CHECKING
+from unicodedata import combining, east_asian_width
 
 import ujson
 
-from anchor_tui.engine.text import literal
+from anchor_tui.engine.text import literal, one_line
+
+if TYPE_CHECKING:
+    from anchor_tui.engine.fleet.dispatch import Notice
+
 
 _BATCH = 16
 # The standard encoder drops to pure Python when it indents: ten times slower on a large board.
@@ -63,3 +69,24 @@ def _write_list(items: Iterator[object], new_line: str) -> None:
 
 def json_line(value: object) -> str:
     return ujson.dumps(value, separators=(", ", ": "), escape_forward_slashes=False)
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """A line for each row. Whatever a cell holds, it stays on its line."""
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(
+            cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)
+        ).rstrip()
+        for row in cells
+    ]
+
+
+def _width(text: str) -> int:
+    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)
+
+
+def say_notice(notice: "Notice") -> None:
+    if notice.kind != "sending":
+        warn(f"[fleet] {notice.text}")

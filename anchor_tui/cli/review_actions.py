@@ -5,17 +5,24 @@ from collections.abc import Callable
 from dataclasses import asdict
 
 from anchor_tui.cli import output
-from anchor_tui.cli.columns import aligned
+from anchor_tui.cli.output import aligned
 from anchor_tui.engine.errors import AnchorError, Exit
-from anchor_tui.engine.plans.plan import Plan
-from anchor_tui.engine.plans.snapshot import Snapshot
+from anchor_tui.engine.journal.events import LogEntry
+from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.project import Project, open_project
-from anchor_tui.engine.review import verdicts
-from anchor_tui.engine.review.account import account, standing
-from anchor_tui.engine.review.evidence import Evidence, diff_text, gather_evidence, queue_evidence
-from anchor_tui.engine.review.queue import recover_landing
+from anchor_tui.engine.review import decisions
+from anchor_tui.engine.review.concerns import grade_in_words
+from anchor_tui.engine.review.evidence import (
+    Evidence,
+    diff_text,
+    gather_evidence,
+    queue_evidence,
+    review_queue,
+)
+from anchor_tui.engine.review.merge_queue import recover_landing
+from anchor_tui.engine.review.publish import evidence_lines
 from anchor_tui.engine.review.record import BranchMoved, ConfirmationNeeded, LandingFailed
-from anchor_tui.engine.runs.record.wording import LogEntry
 
 
 def act(args: argparse.Namespace) -> int:
@@ -24,7 +31,7 @@ def act(args: argparse.Namespace) -> int:
         output.warn(recovery)
     try:
         if args.promote:
-            landed = verdicts.promote(project, args.yes, _print_progress)
+            landed = decisions.promote(project, args.yes, _print_progress)
             _report_landing(project, landed, args)
         elif args.plan:
             _act(project, Snapshot(project).resolve(args.plan), args)
@@ -50,46 +57,47 @@ def act(args: argparse.Namespace) -> int:
 
 def _act(project: Project, plan: Plan, args: argparse.Namespace) -> None:
     moves: dict[str, Callable[[], str]] = {
-        "needs_work": lambda: verdicts.needs_work(project, plan, args.needs_work),
-        "defer": lambda: verdicts.defer(project, plan, args.defer),
-        "retry": lambda: verdicts.retry_landing(project, plan),
+        "needs_work": lambda: decisions.needs_work(project, plan, args.needs_work),
+        "defer": lambda: decisions.defer(project, plan, args.defer),
+        "retry": lambda: decisions.retry_landing(project, plan),
     }
     if move := next((move for name, move in moves.items() if getattr(args, name)), None):
         rel = move()
         _report(args, f"moved {plan.rel} to {rel}", rel=rel)
     elif args.synthesise:
-        rel = verdicts.synthesise(project, plan)
+        rel = decisions.synthesise(project, plan)
         _report(args, f"drafted {rel}; read it, then promote it", rel=rel)
     elif args.critic:
-        critique = verdicts.ask_critic(project, plan, _print_progress, args.registry)
+        critique = decisions.second_opinion(project, plan, _print_progress, args.registry)
         _report(args, critique.text, **asdict(critique))
     elif args.pr:
-        commit = verdicts.commit_meant(project, plan, args.commit)
-        url = verdicts.open_pull_request(project, plan, commit)
+        commit = decisions.commit_meant(project, plan, args.commit)
+        url = decisions.open_pull_request(project, plan, commit)
         _report(args, url, url=url)
     elif args.approve:
-        commit = verdicts.commit_meant(project, plan, args.commit)
-        landed = verdicts.approve(project, plan, commit, args.yes, _print_progress)
+        commit = decisions.commit_meant(project, plan, args.commit)
+        landed = decisions.approve(project, plan, commit, args.yes, _print_progress)
         _report_landing(project, landed, args)
     else:
         evidence = gather_evidence(project, plan)
         diff = {"diff": diff_text(project, evidence)} if args.diff else {}
-        text = "\n\n".join(["\n".join(account(evidence)), *diff.values()])
+        text = "\n\n".join(["\n".join(evidence_lines(evidence)), *diff.values()])
         _report(args, text.rstrip("\n"), **_as_json(evidence), **diff)
 
 
 def _list_queue(project: Project, args: argparse.Namespace) -> None:
     found: list[dict[str, object]] = []
     rows = []
-    for plan, evidence in queue_evidence(project):
+    for plan, evidence in queue_evidence(project, review_queue(project)):
         if isinstance(evidence, AnchorError):
             found.append({"slug": plan.slug, "rel": plan.rel, "error": str(evidence)})
             rows.append([plan.slug, "error", "-", "-", str(evidence)])
             continue
-        found += [_as_json(evidence)] if args.json else []
+        if args.json:
+            found.append(_as_json(evidence))
         verdict = evidence.critic.verdict if evidence.critic else None
         size = f"+{evidence.added} −{evidence.removed}"
-        rows.append([plan.slug, standing(evidence), size, verdict or "-", evidence.title])
+        rows.append([plan.slug, grade_in_words(evidence), size, verdict or "-", evidence.title])
     if args.json:
         output.say_json(found)
     elif rows:
@@ -98,16 +106,20 @@ def _list_queue(project: Project, args: argparse.Namespace) -> None:
         output.say("nothing awaits review")
 
 
-def _report_landing(project: Project, landed: verdicts.Landed, args: argparse.Namespace) -> None:
+def _report_landing(project: Project, landed: decisions.Landed, args: argparse.Namespace) -> None:
     pushed = False
     try:
         if args.push:
-            from anchor_tui.engine.review.publishing import push
+            from anchor_tui.engine.review.publish import push
 
             push(project, landed.target)
             pushed = True
     finally:  # The landing stands, even if the push fails.
-        parts = [landed.summary, landed.rel and f"plan moved to {landed.rel}", "pushed" * pushed]
+        parts = [
+            landed.summary,
+            landed.rel and f"plan moved to {landed.rel}",
+            "pushed" if pushed else "",
+        ]
         _report(args, "; ".join(filter(None, parts)), **asdict(landed), pushed=pushed)
 
 

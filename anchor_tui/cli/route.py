@@ -2,7 +2,7 @@
 
 import argparse
 
-from anchor_tui.cli import flags, notices, output
+from anchor_tui.cli import flags, output
 from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.project import locate_project
 
@@ -27,12 +27,12 @@ def run(args: argparse.Namespace) -> int:
     import asyncio
 
     from anchor_tui.engine.fleet.registry import load_registry
-    from anchor_tui.engine.models.routing import route
+    from anchor_tui.engine.models.route import route
 
     project = locate_project(args.project)
     registry = load_registry(project, args.registry)
     wishes = {"send": args.send, "ask_model": args.model_classify}
-    routed = asyncio.run(route(project, registry, args.task, **wishes, on_notice=notices.tell))
+    routed = asyncio.run(route(project, registry, args.task, **wishes, on_notice=output.say_notice))
     chosen, reply = routed.endpoint, routed.reply
     facts = {
         "role": routed.role,

@@ -7,12 +7,10 @@ import sys
 from dataclasses import replace
 
 from anchor_tui.cli import flags, output
+from anchor_tui.engine.journal.events import Event, LogEntry, Started
 from anchor_tui.engine.plans.lanes import IN_PROGRESS, READY
-from anchor_tui.engine.project import Project, locate_project, open_project
-from anchor_tui.engine.runs.options import REPORT_FILE, RunOptions
-from anchor_tui.engine.runs.record.journal import Event
-from anchor_tui.engine.runs.record.wording import LogEntry
-from anchor_tui.engine.runs.report import reported_fields
+from anchor_tui.engine.project import REPORT_FILE, Project, locate_project, open_project
+from anchor_tui.engine.runs.options import RunOptions
 
 EXAMPLES = """
   anchor-tui run fix-login
@@ -121,7 +119,7 @@ def print_run(project: Project, plan: str, options: RunOptions, *, as_json: bool
 def _locate(args: argparse.Namespace) -> tuple[Project, str]:
     """The project and the plan's absolute path. A plan in a `.plans/` tree names its project."""
     if args.plan and not os.path.isfile(args.plan):
-        from anchor_tui.engine.plans.snapshot import take_snapshot
+        from anchor_tui.engine.plans.scan import take_snapshot
 
         project = open_project(args.project)
         return project, os.path.join(project.plans, take_snapshot(project).resolve(args.plan).rel)
@@ -146,16 +144,15 @@ def _print_entry(entry: LogEntry) -> None:
 
 
 def _print_event(event: Event) -> None:
-    if (fields := reported_fields(event)) is not None:
-        output.warn(
-            " ".join([f"[event] {event['event']}", *(f"{k}={v}" for k, v in fields.items())])
-        )
+    if event.is_in_report:
+        fields = (f"{name}={value}" for name, value in event.fields().items())
+        output.warn(" ".join([f"[event] {event.name}", *fields]))
 
 
 def _announce(event: Event) -> None:
-    if event["event"] == "started":
+    if isinstance(event, Started):
         try:
-            os.write(sys.stdout.fileno(), json.dumps(event["run"]).encode() + b"\n")
+            os.write(sys.stdout.fileno(), json.dumps(event.run).encode() + b"\n")
         finally:
             with open(os.devnull, "w") as nowhere:
                 for stream in (sys.stdout, sys.stderr):

@@ -4,10 +4,15 @@ import argparse
 from dataclasses import asdict
 
 from anchor_tui.cli import flags, output
+from anchor_tui.engine.agent_api.scope_check import (
+    ScopeCheck,
+    check_scope,
+    choose_scope,
+    open_checkout,
+)
 from anchor_tui.engine.errors import Exit
 from anchor_tui.engine.git.changes import save_start
-from anchor_tui.engine.runs.audit import Audit, audit, choose_scope, open_checkout
-from anchor_tui.engine.runs.gates import ROLES
+from anchor_tui.engine.scope import ROLES
 from anchor_tui.engine.text import count
 
 EXAMPLES = """
@@ -47,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
     scope = choose_scope(args.spec, args.in_scope, args.allowed_generated)
     active = scope is not None or args.role is not None
     role = args.role or "orchestrator"
-    result = audit(repo, scope, spec=args.spec, role=role, base=args.base, since=args.since)
+    result = check_scope(repo, scope, spec=args.spec, role=role, base=args.base, since=args.since)
     code = Exit.SCOPE_VIOLATION if result.offending else Exit.DONE
     code = Exit.ROLE_VIOLATION if result.role_offending else code
     if args.json:
@@ -59,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
     return code
 
 
-def _report(result: Audit, role: str) -> None:
+def _report(result: ScopeCheck, role: str) -> None:
     since = f"since {result.base[:12]}"
     if result.role_offending:
         _list(f"ROLE VIOLATION: not for the {role} to write, {since}", result.role_offending)

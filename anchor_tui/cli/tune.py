@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from anchor_tui.cli import flags, notices, output
+from anchor_tui.cli import flags, output
 from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.files import MAX_TEXT_BYTES, decode, read_text
 from anchor_tui.engine.project import locate_project
@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
     if args.target and args.target not in named:
         hint = did_you_mean(args.target, list(named))
         output.warn(f"warning: no endpoint named {args.target}{hint}; the budget is unspecified")
-    spec = asyncio.run(tune(project, registry, rough, named.get(args.target), notices.tell))
+    spec = asyncio.run(tune(project, registry, rough, named.get(args.target), output.say_notice))
     _deliver(spec, args.out)
     if not (checked := preflight(spec)).passed:
         output.warn(checked.text)

@@ -4,14 +4,14 @@ import argparse
 import time
 
 from anchor_tui.cli import flags, output
-from anchor_tui.cli.parser import Actions
+from anchor_tui.cli.flags import Actions
 from anchor_tui.engine.errors import AnchorError, Exit
-from anchor_tui.engine.plans.plan import Plan
+from anchor_tui.engine.journal.status import RunStatus
+from anchor_tui.engine.journal.usage import summary
+from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.project import Project, open_project
-from anchor_tui.engine.runs.history.listing import summary
-from anchor_tui.engine.runs.record.follow import RunStatus
 from anchor_tui.engine.supervisor import control
-from anchor_tui.engine.supervisor.briefing import Briefing, brief
+from anchor_tui.engine.supervisor.control import StatusReport, status_report
 
 EXAMPLES = """
   anchor-tui up --detach
@@ -64,18 +64,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     project = open_project(args.project)
     options = control.UpOptions(
-        args.slots, args.review_limit, args.registry, args.until_idle, args.ray
+        slots=args.slots,
+        review_limit=args.review_limit,
+        registry=args.registry,
+        until_idle=args.until_idle,
+        ray=args.ray,
     )
     if args.action and (args.detach or options != control.UpOptions()):
         raise AnchorError(f"`up {args.action}` takes only --project and --json")
     if args.action == "status":
-        (_say_json if args.json else _say_status)(brief(project))
+        (_say_json if args.json else _say_status)(status_report(project))
     elif args.action:
         steer, _, done = _STEERING[args.action]
         steer(project)
         _report(args, done, action=args.action)
     elif args.detach:
-        pid, log = control.start_detached(project, options), control.own_file(project, "log")
+        pid, log = control.start_detached(project, options), control.supervisor_file(project, "log")
         _report(args, f"up as pid {pid}; its log is {log}", pid=pid, log=log)
     else:
         return _supervise(project, options, args)
@@ -100,12 +104,12 @@ def _report(args: argparse.Namespace, text: str, **facts: object) -> None:
         output.say(text)
 
 
-def _say_json(found: Briefing) -> None:
+def _say_json(found: StatusReport) -> None:
     output.say_json(
         {
-            "state": found.standing.state,
-            "reason": found.standing.reason,
-            "pid": found.standing.pid,
+            "state": found.status.state,
+            "reason": found.status.reason,
+            "pid": found.status.pid,
             "paused": found.paused,
             "ready": map(_named, found.ready),
             "running": (
@@ -114,10 +118,11 @@ def _say_json(found: Briefing) -> None:
             ),
             "waiting": ({**_named(plan), "reason": why} for plan, why in found.waiting),
             "blocked": (
-                {**_named(p), "kind": kind, "reason": why} for kind, p, why in found.blocked
+                {**_named(need.plan), "kind": need.kind, "reason": need.detail}
+                for need in found.blocked
             ),
             "review": map(_named, found.review),
-            "nodes": (node._asdict() for node in found.standing.nodes),
+            "nodes": (node._asdict() for node in found.status.nodes),
         }
     )
 
@@ -131,25 +136,23 @@ def _progress(run: RunStatus | None) -> dict[str, object]:
     return {"run": run and run.id, **{name: run and getattr(run, name) for name in facts}}
 
 
-def _say_status(found: Briefing) -> None:
-    standing = found.standing
-    pid = f" (pid {standing.pid})" if standing.pid else ""
-    output.say(f"{standing.state}{pid}: {standing.reason}".removesuffix(": "))
+def _say_status(found: StatusReport) -> None:
+    status = found.status
+    pid = f" (pid {status.pid})" if status.pid else ""
+    output.say(f"{status.state}{pid}: {status.reason}".removesuffix(": "))
     sections = {
         "running": [f"{p.slug}: {summary(run) if run else who}" for p, who, run in found.running],
         "ready": [plan.slug for plan in found.ready],
         "waiting": [f"{plan.slug}: {why}" for plan, why in found.waiting],
         "stopped": [
-            f"{n.plan.slug}: `runs resume` continues it"
-            for n in found.blocked
-            if n.word == "stopped"
+            f"{n.plan.slug}: `runs resume` continues it" for n in found.blocked if n.is_stopped
         ],
-        "blocked": [f"{n.plan.slug}: {n.detail}" for n in found.blocked if n.word != "stopped"],
+        "blocked": [f"{n.plan.slug}: {n.detail}" for n in found.blocked if not n.is_stopped],
         "review": [plan.slug for plan in found.review],
-        "nodes": [node.in_words for node in standing.nodes],
+        "nodes": [node.in_words for node in status.nodes],
     }
     for name, lines in sections.items():
         if lines:
             output.say_heading(f"{name} ({len(lines):,})")
-            shown = lines[:_MOST_LISTED] + ["…"] * (len(lines) > _MOST_LISTED)
+            shown = lines[:_MOST_LISTED] + (["…"] if len(lines) > _MOST_LISTED else [])
             output.say("\n".join(f"  {line}" for line in shown))

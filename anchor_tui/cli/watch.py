@@ -88,7 +88,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _work(project: Project, mode: str, args: argparse.Namespace) -> int:
-    from anchor_tui.cli import work, worker
+    from anchor_tui.cli import work, worker_flags
 
     parser = argparse.ArgumentParser()
     work.configure(parser)
@@ -96,15 +96,15 @@ def _work(project: Project, mode: str, args: argparse.Namespace) -> int:
     for name in ("tier", "endpoint", "model", "registry", "agent_id", "run"):
         setattr(given, name, getattr(args, name))
     given.agent_prefix = "watch"
-    given.agent_id = worker.agent_id(given)
+    given.agent_id = worker_flags.agent_id(given)
     return work.run(given)
 
 
 def _show_status(project: Project, as_json: bool) -> None:
-    from anchor_tui.engine.plans.conventions import preferred_orchestrator
+    from anchor_tui.engine.doctrine.library import preferred_orchestrator
     from anchor_tui.engine.plans.lanes import LANES
-    from anchor_tui.engine.plans.snapshot import take_snapshot
-    from anchor_tui.engine.supervisor.timers.install import installed_units, lingers
+    from anchor_tui.engine.plans.scan import take_snapshot
+    from anchor_tui.engine.supervisor.timers.systemd import installed_units, lingers
 
     snapshot = take_snapshot(project)
     counts = {lane: len(snapshot.lane(lane)) for lane in LANES}
@@ -126,10 +126,11 @@ def _show_status(project: Project, as_json: bool) -> None:
 
 
 def _make_timers(project: Project, args: argparse.Namespace) -> None:
-    from anchor_tui.engine.supervisor.timers import cron, install, jobs, names, systemd
+    from anchor_tui.engine.supervisor.timers import cron, jobs, systemd
 
     wanted = jobs.worker_jobs(project, args.worker, args.registry)
-    wanted += [jobs.supervisor_job(project, args.registry, args.ray)] if args.up else []
+    if args.up:
+        wanted.append(jobs.supervisor_job(project, args.registry, args.ray))
     python = jobs.find_python(args.python)
     # Everything is made before anything is printed or written, so a refusal leaves no half.
     table: list[str] = []
@@ -138,23 +139,23 @@ def _make_timers(project: Project, args: argparse.Namespace) -> None:
         if args.emit in ("cron", "both"):
             table += cron.cron_lines(project, job, python)
         if args.emit != "cron" or args.write_dir or args.install_user:
-            name = names.reserve_name(project, job, args.write_dir)
+            name = systemd.reserve_name(project, job, args.write_dir)
             files |= systemd.unit_files(project, job, name, python)
     if args.emit in ("systemd", "both"):
         output.say("\n".join(f"### {name}\n{text}" for name, text in files.items()))
     if table:
         output.say("\n".join(["### crontab", *table]))
     if args.write_dir:
-        _say_written(install.write_units(args.write_dir, files))
+        _say_written(systemd.write_units(args.write_dir, files))
     if args.install_user:
-        _say_written(install.write_units(names.user_units(), files, overwrite=args.yes))
-        install.enable_units(list(files))
-        output.say("\n".join(f"enabled {name}" for name in install.units_to_enable(list(files))))
-        if not install.lingers():
+        _say_written(systemd.write_units(systemd.user_units(), files, overwrite=args.yes))
+        systemd.enable_units(list(files))
+        output.say("\n".join(f"enabled {name}" for name in systemd.units_to_enable(list(files))))
+        if not systemd.lingers():
             output.warn(f"warning: {_LINGER}")
     elif files:
-        steps = " && ".join(map(shlex.join, install.enabling_commands(list(files))))
-        output.warn(f"Put the units in {names.user_units()}, then: {steps}\nAlso {_LINGER}.")
+        steps = " && ".join(map(shlex.join, systemd.enabling_commands(list(files))))
+        output.warn(f"Put the units in {systemd.user_units()}, then: {steps}\nAlso {_LINGER}.")
 
 
 def _say_written(paths: list[str]) -> None:

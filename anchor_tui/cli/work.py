@@ -3,11 +3,11 @@
 import argparse
 from functools import partial
 
-from anchor_tui.cli import flags, output, worker
+from anchor_tui.cli import flags, output, worker_flags
 from anchor_tui.engine.errors import AnchorError, Exit, Unavailable, explain
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.leases import DEFAULT_TTL
-from anchor_tui.engine.plans.snapshot import take_snapshot
+from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.plans.triage import Assessment, Triage
 from anchor_tui.engine.project import open_project
 
@@ -21,8 +21,8 @@ _LIST_HEADER = "path lane priority value preferred fit deps assignee owner"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_project(parser)
-    worker.add_model_flags(parser)
-    worker.add_claim_flags(parser, "work-once")
+    worker_flags.add_model_flags(parser)
+    worker_flags.add_claim_flags(parser, "work-once")
     add = parser.add_argument
     add("--allow-assigned", action="store_true", help="take a plan that is assigned to a person")
     add(
@@ -62,8 +62,10 @@ def run(args: argparse.Namespace) -> int:
     try:
         _refuse_stray_flags(args)
         project = open_project(args.project)
-        me = worker.worker(project, args)
-        triage = Triage(take_snapshot(project), me, worker.agent_id(args), worker.checks(args))
+        me = worker_flags.worker(project, args)
+        triage = Triage(
+            take_snapshot(project), me, worker_flags.agent_id(args), worker_flags.checks(args)
+        )
         if args.list or args.triage:
             return _survey(triage, args)
         # Surveys are the frequent call, and need none of the code that moves plans.

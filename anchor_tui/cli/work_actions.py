@@ -5,12 +5,13 @@ import os
 from collections.abc import Callable
 
 from anchor_tui.cli import output
-from anchor_tui.cli.parser import Parser
+from anchor_tui.cli.flags import Parser
 from anchor_tui.engine.errors import AnchorError, Exit, Unavailable
+from anchor_tui.engine.plans.claims import admit
+from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.moves import Mover
-from anchor_tui.engine.plans.plan import Plan
-from anchor_tui.engine.plans.snapshot import Snapshot, UnknownPlan
-from anchor_tui.engine.plans.triage import Triage, admit
+from anchor_tui.engine.plans.scan import Snapshot, UnknownPlan
+from anchor_tui.engine.plans.triage import Triage
 
 _Take = Callable[[Plan], int]
 
@@ -72,7 +73,7 @@ def _taker(mover: Mover, args: argparse.Namespace) -> _Take:
         return Exit.DONE
 
     def take_and_check_out(plan: Plan) -> int:
-        from anchor_tui.engine.outside.workplace import take_with_worktree
+        from anchor_tui.engine.agent_api.session import take_with_worktree
 
         rel, made = take_with_worktree(mover, plan)
         _say_path(
@@ -91,7 +92,7 @@ def _runner(mover: Mover, args: argparse.Namespace) -> _Take:
     from dataclasses import replace
 
     from anchor_tui.cli.run import add_run_flags, run_and_print
-    from anchor_tui.engine.git.agents import ensure_agent_worktree
+    from anchor_tui.engine.git.agent_worktrees import ensure_agent_worktree
     from anchor_tui.engine.runs.options import RunOptions
 
     parser = Parser(prog="anchor-tui run")

@@ -4,10 +4,10 @@ import argparse
 import os
 
 from anchor_tui.cli import flags, output
-from anchor_tui.cli.columns import aligned
-from anchor_tui.cli.parser import Actions
+from anchor_tui.cli.flags import Actions
+from anchor_tui.cli.output import aligned
 from anchor_tui.engine.errors import Exit
-from anchor_tui.engine.git import agents
+from anchor_tui.engine.git import agent_worktrees
 from anchor_tui.engine.git.repository import open_repository
 from anchor_tui.engine.project import Project, locate_project
 
@@ -56,7 +56,9 @@ _Answer = tuple[object, list[str]]
 
 
 def _ensure(project: Project, args: argparse.Namespace) -> _Answer:
-    made = agents.ensure_agent_worktree(project, args.agent_id, args.slug, args.push_integration)
+    made = agent_worktrees.ensure_agent_worktree(
+        project, args.agent_id, args.slug, args.push_integration
+    )
     return made._asdict(), [
         f"WORKTREE={made.path}",
         f"BRANCH={made.branch}",
@@ -68,7 +70,7 @@ def _ensure(project: Project, args: argparse.Namespace) -> _Answer:
 
 
 def _list(project: Project, args: argparse.Namespace) -> _Answer:
-    found = agents.list_agent_worktrees(project)
+    found = agent_worktrees.list_agent_worktrees(project)
     lines = aligned(
         [["AGENT_ID", "BRANCH", "PATH"], *([w.agent_id, w.branch, w.path] for w in found)]
     )
@@ -76,19 +78,19 @@ def _list(project: Project, args: argparse.Namespace) -> _Answer:
 
 
 def _path(project: Project, args: argparse.Namespace) -> _Answer:
-    worktree = agents.find_agent_worktree(project, args.agent_id)
+    worktree = agent_worktrees.find_agent_worktree(project, args.agent_id)
     return worktree._asdict(), [worktree.path]
 
 
 def _remove(project: Project, args: argparse.Namespace) -> _Answer:
-    removed = agents.remove_agent_worktree(
+    removed = agent_worktrees.remove_agent_worktree(
         project, args.agent_id, force=args.force, delete_branch=args.delete_branch
     )
     return removed._asdict(), [f"removed {removed.path}"]
 
 
 def _ensure_integration(project: Project, args: argparse.Namespace) -> _Answer:
-    base = agents.ensure_integration(project, args.push_integration)
+    base = agent_worktrees.ensure_integration(project, args.push_integration)
     name = base.integration.name
     lines = [f"INTEGRATION={name}", f"CREATED={'yes' if base.is_new else 'no'}"]
     return {"integration": name, "created": base.is_new}, lines

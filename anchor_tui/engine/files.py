@@ -1,4 +1,4 @@
-"""Reading text that people saved, and writing files that a kill cannot tear."""
+"""Read text files, write files atomically, and detect a full or read-only disk."""
 
 import contextlib
 import errno
@@ -9,10 +9,15 @@ from collections.abc import Iterator
 
 import webencodings
 
-from anchor_tui.engine.errors import UnreadableFile
+from anchor_tui.engine.errors import AnchorError, UnreadableFile
 from anchor_tui.engine.project import OUR_FOLDER, folders_upward
 
 MAX_TEXT_BYTES = 1 << 20
+
+LOG_BYTES = 1 << 20
+
+_FULL_BYTES = 1 << 20
+_LOW_BYTES = 1 << 30
 
 
 def read_bytes(path: str | os.PathLike[str], limit: int = MAX_TEXT_BYTES) -> bytes:
@@ -186,3 +191,63 @@ def _staged(path: str | os.PathLike[str], data: bytes, mode: int | None) -> Iter
         raise
     finally:
         remove_file(staged)
+
+
+def append_line(path: str, line: bytes) -> None:
+    """A line that a kill or a full disk has torn does not take this one with it."""
+    with open(path, "a+b", buffering=0, opener=open_inheriting) as file:
+        size = file.seek(0, os.SEEK_END)
+        is_torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
+        data = (b"\n" if is_torn else b"") + line + b"\n"
+        if file.write(data) != len(data):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
+
+
+def rotate_log(path: str) -> None:
+    """Move a long log's text to `<path>.1`. The file stays, since its writer has it open."""
+    with contextlib.suppress(OSError):
+        if os.path.getsize(path) > LOG_BYTES:
+            import shutil
+
+            shutil.copyfile(path, f"{path}.1")
+            os.truncate(path, 0)
+
+
+class DiskFull(AnchorError):
+    def __init__(self, folder: str) -> None:
+        super().__init__(f"the disk that holds {folder} is full: make room, then try again")
+
+
+def require_writable(*folders: str) -> None:
+    """For one that is yet to be made, the nearest above it tells."""
+    for folder in folders:
+        nearest = next(filter(os.path.exists, folders_upward(folder)))
+        if os.path.isdir(nearest) and not os.access(nearest, os.W_OK):
+            raise AnchorError(
+                f"cannot write in {nearest}: it is read-only, or another user's; "
+                "correct its owner or mode"
+            )
+
+
+def require_space(folder: str, needed: int = 0) -> None:
+    if free_bytes(folder) < needed + _FULL_BYTES:
+        raise DiskFull(folder)
+
+
+def is_out_of_space(folder: str, output: str) -> bool:
+    """Whether that is why a command failed. It may have cleared up after itself since."""
+    least = _LOW_BYTES if os.strerror(errno.ENOSPC) in output else _FULL_BYTES
+    return os.path.isdir(folder) and free_bytes(folder) < least
+
+
+def free_bytes(folder: str) -> float:
+    """On the disk that holds the folder, or would hold it."""
+    disk = os.statvfs(next(filter(os.path.exists, folders_upward(folder))))
+    return disk.f_bavail * disk.f_frsize if disk.f_blocks else float("inf")  # some give no size
+
+
+def list_names(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []

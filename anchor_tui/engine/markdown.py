@@ -51,7 +51,7 @@ class Outline:
 
     def body(self, index: int) -> tuple[int, int]:
         """Where the text under one of the headings lies."""
-        level, _, _, _, start = self.headings[index]
+        level, start = self.headings[index].level, self.headings[index].end
         for later in map(self.headings.__getitem__, range(index + 1, len(self.headings))):
             if later.level == 2 or (level != 2 and later.level <= level):
                 return start, later.start
@@ -68,7 +68,8 @@ def _headings(prose: str, start: int) -> list[Heading]:
     has_hashes = "\n## " in prose
     for match in _HEADING.finditer(prose, start):
         if not (underline := match[1]):
-            found.append(tuple.__new__(Heading, _read_heading(match[0]) + match.span()))
+            level, text, name = _read_heading(match[0])
+            found.append(Heading(level, text, name, start=match.start(), end=match.end()))
             continue
         above = max(prose.rfind("\n", 0, match.start()), 0)
         line = prose[above + 1 : match.start()].strip()

@@ -16,7 +16,7 @@ from anchor_tui.engine.git.exclude import make_ignored_folder
 from anchor_tui.engine.git.pool import remove_old_pool
 from anchor_tui.engine.git.repository import open_repository
 from anchor_tui.engine.locks import is_locked, locked
-from anchor_tui.engine.project import Project, records_in_git, records_in_var
+from anchor_tui.engine.project import FLEET_METRICS, Project, records_in_git, records_in_var
 
 _LOCKS = (
     *("runs/*/lock", "runs/.review/lock", "specs/*.lock"),
@@ -35,7 +35,7 @@ def migrate_records(project: Project) -> None:
         if is_in_use(project) or not _can_move_all(project):
             return
         remove_old_pool(project, open_repository(project.root))
-        if os.path.isdir(ledgers := os.path.join(var, "fleet-metrics")):
+        if os.path.isdir(ledgers := project.path(FLEET_METRICS)):
             make_ignored_folder(ledgers)
         # The supervisor's files are known by their `starting.lock`, so that moves last.
         records = sorted(records_in_var(project), key=lambda path: path.endswith("starting.lock"))

@@ -14,7 +14,34 @@ from anchor_tui.engine.errors import AnchorError
 OUR_FOLDER = "anchor-tui"  # in git's common folder, and in each of the user's XDG folders
 POOL_OWNER = "project"  # a file in each pool of worktrees, which holds its project's root
 POOLED_PREFIX = "run@"
+
+# Our own files in a project. These three are folders in `.plans/`:
+LEASES, LOGS, DISCARDED_FOLDER = ".leases", "logs", ".discarded"
+# These are paths from the project's root:
 AGENT_WORKTREES = "var/worktrees"
+FLEET_METRICS = "var/fleet-metrics"
+LEDGER = f"{FLEET_METRICS}/outcomes.jsonl"
+BENCH_RESULTS = f"{FLEET_METRICS}/bench"
+REPORT_FILE = "orchestration_run.json"
+OWN_TOP_LEVEL = (".plans", ".anchor", "var", REPORT_FILE)
+# What git must ignore: the lines of a new `.plans/.gitignore`, and those for git's exclude file.
+PLANS_GITIGNORE = ["**/*.local.md", f"{LEASES}/", f"{LOGS}/*.local.csv"]
+IGNORED_FILES = (
+    f".plans/{LEASES}/",
+    ".plans/**/*.local.md",
+    f".plans/{LOGS}/*.local.csv",
+    ".plans/**/.*.tmp",
+    ".plans/watch-*.log",
+    ".plans/watch-*.log.1",
+    f"{AGENT_WORKTREES}/",
+    f"{FLEET_METRICS}/",
+    f"**/{REPORT_FILE}",
+)
+_RECORD_FOLDERS = (
+    *(f".plans/{folder}/" for folder in (LEASES, LOGS, DISCARDED_FOLDER)),
+    f"{AGENT_WORKTREES}/",
+    f"{FLEET_METRICS}/",
+)
 
 # The names that we give to entries of `var/`. Anything else there is the project's own.
 _RECORDS_IN_VAR = {
@@ -65,6 +92,12 @@ class Project(NamedTuple):
     def run_lock(self, run_id: str) -> str:
         """The file that a run keeps locked for as long as its process lives."""
         return os.path.join(self.runs, run_id, "lock")
+
+
+def is_own_record(path: str) -> bool:
+    """Whether claims and runs write this path, so that it is no part of anyone's work."""
+    is_report = os.path.basename(path) == REPORT_FILE
+    return is_report or path == "var/" or path.startswith(_RECORD_FOLDERS)
 
 
 def records_in_git(project: Project) -> str | None:

@@ -8,9 +8,7 @@ from anchor_tui.engine.fleet.registry import PLACES
 from anchor_tui.engine.git.exclude import add_ignore_lines, exclude_our_files
 from anchor_tui.engine.plans.lanes import LANES
 from anchor_tui.engine.plans.lint import refuse_foreign_layout
-from anchor_tui.engine.project import Project
-
-_IGNORED = ["**/*.local.md", ".leases/", "logs/*.local.csv"]
+from anchor_tui.engine.project import PLANS_GITIGNORE, Project
 
 _PLANS_README = """\
 # Plans
@@ -60,7 +58,7 @@ def init_project(project: Project) -> list[str]:
     # An existing .gitignore stays as it is: git's exclude file covers what it lacks.
     ignore = ".plans/.gitignore"
     if not os.path.lexists(project.path(ignore)):
-        add_ignore_lines(project.path(ignore), _IGNORED)
+        add_ignore_lines(project.path(ignore), PLANS_GITIGNORE)
         added.append(ignore)
     exclude_our_files(project.root)
     return added

@@ -72,9 +72,9 @@ def secrets_of(
 ) -> "Secrets":
     """Never raises: a project whose registry or settings cannot be read still has secrets."""
     # Slow to import, and whoever only reads a journal does not need them.
+    from anchor_tui.engine.config import load_settings
     from anchor_tui.engine.fleet.agents import agent_secrets
     from anchor_tui.engine.fleet.registry import load_registry
-    from anchor_tui.engine.settings import load_settings
 
     keys, passed = set(also_keys), set[str]()
     with contextlib.suppress(AnchorError):

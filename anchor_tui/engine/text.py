@@ -9,6 +9,11 @@ _CONTROLS = (
     r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]"  # and direction overrides
 )
 
+# Python calls these printable, yet they leave no mark: fillers, joiners and variation selectors.
+_BLANK_LETTERS = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+)
+
 
 def literal(text: str) -> str:
     """The text without escape sequences or control characters; newlines and tabs stay."""
@@ -35,3 +40,7 @@ def did_you_mean(word: str, choices: "list[str] | tuple[str, ...]") -> str:
 
     close = get_close_matches(word, choices, n=1, cutoff=0.7)
     return f" (did you mean {close[0]}?)" if close else ""
+
+
+def has_hidden(text: str) -> bool:
+    return not text.isprintable() or not (text.isascii() or _BLANK_LETTERS.search(text) is None)

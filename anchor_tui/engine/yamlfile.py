@@ -1,10 +1,13 @@
-"""YAML that people typed: plain data out, or a message with the file, the line and the cause.
+"""Read YAML that people typed, and edit one of its lists in place.
 
-No message quotes a value, because a settings file may hold a secret.
+Errors name the file, the line and the cause. They never quote a value, which may be a secret.
 """
 
 import os
 import re
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import yaml
@@ -15,11 +18,6 @@ from anchor_tui.engine.errors import UnreadableFile
 from anchor_tui.engine.files import read_text
 from anchor_tui.engine.text import one_line
 
-if TYPE_CHECKING or not yaml.__with_libyaml__:
-    from yaml import SafeLoader
-else:
-    from yaml import CSafeLoader as SafeLoader
-
 MAX_SIZE = 256 * 1024
 MAX_DEPTH = 32
 MAX_VALUES = 50_000
@@ -29,6 +27,14 @@ _FALSE_SPACE = re.compile(r"^[ -]*+(?:\w++:)?[\u00a0\u2002-\u200a\u3000]", re.M)
 _NEEDS_QUOTES = re.compile(
     r"""[ -]*+\w++: ++(?:[`@%]|\*\W|(?:\{\w+\}|\[ [^]]* \]|"[^"]*") *+[^\s#,]|\w[^#]*: )"""
 )
+
+_LINE_END = re.compile(r"\r\n|\r|\n")
+_REST_OF_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)?")
+
+if TYPE_CHECKING or not yaml.__with_libyaml__:
+    from yaml import SafeLoader
+else:
+    from yaml import CSafeLoader as SafeLoader
 
 
 def read_yaml(path: str | os.PathLike[str]) -> object:
@@ -131,3 +137,146 @@ def _describe(error: yaml.MarkedYAMLError, text: str) -> str:
     elif error.context_mark and error.context_mark.line != number:
         cause = f"{error.problem} ({error.context} from line {error.context_mark.line + 1})"
     return f"line {number + 1}: {one_line(cause)}"
+
+
+@dataclass
+class _Node:
+    """`end` is just past the node's last character, so it leaves out comments that follow."""
+
+    start: int
+    end: int
+    value: str | None = None
+    is_flow: bool = False
+    children: "list[_Node]" = field(default_factory=list)
+
+
+def block_item(item: dict[str, Any]) -> str:
+    return _dump([item], flow=False)
+
+
+def append_item(text: str, key: str, item: dict[str, Any]) -> str:
+    root, flow = _outline(text), _dump(item, flow=True).strip()
+    name, listed = _pair(root, key)
+    if not name or not listed:
+        if root.is_flow:
+            return _splice(text, root.start + 1, root.start + 1, f"{key}: [{flow}], ")
+        at = root.end if root.children else len(text)
+        indent = _column(text, root.children[0].start) if root.children else 0
+        return _add_lines(text, at, f"{key}:\n" + _indented(block_item(item), 2), indent)
+    if listed.children and listed.is_flow:
+        last = listed.children[-1]
+        lead = text[_line_start(text, last.start) : last.start]
+        gap = " " if lead.strip() else _line_end(text) + lead
+        return _splice(text, last.end, last.end, f",{gap}{flow}")
+    if listed.children:
+        dash = _dash(text, listed.children[0])
+        return _add_lines(text, listed.end, block_item(item), _column(text, dash))
+    if root.is_flow:
+        return _splice(text, listed.start, listed.end, f" [{flow}]")
+    # An empty list, written as nothing, `null` or `[]`.
+    remarks = re.sub(r"(#[^\r\n]*)|[^\s#]", r"\1", text[listed.start : listed.end])
+    cut = len(text[: listed.start].rstrip(" ")) if not remarks.strip() else listed.start
+    text = _splice(text, cut, listed.end, remarks if remarks.strip() else "")
+    return _add_lines(text, name.end, block_item(item), _column(text, name.start) + 2)
+
+
+def remove_item(text: str, key: str, index: int) -> str:
+    name, listed = _pair(_outline(text), key)
+    if not name or not listed or index >= len(listed.children):
+        return text
+    item = listed.children[index]
+    if listed.is_flow:
+        return _without_flow_item(text, listed, index)
+    start, end = _line_start(text, _dash(text, item)), _next_line(text, item.end)
+    lines = _REST_OF_LINE.findall(text[start:end])
+    text = _splice(text, start, end, "".join(x for x in lines if x.lstrip().startswith("#")))
+    if len(listed.children) > 1:
+        return text
+    colon = text.index(":", name.end) + 1
+    return _splice(text, colon, colon, " []")
+
+
+def _without_flow_item(text: str, listed: _Node, index: int) -> str:
+    item = listed.children[index]
+    start, end = item.start, item.end
+    if comma := re.compile(r"((?:\s|#[^\r\n]*+)*+), *").match(text, end):
+        text = _splice(text, end, comma.end(), comma[1])
+    elif index and text[listed.children[index - 1].end : start].strip() == ",":
+        start = listed.children[index - 1].end
+    first, after = _line_start(text, start), _next_line(text, end)
+    if not (text[first:start] + text[end:after]).strip():
+        start, end = first, after
+    return _splice(text, start, end, "")
+
+
+def _outline(text: str) -> _Node:
+    """Unlike PyYAML's own nodes, an alias stands where it is written."""
+    stack = [_Node(0, 0)]
+    events: Iterable[Any] = yaml.parse(_untabbed(text), yaml.SafeLoader)
+    for event in events:
+        start, end = event.start_mark.index, event.end_mark.index
+        if isinstance(event, yaml.CollectionEndEvent):
+            node = stack.pop()
+            node.end = end if node.is_flow else node.children[-1].end
+        elif isinstance(event, yaml.NodeEvent):
+            node = _Node(
+                start, start + len(text[start:end].rstrip()), getattr(event, "value", None)
+            )
+            stack[-1].children.append(node)
+            if isinstance(event, yaml.CollectionStartEvent):
+                node.is_flow = bool(event.flow_style)
+                stack.append(node)
+    return next(iter(stack[0].children), stack[0])
+
+
+def _untabbed(text: str) -> str:
+    """libyaml, which reads our files, allows a tab between tokens; the Python scanner does not."""
+    return text.replace("\t", " ")
+
+
+def _pair(root: _Node, key: str) -> tuple[_Node, _Node] | tuple[None, None]:
+    pairs = zip(root.children[::2], root.children[1::2], strict=False)
+    return next((pair for pair in pairs if pair[0].value == key), (None, None))
+
+
+def _dash(text: str, item: _Node) -> int:
+    tokens: Iterable[Any] = yaml.scan(_untabbed(text), yaml.SafeLoader)
+    dashes = (token.start_mark.index for token in tokens if token.id == "-")
+    return int(max(dash for dash in dashes if dash < item.start))
+
+
+def _dump(data: object, flow: bool) -> str:
+    return yaml.safe_dump(
+        data, default_flow_style=flow, sort_keys=False, allow_unicode=True, width=sys.maxsize
+    )
+
+
+def _add_lines(text: str, after: int, lines: str, indent: int) -> str:
+    """Insert below the line that holds the position `after`."""
+    at = _next_line(text, after)
+    lead = "\n" if at and text[at - 1] not in "\r\n" else ""
+    return _splice(text, at, at, (lead + _indented(lines, indent)).replace("\n", _line_end(text)))
+
+
+def _indented(lines: str, width: int) -> str:
+    return re.sub(r"(?m)^(?=.)", " " * width, lines)
+
+
+def _splice(text: str, start: int, end: int, new: str) -> str:
+    return text[:start] + new + text[end:]
+
+
+def _line_end(text: str) -> str:
+    return found[0] if (found := _LINE_END.search(text)) else "\n"
+
+
+def _line_start(text: str, at: int) -> int:
+    return max(text.rfind("\n", 0, at), text.rfind("\r", 0, at)) + 1
+
+
+def _next_line(text: str, at: int) -> int:
+    return found.end() if (found := _LINE_END.search(text, at)) else len(text)
+
+
+def _column(text: str, at: int) -> int:
+    return at - _line_start(text, at)

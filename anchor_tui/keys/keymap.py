@@ -1,12 +1,24 @@
-"""The actions with the keys that they have for this user."""
+"""The actions with this user's keys. A faulty line of the keys file is reported and skipped."""
 
 import functools
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from anchor_tui.engine.errors import UnreadableFile
 from anchor_tui.engine.project import user_dir
-from anchor_tui.keys.actions import ACTIONS, Action
+from anchor_tui.engine.text import did_you_mean, one_line
+from anchor_tui.keys.actions import ACTIONS, ANYWHERE, KEY_LABELS, MOVING, PAGES, Action, key_label
+
+_NAMES = [action.name for action in ACTIONS]
+# The palette cannot stand in for these.
+_NEED_A_KEY = {"command_palette", *(action.name for action in ACTIONS if action.place == MOVING)}
+_NAMED_KEY = re.compile(
+    r"enter|escape|space|backspace|comma|(shift\+)?tab|f[1-9]|f1[0-2]|ctrl\+[a-z]"
+    r"|(ctrl\+|shift\+)?(up|down|left|right|home|end|pageup|pagedown|insert|delete)"
+)
+_SENT_AS = {"ctrl+h": "Backspace", "ctrl+i": "Tab", "ctrl+m": "Enter"}
 
 
 class Keymap(NamedTuple):
@@ -26,7 +38,6 @@ def keymap() -> Keymap:
 def _read_once(path: str) -> Keymap:
     if not os.path.lexists(path):
         return Keymap(ACTIONS)
-    from anchor_tui.keys.remap import remapped
 
     return Keymap(*remapped(path))
 
@@ -68,3 +79,77 @@ def _row(action: Action) -> str:
     spans = ("`` ` ``" if shown == "`" else f"`{shown}`" for shown in action.shown_keys)
     keys = " ".join(spans).replace("|", "\\|")
     return f"| {keys or 'palette'} | {action.title} | {action.name} |"
+
+
+_SPELLINGS = {label.lower(): key for key, label in KEY_LABELS.items()} | {
+    " ": "space",
+    "return": "enter",
+    "del": "delete",
+}
+
+
+def remapped(path: str) -> tuple[list[Action], list[str]]:
+    """Every action with its keys, and what is wrong with the file."""
+    from anchor_tui.engine.yamlfile import read_yaml  # Slow, and most users have no keys file.
+
+    try:
+        given = read_yaml(path) or {}
+    except UnreadableFile as error:
+        return list(ACTIONS), [f"{error.cause}. A key that is a symbol goes in quotes."]
+    except OSError as error:
+        return list(ACTIONS), [str(error.strerror)]
+    if not isinstance(given, dict):
+        return list(ACTIONS), ["expected lines such as `run: ctrl+r`"]
+    wishes, faults = {}, []
+    for name, keys in given.items():
+        try:
+            wishes[name] = _keys(str(name), keys)
+        except ValueError as error:
+            faults.append(one_line(f"{name}: {error}"))
+    # A wish that is dropped brings its default back, which may clash in turn.
+    while clash := next(_clashes(wishes), None):
+        name, fault = clash
+        del wishes[name]
+        faults.append(f"{name}: {fault}")
+    return _applied(wishes), faults
+
+
+def _keys(name: str, given: object) -> str:
+    if name not in _NAMES:
+        raise ValueError(f"no such action{did_you_mean(name, _NAMES)}")
+    if given == [] and name in _NEED_A_KEY:
+        raise ValueError("this action needs a key")
+    return " ".join(dict.fromkeys(map(_key, given if isinstance(given, list) else [given])))
+
+
+def _key(given: object) -> str:
+    if type(given) not in (str, int) or given == "":
+        raise ValueError("expected a key, a list of keys or []; put a symbol in quotes")
+    typed = str(given)
+    if len(typed) == 1 and typed.isprintable():
+        return _SPELLINGS.get(typed, typed)
+    name = "+".join(_SPELLINGS.get(part, part) for part in re.split("[-+]", typed.lower()))
+    if re.fullmatch(r"shift\+[a-z]", name):
+        return name[-1].upper()
+    if name in _SENT_AS:
+        raise ValueError(f"terminals send {typed} as {_SENT_AS[name]}; choose another key")
+    if not _NAMED_KEY.fullmatch(name):
+        raise ValueError(f"no key is called {typed}; write one like x, ctrl+x, f5 or [x, enter]")
+    return name
+
+
+def _applied(wishes: Mapping[str, str]) -> list[Action]:
+    return [action._replace(keys=wishes.get(action.name, action.keys)) for action in ACTIONS]
+
+
+def _clashes(wishes: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Each wish for a key that another action has on the same page."""
+    actions = _applied(wishes)
+    for page in PAGES:
+        owners: dict[str, str] = {}
+        here = (action for action in actions if action.place in (page, MOVING, ANYWHERE))
+        for action in sorted(here, key=lambda action: action.name in wishes):
+            for key in action.keys.split():
+                if (owner := owners.setdefault(key, action.name)) != action.name:
+                    taken = f"{key_label(key)} is also the key of {owner} on the {page} page"
+                    yield action.name, f"{taken}; give one of them another"

@@ -6,13 +6,13 @@ from dataclasses import asdict
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.types import CallToolResult
 
+from anchor_tui.engine.agent_api import delegation
+from anchor_tui.engine.agent_api.delegation import Opinion
+from anchor_tui.engine.executors.replies import has_footer
 from anchor_tui.engine.fleet.quirks import Quirks
 from anchor_tui.engine.fleet.registry import Endpoint, Registry, load_registry
-from anchor_tui.engine.fleet.summary import fleet_summary
-from anchor_tui.engine.outside import delegation
-from anchor_tui.engine.outside.delegation import Opinion
+from anchor_tui.engine.fleet.roles import fleet_summary
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.replies.claims import has_footer
 from anchor_tui.engine.text import one_line
 from anchor_tui.mcp.serving import (
     ASKS_MODELS,
@@ -110,5 +110,7 @@ def _verdict(opinion: Opinion) -> str:
 
 def _quoted(opinion: Opinion) -> str:
     more = len(opinion.text) - _REVIEW_CHARACTERS
-    text = opinion.text[:_REVIEW_CHARACTERS] + f"\n[{more:,} characters left out]" * (more > 0)
+    text = opinion.text[:_REVIEW_CHARACTERS] + (
+        f"\n[{more:,} characters left out]" if more > 0 else ""
+    )
     return f"--- critic {opinion.critic} ({_verdict(opinion)}) ---\n{text}"

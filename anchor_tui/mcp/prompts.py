@@ -3,10 +3,10 @@
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.types import CallToolResult
 
+from anchor_tui.engine.agent_api.delegation import planning_prompt, review_messages
 from anchor_tui.engine.doctrine import library
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.fleet.registry import load_registry
-from anchor_tui.engine.outside.delegation import planning_brief, review_messages
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.specs.tuner import preflight, tune
 from anchor_tui.mcp.serving import (
@@ -69,7 +69,7 @@ def prompts_server(project: Project, registry_path: str | None) -> MCPServer:
     def plan_task(goal: str) -> str:
         """Plan a goal without carrying it out."""
         with explained(in_prompt=True):
-            return planning_brief(project, goal)
+            return planning_prompt(project, goal)
 
     @server.prompt()
     def critique_work(spec: str, work: str) -> str:

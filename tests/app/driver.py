@@ -5,8 +5,9 @@ import contextlib
 import time
 
 from anchor_tui.app.app import AnchorApp
+from anchor_tui.app.live import RUNS_NOT_READ
 from anchor_tui.engine.plans.board import Board
-from anchor_tui.engine.plans.snapshot import take_snapshot
+from anchor_tui.engine.plans.scan import take_snapshot
 
 SMALL, LARGE = (80, 24), (160, 45)
 
@@ -77,5 +78,11 @@ class Driver:
 async def running(project, size=LARGE, **options):
     async with make_app(project, **options).run_test(size=size, notifications=True) as pilot:
         driver = Driver(pilot)
-        await driver.until(lambda: driver.app.live.fleet and driver.app.live.runs_as_of)
+        await driver.until(lambda: has_read_everything(driver.app))
         yield driver
+
+
+def has_read_everything(app):
+    live = app.live
+    in_review = set(live.board.snapshot.lane("review-needed"))
+    return live.fleet and live.runs is not RUNS_NOT_READ and live.evidence.keys() == in_review

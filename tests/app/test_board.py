@@ -5,7 +5,8 @@ import time
 import pytest
 from rich.cells import cell_len
 
-from anchor_tui.engine.plans.moves import Mover, operator_id
+from anchor_tui.engine.plans.leases import operator_id
+from anchor_tui.engine.plans.moves import Mover
 from tests.app.driver import LARGE, SMALL, running
 
 both_sizes = pytest.mark.parametrize("size", [SMALL, LARGE], ids=["80x24", "160x45"])

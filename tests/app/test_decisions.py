@@ -1,7 +1,7 @@
 import pytest
 
 from anchor_tui.engine.plans.moves import Mover
-from tests.app.driver import SMALL, Driver, make_app, running
+from tests.app.driver import SMALL, Driver, has_read_everything, make_app, running
 
 QUESTION = "Follow the system theme, or add a [b]switch[/b] to the settings page, or offer both?"
 
@@ -111,7 +111,7 @@ async def test_only_a_new_item_rings_and_only_an_allowed_command_runs(scene):
 def test_looks(scene, snap_compare, steps):
     async def drive(pilot):
         app = Driver(pilot)
-        await app.until(lambda: app.app.live.fleet and app.app.live.runs_as_of)
+        await app.until(lambda: has_read_everything(app.app))
         for key, shown in steps.items():
             await app.press(key)
             await app.see(shown)

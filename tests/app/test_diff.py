@@ -4,14 +4,14 @@ import pytest
 from rich.cells import cell_len
 from textual.app import App
 
+from anchor_tui.engine.git.diff import split_patch
 from anchor_tui.styles.themes import DARK
-from anchor_tui.widgets.diff import read_patch
-from anchor_tui.widgets.document import Document, Passage, _lay_out, revealed
+from anchor_tui.widgets.document import Document, Passage, _lay_out, diff_passages, revealed
 
 
 def staged_patch(box):
     box.git("add", "--all")
-    return read_patch(box.git("-c", "core.quotePath=false", "diff", "--cached", "-M"))
+    return diff_passages(box.git("-c", "core.quotePath=false", "diff", "--cached", "-M"))
 
 
 def test_every_kind_of_change_is_named_and_content_cannot_pass_for_a_heading(box):
@@ -41,7 +41,9 @@ def test_only_what_an_editor_would_not_add_counts_as_hiding(box):
     box.commit()
     box.write("windows.txt", "\ufeffone\r\n\ttwo\r\n")
     box.write("trick.txt", "one\u202e\n")
-    assert staged_patch(box).hiding == ["trick.txt"]
+    box.git("add", "--all")
+    files = split_patch(box.git("diff", "--cached"))
+    assert [file.path for file in files if file.adds_hidden_text] == ["trick.txt"]
 
 
 @pytest.mark.parametrize(

@@ -9,15 +9,15 @@ from anchor_tui.engine.device.load import GpuLoad, HostLoad
 from anchor_tui.engine.fleet.health import Health
 from anchor_tui.engine.fleet.overview import FleetOverview, FleetWatch
 from anchor_tui.engine.fleet.quirks import Quirks
-from anchor_tui.engine.fleet.readings import Reading, Served, Traffic
+from anchor_tui.engine.fleet.readings import EndpointReading, ServedModel, Traffic
 from anchor_tui.engine.fleet.registry import Endpoint, Registry
 from anchor_tui.engine.fleet.slots import Holder, holders
-from anchor_tui.engine.models.bench_results import BenchReport, BenchResult, save_report
-from anchor_tui.engine.runs.record.ledger import LEDGER
-from anchor_tui.widgets.sparkline import sparkline
+from anchor_tui.engine.models.bench_files import BenchReport, BenchResult, save_report
+from anchor_tui.engine.project import LEDGER
+from anchor_tui.widgets.lines import sparkline
 from tests.app.driver import LARGE, SMALL, Driver, make_app, running
 from tests.app.test_fleet_panel import registry
-from tests.fleet.test_probe import llama_pages
+from tests.engine.fleet.test_probe import llama_pages
 from tests.support.server import Hang, ModelServer, closed_url
 
 REGISTRY = ".anchor/endpoints.yaml"
@@ -117,12 +117,12 @@ def test_a_sparkline_tells_zero_from_little_from_unknown():
 def reading(name, tier, health=("up", "", 0.004), **facts):
     quirks = Quirks(slots=8, max_context=32768)
     endpoint = Endpoint(name, tier, "http://127.0.0.1:8000/v1", "qwen3-32b", quirks)
-    return Reading(endpoint, Health(name, *health), **facts)
+    return EndpointReading(endpoint, Health(name, *health), **facts)
 
 
 @pytest.fixture
 def scene(box, monkeypatch):
-    served = Served(("qwen3-32b",), "qwen3-32b", "loaded", 16384)
+    served = ServedModel(("qwen3-32b",), "qwen3-32b", "loaded", 16384)
     readings = (
         reading(
             "gpu-a",
@@ -133,7 +133,7 @@ def scene(box, monkeypatch):
             holders=(Holder("20260921-120000-000000-export", "/src/myapp"),),
             history=(0, 40, 150, None, 230, 212),
         ),
-        reading("mac", "swarm", server="Ollama", served=Served(state="not loaded")),
+        reading("mac", "swarm", server="Ollama", served=ServedModel(state="not loaded")),
         reading("gpu-c", "reasoner", ("down", "connection refused")),
     )
 

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from anchor_tui.app.choices import choices_for
-from anchor_tui.engine.plans.snapshot import take_snapshot
+from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.keys.actions import ACTIONS
+from anchor_tui.keys.choices import choices_for
 from anchor_tui.keys.keymap import key, keymap, keys_file
 from tests.app.driver import SMALL, make_app, running
 
@@ -78,7 +78,7 @@ async def test_the_whole_app_follows_the_file(box):
         await app.on("in-progress/a.md")
     snapshot = take_snapshot(box.project)
     choices = choices_for(snapshot, snapshot.plan("in-progress/a.md"), "someone")
-    assert {c.prospect.action: c.keys for c in choices}["escalate"] == ["E"]
+    assert {c.next_action.action: c.keys for c in choices}["escalate"] == ["E"]
 
 
 async def test_the_theme_is_remembered(box):

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from anchor_tui.app.screens import review
+from anchor_tui.engine.journal.events import CheckEnded, Reviewed
 from anchor_tui.engine.review.record import open_record
 from tests.app.driver import LARGE, SMALL, Driver, make_app, running
 from tests.support.projects import wait_until
@@ -29,12 +30,12 @@ def hand_in(box, slug, files, check="true", **parts):
 def critic_said(box, slug, verdict, commit):
     record = open_record(box.project, slug)
     record.keep("review.reply.md", f"An empty name is let through.\n\nVerdict: {verdict}")
-    record.record("reviewed", verdict=verdict, cause="", commit=commit)
+    record.record(Reviewed(verdict=verdict, cause="", commit=commit))
 
 
 def passed(box, slug, commit):
     result = {"failure": "", "exit_code": 0, "seconds": 0}
-    open_record(box.project, slug).record("checked", command="true", tree=commit, **result)
+    open_record(box.project, slug).record(CheckEnded(command="true", tree=commit, **result))
 
 
 @pytest.fixture

@@ -10,12 +10,10 @@ import pytest
 from anchor_tui.engine.locks import locked
 from anchor_tui.engine.plans.moves import Mover
 from tests.app.driver import LARGE, SMALL, Driver, make_app, running
-from tests.history.past import past_run
-from tests.runs.conftest import rig
-from tests.runs.rig import FIX
+from tests.support.past_runs import past_run
+from tests.support.rig import FIX
 from tests.support.server import Hang
 
-__all__ = ["rig"]
 NOW = 1_790_000_000
 
 

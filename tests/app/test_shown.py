@@ -1,15 +1,15 @@
 """What is drawn is true, whole and in no one's way."""
 
-import time
+import asyncio
 
 import pytest
 
 from anchor_tui.engine.plans.board import Board
-from anchor_tui.engine.plans.snapshot import take_snapshot
+from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.styles.themes import DARK
 from anchor_tui.widgets.markdown import markdown_rows
 from tests.app.driver import SMALL, running
-from tests.history.past import past_run
+from tests.support.rig import FIX
 
 
 @pytest.mark.parametrize(
@@ -72,14 +72,15 @@ async def test_no_color_keeps_the_terminals_colours_and_marks_the_selection(box,
         await app.until(lambda: "features" in text_in("underline"))
 
 
-async def test_a_card_has_no_verdict_until_its_run_is_read(box):
-    box.plan("in-progress/export.md", title="Export")
-    past_run(box, "export", time.time() - 60, "passed")
+async def test_a_card_has_no_verdict_until_its_evidence_is_read(rig):
+    box = rig.box
+    rig.serve(FIX)
+    await asyncio.to_thread(rig.run)
+    (box.plans / "review-needed/fix.md").rename(box.plans / "in-progress/fix.md")
     async with running(box.project) as app:
         await app.until(lambda: app.app.live.runs.by_plan)
-        (box.plans / "review-needed").mkdir(exist_ok=True)
-        (box.plans / "in-progress/export.md").rename(box.plans / "review-needed/export.md")
+        (box.plans / "in-progress/fix.md").rename(box.plans / "review-needed/fix.md")
         board, kanban = Board(take_snapshot(box.project)), app.app.screen.kanban
         kanban.show(board, board.columns)
-        assert kanban._status(board.snapshot.plan("review-needed/export.md"), 0) == []
+        assert kanban._status(board.snapshot.plan("review-needed/fix.md"), 0) == []
         await app.see("✓ verified")

@@ -5,11 +5,18 @@ import time
 
 import pytest
 
+from anchor_tui.engine.journal.events import (
+    AttemptStarted,
+    CheckStarted,
+    Edited,
+    ReplyText,
+    Started,
+)
+from anchor_tui.engine.journal.writer import Journal
 from anchor_tui.engine.locks import locked
 from anchor_tui.engine.plans.moves import Mover
-from anchor_tui.engine.runs.record.journal import Journal
 from anchor_tui.engine.secrets import Secrets
-from tests.app.driver import LARGE, SMALL, Driver, make_app
+from tests.app.driver import LARGE, SMALL, Driver, has_read_everything, make_app
 from tests.app.test_fleet_panel import registry
 from tests.support.server import ModelServer, closed_url
 
@@ -45,11 +52,11 @@ def scene(box, monkeypatch):
         Mover(box.project, "desk-1", run=RUN).take("features/export.md")
         journal = Journal(box.project, RUN, lambda event: None, Secrets())
         where = {"branch": "feature/export", "base": "1a2b3c4d", "base_name": "dev"}
-        journal.record("started", agent_id="desk-1", steps=4, replay=False, scoped=True, **where)
-        journal.record("attempt", step=2, attempt=1, endpoint="desk", task="Write the rows")
-        journal.stream("tokens", "def rows():\n    return []\n")
-        journal.record("edited", action="edited", path="app/export.py", added=21, removed=2)
-        journal.record("check", command="pytest -q")
+        journal.record(Started(agent_id="desk-1", steps=4, replay=False, scoped=True, **where))
+        journal.record(AttemptStarted(step=2, attempt=1, endpoint="desk", task="Write the rows"))
+        journal.stream(ReplyText, "def rows():\n    return []\n")
+        journal.record(Edited(action="edited", path="app/export.py", added=21, removed=2))
+        journal.record(CheckStarted(command="pytest -q"))
         at(0)
         monkeypatch.setattr(time, "localtime", time.gmtime)
         yield box
@@ -72,6 +79,7 @@ def test_looks(scene, snap_compare, size, keys, shown):
     async def drive(pilot):
         app = Driver(pilot)
         await app.see("● desk", "$ pytest -q")
+        await app.until(lambda: has_read_everything(pilot.app))
         await app.press(*keys)
         await app.see(shown)
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.support.projects import Sandbox, wait_until
+from tests.support.projects import ScratchProject, wait_until
 from tests.support.server import ModelServer, Say
 from tests.support.terminal import Terminal
 
@@ -133,7 +133,7 @@ REAL_MODEL = os.environ.get("ANCHOR_TEST_MODEL_URL")
 
 @pytest.mark.skipif(not REAL_MODEL, reason="set ANCHOR_TEST_MODEL_URL to a model server")
 def test_a_real_model_turns_a_failing_test_into_a_passing_commit(tmp_path):
-    box = Sandbox(tmp_path / "real")
+    box = ScratchProject(tmp_path / "real")
     entry = f"{{name: real, tier: executor, model: smol, base_url: '{REAL_MODEL}'}}"
     head = broken_calculator(box, f"endpoints: [{entry}]")
     with Terminal(box.root) as terminal:

@@ -6,19 +6,19 @@ import pytest
 
 from anchor_tui.engine.demo.build import open_demo
 from anchor_tui.engine.plans.moves import Mover
-from anchor_tui.engine.plans.snapshot import take_snapshot
-from anchor_tui.engine.review import verdicts
+from anchor_tui.engine.plans.scan import take_snapshot
+from anchor_tui.engine.review import decisions
 from anchor_tui.engine.review.evidence import gather_evidence
 from anchor_tui.engine.review.record import LandingFailed
 from anchor_tui.engine.runs.options import RunOptions
 from anchor_tui.engine.runs.session import run_plan
 from tests.app.driver import SMALL, running
-from tests.support.projects import Sandbox
+from tests.support.projects import ScratchProject
 
 
 @pytest.fixture
 def demo(tmp_path):
-    demo = Sandbox(Path(open_demo(str(tmp_path / "teahouse"))[0].root))
+    demo = ScratchProject(Path(open_demo(str(tmp_path / "teahouse"))[0].root))
     demo.write(".anchor/tui.yaml", "replay: .anchor/replay\nreplay_speed: 100000\n")
     return demo
 
@@ -72,19 +72,19 @@ def test_the_answers_fit_those_who_leave_the_tour(demo, turns):
         return take_snapshot(project).plan(f"review-needed/{rel.partition('/')[2]}")
 
     def approve(plan):
-        return verdicts.approve(project, plan, gather_evidence(project, plan).commit)
+        return decisions.approve(project, plan, gather_evidence(project, plan).commit)
 
     mover = Mover(project, "tester")
     plan = delivered(mover.promote("drafts/iced-tea.md"))
     for turn in turns.split():
         if turn == "notes":
-            plan = delivered(verdicts.needs_work(project, plan, "Anything at all"))
+            plan = delivered(decisions.needs_work(project, plan, "Anything at all"))
             continue
         with pytest.raises(LandingFailed, match="conflicts"):
             approve(plan)
         if turn == "retry":
-            plan = delivered(verdicts.retry_landing(project, plan))
+            plan = delivered(decisions.retry_landing(project, plan))
         else:
-            plan = delivered(mover.promote(verdicts.synthesise(project, plan)))
+            plan = delivered(mover.promote(decisions.synthesise(project, plan)))
     assert approve(plan).outcome == "merged"
     assert "iced-tea.md" in demo.lane("completed")

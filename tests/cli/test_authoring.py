@@ -3,7 +3,7 @@
 import pytest
 
 from anchor_tui.engine.plans.lanes import LANES
-from anchor_tui.engine.plans.steps import read_work
+from anchor_tui.engine.plans.steps import read_body
 from tests.support.trees import contents
 
 
@@ -50,7 +50,7 @@ def test_a_new_plan_reads_back_as_it_was_given(box):
     assert box.json("plan", "new", title, *flags)["rel"] == "drafts/fix-a-b-now.local.md"
     shown = box.json("plan", "show", "fix-a-b-now")
     assert (shown["priority"], shown["depends_on"], shown["preferred"]) == ("P1", ["x"], None)
-    [step] = read_work(shown["text"]).steps
+    [step] = read_body(shown["text"]).steps
     assert (step.check, step.touches) == (check, ("a b.py",))
     assert "no plan has that slug" in box.cli("plan", "promote", "fix-a-b-now").stderr
 

@@ -9,8 +9,7 @@ import pwd
 import pytest
 
 from anchor_tui.cli import main as entry
-from anchor_tui.cli.main import SUMMARIES, build_parser, main
-from anchor_tui.cli.mistaken import SCRIPTS
+from anchor_tui.cli.main import SCRIPTS, SUMMARIES, build_parser, main
 
 COMMANDS = [build_parser(name) for name in SUMMARIES]
 PARSERS = {

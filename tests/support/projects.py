@@ -29,7 +29,7 @@ def wait_until(condition, seconds=20):
     return result
 
 
-class Sandbox:
+class ScratchProject:
     """A project folder with a `.plans/` tree."""
 
     def __init__(self, root: Path):

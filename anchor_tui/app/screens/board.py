@@ -7,14 +7,14 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.widgets import Input
 
-from anchor_tui.app.planning_commands import PlanningCommands
+from anchor_tui.app.keyboard import bindings
+from anchor_tui.app.plan_commands import PlanCommands
 from anchor_tui.app.screens.page import Page
-from anchor_tui.engine.plans.board import Card
+from anchor_tui.engine.journal.status import RunStatus
+from anchor_tui.engine.plans.board import Card, matching
+from anchor_tui.engine.plans.inbox import Need
 from anchor_tui.engine.plans.lanes import DRAFTS, PARKED, REVIEW
-from anchor_tui.engine.plans.plan import Plan
-from anchor_tui.engine.plans.search import matching
-from anchor_tui.engine.review.attention import Need
-from anchor_tui.engine.runs.record.follow import RunStatus
+from anchor_tui.engine.plans.model import Plan
 from anchor_tui.keys.actions import BOARD, Action
 from anchor_tui.keys.keymap import (
     with_keys,
@@ -26,6 +26,7 @@ from anchor_tui.widgets.run_log import RunLog
 
 class BoardPage(Page):
     PLACE = BOARD
+    BINDINGS = bindings(BOARD)
     AUTO_FOCUS = "Kanban"
 
     def body(self) -> ComposeResult:
@@ -38,7 +39,7 @@ class BoardPage(Page):
         )
         self._filter.cursor_blink = False
         self._fleet, self._log = FleetPanel(), RunLog()
-        self._commands = PlanningCommands(self.host, self.kanban.follow)
+        self._commands = PlanCommands(self.host, self.kanban.follow)
         yield self.kanban
         yield self._filter
         yield Horizontal(self._fleet, self._log, id="panes")
@@ -51,8 +52,10 @@ class BoardPage(Page):
             shown = {title: matching(live.board, plans, query) for title, plans in columns.items()}
             self.kanban.show(live.board, shown)
         elif topic == "runs":
-            self.kanban.show_runs(live.runs.by_plan, live.runs_as_of)
+            self.kanban.show_runs(live.runs.by_plan, live.evidence)
             self._log.show_run(live.runs.shown, live.runs.entries)
+        elif topic == "evidence":
+            self.kanban.show_runs(live.runs.by_plan, live.evidence)
         else:
             self._fleet.show_fleet(live.fleet)
 
@@ -69,7 +72,7 @@ class BoardPage(Page):
             "escalate": not running,
             "discard": not running,
             "deliver": not running,
-            "undo": self._commands.can_undo,
+            "undo": self._commands.undo_stack,
             "clear_filter": self._filter.has_class("-open") or self.kanban.marked,
             "recover": card and card.holding.stale,
         }
@@ -172,7 +175,7 @@ class BoardPage(Page):
         self.host.attempt(browse())
 
     def action_prospects(self) -> None:
-        from anchor_tui.app.screens.flows import show_prospects
+        from anchor_tui.app.screens.readers import show_prospects
 
         self._on_card(lambda card: show_prospects(self.host, card.plan))
 

@@ -5,31 +5,36 @@ import re
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from anchor_tui.app.base import BaseApp
 from anchor_tui.app.screens.dialogs import Ask, Choose, Confirm
-from anchor_tui.engine.device import cards, launch
 from anchor_tui.engine.device import register as registration
+from anchor_tui.engine.device import serve
 from anchor_tui.engine.device.catalogue import Model, catalogue
-from anchor_tui.engine.device.fit import Fit, fit_model, gib, rank
-from anchor_tui.engine.device.local import find_model
-from anchor_tui.engine.device.machine import Machine
-from anchor_tui.engine.device.probe import probe_machine
-from anchor_tui.engine.device.recipe import Recipe, recipe_for
-from anchor_tui.engine.device.settings import (
+from anchor_tui.engine.device.fit import (
     SERVERS,
-    Settings,
+    Fit,
+    ServerSettings,
     default_context,
     default_server,
+    fit_model,
+    gib,
     quants_of,
+    rank,
 )
+from anchor_tui.engine.device.machine import (
+    MACHINE_EXAMPLES,
+    Machine,
+    known_machines,
+    typed_machine,
+)
+from anchor_tui.engine.device.model_files import find_model
+from anchor_tui.engine.device.probe import probe_machine
+from anchor_tui.engine.device.serve import Recipe, recipe_for
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.keys.keymap import (
     key,
 )
-
-if TYPE_CHECKING:
-    from anchor_tui.app.app import AnchorApp
 
 MACHINE, MODEL, SERVE, REGISTER = range(4)
 _LOG_LINES = 300
@@ -44,19 +49,21 @@ _QUESTIONS = {
 class Wizard:
     """`changed` is called after every change, with the key of a row to select, if any."""
 
-    def __init__(self, host: "AnchorApp", changed: Callable[[str | None], None]) -> None:
+    def __init__(self, host: BaseApp, changed: Callable[[str | None], None]) -> None:
         self._host, self._changed = host, changed
         self.step = MACHINE
         self.probed: Machine | None = None
         self.machines: dict[str, Machine] = {}
         self.machine: Machine | None = None
-        self.settings = Settings()
+        self.settings = ServerSettings()
         self.fits: dict[str, Fit] = {}
         self.fit: Fit | None = None
         self.recipe: Recipe | None = None
         self.installed = False
-        self.servers: list[launch.Started] = []
-        self.state: registration.State | None = None  # of the recipe's server, if we started it
+        self.servers: list[serve.StartedServer] = []
+        self.state: registration.ServerState | None = (
+            None  # of the recipe's server, if we started it
+        )
         self.log: deque[str] = deque(maxlen=_LOG_LINES)
         self.registered = ""
         self.measured: registration.Measured | None = None
@@ -69,7 +76,7 @@ class Wizard:
 
     async def probe(self) -> None:
         probed = await asyncio.to_thread(probe_machine)
-        known = await asyncio.to_thread(cards.known_machines)
+        known = await asyncio.to_thread(known_machines)
         listed = {str(number): machine for number, machine in enumerate(known)}
         if self.machine and self.is_here:
             self.machine = probed
@@ -79,7 +86,7 @@ class Wizard:
         await self.look_for_servers()
 
     async def look_for_servers(self) -> None:
-        self.servers = await asyncio.to_thread(launch.running_servers)
+        self.servers = await asyncio.to_thread(serve.running_servers)
         self._changed(None)
 
     def go(self, step: int, select: str | None = None) -> None:
@@ -92,9 +99,9 @@ class Wizard:
         self.go(MODEL, next(iter(self.fits)))
 
     async def type_machine(self) -> None:
-        question = Ask("Another machine", "RTX 4090", "size it", f"Such as {cards.EXAMPLES}")
+        question = Ask("Another machine", "RTX 4090", "size it", f"Such as {MACHINE_EXAMPLES}")
         if typed := await self._host.push_screen_wait(question):
-            self.machines = {typed: cards.typed_machine(typed), **self.machines}
+            self.machines = {typed: typed_machine(typed), **self.machines}
             self.choose_machine(typed)
 
     async def open_model(self) -> None:
@@ -107,13 +114,13 @@ class Wizard:
             self._opened = {**self._opened, typed: model}
             if not fit_model(model, self.settings, None).weights:
                 self.settings = self.settings.on(default_server(self.machine.backend, model=model))
-            if self.settings.context == Settings.context:
+            if self.settings.context == ServerSettings.context:
                 context = default_context(model, self.settings.slots)
                 self.settings = replace(self.settings, context=context)
         self._rank()
         self.go(MODEL, next(key for key, fit in self.fits.items() if fit.model is model))
 
-    def change(self, settings: Settings) -> None:
+    def change(self, settings: ServerSettings) -> None:
         self.settings = settings
         self._rank()
         self._changed(None)
@@ -173,7 +180,7 @@ class Wizard:
 
     async def start(self) -> None:
         if self.recipe and self.is_here:
-            self._follow(await asyncio.to_thread(launch.start_server, self.recipe), self.recipe)
+            self._follow(await asyncio.to_thread(serve.start_server, self.recipe), self.recipe)
             await self.look_for_servers()
         else:
             raise AnchorError(
@@ -194,7 +201,7 @@ class Wizard:
         ):
             return
         if name:
-            await asyncio.to_thread(launch.stop_server, servers[name])
+            await asyncio.to_thread(serve.stop_server, servers[name])
             self._host.notify(f"Stopped {name}")
             self._host.live.sweep_now()
             await self.probe()
@@ -238,16 +245,16 @@ class Wizard:
 
     async def _use(self, fit: Fit, port: int, name: str | None) -> None:
         recipe = await asyncio.to_thread(recipe_for, fit, port, name)
-        self.installed = await asyncio.to_thread(launch.is_installed, recipe)
+        self.installed = await asyncio.to_thread(serve.is_installed, recipe)
         self._stop_following()
         self.fit, self.recipe, self.registered, self.measured = fit, recipe, "", None
         self.state = None
         self.log.clear()
         await self.look_for_servers()
-        if ours := await asyncio.to_thread(launch.server_of, recipe):
+        if ours := await asyncio.to_thread(serve.server_of, recipe):
             self._follow(ours, recipe)
 
-    def _follow(self, server: launch.Started, recipe: Recipe) -> None:
+    def _follow(self, server: serve.StartedServer, recipe: Recipe) -> None:
         async def follow() -> None:
             self._following = asyncio.current_task()
             async for state, lines in registration.follow(server, recipe.endpoint):

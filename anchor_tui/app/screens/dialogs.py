@@ -1,4 +1,4 @@
-"""Small questions. Each gives None, or False, when it is dismissed with Esc."""
+"""Dialogs. Each returns None, or False, when it is dismissed with Esc."""
 
 from collections.abc import Mapping
 from typing import ClassVar, TypeVar
@@ -11,16 +11,23 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, OptionList, Static
 from textual.widgets.option_list import Option
 
-from anchor_tui.app.binding import bind
-from anchor_tui.engine.text import literal, one_line
-from anchor_tui.keys.actions import MOVING
+from anchor_tui.app.keyboard import also_does, binding, bindings
+from anchor_tui.engine.plans.dependencies import Graph, GraphNode
+from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.text import count, literal, one_line
+from anchor_tui.keys.actions import ACTIONS, MOVING
 from anchor_tui.keys.keymap import (
     action_named,
-    actions_in,
 )
+from anchor_tui.styles.themes import Tone
 from anchor_tui.widgets.bars import KeyBar, KeyHint
+from anchor_tui.widgets.document import Document, diff_passages
+from anchor_tui.widgets.lines import Span
+from anchor_tui.widgets.table import Column, Table
 
 _Answer = TypeVar("_Answer")
+
+_LEGEND = "◆ critical  ► starts a chain  ↻ cycle"
 
 
 class Dialog(ModalScreen[_Answer | None]):
@@ -31,11 +38,6 @@ class Dialog(ModalScreen[_Answer | None]):
         self._heading = title
         self._hints = [*hints, KeyHint("Esc", leave, "dismiss")]
 
-    def browse(self, *openers: str) -> None:
-        """The moving keys work here, and the key that quits or that opened the dialog closes it."""
-        bind(self, actions_in(MOVING))
-        bind(self, map(action_named, ("quit", *openers)), "dismiss")
-
     def body(self) -> ComposeResult:
         raise NotImplementedError
 
@@ -44,6 +46,11 @@ class Dialog(ModalScreen[_Answer | None]):
             frame.border_title = Content(one_line(self._heading))
             yield from self.body()
             yield KeyBar(self._hints)
+
+
+def browsing(*openers: str) -> list[BindingType]:
+    """Bind the moving keys. The keys of `quit` and of the dialog's openers close it."""
+    return [*bindings(MOVING), *(also_does(name, "dismiss") for name in ("quit", *openers))]
 
 
 def scroll_hint() -> KeyHint:
@@ -73,13 +80,17 @@ class Ask(Dialog[str]):
 class Choose(Dialog[str]):
     """One of some names, each with a few words about it."""
 
+    BINDINGS: ClassVar[list[BindingType]] = [
+        binding(action, f"focused.cursor_{action.name}")
+        for action in ACTIONS
+        if action.name in ("up", "down")
+    ]
+
     def __init__(
         self, title: str, choices: Mapping[str, str], cause: str = "", current: str | None = None
     ) -> None:
         super().__init__(title, KeyHint("Enter", "choose", "focused.select"))
         self._choices, self._cause, self._current = choices, cause, current
-        for way in ("up", "down"):
-            bind(self, [action_named(way)], f"focused.cursor_{way}")
 
     def body(self) -> ComposeResult:
         pad = max(map(len, self._choices))
@@ -99,7 +110,7 @@ class Choose(Dialog[str]):
         self.dismiss(message.option_id)
 
 
-class Notice(Dialog[bool]):
+class MessageDialog(Dialog[bool]):
     def __init__(self, title: str, text: str, *hints: KeyHint, leave: str = "go on") -> None:
         super().__init__(title, *hints, leave=leave)
         self._text = text
@@ -109,10 +120,69 @@ class Notice(Dialog[bool]):
             yield Static(Content(literal(self._text)))
 
 
-class Confirm(Notice):
+class Confirm(MessageDialog):
     """Enter is no answer here, so that a key typed ahead cannot agree to anything."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "dismiss(True)"), Binding("n", "dismiss")]
 
     def __init__(self, title: str, question: str, verb: str) -> None:
         super().__init__(title, question, KeyHint("y", verb, "dismiss(True)"), leave="cancel")
+
+
+class GraphView(Dialog[Plan]):
+    """Gives the plan to go to."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose"), *browsing("graph")]
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__("Dependencies", KeyHint("Enter", "go to it", "choose"), leave="back")
+        self._graph = graph
+        self._by_rel = {node.plan.rel: node for node in graph.nodes}
+        self._table = Table("", [Column("Plan", most=38), Column("Lane"), Column("Waits on")])
+        self._detail = Static(classes="detail")
+
+    def body(self) -> ComposeResult:
+        rest = f"{count(self._graph.independent, 'independent plan')} not drawn"
+        yield Static(Content(one_line(self._graph.headline)), classes="headline")
+        yield Static(Content(f"{_LEGEND}  ·  {rest}"), classes="hint")
+        yield self._table
+        yield self._detail
+
+    def on_mount(self) -> None:
+        self._table.show_rows({rel: _row(node) for rel, node in self._by_rel.items()})
+
+    def on_table_selected(self) -> None:
+        node = self._by_rel[self._table.selected or ""]
+        waits = f"Waits on: {one_line(node.remark) or 'nothing'}"
+        self._detail.update(Content(f"{one_line(node.plan.label)}\n{waits}"))
+
+    def action_choose(self) -> None:
+        if self._table.selected:
+            self.dismiss(self._by_rel[self._table.selected].plan)
+
+
+def _row(node: GraphNode) -> list[Span]:
+    tone: Tone = "bad" if node.problem else "warn" if node.critical else "plain"
+    remark: Span = (node.remark, "bad" if node.problem else "muted")
+    return [(node.drawn, tone), (node.plan.lane, "muted"), remark]
+
+
+class RevisionView(Dialog[bool]):
+    """It opens when the planner is done, so only `y` accepts: Enter may have been typed ahead."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("y", "dismiss(True)"),
+        Binding("n", "dismiss"),
+        *bindings(MOVING),
+    ]
+
+    def __init__(self, slug: str, diff: str) -> None:
+        hints = KeyHint("y", "accept", "dismiss(True)"), scroll_hint()
+        super().__init__(f"Revision of {slug}", *hints, leave="reject")
+        self._diff = diff
+
+    def body(self) -> ComposeResult:
+        yield Document()
+
+    def on_mount(self) -> None:
+        self.query_one(Document).show_passages(diff_passages(self._diff).passages[1:])

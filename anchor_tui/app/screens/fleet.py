@@ -1,42 +1,176 @@
-"""The fleet: every endpoint, this host, and how well each model has done."""
+"""The fleet page: every endpoint, this host, the benchmark, and the form for a new endpoint."""
 
 import asyncio
+import importlib
+from typing import TYPE_CHECKING, ClassVar
 
 from textual import work
 from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
+from textual.content import Content
+from textual.widgets import Input, Label, Static
 
-from anchor_tui.app.screens.dialogs import Confirm
-from anchor_tui.app.screens.fleet_bench import BenchBar
+from anchor_tui.app.base import BaseApp
+from anchor_tui.app.keyboard import bindings
+from anchor_tui.app.screens.dialogs import Confirm, Dialog
 from anchor_tui.app.screens.page import Page
+from anchor_tui.engine.config import SETTINGS_FILE, SandboxSettings
 from anchor_tui.engine.device.load import host_load
-from anchor_tui.engine.doctor.check import Check
+from anchor_tui.engine.doctor.diagnosis import Diagnosis
 from anchor_tui.engine.errors import AnchorError, explain
-from anchor_tui.engine.fleet.readings import AgentReading, Reading
-from anchor_tui.engine.models.bench_results import latest_scores
+from anchor_tui.engine.fleet.editing import add_endpoint, typed_endpoint
+from anchor_tui.engine.fleet.readings import AgentReading, EndpointReading
+from anchor_tui.engine.models.bench_files import (
+    BenchReport,
+    BenchTask,
+    latest_scores,
+    load_tasks,
+    save_report,
+)
 from anchor_tui.engine.models.fitness import fitness_report
 from anchor_tui.engine.models.gaps import find_gaps
-from anchor_tui.engine.runs.record.ledger import LEDGER
-from anchor_tui.engine.sandbox_settings import SandboxSettings
-from anchor_tui.engine.settings import SETTINGS_FILE
+from anchor_tui.engine.project import LEDGER, Project
+from anchor_tui.engine.text import count, literal
 from anchor_tui.keys.actions import FLEET, Action
+from anchor_tui.keys.keymap import (
+    key,
+)
+from anchor_tui.widgets.bars import KeyHint
 from anchor_tui.widgets.fleet_panel import agents_of
 from anchor_tui.widgets.fleet_views import (
+    BenchTable,
     EndpointDetails,
     EndpointTable,
+    FitnessTable,
     HostPane,
     NodeTable,
 )
-from anchor_tui.widgets.lines import Line, Lines
-from anchor_tui.widgets.score_tables import BenchTable, FitnessTable
+from anchor_tui.widgets.lines import Line, Lines, meter
+
+if TYPE_CHECKING:
+    from anchor_tui.engine.fleet.registry import Endpoint
+
+
+_FIELDS = {
+    "name": ("Name", "such as desk"),
+    "base_url": ("Base URL", "such as http://127.0.0.1:8080/v1"),
+    "model": ("Model", "the name that the server knows it by"),
+    "tier": ("Tier", "executor; or swarm, executor-heavy, reasoner, frontier"),
+    "slots": ("Slots", "1; how many requests to send at once"),
+    "max_context": ("Context", "optional: tokens for one request"),
+    "api_key_env": ("Key from", "optional: a variable's name, not the key"),
+}
+_REQUIRED = ("name", "base_url", "model")
 
 _HOST_SECONDS = 2
 _WIDE = 140  # Both score tables fit side by side.
 _TALL = 32  # The scores fit under a cluster's nodes.
 
 
+class BenchBar(Lines):
+    def __init__(self, host: BaseApp) -> None:
+        super().__init__()
+        self._host = host
+        self._bench: asyncio.Task[BenchReport] | None = None
+
+    @property
+    def is_busy(self) -> bool:
+        return self._bench is not None
+
+    async def run(self) -> bool:
+        """Ask, then benchmark the live endpoints. True if there are new results."""
+        if self.is_busy:
+            raise AnchorError(f"A benchmark is running. Press {key('stop_bench')} to stop it.")
+        if not await self._host.have_consent():
+            return False
+        live = self._host.live
+        endpoints = [r.endpoint for r in (live.fleet.readings if live.fleet else ()) if r.is_live]
+        if not endpoints:
+            raise AnchorError("No endpoint is up, so there is nothing to benchmark.")
+        tasks = await asyncio.to_thread(load_tasks)
+        names = ", ".join(endpoint.name for endpoint in endpoints)
+        question = f"Send {count(len(tasks), 'task')} to each of: {names}"
+        agreed = await self._host.push_screen_wait(Confirm("Run the benchmark?", question, "run"))
+        if not agreed or self.is_busy:
+            return False
+        bench = self._bench = asyncio.create_task(self._measure(endpoints, tasks))
+        try:
+            await asyncio.wait([bench])
+        finally:
+            bench.cancel()
+            self._bench, self.display = None, False
+        if bench.cancelled():
+            self.notify("Stopped the benchmark. Nothing was saved.")
+            return False
+        await asyncio.to_thread(save_report, live.project, bench.result())
+        return True
+
+    def stop(self) -> None:
+        if self._bench:
+            self._bench.cancel()
+        else:
+            self.notify("No benchmark is running.")
+
+    async def _measure(
+        self, endpoints: "list[Endpoint]", tasks: tuple[BenchTask, ...]
+    ) -> BenchReport:
+        self.display = True
+        self._advance(0, len(endpoints) * len(tasks))
+        # The HTTP client is slow to import, and would hold up keys.
+        await asyncio.to_thread(importlib.import_module, "anchor_tui.engine.models.bench")
+        from anchor_tui.engine.models.bench import run_bench
+
+        project = self._host.live.project
+        return await run_bench(project, endpoints, tasks, lambda p: self._advance(p.done, p.total))
+
+    def _advance(self, done: int, total: int) -> None:
+        bar = meter(done / total, 40)
+        self.show([Line([(" Benchmark ", "busy"), *bar, (f" {done} of {total}", "plain")])])
+
+
+class EndpointForm(Dialog[str]):
+    """Gives the new endpoint's name."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("down", "app.focus_next"),
+        Binding("up", "app.focus_previous"),
+    ]
+
+    def __init__(self, project: Project, registry: str | None) -> None:
+        hints = KeyHint("Enter", "add", "focused.submit"), KeyHint("Tab", "next", "app.focus_next")
+        super().__init__("Add an endpoint", *hints)
+        self._project, self._registry = project, registry
+        self._inputs: dict[str, Input] = {}
+        self._fault = Static(classes="fault")
+
+    def body(self) -> ComposeResult:
+        for name, (label, placeholder) in _FIELDS.items():
+            field = self._inputs[name] = Input(placeholder=placeholder, compact=True)
+            field.cursor_blink = False
+            yield Horizontal(Label(label), field, classes="field")
+        yield self._fault
+
+    async def on_input_submitted(self) -> None:
+        if not self.is_active:  # Enter was pressed twice.
+            return
+        typed = {key: field.value.strip() for key, field in self._inputs.items()}
+        if missing := [key for key in _REQUIRED if not typed[key]]:
+            self.set_focus(self._inputs[missing[0]])
+            return
+        name, url, model = (typed.pop(key) for key in _REQUIRED)
+        try:
+            endpoint = typed_endpoint(name, typed.pop("tier") or "executor", url, model, typed)
+            await asyncio.to_thread(add_endpoint, self._project, self._registry, endpoint)
+        except (AnchorError, OSError) as error:
+            self._fault.update(Content(literal(explain(error).replace(self._project.path(""), ""))))
+        else:
+            self.dismiss(endpoint.name)
+
+
 class FleetPage(Page):
     PLACE = FLEET
+    BINDINGS = bindings(FLEET)
     AUTO_FOCUS = "EndpointTable"
 
     def body(self) -> ComposeResult:
@@ -83,7 +217,7 @@ class FleetPage(Page):
 
     def offers(self, action: Action) -> bool:
         conditions = {
-            "remove_endpoint": isinstance(self._selected(), Reading),
+            "remove_endpoint": isinstance(self._selected(), EndpointReading),
             "bench": self.live.fleet and self.live.fleet.readings and not self._bench.is_busy,
             "stop_bench": self._bench.is_busy,
             "switch_scores": self.app.size.width < _WIDE or self._is_crowded,
@@ -128,7 +262,6 @@ class FleetPage(Page):
         (self._table if self._is_crowded and not self._wants_scores else scores).focus()
 
     async def _add(self) -> None:
-        from anchor_tui.app.screens.fleet_form import EndpointForm
 
         form = EndpointForm(self.live.project, self.live.registry)
         if name := await self.app.push_screen_wait(form):
@@ -151,7 +284,7 @@ class FleetPage(Page):
             self._load_scores()
         self.update_keys()
 
-    def _selected(self) -> Reading | AgentReading | None:
+    def _selected(self) -> EndpointReading | AgentReading | None:
         fleet, name = self.live.fleet, self._table.selected
         if not fleet:
             return None
@@ -159,14 +292,14 @@ class FleetPage(Page):
         return next((r for r in fleet.readings if r.endpoint.name == name), agent)
 
     def _show_nodes(self) -> None:
-        self._cluster.show_nodes(self.live.standing.nodes)
+        self._cluster.show_nodes(self.live.supervisor.nodes)
         self.query_one("#scores").display = not self._is_crowded or self._wants_scores
         self.query_one("#closeup").display = not (self._is_crowded and self._wants_scores)
 
     @property
     def _is_crowded(self) -> bool:
         """Then the details, the fitness and the benchmark take turns."""
-        return bool(self.live.standing.nodes) and self.app.size.height < _TALL
+        return bool(self.live.supervisor.nodes) and self.app.size.height < _TALL
 
     def _show_gaps(self) -> None:
         fleet, gaps = self.live.fleet, []
@@ -196,7 +329,7 @@ class FleetPage(Page):
 
     @work(group="sandbox", exclusive=True)
     async def _load_sandbox(self, settings: SandboxSettings) -> None:
-        def try_mechanisms() -> Check:
+        def try_mechanisms() -> Diagnosis:
             from anchor_tui.engine.doctor.commands import sandbox_row
 
             return asyncio.run(sandbox_row(settings))

@@ -9,9 +9,9 @@ from textual.content import Content
 from textual.widgets import Static
 
 from anchor_tui.app.live import Live
-from anchor_tui.app.screens.dialogs import Ask, Dialog
-from anchor_tui.engine.plans.plan import Plan
-from anchor_tui.engine.review.attention import Need
+from anchor_tui.app.screens.dialogs import Ask, Dialog, browsing
+from anchor_tui.engine.plans.inbox import Need
+from anchor_tui.engine.plans.model import Plan
 from anchor_tui.styles.themes import Tone
 from anchor_tui.widgets.bars import KeyBar, KeyHint
 from anchor_tui.widgets.lines import Span
@@ -31,11 +31,10 @@ _EMPTY = "Nothing needs you. Questions, failed runs, stale leases and reviews ga
 class NeedsYou(Dialog[Need]):
     """Follows the board while it is open."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose"), *browsing("needs_you")]
 
     def __init__(self, live: Live) -> None:
         super().__init__("Needs you", leave="back")
-        self.browse("needs_you")
         self._live = live
         self._needs: dict[str, Need] = {}
         self._table = Table("", [Column("Needs"), Column("Plan", most=24), Column("Why")])
@@ -72,7 +71,7 @@ def _row(need: Need) -> list[Span]:
     return [(f"{mark} {need.word}", tone), (need.plan.slug, "plain"), (need.detail, "muted")]
 
 
-class Answer(Ask):
+class AnswerDialog(Ask):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "scroll_question(-1)"),
         Binding("down", "scroll_question(1)"),

@@ -1,11 +1,16 @@
-"""What every full-screen page has: the title bar, the key bar and the live data."""
+"""What every page has: the title bar, the key bar, live data and the command palette."""
 
-from typing import TYPE_CHECKING, ClassVar, cast
+from collections.abc import Iterator
+from functools import partial
+from typing import ClassVar, cast
 
 from textual.app import ComposeResult
+from textual.command import DiscoveryHit, Hit, Hits, Provider
 from textual.screen import Screen
+from textual.types import IgnoreReturnCallbackType
 
-from anchor_tui.app.binding import bind, hints
+from anchor_tui.app.base import BaseApp
+from anchor_tui.app.keyboard import bindings, hints
 from anchor_tui.app.live import Live
 from anchor_tui.keys.actions import ANYWHERE, MOVING, Action
 from anchor_tui.keys.keymap import (
@@ -14,26 +19,23 @@ from anchor_tui.keys.keymap import (
 )
 from anchor_tui.widgets.bars import KeyBar, KeyHint, TitleBar
 
-if TYPE_CHECKING:
-    from anchor_tui.app.app import AnchorApp
-
 _PAGES_BY_NAME = 150  # columns from which the key bar names each page
 
 
 class Page(Screen[None]):
-    """A subclass names its PLACE in the action table, composes its `body` and draws in `update`."""
+    """A subclass sets PLACE and BINDINGS, composes its `body` and draws in `update`."""
 
     PLACE: ClassVar[str] = ""
+    BINDINGS = bindings(MOVING, ANYWHERE)
 
     def __init__(self) -> None:
         super().__init__()
         self._title_bar = TitleBar()
         self._key_bar = KeyBar()
-        bind(self, actions_in(self.PLACE, MOVING, ANYWHERE), first=True)
 
     @property
-    def host(self) -> "AnchorApp":
-        return cast("AnchorApp", self.app)
+    def host(self) -> BaseApp:
+        return cast(BaseApp, self.app)
 
     @property
     def live(self) -> Live:
@@ -71,6 +73,10 @@ class Page(Screen[None]):
             if awaited.get(action.name, self.offers(action))
         ]
 
+    def on_screen_suspend(self) -> None:
+        # A dialog shows the notices itself, and this page's would show through it.
+        self.query_children("ToastRack").set(display=False)
+
     def on_resize(self) -> None:
         self._title_bar.redraw()
         self.update_keys()
@@ -94,5 +100,22 @@ class Page(Screen[None]):
 
     def _hear(self, topic: str) -> None:
         self.update(topic)
-        self._title_bar.show_glance(self.live.glance)
+        self._title_bar.show_title_facts(self.live.title_facts)
         self.update_keys()
+
+
+class ActionProvider(Provider):
+    async def discover(self) -> Hits:
+        for title, run in self._offered():
+            yield DiscoveryHit(title, run)
+
+    async def search(self, query: str) -> Hits:
+        matcher = self.matcher(query)
+        for title, run in self._offered():
+            if score := matcher.match(title):
+                yield Hit(score, matcher.highlight(title), run)
+
+    def _offered(self) -> Iterator[tuple[str, IgnoreReturnCallbackType]]:
+        for action in self.screen.offered() if isinstance(self.screen, Page) else ():
+            key = f"  ({action.shown_keys[0]})" if action.keys else ""
+            yield action.title + key, partial(self.app.run_action, action.target)

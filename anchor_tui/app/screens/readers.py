@@ -1,16 +1,28 @@
-"""Dialogs for reading: a plan's details, and help."""
+"""Dialogs for reading: a plan's details, help, and flows."""
 
+import asyncio
 import re
 from functools import partial
+from typing import ClassVar
 
+from rich.segment import Segment
 from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.strip import Strip
 
-from anchor_tui.app.binding import bind, hints
-from anchor_tui.app.screens.dialogs import Dialog, scroll_hint
+from anchor_tui.app.base import BaseApp
+from anchor_tui.app.keyboard import also_does, hints
+from anchor_tui.app.screens.dialogs import Choose, Dialog, browsing, scroll_hint
+from anchor_tui.engine.flows.drawing import Row, draw_flow
+from anchor_tui.engine.flows.files import load_flows
+from anchor_tui.engine.flows.model import with_built_in
+from anchor_tui.engine.journal.status import RunStatus
 from anchor_tui.engine.plans.board import Board, Card
-from anchor_tui.engine.runs.record.follow import RunStatus
-from anchor_tui.engine.text import one_line
+from anchor_tui.engine.plans.leases import operator_id
+from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.text import count, one_line
 from anchor_tui.keys.actions import ANYWHERE, MOVING
+from anchor_tui.keys.choices import choices_for, draw_choices
 from anchor_tui.keys.keymap import (
     action_named,
     keymap,
@@ -18,44 +30,55 @@ from anchor_tui.keys.keymap import (
     keys_file,
     with_keys,
 )
+from anchor_tui.styles.themes import tones
 from anchor_tui.widgets.bars import KeyHint
-from anchor_tui.widgets.markdown import markdown_rows
-from anchor_tui.widgets.pager import Pager
+from anchor_tui.widgets.markdown import Pager, markdown_rows
 
 _FIELD_WITH_ONLY_A_COMMENT = re.compile(r"^([-*] \*\*[\w ]+:\*\*)(?= *<!--[^<>\n]*-->\s*?$)", re.M)
 
 
-class Reader(Dialog[str]):
+class ReadingDialog(Dialog[str]):
+    BINDINGS = browsing("details")
+
     def __init__(self, title: str, markdown: str, *hints: KeyHint) -> None:
         super().__init__(title, scroll_hint(), *hints, leave="back")
         self._markdown = markdown
-        self.browse("details")
 
     def body(self) -> ComposeResult:
         yield Pager(partial(markdown_rows, self._markdown, self.app.current_theme))
 
 
-class Help(Reader):
+class Help(ReadingDialog):
     """The keys of the page that it was opened from come first."""
+
+    BINDINGS = browsing("help")
 
     def __init__(self, place: str) -> None:
         tables = keys_as_markdown(keymap().actions, first=(place, ANYWHERE, MOVING))
         how = f"To change a key, put a line such as `run: ctrl+r` in `{keys_file()}`."
         super().__init__("Keys", f"{tables}\n{how}")
-        self.browse("help")
 
 
-class Details(Reader):
-    """Gives the name of the board's action that the reader asked for, if any."""
+class Details(ReadingDialog):
+    """Returns the name of the board's action that the reader asked for, if any."""
+
+    _ACTIONS = ("run", "edit", "move")
+    BINDINGS: ClassVar[list[BindingType]] = [
+        also_does(name, f"ask_for('{name}')") for name in _ACTIONS
+    ]
 
     def __init__(self, card: Card, markdown: str) -> None:
         actions = [
-            action._replace(call=f"dismiss('{action.name}')")
-            for action in map(action_named, ("run", "edit", "move"))
+            action._replace(call=f"ask_for('{action.name}')")
+            for action in map(action_named, self._ACTIONS)
             if card.plan.lane in (action.lanes or ())
         ]
         super().__init__(card.plan.rel, markdown, *hints(actions))
-        bind(self, actions)
+        self._offered = {action.name for action in actions}
+
+    def action_ask_for(self, name: str) -> None:
+        if name in self._offered:
+            self.dismiss(name)
 
 
 def details_markdown(board: Board, card: Card, run: RunStatus | None) -> str:
@@ -76,3 +99,36 @@ def details_markdown(board: Board, card: Card, run: RunStatus | None) -> str:
     text = "" if plan.header.unreadable else board.snapshot.text(plan)
     text = _FIELD_WITH_ONLY_A_COMMENT.sub(r"\1 not set", text)
     return f"{summary}\n***\n\n{text}" if summary else text
+
+
+class Drawing(ReadingDialog):
+    BINDINGS = browsing("prospects", "flows")
+
+    def __init__(self, title: str, rows: list[Row]) -> None:
+        super().__init__(title, "")
+        self._rows = rows
+
+    def body(self) -> ComposeResult:
+        styles = tones(self.app.theme)
+
+        def lay_out(width: int) -> list[Strip]:
+            return [
+                Strip([Segment(lead, styles["info"]), Segment(text, styles[row.tone])])
+                for row in self._rows
+                for lead, text in row.folded(width)
+            ]
+
+        yield Pager(lay_out)
+
+
+async def browse_flows(app: BaseApp) -> None:
+    atlas = with_built_in(await asyncio.to_thread(load_flows, app.live.project))
+    flows = {one_line(flow.file) or flow.name: flow for flow in atlas.flows}
+    choices = {name: count(len(flow.steps), "step") for name, flow in flows.items()}
+    if name := await app.push_screen_wait(Choose("Draw a flow", choices)):
+        app.push_screen(Drawing("Flow", await asyncio.to_thread(draw_flow, atlas, flows[name])))
+
+
+async def show_prospects(app: BaseApp, plan: Plan) -> None:
+    choices = await asyncio.to_thread(choices_for, app.live.board.snapshot, plan, operator_id())
+    app.push_screen(Drawing("What can happen next", draw_choices(plan, choices)))

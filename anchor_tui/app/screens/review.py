@@ -11,21 +11,20 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.content import Content
 
+from anchor_tui.app.keyboard import bindings
 from anchor_tui.app.screens.page import Page
-from anchor_tui.app.screens.review_case import Case, read_case
-from anchor_tui.app.screens.review_verdicts import Verdicts
+from anchor_tui.app.screens.review_commands import ReviewCommands, ReviewView, read_review
 from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.plans import lanes
-from anchor_tui.engine.plans.plan import Plan
+from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.review.evidence import Evidence
 from anchor_tui.keys.actions import REVIEW, Action
 from anchor_tui.keys.keymap import (
     with_keys,
 )
-from anchor_tui.widgets import cards
 from anchor_tui.widgets.document import Document, Passage
-from anchor_tui.widgets.evidence import idle_passages, mark
+from anchor_tui.widgets.evidence import ReviewQueue, idle_passages, mark
 from anchor_tui.widgets.lines import Line, Lines, Span
-from anchor_tui.widgets.review_queue import ReviewQueue
 
 # A key pressed this soon after the page changed by itself was meant for what was there before.
 _REACTION_SECONDS = 0.5
@@ -35,16 +34,18 @@ _ALWAYS_OFFERED = ("promote", "leave")
 
 class ReviewPage(Page):
     PLACE = REVIEW
+    BINDINGS = bindings(REVIEW)
     AUTO_FOCUS = "ReviewQueue"
 
     def body(self) -> ComposeResult:
         self._headline, self._progress = Lines(id="headline"), Lines(id="progress")
         self._queue, self._document = ReviewQueue(), Document()
-        self._verdicts = Verdicts(self.host, self._is_showing, self._show_progress, self._reread)
+        self._verdicts = ReviewCommands(
+            self.host, self._is_showing, self._show_progress, self._reread
+        )
         self._plans: dict[str, Plan] = {}
-        self._marks: dict[Plan, Span] = {}
         self._plan: Plan | None = None  # selected
-        self._case: Case | None = None  # on screen, and so what a key decides on
+        self._case: ReviewView | None = None  # on screen, and so what a key decides on
         self._swapped_at, self._pane_title = 0.0, ""
         self._ticker = self.set_interval(_PROGRESS_SECONDS, self._show_progress, pause=True)
         yield self._headline
@@ -72,8 +73,9 @@ class ReviewPage(Page):
     def offers(self, action: Action) -> bool:
         if action.place != REVIEW or action.name in _ALWAYS_OFFERED:
             return True
-        failure = self._case and self._case.evidence.failure
-        return bool(failure and failure.needs_rework if action.name == "rework" else self._case)
+        if action.name == "rework":
+            return bool(self._case and self._case.evidence.failure_to_rework)
+        return bool(self._case)
 
     def on_table_selected(self) -> None:
         self._follow_selection()
@@ -127,7 +129,7 @@ class ReviewPage(Page):
         if title != self._pane_title:
             self._pane_title, self._document.border_title = title, Content(title)
 
-    def _decide(self, verdict: Callable[[Case], Coroutine[Any, Any, None]]) -> None:
+    def _decide(self, verdict: Callable[[ReviewView], Coroutine[Any, Any, None]]) -> None:
         if self._case and self._case.plan.rel == self._queue.selected:
             self.host.attempt(verdict(self._case))
         else:
@@ -140,7 +142,8 @@ class ReviewPage(Page):
         self._plans = {plan.rel: plan for plan in self.live.board.snapshot.lane(lanes.REVIEW)}
         rows: dict[str, list[Span]] = {}
         for rel, plan in self._plans.items():
-            text, tone = self._marks.get(plan) or cards.evidence(self.live.runs.by_plan.get(rel))[0]
+            evidence = self.live.evidence.get(plan)
+            text, tone = mark(evidence) if isinstance(evidence, Evidence) else ("?", "warn")
             sign: Span = ("●", "busy") if plan.slug in self.live.under_way else (text[0], tone)
             rows[rel] = [sign, (plan.label, "plain")]
         self._queue.show_rows(rows, "Empty")
@@ -166,7 +169,7 @@ class ReviewPage(Page):
     @work(group="case")
     async def _read(self, plan: Plan) -> None:
         try:
-            case = await asyncio.to_thread(read_case, self.live.project, plan)
+            case = await asyncio.to_thread(read_review, self.live.project, plan)
         except (AnchorError, OSError) as error:
             self._case = None
             self._headline.show([Line([(" ✗ The evidence cannot be read", "bad")])])
@@ -175,11 +178,11 @@ class ReviewPage(Page):
             self._show_case(case)
         self.update_keys()
 
-    def _show_case(self, case: Case) -> None:
+    def _show_case(self, case: ReviewView) -> None:
         before, self._case = self._case, case
         if before and before.evidence.commit != case.evidence.commit:
             self._swapped_at = time.monotonic()
-        self._marks[case.plan] = mark(case.evidence)
+        self.live.update_evidence(case.plan, case.evidence)
         self._headline.show(case.headline)
         is_same = bool(before and before.evidence == case.evidence)
         self._document.show_passages(case.passages, keep_place=is_same)

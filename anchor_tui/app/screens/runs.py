@@ -7,15 +7,19 @@ from textual import work
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
+from anchor_tui.app.keyboard import bindings
 from anchor_tui.app.live import pause
 from anchor_tui.app.screens.page import Page
 from anchor_tui.engine.errors import AnchorError, explain
-from anchor_tui.engine.runs.history.closeup import Closeup
-from anchor_tui.engine.runs.history.listing import by_day
-from anchor_tui.engine.runs.history.records import History, Record
-from anchor_tui.engine.runs.history.trace import Attempt, as_markdown, with_texts
+from anchor_tui.engine.journal.status import RunStatus
+from anchor_tui.engine.journal.trace import (
+    RunDetailsFollower,
+    TracedAttempt,
+    as_markdown,
+    with_texts,
+)
+from anchor_tui.engine.journal.usage import RunHistory, RunRecord, by_day
 from anchor_tui.engine.runs.launch import resume_detached, stop_run
-from anchor_tui.engine.runs.record.follow import RunStatus
 from anchor_tui.keys.actions import RUNS, Action
 from anchor_tui.widgets.run_log import RunLog
 from anchor_tui.widgets.run_views import AttemptTable, DayCharts, RunTable, Timeline
@@ -27,15 +31,16 @@ _WIDE = 120  # The log and the trace fit side by side.
 
 class RunsPage(Page):
     PLACE = RUNS
+    BINDINGS = bindings(RUNS)
     AUTO_FOCUS = "RunTable"
 
     def body(self) -> ComposeResult:
         self._table, self._timeline, self._charts = RunTable(), Timeline(), DayCharts()
         self._run_log, self._trace = RunLog(), AttemptTable()
-        self._history = History(self.live.project)
-        self._records: dict[str, Record] = {}
-        self._attempts: list[Attempt] = []
-        self._closeup: Closeup | None = None
+        self._history = RunHistory(self.live.project)
+        self._records: dict[str, RunRecord] = {}
+        self._attempts: list[TracedAttempt] = []
+        self._closeup: RunDetailsFollower | None = None
         self._list_due, self._closeup_due = asyncio.Event(), asyncio.Event()
         self._is_shown = asyncio.Event()
         self._prefers_trace = False
@@ -60,15 +65,15 @@ class RunsPage(Page):
         self._arrange()
 
     def update(self, topic: str) -> None:
-        if topic == "runs" and self._live_on_board != self.live.glance.running:
-            self._live_on_board = self.live.glance.running
+        if topic == "runs" and self._live_on_board != self.live.title_facts.running:
+            self._live_on_board = self.live.title_facts.running
             self._list_due.set()
 
     def offers(self, action: Action) -> bool:
         run = self._selected
         conditions = {
             "stop_run": run and run.state == "running",
-            "resume_run": run and run.state not in ("running", "passed"),
+            "resume_run": run and run.is_resumable,
             "read_attempt": self._attempts,
             "switch_trace": self.app.size.width < _WIDE,
         }
@@ -107,11 +112,11 @@ class RunsPage(Page):
         record = self._records.get(self._table.selected or "")
         return record.status if record else None
 
-    async def _read(self, run_id: str, attempt: Attempt) -> None:
-        from anchor_tui.app.screens.readers import Reader
+    async def _read(self, run_id: str, attempt: TracedAttempt) -> None:
+        from anchor_tui.app.screens.readers import ReadingDialog
 
         whole = await asyncio.to_thread(with_texts, self.live.project, run_id, attempt)
-        self.app.push_screen(Reader(attempt.label, as_markdown(whole)))
+        self.app.push_screen(ReadingDialog(attempt.label, as_markdown(whole)))
 
     async def _stop(self) -> None:
         if (run := self._selected) is None:
@@ -157,7 +162,7 @@ class RunsPage(Page):
                 self._charts.show_days(await asyncio.to_thread(by_day, records, DayCharts.DAYS))
             await pause(self._list_due, _LIVE_SECONDS if live else _QUIET_SECONDS)
 
-    def _show_list(self, records: list[Record]) -> None:
+    def _show_list(self, records: list[RunRecord]) -> None:
         self._records = {record.status.id: record for record in records}
         if self._to_select in self._records:
             self._table.selected, self._to_select = self._to_select, None
@@ -184,10 +189,10 @@ class RunsPage(Page):
             self._trace.show_attempts([])
             return False
         if not self._closeup or self._closeup.run_id != run_id:
-            self._closeup = Closeup(self.live.project, run_id)
-        run, entries, stretches, self._attempts = await asyncio.to_thread(self._closeup.poll)
+            self._closeup = RunDetailsFollower(self.live.project, run_id)
+        run, entries, spans, self._attempts = await asyncio.to_thread(self._closeup.poll)
         self._run_log.show_run(run, entries)
-        self._timeline.show_run(run, stretches)
+        self._timeline.show_run(run, spans)
         self._trace.show_attempts(self._attempts)
         if self._selected and self._selected.state != run.state:
             self._list_due.set()

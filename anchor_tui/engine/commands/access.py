@@ -9,7 +9,7 @@ from anchor_tui.engine.commands.dependencies import copies
 from anchor_tui.engine.commands.dependencies.borrowing import Borrower
 from anchor_tui.engine.commands.installed import is_vacant
 from anchor_tui.engine.commands.sandbox.policy import READ, WRITE, Policy
-from anchor_tui.engine.git.checkout import Checkout
+from anchor_tui.engine.git.worktree import Checkout
 from anchor_tui.engine.project import is_within
 
 # All of git's common folder that `git status`, `diff` and `log` need. Our records are not in it.
@@ -42,7 +42,7 @@ def allow_worktree(policy: Policy, checkout: Checkout, borrower: Borrower) -> No
             policy.limit(path)
     is_opened = policy.access_to(checkout.top) == WRITE  # by the settings
     policy.allow(checkout.top, WRITE)
-    if checkout.borrowed and not is_opened:
+    if checkout.is_users and not is_opened:
         _protect_named_checkout(policy, checkout, borrower)
     for name in (*_GIT_FILES, *_GIT_FILES_OF_WORKTREES):
         policy.allow(os.path.join(checkout.common_dir, name))

@@ -8,15 +8,15 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from anchor_tui.engine.commands.runner import MOST_PROCESSES, CommandResult
-from anchor_tui.engine.commands.sandbox.guard import listening_ports
 from anchor_tui.engine.commands.sandbox.policy import (
     HIDDEN,
     REFUSED_PORT,
     WRITE,
     Policy,
 )
+from anchor_tui.engine.commands.sandbox.seccomp import listening_ports
+from anchor_tui.engine.config import SETTINGS_FILE
 from anchor_tui.engine.project import folders_upward, is_within
-from anchor_tui.engine.settings import SETTINGS_FILE
 from anchor_tui.engine.text import literal
 
 HOW_TO_SUPPLY = (

@@ -12,9 +12,9 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 
 from anchor_tui.engine.commands.sandbox.policy import READ, WRITE, Policy
+from anchor_tui.engine.config import SandboxSettings, full_path
 from anchor_tui.engine.files import remove_tree
 from anchor_tui.engine.project import is_within
-from anchor_tui.engine.sandbox_settings import SandboxSettings, full_path
 from anchor_tui.engine.secrets import INDEX_SETTINGS, is_secret_name
 
 _SYSTEM = """

@@ -10,13 +10,12 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from anchor_tui.engine.commands.dependencies import copies
-from anchor_tui.engine.commands.dependencies.relocation import Relocation
+from anchor_tui.engine.commands.dependencies.copies import Relocation
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import read_bytes, read_text, remove_tree, replace_file
-from anchor_tui.engine.git.checkout import Checkout
 from anchor_tui.engine.git.command import try_git
-from anchor_tui.engine.git.inventory import Inventory, restore, take_inventory
-from anchor_tui.engine.git.state import stamp
+from anchor_tui.engine.git.untracked import Inventory, restore, stamp, take_inventory
+from anchor_tui.engine.git.worktree import Checkout
 from anchor_tui.engine.project import is_within
 
 PROJECT_VARIABLE = "ANCHOR_PROJECT"

@@ -5,10 +5,9 @@ import sys
 
 from anchor_tui.engine.commands.environment import system_policy, temporary_space
 from anchor_tui.engine.commands.runner import CannotStart, run_command
+from anchor_tui.engine.config import MECHANISMS, OFF, SETTINGS_FILE, SandboxSettings
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.sandbox_settings import MECHANISMS, OFF, SandboxSettings
 from anchor_tui.engine.secrets import Secrets
-from anchor_tui.engine.settings import SETTINGS_FILE
 
 VARIABLE = "ANCHOR_TUI_SANDBOX"  # this host's choice, for projects whose settings make none
 _TRIAL_SECONDS = 30
@@ -61,7 +60,9 @@ def what_stays_open(mechanism: str) -> str:
     from anchor_tui.engine.commands.sandbox import landlock
 
     version = landlock.version()
-    older = "emptying your files, " * (version < 3) + "killing your processes, " * (version < 6)
+    older = ("emptying your files, " if version < 3 else "") + (
+        "killing your processes, " if version < 6 else ""
+    )
     return (
         f"{older}changing your files' modes, opening your terminals or /dev/shm, racing"
         " the network guard, reading git's history, or filling the disk"

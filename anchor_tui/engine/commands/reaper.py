@@ -19,11 +19,11 @@ _SIGKILL, _SIGPIPE, _SIGXFSZ = 9, 13, 25
 def main() -> None:
     code = 125
     try:
-        command, folder, variables, sign_of_life, fields = marshal.load(sys.stdin.buffer)
+        command, folder, variables, heartbeat_file, fields = marshal.load(sys.stdin.buffer)
         vars(policy := Policy("")).update(fields)
         code = _run(["/bin/sh", "-c", command], folder, variables, policy)
-        if os.path.exists(sign_of_life):
-            os.utime(sign_of_life)
+        if os.path.exists(heartbeat_file):
+            os.utime(heartbeat_file)
         if policy.temp and _has_lost_the_run():  # which would have deleted it
             import shutil
 
@@ -77,7 +77,7 @@ def _spawn(arguments: list[str], variables: dict[str, str]) -> int:
 
 def _spawn_under_landlock(arguments: list[str], variables: dict[str, str], policy: Policy) -> int:
     """Start the shell from a thread that confines itself and then ends."""
-    from anchor_tui.engine.commands.sandbox import guard, landlock, seccomp
+    from anchor_tui.engine.commands.sandbox import landlock, seccomp
 
     started: list[tuple[int, int] | Exception] = []
     finished = _thread.allocate_lock()
@@ -96,7 +96,7 @@ def _spawn_under_landlock(arguments: list[str], variables: dict[str, str], polic
     if isinstance(started[0], Exception):
         raise started[0]
     listener, shell = started[0]
-    _thread.start_new_thread(guard.Guard(policy).serve, (listener,))
+    _thread.start_new_thread(seccomp.Guard(policy).serve, (listener,))
     return shell
 
 

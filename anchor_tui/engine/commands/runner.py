@@ -14,7 +14,7 @@ import anchor_tui
 from anchor_tui.engine.commands import reaper
 from anchor_tui.engine.commands.sandbox.policy import Policy
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.git.room import DiskFull, is_out_of_space
+from anchor_tui.engine.files import DiskFull, is_out_of_space
 from anchor_tui.engine.secrets import Secrets
 
 MOST_PROCESSES = 2048
@@ -67,15 +67,15 @@ async def run_command(
     time_limit: float,
     secrets: Secrets,
     on_output: Callable[[str], None] = lambda _: None,
-    sign_of_life: str = "",
+    heartbeat_file: str = "",
 ) -> CommandResult:
     """Run it, unconfined if there is no policy. Nothing that it started is left on return.
 
-    `sign_of_life` is a file to touch once it is over, even if the run has died.
+    `heartbeat_file` is a file to touch once it is over, even if the run has died.
     """
     mark, began = os.urandom(8).hex(), time.monotonic()
     variables = {**variables, _MARK: mark, "PWD": folder}
-    order = (command, folder, variables, sign_of_life, vars(policy) if policy else {})
+    order = (command, folder, variables, heartbeat_file, vars(policy) if policy else {})
     transport, listener = await asyncio.get_running_loop().subprocess_exec(
         lambda: _Listener(secrets, on_output),
         *_REAPER,

@@ -1,12 +1,13 @@
-"""The commands of one worktree: `setup`, checks and agents, each with its own policy."""
+"""Run a project's commands in one worktree: `setup`, checks and agents."""
 
 import asyncio
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 
-from anchor_tui.engine.commands import build_output, environment, ports
+from anchor_tui.engine.commands import environment
 from anchor_tui.engine.commands.access import Access, allow_worktree, grant
 from anchor_tui.engine.commands.denials import (
     PORT_STILL_TAKEN,
@@ -23,17 +24,66 @@ from anchor_tui.engine.commands.installed import (
     setup_recipe,
 )
 from anchor_tui.engine.commands.runner import CommandResult, run_command
-from anchor_tui.engine.commands.sandbox.policy import Policy
+from anchor_tui.engine.commands.sandbox.policy import PORT_CLASH, Policy
+from anchor_tui.engine.config import OFF, SETTINGS_FILE, Settings, full_path
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import make_folder, remove_tree
-from anchor_tui.engine.git.checkout import Checkout
-from anchor_tui.engine.git.inventory import take_inventory
-from anchor_tui.engine.sandbox_settings import OFF, full_path
+from anchor_tui.engine.git.untracked import take_inventory
+from anchor_tui.engine.git.worktree import Checkout
+from anchor_tui.engine.locks import locked_when_free
+from anchor_tui.engine.project import is_within, user_dir
 from anchor_tui.engine.secrets import Secrets
-from anchor_tui.engine.settings import SETTINGS_FILE, Settings
 from anchor_tui.engine.text import list_paths
 
+_FOLDER = re.compile(r"dist|_?build|out|target|esm|cjs|gen|generated|\.next|\.output")
+_COMPILED = re.compile(r".+\.(?:so|dylib|pyd|node|o|a|wasm)")
+_NEVER_COMPILED = (".py", ".pyi", ".js", ".md", ".rst", ".txt")
+# These notice a changed source by themselves, and need what is already there.
+_INCREMENTAL = re.compile(r"\b(?:c?make|ninja|meson|cargo|mvnw?|gradlew?|mix)\b")
+
+_PORT_TAKEN = re.compile(r"address already in use|EADDRINUSE|AddrInUse|BindException", re.I)
+
 _EVIDENCE_CHARACTERS = 1500
+
+
+def is_build_output(path: str) -> bool:
+    folder, name = os.path.split(path)
+    is_javascript_lib = name == "lib" and os.path.exists(f"{folder}/package.json")
+    return bool(_FOLDER.fullmatch(name) or _COMPILED.fullmatch(name) or is_javascript_lib)
+
+
+def is_outdated(output: str, changed: Collection[str], command: str) -> bool:
+    """Whether the changed files may have gone into it, and the command would not build it again."""
+    if _COMPILED.fullmatch(output):
+        sources = [path for path in changed if not path.endswith(_NEVER_COMPILED)]
+    else:  # A package's output lies in the package's folder.
+        sources = [path for path in changed if is_within(path, os.path.dirname(output))]
+    return bool(sources) and not _INCREMENTAL.search(command)
+
+
+def is_missed(output: str, said: str) -> bool:
+    """Whether a failed command names output that is not there."""
+    name = re.escape(os.path.basename(output).lstrip(".").partition(".")[0])
+    return not os.path.lexists(output) and bool(re.search(rf"[/.'\"]{name}\b|\b{name}/", said))
+
+
+def found_port_taken(result: CommandResult) -> bool:
+    return bool(_PORT_TAKEN.search(result.long_output))
+
+
+def shared_a_port(result: CommandResult) -> bool:
+    """Whether a command used a port at the same time as another confined one."""
+    return any(report.startswith(PORT_CLASH) for report in result.reports)
+
+
+@contextlib.asynccontextmanager
+async def turn(on_wait: Callable[[], None], *, alone: bool) -> AsyncIterator[None]:
+    """Whoever waits to run alone holds the queue's lock, so no new check gets ahead of it."""
+    lock = os.path.join(user_dir("STATE", ".local/state"), "checks", os.uname().nodename)
+    async with contextlib.AsyncExitStack() as held:
+        async with locked_when_free(f"{lock}.queue", on_wait):
+            await held.enter_async_context(locked_when_free(lock, on_wait, shared=not alone))
+        yield
 
 
 class EnvironmentFault(AnchorError):
@@ -41,7 +91,7 @@ class EnvironmentFault(AnchorError):
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class CommandOutcome:
     result: CommandResult
     denials: list[Denial]
 
@@ -87,7 +137,7 @@ class WorktreeRunner:
         """Clear what earlier checks left, run `setup` if it is due, and borrow dependencies."""
         checkout = self.checkout
         make_folder(self._cache)
-        if checkout.borrowed:
+        if checkout.is_users:
             await asyncio.to_thread(self._borrower.borrow, None, self._setup_home)
             return
         record = os.path.join(checkout.data_folder, "installed")
@@ -101,7 +151,7 @@ class WorktreeRunner:
         finally:
             installed.save(record)
             checkout.keep_untracked()
-        self._built = list(filter(build_output.is_build_output, installed.by_setup))
+        self._built = list(filter(is_build_output, installed.by_setup))
         self._built_from = checkout.head
         self._secrets.add_files(checkout.root, [*checkout.files, *installed.by_setup])
 
@@ -109,7 +159,7 @@ class WorktreeRunner:
         checkout, command = self.checkout, self._settings.setup
         self._inputs = setup_inputs(checkout, self._project_root, command) if command else []
         recipe = setup_recipe(checkout, command, self._inputs) if command else ""
-        has_built = any(map(build_output.is_build_output, installed.by_setup))
+        has_built = any(map(is_build_output, installed.by_setup))
         has_old_build = has_built and installed.commit != checkout.head
         if installed.recipe == recipe and not has_old_build and (command or not installed.by_setup):
             return
@@ -126,7 +176,7 @@ class WorktreeRunner:
         self._borrower.make_target_for_setup(self._setup_home)
         variables = {PROJECT_VARIABLE: self._project_root}
         access = Access(network=True, write=[submodules], variables=variables, is_setup=True)
-        checkout.wait_until_settled()
+        checkout.wait_for_index()
         try:
             outcome = await self.run(command, self._settings.check_timeout, access)
         finally:
@@ -145,41 +195,39 @@ class WorktreeRunner:
         if rewritten:
             self._on_note(f"undid setup's changes to tracked {list_paths(rewritten)}")
 
-    async def check(self, command: str, access: Access | None = None) -> Outcome:
+    async def check(self, command: str, access: Access | None = None) -> CommandOutcome:
         """Run a check on the staged files. What `setup` built from older ones is deleted first."""
         changed = self.checkout.staged_since(self._built_from) if self._built else []
-        outdated = [
-            path for path in self._built if build_output.is_outdated(path, changed, command)
-        ]
+        outdated = [path for path in self._built if is_outdated(path, changed, command)]
         for path in filter(self.checkout.is_plain, outdated):
             remove_tree(path)
         outcome = await self._run_check(command, access or Access())
         said = outcome.result.long_output if outcome.result.failure else ""
-        missed = [path for path in self._built if build_output.is_missed(path, said)]
+        missed = [path for path in self._built if is_missed(path, said)]
         denials = [deleted_build_output(path, self.checkout.root) for path in missed]
         return replace(outcome, denials=[*denials, *outcome.denials])
 
-    async def _run_check(self, command: str, access: Access) -> Outcome:
+    async def _run_check(self, command: str, access: Access) -> CommandOutcome:
         """Where checks share the host's ports, one that meets a taken port runs again, alone."""
         limit = self._settings.check_timeout
         if self._mechanism == "namespaces" and not self._settings.sandbox.network:
             return await self.run(command, limit, access)
-        async with ports.turn(self._show_life, alone=False):
+        async with turn(self._touch, alone=False):
             outcome = await self.run(command, limit, access)
         # Unless the guard prevents it, a check can also pass against another check's server.
         is_guarded = self._mechanism == "landlock" and not self._settings.sandbox.network
-        has_clashed = ports.found_port_taken(outcome.result) or ports.shared_a_port(outcome.result)
+        has_clashed = found_port_taken(outcome.result) or shared_a_port(outcome.result)
         if not has_clashed or (is_guarded and not outcome.result.failure):
             return outcome
         self._on_note("the check found a port taken; it runs again once no other check is running")
-        async with ports.turn(self._show_life, alone=True):
+        async with turn(self._touch, alone=True):
             outcome = await self.run(command, limit, access)
-        if outcome.result.failure and ports.found_port_taken(outcome.result):
+        if outcome.result.failure and found_port_taken(outcome.result):
             return replace(outcome, denials=[*outcome.denials, PORT_STILL_TAKEN])
         return outcome
 
     async def refuse_environment_fault(
-        self, failed: Outcome, suspects: list[Denial], base: str
+        self, failed: CommandOutcome, suspects: list[Denial], base: str
     ) -> None:
         """Raise if the check meets one of these denials on the untouched base too."""
         if not suspects:
@@ -192,9 +240,9 @@ class WorktreeRunner:
         if on_base.result.failure and (same := [d.text for d in suspects if d in on_base.denials]):
             raise EnvironmentFault(f"`{command}` fails on the untouched base: " + "\n".join(same))
 
-    async def run(self, command: str, time_limit: float, access: Access) -> Outcome:
+    async def run(self, command: str, time_limit: float, access: Access) -> CommandOutcome:
         checkout, home = self.checkout, ""
-        checkout.wait_until_settled()
+        checkout.wait_for_index()
         redirected = command if access.is_agent else self._borrower.redirect(command)
         variables = self.variables(access)
         with contextlib.ExitStack() as held:
@@ -212,11 +260,11 @@ class WorktreeRunner:
                 time_limit=time_limit,
                 secrets=self._secrets,
                 on_output=self._on_output,
-                sign_of_life=checkout.sign_of_life,
+                heartbeat_file=checkout.heartbeat_file,
             )
         result = replace(result, command=command)
         where = Surroundings(checkout.root, self._project_root, home, variables, policy)
-        return Outcome(result, find_denials(result, where))
+        return CommandOutcome(result, find_denials(result, where))
 
     @contextlib.contextmanager
     def _sandbox(self, access: Access) -> Iterator[tuple[Policy, str]]:
@@ -231,7 +279,7 @@ class WorktreeRunner:
             named = (full_path(root, path) for path in (*sandbox.read, *sandbox.write))
             yield policy, grant(policy, access, self._setup_home, self._cache, named)
 
-    def _show_life(self) -> None:
+    def _touch(self) -> None:
         self._on_output("")
 
     def variables(self, access: Access, *, confined: bool = True) -> dict[str, str]:

@@ -9,26 +9,25 @@ from typing import Any
 import yaml
 
 from anchor_tui.engine.commands.mechanism import NoSandbox, choose_mechanism
+from anchor_tui.engine.config import OFF, SETTINGS_FILE, SandboxSettings
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import remove_file, replace_file
-from anchor_tui.engine.fleet import address, transport
+from anchor_tui.engine.fleet import transport
+from anchor_tui.engine.fleet.consent import give_consent
 from anchor_tui.engine.fleet.health import SWEEP_SECONDS, list_models
-from anchor_tui.engine.fleet.registry import PLACES, Endpoint
-from anchor_tui.engine.fleet.trust import give_consent
-from anchor_tui.engine.fleet.untrusted import parse_json
-from anchor_tui.engine.git.agents import ensure_integration
-from anchor_tui.engine.git.checkout import TOOL_IDENTITY
+from anchor_tui.engine.fleet.registry import PLACES, Endpoint, base_url
+from anchor_tui.engine.fleet.transport import parse_json
+from anchor_tui.engine.git.agent_worktrees import ensure_integration
 from anchor_tui.engine.git.command import git
+from anchor_tui.engine.git.worktree import TOOL_IDENTITY
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.events import log_move
+from anchor_tui.engine.plans.inbox import escalate
 from anchor_tui.engine.plans.moves import Mover
-from anchor_tui.engine.plans.snapshot import take_snapshot
+from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.review.questions import escalate
 from anchor_tui.engine.runs.options import RunOptions
 from anchor_tui.engine.runs.session import run_plan
-from anchor_tui.engine.sandbox_settings import OFF, SandboxSettings
-from anchor_tui.engine.settings import SETTINGS_FILE
 from anchor_tui.engine.yamlfile import read_yaml
 
 _MARKER = ".anchor/demo"
@@ -72,7 +71,7 @@ def _is_vacant(folder: str) -> bool:
 
 def _find_endpoint(typed: str, model: str | None) -> Endpoint:
     try:
-        url = address.base_url(typed)
+        url = base_url(typed)
     except ValueError as error:
         raise AnchorError(str(error).replace("`base_url`", "--base-url")) from None
     if not model:

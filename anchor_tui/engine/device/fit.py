@@ -1,13 +1,30 @@
-"""Which models a machine can hold, and in which order to offer them."""
+"""Server settings, the memory that a model needs with them, and which models fit a machine.
 
+docs/device.md gives the formulas.
+"""
+
+import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from anchor_tui.engine.device.cards import bandwidth_of
-from anchor_tui.engine.device.catalogue import MIB, Model, Weights
-from anchor_tui.engine.device.estimate import Estimate, estimate, weights_for
-from anchor_tui.engine.device.machine import Machine
-from anchor_tui.engine.device.settings import VLLM, Settings
+from anchor_tui.engine.device.catalogue import MIB, Model, Shape, Weights, table
+from anchor_tui.engine.device.machine import Machine, bandwidth_of
+from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.text import count, did_you_mean
+
+CACHE_BITS = {
+    "f16": 16, "q8_0": 8.5, "q5_1": 6, "q5_0": 5.5, "q4_1": 5, "q4_0": 4.5, "iq4_nl": 4.5,
+    "bf16": 16, "f32": 32, "fp8": 8,
+}  # fmt: skip
+MAX_CONTEXT = 1 << 26
+_SHORT_NAMES = {"Q4": "Q4_K_M", "Q5": "Q5_K_M", "Q6": "Q6_K", "Q8": "Q8_0", "FP16": "F16"}
+_OTHER_BITS = {"MXFP4": 4.25, "NVFP4": 4.5}
+
+
+_VLLM_OVERHEAD = 3123 * MIB  # measured for an 8B model on one H100: vllm pull 10511
+_CELL_PADDING = 256
+_LOGIT_ROWS = 512
 
 MARGIN_MIB = 1024  # for each card, as llama.cpp keeps
 _EFFICIENCY = 0.55  # the share of the bandwidth that generation reaches, as llmfit assumes
@@ -15,12 +32,198 @@ _SLOW_TOKENS_PER_SECOND = 5
 _SLOW_PARAMS_ON_A_CPU = 10e9
 
 
+class Server(NamedTuple):
+    name: str
+    program: str
+    format: str
+    port: int
+    cache_types: tuple[str, ...]
+
+
+LLAMA = Server("llama.cpp", "llama-server", "gguf", 8080, tuple(CACHE_BITS)[:-1])
+OLLAMA = Server("ollama", "ollama", "gguf", 11434, ("f16", "q8_0", "q4_0"))
+VLLM = Server("vllm", "vllm", "safetensors", 8000, ("f16", "fp8"))
+MLX = Server("mlx", "mlx_lm.server", "mlx", 8080, ("f16",))
+SERVERS = {server.name: server for server in (LLAMA, OLLAMA, VLLM, MLX)}
+
+
+class Quant(NamedTuple):
+    name: str
+    bits: float
+
+
+@dataclass(frozen=True)
+class ServerSettings:
+    """`context` is the total across slots. `kv_type` is one type, or `KEYS/VALUES`."""
+
+    server: Server = LLAMA
+    quant: str = "Q4_K_M"
+    context: int = 8192
+    slots: int = 1
+    kv_type: str = "f16"
+    ubatch: int = 512
+    flash_attention: bool | None = None  # None: `for_backend` chooses
+    swa_full: bool = False
+
+    def __post_init__(self) -> None:
+        server, (keys, values) = self.server, self.cache_types
+        read_quant(self.quant)
+        if {keys, values} - set(server.cache_types):
+            offered = ", ".join(server.cache_types)
+            raise AnchorError(f"{server.name} has no cache type {self.kv_type}; use {offered}")
+        no_flash = self.flash_attention is False
+        tuned = keys != values or self.ubatch != 512 or self.swa_full or no_flash
+        if tuned and server is not LLAMA:
+            raise AnchorError(
+                "only llama.cpp takes two cache types, --ubatch, --swa-full or --flash-attn off"
+            )
+        if CACHE_BITS[values] < 16 and no_flash:
+            raise AnchorError("a quantised value cache needs flash attention; turn it on")
+        if max(self.context, self.ubatch) > MAX_CONTEXT:
+            raise AnchorError(f"a context or batch can be at most {MAX_CONTEXT:,} tokens")
+        if self.request_context < 256:
+            raise AnchorError("the context leaves a slot under 256 tokens; raise it")
+
+    @property
+    def request_context(self) -> int:
+        return self.context // self.slots
+
+    def on(self, server: Server) -> "ServerSettings":
+        """For another server, with its own cache type if it lacks this one."""
+        kv_type = self.kv_type if self.kv_type in server.cache_types else server.cache_types[0]
+        return replace(self, server=server, kv_type=kv_type)
+
+    def for_backend(self, backend: str | None) -> "ServerSettings":
+        """On a CPU, llama.cpp's flash attention slows the reply to a long prompt."""
+        if self.flash_attention is not None:
+            return self
+        may_go_without = self.server is LLAMA and CACHE_BITS[self.cache_types[1]] >= 16
+        return replace(self, flash_attention=not (backend == "cpu" and may_go_without))
+
+    @property
+    def summary(self) -> str:
+        return f"context {self.context:,} · {count(self.slots, 'slot')} · cache {self.kv_type}"
+
+    @property
+    def cache_types(self) -> tuple[str, str]:
+        keys, _, values = self.kv_type.partition("/")
+        return keys, values or keys
+
+    @property
+    def served_quant(self) -> Quant:
+        """The quantisation asked for, or the nearest in the format that this server reads."""
+        wanted = read_quant(self.quant)
+        return min(
+            quants_of(self.server),
+            key=lambda quant: (quant.name != wanted.name, abs(quant.bits - wanted.bits)),
+        )
+
+
+def quants_of(server: Server) -> list[Quant]:
+    rows = (row for row in table("quants") if row["format"] == server.format)
+    return sorted((Quant(row["name"], float(row["bits"])) for row in rows), key=lambda q: q.bits)
+
+
+def read_quant(typed: str) -> Quant:
+    known = {row["name"].upper(): float(row["bits"]) for row in table("quants")} | _OTHER_BITS
+    name = typed.strip().upper()
+    name = _SHORT_NAMES.get(name, name)
+    plain = name.removeprefix("UD-")
+    family = re.sub(r"_K(_\w+)?$", "", plain)
+    for nearest in (plain, f"{family}_K_M", f"{family}_K", f"{family}_0"):
+        if nearest in known:
+            return Quant(nearest, known[nearest])
+    hint = did_you_mean(name, list(known))
+    raise AnchorError(
+        f"no quantisation named {typed}{hint}; use q4, q5, q6, q8, fp8, fp16 or a GGUF name"
+    )
+
+
+def default_context(model: Model | None, slots: int) -> int:
+    return (
+        min(ServerSettings.context, model.max_context * slots) if model else ServerSettings.context
+    )
+
+
+def default_server(
+    backend: str, quant: str = "q4", kv_type: str = "f16", model: Model | None = None
+) -> Server:
+    """The server that can load weights of this kind on this backend."""
+    if model and model.gguf and not model.checkpoint:
+        return LLAMA
+    has_cards = backend in ("cuda", "rocm")
+    if model and model.checkpoint and not model.gguf:
+        return MLX if backend in ("metal", "mlx") else VLLM
+    if backend == "mlx":
+        return MLX
+    unconverted = read_quant(quant).name in ("FP8", "NVFP4", "BF16") or quant.lower() == "fp16"
+    return VLLM if kv_type == "fp8" or (unconverted and has_cards) else LLAMA
+
+
+@dataclass(frozen=True)
+class Estimate:
+    weights_mib: float
+    cache_mib: float
+    compute_mib: float
+
+    @property
+    def total_mib(self) -> float:
+        return self.weights_mib + self.cache_mib + self.compute_mib
+
+
+def weights_for(model: Model, settings: ServerSettings) -> Weights | None:
+    return model.gguf if settings.server.format == "gguf" else model.checkpoint
+
+
+def estimate(model: Model, settings: ServerSettings, gpus: int = 1) -> Estimate:
+    compute = _VLLM_OVERHEAD if settings.server is VLLM else _compute(model.shape, settings)
+    parts = (_weights(model, settings), _cache(model.shape, settings), compute * gpus)
+    return Estimate(*(part / MIB for part in parts))
+
+
+def _weights(model: Model, settings: ServerSettings) -> float:
+    weights = weights_for(model, settings)
+    if weights and weights.size:
+        return weights.size
+    params = (settings.server.format == "gguf" and model.gguf_params) or model.params
+    return params * settings.served_quant.bits / 8
+
+
+def _cache(shape: Shape, settings: ServerSettings) -> float:
+    cells = sliding = _padded(settings.context)
+    if not settings.swa_full:
+        # llama.cpp is told to keep one cache for all slots; the others keep one each.
+        batches = 1 if settings.server is LLAMA else settings.slots
+        sliding = min(cells, _padded(shape.window * settings.slots + settings.ubatch * batches))
+    keys = sum(shape.full_widths) * cells + sum(shape.sliding_widths) * sliding
+    bits = sum(CACHE_BITS[kind] for kind in settings.cache_types)
+    return keys * bits / 8 + shape.state_bytes * settings.slots
+
+
+def _compute(shape: Shape, settings: ServerSettings) -> float:
+    """One buffer serves attention and then the logits, so the larger of the two sets its size."""
+    mask = settings.context * settings.ubatch * 4
+    if settings.flash_attention is False:
+        attention = shape.heads * mask
+    elif min(CACHE_BITS[kind] for kind in settings.cache_types) < 16:
+        # One layer's keys and values, widened to 16 bits again.
+        attention = max(shape.full_widths, default=0) * settings.context * 4
+    else:
+        attention = 0
+    logits = shape.vocab * min(settings.ubatch, _LOGIT_ROWS) * 4
+    return max(attention, logits) + mask + shape.hidden * settings.ubatch * 8
+
+
+def _padded(cells: int) -> int:
+    return -(-cells // _CELL_PADDING) * _CELL_PADDING
+
+
 @dataclass(frozen=True)
 class Fit:
     """`problem` is empty when it fits. `speed` is in tokens/s, for one request."""
 
     model: Model
-    settings: Settings
+    settings: ServerSettings
     machine: Machine | None
     estimate: Estimate
     room_mib: float | None  # free memory, less the margin
@@ -47,7 +250,9 @@ def gib(mib: float) -> str:
     return f"{mib / 1024:,.1f}"
 
 
-def fit_model(model: Model, settings: Settings, machine: Machine | None, gpus: int = 1) -> Fit:
+def fit_model(
+    model: Model, settings: ServerSettings, machine: Machine | None, gpus: int = 1
+) -> Fit:
     """`gpus` counts only when there is no machine."""
     settings = settings.for_backend(machine.backend if machine else None)
     need = estimate(model, settings, len(machine.pools) if machine else gpus)
@@ -66,13 +271,13 @@ def fit_model(model: Model, settings: Settings, machine: Machine | None, gpus: i
     return Fit(model, settings, machine, need, room, speed, slow, problem)
 
 
-def rank(models: Iterable[Model], settings: Settings, machine: Machine) -> list[Fit]:
+def rank(models: Iterable[Model], settings: ServerSettings, machine: Machine) -> list[Fit]:
     """Those that fit, in the order given but with the slow ones last; then the near misses."""
     fits = [fit_model(model, settings, machine) for model in models]
     return sorted(fits, key=lambda f: (2, f.estimate.total_mib) if f.problem else (f.slow, 0))
 
 
-def _room(machine: Machine, settings: Settings) -> float:
+def _room(machine: Machine, settings: ServerSettings) -> float:
     free = [max(pool.free_mib - MARGIN_MIB, 0) for pool in machine.pools]
     # vLLM gives every card an equal share; the others split by free memory.
     return min(free) * len(free) if settings.server is VLLM else sum(free)

@@ -9,8 +9,8 @@ from typing import Any
 import psutil
 
 from anchor_tui.engine.device.probes import amd, nvidia
-from anchor_tui.engine.device.probes.host import MIB, Host, ToolFailed, number
-from anchor_tui.engine.device.probes.memory import system_memory
+from anchor_tui.engine.device.probes.host import MIB, Host, ToolFailed, number, system_memory
+from anchor_tui.engine.fleet.readings import UNKNOWN, figure
 
 _SHORTEST_SAMPLE = 0.1
 
@@ -123,3 +123,24 @@ def _from_nvidia_smi(host: Host) -> list[GpuLoad]:
 def _gpu(name: str, percent: int | None, used: int | None, total: int | None) -> GpuLoad:
     # Some drivers give 0 of 0 for unified memory.
     return GpuLoad(name, percent, used, total) if total else GpuLoad(name, percent)
+
+
+def host_meters(load: HostLoad) -> list[tuple[str, float | None, str]]:
+    """For each part of the host: its name, the share in use, and that in words."""
+    meters = [_busy("CPU", load.cpu_percent)]
+    meters.append(_filled("RAM", load.memory_used_mib, load.memory_total_mib))
+    for index, gpu in enumerate(load.gpus):
+        name, share, words = _busy(f"GPU{index}", gpu.percent)
+        meters.append((name, share, f"{words} {gpu.name}"))
+        meters.append(_filled(f"VRAM{index}", gpu.memory_used_mib, gpu.memory_total_mib))
+    return meters
+
+
+def _busy(name: str, percent: float | None) -> tuple[str, float | None, str]:
+    return name, None if percent is None else percent / 100, figure(percent, "{:.0f}%")
+
+
+def _filled(name: str, used: int | None, total: int | None) -> tuple[str, float | None, str]:
+    if used is None or not total:
+        return name, None, UNKNOWN
+    return name, used / total, f"{used / 1024:.1f}/{total / 1024:.1f} GiB"

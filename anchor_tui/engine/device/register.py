@@ -8,19 +8,22 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from anchor_tui.engine.device.fit import Fit
-from anchor_tui.engine.device.launch import Started, port_is_free, read_log, running_servers
-from anchor_tui.engine.device.recipe import endpoint_name
+from anchor_tui.engine.device.serve import (
+    StartedServer,
+    endpoint_name,
+    port_is_free,
+    read_log,
+    running_servers,
+)
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.fleet.address import is_loopback
 from anchor_tui.engine.fleet.client import chat
 from anchor_tui.engine.fleet.editing import add_endpoint, remove_endpoint
-from anchor_tui.engine.fleet.errors import EndpointError
-from anchor_tui.engine.fleet.messages import Message, Request
+from anchor_tui.engine.fleet.messages import EndpointError, Message, Request
 from anchor_tui.engine.fleet.probe import read_once
-from anchor_tui.engine.fleet.registry import Endpoint, NoRegistry, load_registry
+from anchor_tui.engine.fleet.registry import Endpoint, NoRegistry, is_loopback, load_registry
 from anchor_tui.engine.project import Project
 
-State = Literal["loading", "ready", "ended"]
+ServerState = Literal["loading", "ready", "ended"]
 
 _POLL_SECONDS = {"loading": 0.3, "ready": 1, "ended": 0}
 _REQUEST = Request([Message("user", "Count from 1 to 40, with commas between.")], max_tokens=48)
@@ -61,9 +64,11 @@ def choose_port(
     return next(port for port in ports if not free or port_is_free(port))
 
 
-async def follow(server: Started, endpoint: Endpoint) -> AsyncIterator[tuple[State, list[str]]]:
+async def follow(
+    server: StartedServer, endpoint: Endpoint
+) -> AsyncIterator[tuple[ServerState, list[str]]]:
     """The server's state and new log lines, until it ends. Once ready it is asked nothing more."""
-    state: State = "loading"
+    state: ServerState = "loading"
     offset = 0
     while state != "ended":
         if not server.running:

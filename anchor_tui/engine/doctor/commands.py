@@ -14,49 +14,55 @@ from anchor_tui.engine.commands.mechanism import (
     choose_mechanism,
     what_stays_open,
 )
-from anchor_tui.engine.commands.worktree import EnvironmentFault, Outcome, WorktreeRunner
-from anchor_tui.engine.doctor.check import Check
-from anchor_tui.engine.git.base import changed_paths, find_base, uncommitted_paths
-from anchor_tui.engine.git.checkout import Checkout
+from anchor_tui.engine.commands.worktree import CommandOutcome, EnvironmentFault, WorktreeRunner
+from anchor_tui.engine.config import (
+    OFF,
+    SETTINGS_FILE,
+    SandboxSettings,
+    Settings,
+    full_path,
+    load_settings,
+)
+from anchor_tui.engine.doctor.diagnosis import Diagnosis
+from anchor_tui.engine.git.branches import find_base
 from anchor_tui.engine.git.command import git, try_git
+from anchor_tui.engine.git.diff import changed_paths, uncommitted_paths
 from anchor_tui.engine.git.pool import pool_folder, pooled_checkout
 from anchor_tui.engine.git.repository import Repository, open_repository, untracked_entries
-from anchor_tui.engine.project import Project
-from anchor_tui.engine.sandbox_settings import OFF, SandboxSettings, full_path
+from anchor_tui.engine.git.worktree import Checkout
+from anchor_tui.engine.project import OWN_TOP_LEVEL, Project
 from anchor_tui.engine.secrets import is_secret_name, secrets_of
-from anchor_tui.engine.settings import SETTINGS_FILE, Settings, load_settings
 from anchor_tui.engine.text import list_paths, one_line
 
-_OURS = (".plans", ".anchor", "var", "orchestration_run.json")
 _OUTPUT_CHARACTERS = 300
 _SET_BY_THE_RUNNER = ("HOME", "TMPDIR", "PWD", "OLDPWD", "SHLVL")
 
 
-async def sandbox_row(sandbox: SandboxSettings) -> Check:
+async def sandbox_row(sandbox: SandboxSettings) -> Diagnosis:
     """The mechanism and what it cannot stop, for `doctor` and the fleet page."""
     try:
         mechanism = await choose_mechanism(sandbox)
     except NoSandbox as error:
-        return Check("sandbox", "fail", *str(error).split("\n", 1))
+        return Diagnosis("sandbox", "fail", *str(error).split("\n", 1))
     if mechanism == OFF:
         fix = f"take `sandbox: off` out of {SETTINGS_FILE}, or unset ${VARIABLE}"
-        return Check("sandbox", "warn", "off; checks and agents can do all that you can", fix)
+        return Diagnosis("sandbox", "warn", "off; checks and agents can do all that you can", fix)
     limits = what_stays_open(mechanism)
-    return Check("sandbox", "ok", f"{mechanism}; it cannot stop a command from {limits}")
+    return Diagnosis("sandbox", "ok", f"{mechanism}; it cannot stop a command from {limits}")
 
 
-def check_sandbox(project: Project) -> Iterator[Check]:
+def check_sandbox(project: Project) -> Iterator[Diagnosis]:
     sandbox = load_settings(project).sandbox
     yield asyncio.run(sandbox_row(sandbox))
     if sandbox.mechanism != OFF and (widened := list(sandbox.requests(project.root))):
-        yield Check("sandbox", "ok", f"the settings add: {'; '.join(widened)}")
+        yield Diagnosis("sandbox", "ok", f"the settings add: {'; '.join(widened)}")
     for path in (*sandbox.read, *sandbox.write, *sandbox.sockets):
         if not os.path.exists(full_path(project.root, path)):
             fix = f"create it, or correct `sandbox` in {SETTINGS_FILE}"
-            yield Check("sandbox", "warn", f"{one_line(path)} does not exist", fix)
+            yield Diagnosis("sandbox", "warn", f"{one_line(path)} does not exist", fix)
 
 
-def check_worktree(project: Project) -> Iterator[Check]:
+def check_worktree(project: Project) -> Iterator[Diagnosis]:
     """Run `setup` and `verify` as a run would. Nothing is run in the operator's checkout."""
     settings, repo = load_settings(project), open_repository(project.root)
     base, pool = find_base(repo).commit, pool_folder(project, settings.worktrees_dir)
@@ -70,29 +76,31 @@ def check_worktree(project: Project) -> Iterator[Check]:
 
 async def _try_commands(
     project: Project, repo: Repository, settings: Settings, checkout: Checkout
-) -> list[Check]:
+) -> list[Diagnosis]:
     mechanism = await choose_mechanism(settings.sandbox)
     runner = WorktreeRunner(checkout, project.root, settings, secrets_of(project), mechanism)
     try:
         await runner.prepare(repeat_setup=True)
     except EnvironmentFault as fault:
         cause, _, rest = str(fault).partition(": ")
-        return [Check("worktree", "fail", cause, one_line(rest.replace("\n", "; ", 1)))]
-    rows = [Check("worktree", "ok", "`setup` passed")] if settings.setup else []
-    rows.append(Check("worktree", "ok", f"it borrows {list_paths(runner.borrowed) or 'nothing'}"))
+        return [Diagnosis("worktree", "fail", cause, one_line(rest.replace("\n", "; ", 1)))]
+    rows = [Diagnosis("worktree", "ok", "`setup` passed")] if settings.setup else []
+    rows.append(
+        Diagnosis("worktree", "ok", f"it borrows {list_paths(runner.borrowed) or 'nothing'}")
+    )
     if not (command := settings.verify):
         fix = f"add the project's test command as `verify` in {SETTINGS_FILE}"
-        return [*rows, Check("worktree", "warn", "there is no `verify` to try", fix)]
+        return [*rows, Diagnosis("worktree", "warn", "there is no `verify` to try", fix)]
     outcome = await runner.check(command)
     result, name = outcome.result, f"`{one_line(command)}`"
     if not result.failure:
         detail = f"{name} passed at {checkout.head[:7]} in {result.seconds:.1f} s"
-        return [*rows, Check("worktree", "ok", detail)]
+        return [*rows, Diagnosis("worktree", "ok", detail)]
     detail = f"{name} {result.failure}: {one_line(result.output)[-_OUTPUT_CHARACTERS:]}"
-    return [*rows, Check("worktree", "fail", detail, await _difference(repo, runner, outcome))]
+    return [*rows, Diagnosis("worktree", "fail", detail, await _difference(repo, runner, outcome))]
 
 
-async def _difference(repo: Repository, runner: WorktreeRunner, failed: Outcome) -> str:
+async def _difference(repo: Repository, runner: WorktreeRunner, failed: CommandOutcome) -> str:
     """What the checkout has and the worktree lacks, from the output or else by experiment."""
     if causes := [denial.text for denial in failed.denials]:
         return "; ".join(causes)
@@ -120,7 +128,9 @@ async def _difference(repo: Repository, runner: WorktreeRunner, failed: Outcome)
         differences += [f"with those, {denial.text}" for denial in again.denials]
     head = git(repo.top, "rev-parse", "HEAD")
     changed = {*uncommitted_paths(repo), *changed_paths(repo, checkout.head, head)}
-    if changed := {path for path in changed if path.split("/")[0] not in _OURS} - set(extra):
+    if changed := {path for path in changed if path.split("/")[0] not in OWN_TOP_LEVEL} - set(
+        extra
+    ):
         differences.append(f"your checkout differs from that commit in {list_paths(changed)}")
     if withheld:
         differences.append(f"it gets {list_paths(withheld)} only if `sandbox.env` names them")
@@ -141,7 +151,7 @@ def _only_in_checkout(repo: Repository, checkout: Checkout) -> list[str]:
     return [
         path
         for path in paths
-        if os.path.basename(path) not in (*_OURS, "__pycache__", "target")
+        if os.path.basename(path) not in (*OWN_TOP_LEVEL, "__pycache__", "target")
         and not path.endswith("_cache")
         and "/.plans/" not in f"/{path}"
         and is_vacant(os.path.join(checkout.top, path))

@@ -13,16 +13,17 @@ from importlib import metadata
 from typing import Any, get_args
 
 from anchor_tui import __version__
-from anchor_tui.engine.doctor.check import Check
+from anchor_tui.engine.config import load_settings
+from anchor_tui.engine.doctor.diagnosis import Diagnosis
 from anchor_tui.engine.fleet.registry import load_registry
 from anchor_tui.engine.git.command import git
+from anchor_tui.engine.journal.events import Streamed
+from anchor_tui.engine.journal.reader import run_ids
+from anchor_tui.engine.journal.status import RunFollower, RunState
+from anchor_tui.engine.journal.usage import seconds_taken
 from anchor_tui.engine.plans.lanes import LANES
-from anchor_tui.engine.plans.snapshot import take_snapshot
+from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.history.listing import seconds_taken
-from anchor_tui.engine.runs.record.follow import RunFollower, State, run_ids
-from anchor_tui.engine.runs.record.wording import WORDED_EVENTS
-from anchor_tui.engine.settings import load_settings
 from anchor_tui.engine.tiers import REGISTRY_TIERS
 
 _PACKAGES = ("textual", "rich", "openai", "pyyaml", "psutil", "watchfiles")
@@ -31,7 +32,7 @@ _RUN_NUMBERS = ("step", "steps", "attempt", "tokens", "exit_code", "stalled", "v
 _RUNS, _EVENTS = 10, 15
 
 
-def bug_report(project: Project, registry: str | None, checks: list[Check]) -> dict[str, Any]:
+def bug_report(project: Project, registry: str | None, checks: list[Diagnosis]) -> dict[str, Any]:
     sections: dict[str, Callable[[], object]] = {
         "versions": _versions,
         "git": lambda: _version_in(git("/", "--version")),
@@ -84,10 +85,9 @@ def _plans(project: Project) -> dict[str, int]:
 
 def _run(project: Project, run_id: str) -> dict[str, object]:
     run, events = RunFollower(project, run_id).read()
-    told = WORDED_EVENTS - {"tokens", "reasoning", "output"}
-    names = [event["event"] for event in events if event["event"] in told]
+    names = [event.name for event in events if event.words() and not isinstance(event, Streamed)]
     return {
-        "state": _among(run.state, get_args(State)),
+        "state": _among(run.state, get_args(RunState)),
         "phase": run.phase,
         **_numbers({name: getattr(run, name) for name in _RUN_NUMBERS}),
         "seconds": seconds_taken(run),

@@ -8,21 +8,26 @@ import shutil
 from collections.abc import Iterator
 
 from anchor_tui.engine.device.probes.host import Host, ToolFailed
-from anchor_tui.engine.doctor.check import Check
+from anchor_tui.engine.doctor.diagnosis import Diagnosis
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.supervisor.timers.install import installed_units, lingers
-from anchor_tui.engine.supervisor.timers.names import name_prefix, unit_project, user_units
+from anchor_tui.engine.supervisor.timers.systemd import (
+    installed_units,
+    lingers,
+    name_prefix,
+    unit_project,
+    user_units,
+)
 
 _HOST = Host(seconds=5)
 _SYSTEMCTL = "systemctl --user"
 
 
-def check_timers(project: Project) -> Iterator[Check]:
+def check_timers(project: Project) -> Iterator[Diagnosis]:
     rows = [*_systemd(project), *dict.fromkeys(_cron(project))]  # a worker may have several lines
-    yield from rows or [Check("timers", "ok", "none installed for this project")]
+    yield from rows or [Diagnosis("timers", "ok", "none installed for this project")]
 
 
-def _systemd(project: Project) -> Iterator[Check]:
+def _systemd(project: Project) -> Iterator[Diagnosis]:
     bases = {os.path.expanduser("~/.config/systemd/user"), user_units()}
     patterns = (f"{glob.escape(base)}/anchor-watch-*.timer" for base in bases)
     prefix = f"{name_prefix(project)}-"
@@ -37,74 +42,80 @@ def _systemd(project: Project) -> Iterator[Check]:
         elif name.startswith(prefix) and not os.path.isdir(folder):
             cause = f"{folder} is gone" if folder else "its service is missing or names no folder"
             fix = f"correct {stem}.service, or run `{_control('disable --now', name)}`"
-            rows.append(Check("timers", "fail", f"{name}: {cause}", fix))
+            rows.append(Diagnosis("timers", "fail", f"{name}: {cause}", fix))
     rows += _supervisor(project)
     yield from rows
     if any(row.status == "ok" for row in rows):
         yield from _lingering()
 
 
-def _supervisor(project: Project) -> Iterator[Check]:
+def _supervisor(project: Project) -> Iterator[Diagnosis]:
     for name, state in installed_units(project, "anchor-up-").items():
         journal = f"journalctl --user -u {name}"
         if state == "active":
-            yield Check("timers", "ok", f"{name}: active")
+            yield Diagnosis("timers", "ok", f"{name}: active")
         elif state == "inactive":
-            yield Check("timers", "warn", f"{name}: stopped", f"{_SYSTEMCTL} start {name}")
+            yield Diagnosis("timers", "warn", f"{name}: stopped", f"{_SYSTEMCTL} start {name}")
         elif state == "unknown":
-            yield Check("timers", "unknown", f"{name}: systemd gave no state", journal)
+            yield Diagnosis("timers", "unknown", f"{name}: systemd gave no state", journal)
         else:  # between restarts, a service that keeps failing is "activating"
-            yield Check("timers", "fail", f"{name}: {state}", journal)
+            yield Diagnosis("timers", "fail", f"{name}: {state}", journal)
 
 
-def _unit_file_fault(name: str, stem: str, service: str) -> Check | None:
+def _unit_file_fault(name: str, stem: str, service: str) -> Diagnosis | None:
     if _setting(service, "WorkingDirectory")[0] in "'\"":
         cause = "systemd takes no quotes around WorkingDirectory"
     else:
         cause = _missing_program(_words(_setting(service, "ExecStart").replace("%%", "%")))
     fix = f"correct {stem}.service, then run `{_SYSTEMCTL} daemon-reload`"
-    return Check("timers", "fail", f"{name}: {cause}", fix) if cause else None
+    return Diagnosis("timers", "fail", f"{name}: {cause}", fix) if cause else None
 
 
-def _unit_state(name: str) -> Check:
+def _unit_state(name: str) -> Diagnosis:
     try:
         timer, service = (
             _HOST.run("systemctl", "--user", "show", "-p", asked, f"{name}.{kind}")
             for kind, asked in (("timer", "ActiveState,UnitFileState"), ("service", "Result"))
         )
     except FileNotFoundError:
-        return Check("timers", "unknown", f"{name}: there is no systemctl", "use a cron line here")
+        return Diagnosis(
+            "timers", "unknown", f"{name}: there is no systemctl", "use a cron line here"
+        )
     except ToolFailed as error:
-        return Check("timers", "unknown", f"{name}: {error}", "run this from a login session")
+        return Diagnosis("timers", "unknown", f"{name}: {error}", "run this from a login session")
     active, enabled = _setting(timer, "ActiveState"), _setting(timer, "UnitFileState")
     journal = f"journalctl --user -u {shlex.quote(name)}.service"
     if not active or not (result := _setting(service, "Result")):
-        return Check("timers", "unknown", f"{name}: systemd gave no state", journal)
+        return Diagnosis("timers", "unknown", f"{name}: systemd gave no state", journal)
     if active != "active":
-        return Check("timers", "fail", f"{name}: {active}", _control("enable --now", name))
+        return Diagnosis("timers", "fail", f"{name}: {active}", _control("enable --now", name))
     if result != "success":
-        return Check("timers", "fail", f"{name}: its last run failed ({result})", journal)
+        return Diagnosis("timers", "fail", f"{name}: its last run failed ({result})", journal)
     if enabled != "enabled":
-        return Check("timers", "warn", f"{name}: will not outlast a boot", _control("enable", name))
-    return Check("timers", "ok", f"{name}: active")
+        return Diagnosis(
+            "timers", "warn", f"{name}: will not outlast a boot", _control("enable", name)
+        )
+    return Diagnosis("timers", "ok", f"{name}: active")
 
 
-def _lingering() -> Iterator[Check]:
+def _lingering() -> Iterator[Diagnosis]:
     linger = lingers()
     if linger is False:
-        yield Check("timers", "warn", "timers stop when you log out", "loginctl enable-linger")
+        yield Diagnosis("timers", "warn", "timers stop when you log out", "loginctl enable-linger")
     elif linger is None:
-        yield Check("timers", "unknown", "whether timers outlast a login", "loginctl enable-linger")
+        yield Diagnosis(
+            "timers", "unknown", "whether timers outlast a login", "loginctl enable-linger"
+        )
 
 
-def _cron(project: Project) -> Iterator[Check]:
+def _cron(project: Project) -> Iterator[Diagnosis]:
     try:
         table = _HOST.run("crontab", "-l")
     except FileNotFoundError:
         return
     except ToolFailed as error:
         if not re.search(r"no crontab|No such file", str(error)):
-            yield Check("timers", "unknown", str(error), "see what `crontab -l` says")
+            yield Diagnosis("timers", "unknown", str(error), "see what `crontab -l` says")
         return
     for line in table.splitlines():
         words = [] if line.lstrip().startswith("#") else _words(line.replace("\\%", "%"))
@@ -113,9 +124,11 @@ def _cron(project: Project) -> Iterator[Check]:
         if not log or os.path.realpath(log[1]) != project.root:
             continue
         if cause := _cron_fault(line, words):
-            yield Check("timers", "fail", f"cron, {log[2]}: {cause}", "correct it in `crontab -e`")
+            yield Diagnosis(
+                "timers", "fail", f"cron, {log[2]}: {cause}", "correct it in `crontab -e`"
+            )
         else:
-            yield Check("timers", "ok", f"cron, {log[2]}: installed")
+            yield Diagnosis("timers", "ok", f"cron, {log[2]}: installed")
 
 
 def _cron_fault(line: str, words: list[str]) -> str:

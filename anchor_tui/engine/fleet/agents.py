@@ -2,39 +2,28 @@
 
 import os
 import re
-import shlex
 import shutil
 from collections.abc import Sequence
-from dataclasses import replace
 
-from anchor_tui.engine.agent_settings import Agent
+from anchor_tui.engine.config import SETTINGS_FILE, Agent
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.fleet.quirks import Quirks
 from anchor_tui.engine.fleet.readings import AgentReading
 from anchor_tui.engine.fleet.registry import (
     PLACES,
-    STOCK_ROLES,
-    Endpoint,
+    Member,
     NoRegistry,
     Registry,
     load_registry,
+    named,
 )
+from anchor_tui.engine.fleet.slots import holders
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.settings import SETTINGS_FILE
-from anchor_tui.engine.tiers import REGISTRY_TIERS
 
 # An agent may list these too, and they hold no key.
 _EVERYDAY = re.compile(r"USER|LOGNAME|TERM|TZ|LANG|LC_\w+|PATH|(?i:(?:https?|no)_proxy)")
 
 
-def as_endpoint(agent: Agent) -> Endpoint:
-    """Stands for the agent in tiers and slot locks. It has no address to contact."""
-    key = shlex.join([agent.name, *agent.command]).encode(errors="backslashreplace").hex()
-    url = f"agent://localhost/{key}"
-    return Endpoint(agent.name, agent.tier, url, agent.name, Quirks(slots=agent.slots))
-
-
-def registry_beside(project: Project, path: str | None, agents: Sequence[Agent]) -> Registry:
+def load_optional_registry(project: Project, path: str | None, agents: Sequence[Agent]) -> Registry:
     """The endpoints alone. A project with agents may have none."""
     try:
         registry = load_registry(project, path)
@@ -50,26 +39,17 @@ def registry_beside(project: Project, path: str | None, agents: Sequence[Agent])
     return registry
 
 
-def find_member(registry: Registry, agents: Sequence[Agent], name: str) -> Endpoint:
-    """The endpoint or agent that `--endpoint` names."""
+def find_member(registry: Registry, agents: Sequence[Agent], name: str) -> Member:
+    """Return the endpoint or agent that `--endpoint` names."""
+    members: tuple[Member, ...] = (*registry.endpoints, *agents)
     path = registry.path if registry.endpoints or not agents else SETTINGS_FILE
-    return Registry(path, (*registry.endpoints, *map(as_endpoint, agents))).endpoint(name)
-
-
-def executors(registry: Registry, agents: Sequence[Agent]) -> Registry:
-    """A registry of all who execute. An agent does, even if the role does not list its tier."""
-    if not agents:
-        return registry
-    listed = registry.roles.get("executor", STOCK_ROLES["executor"])
-    members = (*map(as_endpoint, agents), *(e for e in registry.endpoints if e.tier in listed))
-    tiers = tuple(dict.fromkeys([*listed, *REGISTRY_TIERS]))
-    return replace(registry, endpoints=members, roles={"executor": tiers})
+    return named(members, name, path)
 
 
 def agent_secrets(agents: Sequence[Agent]) -> frozenset[str]:
     """A variable that an agent names counts as a key, unless it holds the path of a file."""
-    named = {name for agent in agents for name in agent.env if not _EVERYDAY.fullmatch(name)}
-    return frozenset(name for name in named if not os.path.exists(os.environ.get(name, "")))
+    listed = {name for agent in agents for name in agent.env if not _EVERYDAY.fullmatch(name)}
+    return frozenset(name for name in listed if not os.path.exists(os.environ.get(name, "")))
 
 
 def program(project_root: str, agent: Agent) -> str:
@@ -89,9 +69,7 @@ def why_missing(project_root: str, agent: Agent) -> str:
 
 def read_agents(project_root: str, agents: Sequence[Agent]) -> tuple[AgentReading, ...]:
     """Looks at files only: no command is run."""
-    from anchor_tui.engine.fleet.slots import holders
-
     return tuple(
-        AgentReading(agent, why_missing(project_root, agent), tuple(holders(as_endpoint(agent))))
+        AgentReading(agent, why_missing(project_root, agent), tuple(holders(agent)))
         for agent in agents
     )

@@ -1,29 +1,57 @@
-"""A streamed request to one endpoint. Waiting, slots and failover are the caller's."""
+"""Send one streamed request to one endpoint. Slots, retries and failover are in `dispatch`."""
 
 import asyncio
 import functools
 import itertools
+import re
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import httpx2
 
-from anchor_tui.engine.fleet import transport
-from anchor_tui.engine.fleet.amending import amended, reply_allowance
-from anchor_tui.engine.fleet.completion import CompletionReader
-from anchor_tui.engine.fleet.errors import ContextOverflow, Outage, Rejected
-from anchor_tui.engine.fleet.messages import Reply, Request
+from anchor_tui.engine.fleet import health, transport
+from anchor_tui.engine.fleet.messages import ContextOverflow, Outage, Rejected, Reply, Request
 from anchor_tui.engine.fleet.quirks import request_body
 from anchor_tui.engine.fleet.registry import Endpoint
-from anchor_tui.engine.fleet.truncation import ollama_context, was_cut
+from anchor_tui.engine.fleet.stream import CompletionReader
+from anchor_tui.engine.fleet.transport import at, objects, parse_json, string, whole_number
 
 if TYPE_CHECKING:
-    from openai import AsyncOpenAI
+    from openai import AsyncOpenAI, Omit
+
 
 CONNECT_SECONDS = 5
 SECONDS_PER_TOKEN = 3.0  # with `timeout`, this bounds a whole reply
 _MAX_AMENDMENTS = 3
+_OWN_ARGUMENTS = ("model", "messages", "stream", "stream_options")
+
+_SHORTEST_REPLY = 256
+_WINDOW = re.compile(
+    r"(?:maximum context length (?:is|of) |cannot be greater than max_[a-z_=]+)(\d+)"
+)
+_PROMPT_SIZE = re.compile(
+    r"(\d+) (?:tokens from the input messages|in the messages|of text input)"
+    r"|has (\d+) input tokens"
+)
+# vLLM stops counting once the prompt passes what `max_tokens` leaves, so its count is no guide.
+_REPLY_BLAMED = re.compile(r"requested \d+ output tokens|tokens=\d+ ?cannot be greater")
+_REPLY_CAP = re.compile(r"supports at most (\d+) completion tokens")
+_UNSUPPORTED = re.compile(r"unsupported|not support", re.I)
+
+# Tokenizers split text about here before they merge, so each piece costs at least one token.
+# Counting characters instead would raise false alarms on indentation, rules and long words.
+_PIECE = re.compile(
+    r"[!-/:-@\[-`{-~]?[A-Za-z\u00c0-\u1fff']{1,32}"
+    r"|[0-9]{1,16}"
+    r"|[\u3040-\u9fff\uac00-\ud7af]{1,4}"
+    r"|[!-/:-@\[-`{-~]+"
+)
+_SMALLEST_CUT = 250  # half of the smallest context in use; a lower count is a made-up one
+_MARGIN = 0.75
+_NEAR = 8
+_MOST_BYTES_PER_TOKEN = 5  # on average, over prose or code
+_ASK_SECONDS = 2
 
 
 async def chat(
@@ -55,32 +83,29 @@ async def chat(
 def _sdk_client(endpoint: Endpoint) -> "AsyncOpenAI":
     from openai import AsyncOpenAI
 
-    headers = transport.headers_for(endpoint)
-
-    async def use_only_our_headers(request: httpx2.Request) -> None:
-        # The SDK adds headers from OPENAI_* variables, and one of them can replace the key.
-        request.headers = httpx2.Headers(
-            {
-                "Host": request.url.netloc.decode(),
-                "Content-Type": "application/json",
-                "Content-Length": str(len(request.content)),
-                "Accept": "text/event-stream, application/json",
-                "Accept-Encoding": "identity",  # a proxy that compresses holds tokens back
-                "X-Stainless-Raw-Response": "stream",  # the SDK reads this one back
-                **headers,
-            }
-        )
-
     http = transport.new_client([endpoint])
     check = functools.partial(transport.raise_for_status, endpoint)
-    http.event_hooks = {"request": [use_only_our_headers], "response": [check]}
+    http.event_hooks = {"response": [check]}
     return AsyncOpenAI(
-        api_key="unused",
+        api_key="unused",  # `_headers` sends the real one, if there is one.
         base_url=endpoint.base_url,
         max_retries=0,
         timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
         http_client=http,
     )
+
+
+def _headers(client: "AsyncOpenAI", endpoint: Endpoint) -> "dict[str, str | Omit]":
+    """Omit the SDK's headers. Some come from OPENAI_* variables, which are not for this server."""
+    from openai import omit
+
+    ours = {
+        "Content-Type": "application/json",
+        "Accept": "text/event-stream, application/json",
+        "Accept-Encoding": "identity",  # A proxy that compresses holds tokens back.
+        **transport.headers_for(endpoint),
+    }
+    return {**dict.fromkeys([*client.default_headers, "Authorization"], omit), **ours}
 
 
 async def _stream(
@@ -91,10 +116,14 @@ async def _stream(
     patience, now = endpoint.quirks.timeout, asyncio.get_running_loop().time
     longest = patience + body[reply_allowance(body)] * SECONDS_PER_TOKEN
     end = now() + longest
+    # The raw stream, since the SDK's own reader has no size limit and accepts a truncated reply.
     call = client.chat.completions.with_streaming_response.create(
         model=body["model"],
-        messages=[],  # the SDK would walk and copy every message
-        extra_body={**body, "stream": True, "stream_options": {"include_usage": True}},
+        messages=body["messages"],
+        stream=True,
+        stream_options={"include_usage": True},
+        extra_body={key: value for key, value in body.items() if key not in _OWN_ARGUMENTS},
+        extra_headers=_headers(client, endpoint),
     )
     try:
         async with asyncio.timeout(patience) as limit, call as response:
@@ -128,3 +157,65 @@ def _refuse_cut_prompt(
             f"the server silently cut the prompt to {read:,} tokens;"
             " serve a larger context (in Ollama, OLLAMA_CONTEXT_LENGTH)",
         )
+
+
+def reply_allowance(body: dict[str, Any]) -> str:
+    """The key that limits the reply."""
+    return "max_tokens" if "max_tokens" in body else "max_completion_tokens"
+
+
+def amended(body: dict[str, Any], said: str, prompt_tokens: int) -> dict[str, Any] | None:
+    """A body that answers the server's complaint, if there is one. `prompt_tokens` is a guess."""
+    body, key = dict(body), reply_allowance(body)
+    if _UNSUPPORTED.search(said):
+        # OpenAI's reasoning models. Ollama ignores the newer key, so it cannot be the default.
+        if key == "max_tokens" and "max_completion_tokens" in said:
+            body["max_completion_tokens"] = body.pop(key)
+            return body
+        if "temperature" in said and body.pop("temperature", None) is not None:
+            return body
+    room = _room(said, prompt_tokens)
+    return {**body, key: room} if _SHORTEST_REPLY <= room < body[key] else None
+
+
+def _room(said: str, prompt_tokens: int) -> int:
+    """Some servers refuse a prompt that fits if the longest reply does not fit beside it."""
+    if cap := _REPLY_CAP.search(said):
+        return int(cap[1])
+    if not (window := _WINDOW.search(said)):
+        return 0
+    if counted := _PROMPT_SIZE.search(said):
+        return int(window[1]) - int(counted[1] or counted[2]) - 1
+    return int(window[1]) - prompt_tokens * 3 // 2 - 64 if _REPLY_BLAMED.search(said) else 0
+
+
+def was_cut(prompt: str, read: int, context: int | None, *, halves: bool = False) -> bool:
+    """`read` is the server's count. `halves` is for Ollama, which may cut to half its context."""
+    if read < _SMALLEST_CUT:
+        return False
+    if context and 0 <= context - read <= _NEAR:
+        return True  # even if whole, it left no room for an answer
+    # Ollama adds half of the few tokens that it keeps from the start.
+    is_half = bool(halves and context and 0 <= read - context // 2 <= _NEAR)
+    if is_half and len(prompt.encode(errors="replace")) > read * _MOST_BYTES_PER_TOKEN:
+        return True
+    # A count that sits on a context size is suspect already, so it needs no margin.
+    is_suspect = is_half or any(abs(read - 2**power) <= _NEAR for power in range(8, 21))
+    return read < _PIECE.subn("", prompt)[1] * (1 if is_suspect else _MARGIN)
+
+
+async def ollama_context(endpoint: Endpoint) -> int | None:
+    """The context that Ollama has loaded the model with."""
+    url = f"{endpoint.base_url.removesuffix('/v1')}/api/ps"
+    try:
+        async with (
+            asyncio.timeout(_ASK_SECONDS),
+            await asyncio.to_thread(transport.new_client, [endpoint]) as client,
+        ):
+            page = await health.get(client, endpoint, url)
+    except (TimeoutError, httpx2.HTTPError):
+        return None
+    for model in objects(at(parse_json(page.body), "models")):
+        if string(model.get("name")).lower() in endpoint.ollama_names:
+            return whole_number(model.get("context_length"))
+    return None

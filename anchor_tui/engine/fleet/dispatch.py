@@ -1,26 +1,37 @@
-"""Getting one request answered by a fleet whose servers are busy, flaky or down."""
+"""Get one request answered by a fleet whose servers may be busy, flaky or down."""
 
+import asyncio
 import contextlib
 import math
 import random
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.fleet.client import chat
-from anchor_tui.engine.fleet.errors import ContextOverflow, EndpointError, Outage
-from anchor_tui.engine.fleet.ladder import Tiers
-from anchor_tui.engine.fleet.messages import Reply, Request
-from anchor_tui.engine.fleet.registry import Endpoint
-from anchor_tui.engine.fleet.slots import Holder, Slots, in_turn
+from anchor_tui.engine.fleet.messages import (
+    ContextOverflow,
+    EndpointError,
+    Message,
+    Outage,
+    Reply,
+    Request,
+)
+from anchor_tui.engine.fleet.readings import EndpointReading
+from anchor_tui.engine.fleet.registry import Endpoint, Member
+from anchor_tui.engine.fleet.roles import Tiers
+from anchor_tui.engine.fleet.slots import Holder, Slots, round_robin
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.secrets import Secrets, secrets_of
 
 _FIRST_PAUSE = 0.5
 _LONGEST_PAUSE = 10.0
-_SHUNNED_SECONDS = 60.0
+_DEMOTED_SECONDS = 60.0
+
+_PATIENCE = 120
+_REQUEST = Request([Message("user", "Reply with the word: ready")], max_tokens=16)
 
 
 @dataclass(frozen=True)
@@ -40,7 +51,7 @@ class Notice:
 
 
 @dataclass(frozen=True)
-class Answer:
+class Dispatched:
     reply: Reply
     endpoint: Endpoint
 
@@ -88,7 +99,7 @@ class Dispatcher:
         request: Request,
         on_delta: Callable[[str, bool], None] = lambda *_: None,
         on_notice: OnNotice = lambda _: None,
-    ) -> Answer:
+    ) -> Dispatched:
         """The reply of the first endpoint in `tiers` that has a free slot and works.
 
         Secrets in the request are masked. Waits for a slot without limit;
@@ -98,7 +109,7 @@ class Dispatcher:
         which is a ContextOverflow only if no endpoint that might have had room was out of order.
         """
         request = self.secrets.hide_in(request)
-        everyone = [_Candidate(endpoint) for tier in tiers for endpoint in in_turn(tier)]
+        everyone = [_Candidate(endpoint) for tier in tiers for endpoint in round_robin(tier)]
         if not everyone:
             raise AnchorError("there is no endpoint to ask; add one to the registry")
         everyone.sort(key=lambda c: self._shunned_until.get(c.endpoint.name, 0) > time.monotonic())
@@ -112,12 +123,12 @@ class Dispatcher:
                     reply = await chat(endpoint, request, on_delta)
             except EndpointError as error:
                 if not isinstance(error, ContextOverflow):
-                    self._shunned_until[endpoint.name] = time.monotonic() + _SHUNNED_SECONDS
+                    self._shunned_until[endpoint.name] = time.monotonic() + _DEMOTED_SECONDS
                 if left := _after_failure(chosen, error, left):
                     on_notice(_failure_notice(error, left))
             else:
                 self._shunned_until.pop(endpoint.name, None)
-                return Answer(reply, endpoint)
+                return Dispatched(reply, endpoint)
         raise _combined([candidate.error for candidate in everyone if candidate.error])
 
     async def _take_slot(
@@ -143,8 +154,8 @@ def dispatcher_for(project: Project, job: str) -> Dispatcher:
     return Dispatcher(Holder(job, project.root), secrets_of(project))
 
 
-def waiting_for(endpoints: list[Endpoint]) -> Notice:
-    names = ", ".join(endpoint.name for endpoint in endpoints)
+def waiting_for(members: Sequence[Member]) -> Notice:
+    names = ", ".join(member.name for member in members)
     return Notice("waiting", names, f"waiting for a free slot on {names}")
 
 
@@ -183,3 +194,38 @@ def _combined(errors: list[EndpointError]) -> EndpointError:
     if not others:
         return first
     return type(first)(first.endpoint, "; ".join([first.cause, *map(str, others)]))
+
+
+@dataclass(frozen=True)
+class TrialRequest:
+    """`cause` is empty if it passed."""
+
+    cause: str = ""
+    seconds: float | None = None
+
+
+async def send_trial_requests(
+    readings: list[EndpointReading], project_root: str
+) -> dict[str, TrialRequest]:
+    """All at once, by name."""
+    trials = await asyncio.gather(*(_try(reading, project_root) for reading in readings))
+    return {r.endpoint.name: trial for r, trial in zip(readings, trials, strict=True)}
+
+
+async def _try(reading: EndpointReading, project_root: str) -> TrialRequest:
+    """Nothing is sent to a server that has just been silent, or has refused the key."""
+    if reading.health.status == "unauthorized" or reading.health.latency is None:
+        return TrialRequest(reading.health.cause)
+    quirks = replace(reading.endpoint.quirks, retry_seconds=0, busy_seconds=0)
+    dispatcher = Dispatcher(Holder("fleet --check", project_root), Secrets())
+    try:
+        async with asyncio.timeout(_PATIENCE):
+            answer = await dispatcher.ask([[replace(reading.endpoint, quirks=quirks)]], _REQUEST)
+    except TimeoutError:
+        return TrialRequest(f"no free slot, or no reply, in {_PATIENCE} s")
+    except EndpointError as error:
+        return TrialRequest(error.cause)
+    reply = answer.reply
+    # A thinking model may spend so few tokens without a word of answer.
+    has_spoken = reply.text.strip() or reply.reasoning or reply.finish_reason == "length"
+    return TrialRequest("" if has_spoken else "the reply was empty", reply.seconds)

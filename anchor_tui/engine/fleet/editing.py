@@ -11,8 +11,8 @@ import yaml
 
 from anchor_tui.engine.errors import AnchorError, UnreadableFile
 from anchor_tui.engine.files import decode, make_folder, read_bytes, replace_file
-from anchor_tui.engine.fleet import trust
-from anchor_tui.engine.fleet.quirks import QUIRK_READERS, Quirks
+from anchor_tui.engine.fleet import consent
+from anchor_tui.engine.fleet.quirks import QUIRK_NAMES, Quirks
 from anchor_tui.engine.fleet.registry import (
     PLACES,
     Endpoint,
@@ -24,8 +24,14 @@ from anchor_tui.engine.fleet.registry import (
 from anchor_tui.engine.locks import locked
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.text import did_you_mean
-from anchor_tui.engine.yamlfile import MAX_SIZE, parse_yaml, read_yaml
-from anchor_tui.engine.yamllist import append_item, block_item, remove_item
+from anchor_tui.engine.yamlfile import (
+    MAX_SIZE,
+    append_item,
+    block_item,
+    parse_yaml,
+    read_yaml,
+    remove_item,
+)
 
 _KEY = "endpoints"
 
@@ -34,8 +40,8 @@ def typed_endpoint(
     name: str, tier: str, base_url: str, model: str, quirks: Mapping[str, object]
 ) -> Endpoint:
     """What someone typed, read by the registry's own rules."""
-    for quirk in quirks.keys() - QUIRK_READERS.keys():
-        raise AnchorError(f"unknown quirk `{quirk}`{did_you_mean(quirk, list(QUIRK_READERS))}")
+    for quirk in quirks.keys() - set(QUIRK_NAMES):
+        raise AnchorError(f"unknown quirk `{quirk}`{did_you_mean(quirk, QUIRK_NAMES)}")
     given = {"name": name, "tier": tier, "base_url": base_url, "model": model}
     try:
         entry = read_entry({**given, "quirks": dict(quirks)})
@@ -59,7 +65,7 @@ def add_endpoint(project: Project, registry_path: str | None, endpoint: Endpoint
         return append_item(text, _KEY, entry), [*entries, entry]
 
     # Consent comes first, or a sweep in between would ask for it.
-    _rewrite(project, path, change, lambda: trust.consent_to_endpoint(project, endpoint))
+    _rewrite(project, path, change, lambda: consent.consent_to_endpoint(project, endpoint))
     return path
 
 

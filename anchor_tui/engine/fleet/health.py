@@ -9,10 +9,9 @@ from typing import Literal
 import httpx2
 
 from anchor_tui.engine.fleet import transport
-from anchor_tui.engine.fleet.errors import Unauthorized
-from anchor_tui.engine.fleet.failures import is_loading
+from anchor_tui.engine.fleet.messages import Unauthorized
 from anchor_tui.engine.fleet.registry import Endpoint
-from anchor_tui.engine.fleet.untrusted import parse_json
+from anchor_tui.engine.fleet.transport import is_loading, parse_json
 
 SWEEP_SECONDS = 3.0
 MAX_PAGE_SIZE = 4 << 20
@@ -34,7 +33,7 @@ class Health:
 
 
 @dataclass(frozen=True)
-class Page:
+class HttpResponse:
     """An answer to a GET. `server` is its Server header. One too long has an empty body."""
 
     code: int
@@ -53,7 +52,7 @@ async def sweep(endpoints: Iterable[Endpoint], seconds: float = SWEEP_SECONDS) -
 
 async def list_models(
     client: httpx2.AsyncClient, endpoint: Endpoint, seconds: float
-) -> tuple[Health, Page | None]:
+) -> tuple[Health, HttpResponse | None]:
     started = time.monotonic()
     try:
         async with asyncio.timeout(seconds):
@@ -68,11 +67,11 @@ async def list_models(
     return Health(endpoint.name, status, cause, time.monotonic() - started, page.code), page
 
 
-async def get(client: httpx2.AsyncClient, endpoint: Endpoint, url: str) -> Page:
+async def get(client: httpx2.AsyncClient, endpoint: Endpoint, url: str) -> HttpResponse:
     async with client.stream("GET", url, headers=transport.headers_for(endpoint)) as response:
         body = await transport.read_start(response, MAX_PAGE_SIZE + 1)
     server, is_too_long = response.headers.get("Server", ""), len(body.encode()) > MAX_PAGE_SIZE
-    return Page(response.status_code, "" if is_too_long else body, server, is_too_long)
+    return HttpResponse(response.status_code, "" if is_too_long else body, server, is_too_long)
 
 
 def key_refusal(endpoint: Endpoint) -> str:
@@ -80,7 +79,7 @@ def key_refusal(endpoint: Endpoint) -> str:
     return f"${variable} was refused" if endpoint.read_key() else f"needs ${variable}"
 
 
-def _judge(endpoint: Endpoint, page: Page) -> tuple[Status, str]:
+def _judge(endpoint: Endpoint, page: HttpResponse) -> tuple[Status, str]:
     code, body = page.code, page.body
     if code in (401, 403):
         return "unauthorized", key_refusal(endpoint)
@@ -95,3 +94,10 @@ def _judge(endpoint: Endpoint, page: Page) -> tuple[Status, str]:
     if isinstance(data, list) or (isinstance(data, dict) and "data" in data):
         return "up", ""
     return "down", "no model list; check base_url"
+
+
+def is_worth_asking(health: Health) -> bool:
+    """Some gateways serve chat but no model list. A trial chat would need a slot, and its time."""
+    if health.status != "down" or health.code is None:
+        return health.status == "up"
+    return health.code < 500 or health.code == 501

@@ -5,22 +5,20 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from anchor_tui.engine.agent_settings import Agent
+from anchor_tui.engine.config import Agent, SandboxSettings, Settings, load_settings
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.sandbox_settings import SandboxSettings
-from anchor_tui.engine.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     from anchor_tui.engine.fleet.probe import Prober
-    from anchor_tui.engine.fleet.readings import AgentReading, Reading
+    from anchor_tui.engine.fleet.readings import AgentReading, EndpointReading
     from anchor_tui.engine.fleet.registry import Endpoint, Registry
 
 
 @dataclass(frozen=True)
 class FleetOverview:
     registry: "Registry | None" = None
-    readings: "tuple[Reading, ...]" = ()
+    readings: "tuple[EndpointReading, ...]" = ()
     consent: tuple[str, ...] = ()  # what the user has yet to agree to
     replay: bool = False
     error: str = ""
@@ -43,15 +41,15 @@ class FleetOverview:
 
 def read_fleet(project: Project, registry_path: str | None) -> FleetOverview:
     """What the files say, without any request."""
-    from anchor_tui.engine.fleet.agents import read_agents, registry_beside
+    from anchor_tui.engine.fleet.agents import load_optional_registry, read_agents
+    from anchor_tui.engine.fleet.consent import consent_needed
     from anchor_tui.engine.fleet.registry import NoRegistry
-    from anchor_tui.engine.fleet.trust import consent_needed
 
     settings, registry, error = Settings(), None, ""
     try:
         settings = load_settings(project)
         if not settings.replay:
-            registry = registry_beside(project, registry_path, settings.agents)
+            registry = load_optional_registry(project, registry_path, settings.agents)
     except AnchorError as fault:
         if registry_path or not isinstance(fault, NoRegistry):
             error = str(fault).replace(project.path(""), "")
@@ -91,7 +89,7 @@ class FleetWatch:
 
     async def _sweep(
         self, fleet: FleetOverview, watched: bool, retry_keys: bool, abandoned: Future[None]
-    ) -> "list[Reading]":
+    ) -> "list[EndpointReading]":
         from anchor_tui.engine.fleet.probe import Prober
 
         self._prober = self._prober or Prober()

@@ -2,23 +2,31 @@
 
 import difflib
 import json
-import math
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
 
 from anchor_tui.engine.fleet.messages import Message, Reply, Request
+from anchor_tui.engine.validation import keys_of, lower_case, rule, validate
 
 KEY_ADVICE = "put the key in a variable and name it in the quirk `api_key_env`"
+
+
+_Number = Annotated[float, rule("a plain number, 0 or more", ge=0, le=sys.float_info.max)]
+_Count = Annotated[int, rule("a whole number, 1 or more, in digits only", ge=1, lt=10**12)]
+_Seconds = Annotated[float, rule("a number of seconds above 0", gt=0, le=sys.float_info.max)]
+_Flag = Annotated[bool, rule("true or false")]
+_Text = Annotated[str, rule("text; put it in quotes")]
 
 
 @dataclass(frozen=True)
 class Prices:
     """For a million tokens."""
 
-    input: float
-    output: float
+    input: _Number
+    output: _Number
 
     def of(self, reply: Reply) -> float | None:
         if reply.prompt_tokens is None or reply.completion_tokens is None:
@@ -26,127 +34,80 @@ class Prices:
         return (reply.prompt_tokens * self.input + reply.completion_tokens * self.output) / 1e6
 
 
-def _number(value: Any) -> float:
-    try:
-        number = math.nan if isinstance(value, bool) else float(value)
-    except (TypeError, ValueError, OverflowError):
-        number = math.nan
-    if not 0 <= number < math.inf:
-        raise ValueError("a plain number, 0 or more")
-    return number
-
-
-def _seconds(value: object) -> float:
-    if (seconds := _number(value)) == 0:
-        raise ValueError("a number of seconds above 0")
-    return seconds
-
-
-def _count(value: object) -> int:
-    if not re.fullmatch(r"[1-9][0-9]{0,11}", digits := str(value).removesuffix(".0")):
-        raise ValueError("a whole number, 1 or more, in digits only")
-    return int(digits)
-
-
-def _flag(value: object) -> bool:
-    if (word := str(value).lower()) not in ("true", "false", "1", "0"):
-        raise ValueError("true or false")
-    return word in ("true", "1")
-
-
-def _text(value: object) -> str:
-    if not isinstance(value, str):
-        raise ValueError("text; put it in quotes")
-    return value
-
-
-def _one_of(*choices: str) -> Callable[[object], str]:
-    def read(value: object) -> str:
-        if (word := str(value).lower()) not in choices:
-            raise ValueError(" or ".join(choices))
-        return word
-
-    return read
-
-
-def _variable(value: object) -> str:
-    name = _text(value).removeprefix("$").strip("{}")
+def _variable(value: object) -> str | None:
+    name = value.removeprefix("$").strip("{}") if isinstance(value, str) else ""
     # Keys such as hf_… and gsk_… are valid names too, but long and in mixed case.
     looks_like_a_key = len(name) > 24 and not name.isupper() and re.search(r"\d", name)
-    if not (name.isascii() and name.isidentifier()) or looks_like_a_key:
-        raise ValueError("the name of an environment variable, not the key itself")
-    return name
+    return name if name.isascii() and name.isidentifier() and not looks_like_a_key else None
 
 
-def _body_fields(value: object) -> dict[str, object]:
+def _as_json(value: object) -> object:
     try:
-        if isinstance(value, dict):
-            return dict(json.loads(json.dumps(value, allow_nan=False)))
+        return json.loads(json.dumps(value, allow_nan=False))
     except (TypeError, ValueError):
-        pass
-    raise ValueError("a map of JSON values, such as {top_p: 0.9}")
+        return None
 
 
-def _prices(value: object) -> Prices:
-    if not isinstance(value, dict) or set(value) != {"input", "output"}:
-        raise ValueError("{input: N, output: N}, each for a million tokens")
-    return Prices(_number(value["input"]), _number(value["output"]))
+def _two_prices(value: object) -> object:
+    return value if isinstance(value, dict) and set(value) == {"input", "output"} else None
 
 
-def _quirk(read: Callable[[object], object], default: object = None) -> Any:
-    return field(default=default, metadata={"read": read}, hash=False)
+_SystemRole = Annotated[
+    Literal["fold_into_user", "system"], rule("fold_into_user or system", lower_case)
+]
+_ThinkToggle = Annotated[Literal["qwen3", "nemotron"], rule("qwen3 or nemotron", lower_case)]
+_BodyFields = Annotated[
+    dict[str, Any], rule("a map of JSON values, such as {top_p: 0.9}", _as_json)
+]
+_Variable = Annotated[
+    str, rule("the name of an environment variable, not the key itself", _variable)
+]
+_Prices = Annotated[Prices, rule("{input: N, output: N}, each for a million tokens", _two_prices)]
 
 
 @dataclass(frozen=True)
 class Quirks:
-    system_suffix: str | None = _quirk(_text)
-    system_role: str | None = _quirk(_one_of("fold_into_user", "system"))
-    think_toggle: str | None = _quirk(_one_of("qwen3", "nemotron"))
-    strip_think: bool = _quirk(_flag, False)
-    temperature: float = _quirk(_number, 0.2)
-    temperature_thinking: float = _quirk(_number, 0.6)
-    max_context: int | None = _quirk(_count)
-    min_completion_tokens: int | None = _quirk(_count)
-    sampling: Mapping[str, object] | None = _quirk(_body_fields)
-    sampling_thinking: Mapping[str, object] | None = _quirk(_body_fields)
-    reasoning_effort: str | None = _quirk(_text)
-    openai_think: bool | None = _quirk(_flag)
-    slots: int = _quirk(_count, 1)
-    timeout: float = _quirk(_seconds, 600.0)
-    retry_seconds: float = _quirk(_number, 5.0)
-    busy_seconds: float = _quirk(_number, 300.0)
-    api_key_env: str | None = _quirk(_variable)
-    prices: Prices | None = _quirk(_prices)  # noqa: RUF009
+    system_suffix: _Text | None = None
+    system_role: _SystemRole | None = None
+    think_toggle: _ThinkToggle | None = None
+    strip_think: _Flag = False
+    temperature: _Number = 0.2
+    temperature_thinking: _Number = 0.6
+    max_context: _Count | None = None
+    min_completion_tokens: _Count | None = None
+    sampling: _BodyFields | None = field(default=None, hash=False)
+    sampling_thinking: _BodyFields | None = field(default=None, hash=False)
+    reasoning_effort: _Text | None = None
+    openai_think: _Flag | None = None
+    slots: _Count = 1
+    timeout: _Seconds = 600.0
+    retry_seconds: _Number = 5.0
+    busy_seconds: _Number = 300.0
+    api_key_env: _Variable | None = None
+    prices: _Prices | None = None
 
 
-QUIRK_READERS = {quirk.name: quirk.metadata["read"] for quirk in fields(Quirks)}
+QUIRK_NAMES = keys_of(Quirks)
 
 
 def read_quirks(given: Mapping[str, object]) -> dict[str, Any]:
     """The known quirks among those given, typed. ValueError names a wrong one, never its value."""
     for key in given:
-        if key not in QUIRK_READERS:
-            _refuse_slip(str(key))
-    found = {}
-    for name, read in QUIRK_READERS.items():
-        if given.get(name) not in (None, ""):
-            try:
-                found[name] = read(given[name])
-            except ValueError as error:
-                raise ValueError(f"quirk `{name}` must be {error}") from None
-    return found
+        if key not in QUIRK_NAMES:
+            _refuse_typo(str(key))
+    return validate(Quirks, given, "quirk `{}`")
 
 
-def _refuse_slip(key: str) -> None:
+def _refuse_typo(key: str) -> None:
     """Anchor may gain quirks, so an unknown one passes unless it is plainly one of ours."""
     if key.isdecimal():
         raise ValueError("a number in `quirks` has a comma; write it like 16384 or 0.2")
     if key in ("api_key", "key", "token"):
         raise ValueError(KEY_ADVICE)
     name, *value = re.split("[:= ]", key, maxsplit=1)
-    if value and name in QUIRK_READERS:
+    if value and name in QUIRK_NAMES:
         raise ValueError(f"quirk `{name}` needs a colon and a space before its value")
-    for meant in difflib.get_close_matches(key[:80].lower(), QUIRK_READERS, 1, 0.85):
+    for meant in difflib.get_close_matches(key[:80].lower(), QUIRK_NAMES, 1, 0.85):
         raise ValueError(f"unknown quirk `{key}` (did you mean {meant}?)")
 
 

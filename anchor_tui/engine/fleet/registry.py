@@ -1,15 +1,18 @@
-"""The registry of model endpoints, and which of them serve each role."""
+"""The registry of model endpoints, `endpoints.yaml`."""
 
+import ipaddress
 import os
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
+from anchor_tui.engine.config import Agent
 from anchor_tui.engine.errors import AnchorError, UnreadableFile
-from anchor_tui.engine.fleet.address import base_url
 from anchor_tui.engine.fleet.quirks import (
     KEY_ADVICE,
-    QUIRK_READERS,
+    QUIRK_NAMES,
     Quirks,
     read_quirks,
 )
@@ -17,7 +20,10 @@ from anchor_tui.engine.project import Project
 from anchor_tui.engine.secrets import DEFAULT_KEY_VARIABLE
 from anchor_tui.engine.text import did_you_mean, one_line
 from anchor_tui.engine.tiers import REGISTRY_TIERS, TIER_NAMES
+from anchor_tui.engine.validation import read_each, refuse_misspelt_keys, refuse_unknown_keys
 from anchor_tui.engine.yamlfile import parse_yaml, read_yaml
+
+_EXAMPLE = "such as http://127.0.0.1:8080/v1"
 
 PLACES = (".anchor/endpoints.yaml", ".anchor/scripts/endpoints.yaml", "scripts/endpoints.yaml")
 USER_OVERLAY = "~/.config/anchor/endpoints.local.yaml"
@@ -36,6 +42,42 @@ _REQUIRED = ("name", "tier", "base_url", "model")
 _KEYS = (*_REQUIRED, "quirks", "local", "aliases", "machine", "effort")
 
 
+def base_url(typed: str) -> str:
+    """The URL that `/chat/completions` is appended to. ValueError never quotes what was typed."""
+    if "@" in typed or "?" in typed:
+        raise ValueError(
+            "`base_url` may not hold a user, a password or a query;"
+            " put the key in a variable and name it in the quirk `api_key_env`"
+        )
+    has_scheme = "://" in typed
+    try:
+        parts = urlsplit(typed if has_scheme else f"http://{typed}")
+        port, host = parts.port, (parts.hostname or "").encode("idna").decode()
+    except ValueError:
+        port, host = None, ""
+    if not re.fullmatch(r"[\w.:-]+", host) or not re.fullmatch(r"https?://[^\s#]+", parts.geturl()):
+        raise ValueError(f"`base_url` is not an http or https address, {_EXAMPLE}")
+    # Guessing http for a public service would send its key in the clear.
+    if not has_scheme and port in (None, 443, 8443) and not is_loopback(parts.geturl()):
+        raise ValueError("`base_url` must start with http:// or https://")
+    path = parts.path.rstrip("/") or "/v1"
+    path = re.sub(r"/(chat/completions|completions|models)$", "", path)
+    return f"{parts.scheme}://{parts.netloc}{path}"
+
+
+def origin(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc}"
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
 class NoRegistry(AnchorError):
     def __init__(self, path: str) -> None:
         super().__init__(
@@ -52,6 +94,10 @@ class Endpoint:
     base_url: str
     model: str
     quirks: Quirks = field(default_factory=Quirks)
+
+    @property
+    def slots(self) -> int:
+        return self.quirks.slots
 
     @property
     def key_variable(self) -> str:
@@ -75,13 +121,7 @@ class Registry:
     project_defined: frozenset[str] = frozenset()
 
     def endpoint(self, name: str) -> Endpoint:
-        names = [endpoint.name for endpoint in self.endpoints]
-        if name not in names:
-            raise AnchorError(
-                f"{self.path}: no endpoint named {name}{did_you_mean(name, names)};"
-                f" it has {', '.join(names) or 'none'}"
-            )
-        return self.endpoints[names.index(name)]
+        return named(self.endpoints, name, self.path)
 
     def for_role(self, role: str) -> list[list[Endpoint]]:
         """The endpoints of each of the role's tiers that has any, the preferred tier first."""
@@ -112,11 +152,11 @@ def load_registry(
     return Registry(files[0][0], merged.endpoints(), merged.roles, frozenset(merged.in_project))
 
 
-def registry_files(project: Project, named: str | None) -> Iterator[tuple[str, bool]]:
+def registry_files(project: Project, path: str | None) -> Iterator[tuple[str, bool]]:
     """The files to merge, in order, and whether each may have come with a clone."""
-    if named:
-        named = os.path.abspath(os.path.expanduser(named))
-        yield named, os.path.realpath(named).startswith(project.path(""))
+    if path:
+        path = os.path.abspath(os.path.expanduser(path))
+        yield path, os.path.realpath(path).startswith(project.path(""))
     elif found := next(filter(os.path.lexists, map(project.path, PLACES)), None):
         yield found, True
     if os.path.exists(overlay := os.path.expanduser(USER_OVERLAY)):
@@ -176,46 +216,28 @@ def _sections(data: object) -> tuple[dict[str, dict[str, Any]], dict[str, tuple[
     if not isinstance(data, dict):
         raise ValueError("expected `endpoints:` at the top, with a list under it")
     # Other top-level keys may hold YAML anchors, so only near misses are refused.
-    _refuse_typos(data, ("endpoints", "roles"), "key")
+    refuse_misspelt_keys(data, ("endpoints", "roles"), "key")
     if data and not data.keys() & {"endpoints", "roles"}:
         raise ValueError("expected `endpoints:` at the top, with a list under it")
     return _entries(data.get("endpoints") or []), _roles(data.get("roles") or {})
 
 
-def _refuse_typos(given: dict[Any, Any], known: tuple[str, ...], noun: str) -> None:
-    for key in given:
-        hint = did_you_mean(str(key).lower(), [name for name in known if name not in given])
-        if key not in known and hint:
-            raise ValueError(f"unknown {noun} `{key}`{hint}")
-
-
 def _entries(listed: object) -> dict[str, dict[str, Any]]:
     if not isinstance(listed, list):
         raise ValueError("`endpoints` must be a list; start each one with `- name:`")
-    entries: dict[str, dict[str, Any]] = {}
-    for position, given in enumerate(listed, 1):
-        label = str(position)
-        try:
-            if not isinstance(given, dict):
-                raise ValueError("expected name, tier, base_url and model")
-            label = _word(given.get("name"), "name")
-            if label in entries:
-                raise ValueError("the name is used twice; rename one")
-            entries[label] = read_entry(given)
-        except ValueError as error:
-            raise ValueError(f"endpoint {label}: {error}") from None
-    return entries
+    return {entry["name"]: entry for entry in read_each(listed, "endpoint", read_entry)}
 
 
-def read_entry(given: dict[Any, Any]) -> dict[str, Any]:
+def read_entry(given: object) -> dict[str, Any]:
+    if not isinstance(given, dict):
+        raise ValueError("expected name, tier, base_url and model")
+    _word(given.get("name"), "name")  # An overlay may leave out any other key.
     for key in map(str, given):
-        if key in QUIRK_READERS:
+        if key in QUIRK_NAMES:
             raise ValueError(f"`{key}` belongs under `quirks`")
         if key in ("api_key", "key", "token"):
             raise ValueError(KEY_ADVICE)
-        if key not in _KEYS:
-            # Without a space after its colon, a value is part of the key.
-            raise ValueError(f"unknown key `{key.partition(':')[0]}`{did_you_mean(key, _KEYS)}")
+    refuse_unknown_keys(given, list(_KEYS))
     entry: dict[str, Any] = {key: _word(given[key], key) for key in _REQUIRED if key in given}
     if "tier" in entry:
         entry["tier"] = entry["tier"].lower()
@@ -239,7 +261,7 @@ def _word(value: object, key: str) -> str:
 def _roles(given: object) -> dict[str, tuple[str, ...]]:
     if not isinstance(given, dict):
         raise ValueError("`roles` must be a map, such as {executor: [executor, swarm]}")
-    _refuse_typos(given, tuple(STOCK_ROLES), "role")
+    refuse_misspelt_keys(given, tuple(STOCK_ROLES), "role")
     roles = {}
     for role, tiers in given.items():
         if isinstance(tiers, str):
@@ -249,3 +271,21 @@ def _roles(given: object) -> dict[str, tuple[str, ...]]:
         names = (_word(tier, f"roles.{role}").lower() for tier in tiers)
         roles[str(role)] = tuple(dict.fromkeys(names))
     return roles
+
+
+# What can hold a slot and stand in a tier. Each has a `name`, `tier`, `model` and `slots`.
+Member = Endpoint | Agent
+
+
+SomeMember = TypeVar("SomeMember", bound=Member)
+
+
+def named(members: Sequence[SomeMember], name: str, path: str) -> SomeMember:
+    """Return the member with this name. `path` is the file to blame if there is none."""
+    names = [member.name for member in members]
+    if name not in names:
+        raise AnchorError(
+            f"{path}: no endpoint named {name}{did_you_mean(name, names)};"
+            f" it has {', '.join(names) or 'none'}"
+        )
+    return members[names.index(name)]

@@ -16,9 +16,10 @@ from dataclasses import asdict, dataclass, field
 from typing import NamedTuple, Protocol
 from urllib.parse import urlsplit
 
+from anchor_tui.engine.config import Agent
 from anchor_tui.engine.errors import UnreadableFile
 from anchor_tui.engine.files import read_bytes, replace_file
-from anchor_tui.engine.fleet.registry import Endpoint
+from anchor_tui.engine.fleet.registry import Endpoint, Member
 from anchor_tui.engine.locks import LockBusy, is_locked, locked
 from anchor_tui.engine.project import user_dir
 
@@ -27,17 +28,17 @@ _POLL_SECONDS = 0.02
 
 
 class Slot(NamedTuple):
-    position: int  # of its endpoint, among those asked for
+    position: int  # of its member, among those asked for
     held: contextlib.ExitStack
 
 
 class Slots(Protocol):
     """Where a run gets its slots: on this host or, from a cluster's node, on the operator's."""
 
-    async def take(self, endpoints: Sequence[Endpoint], patience: float) -> Slot | None:
+    async def take(self, members: Sequence[Member], patience: float) -> Slot | None:
         """A slot of the first that has one free, or None after `patience` seconds."""
 
-    async def has_free(self, endpoints: Sequence[Endpoint]) -> bool: ...
+    async def has_free(self, members: Sequence[Member]) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -48,24 +49,24 @@ class Holder:
     project: str
     pid: int = field(default_factory=os.getpid)
 
-    async def take(self, endpoints: Sequence[Endpoint], patience: float) -> Slot | None:
+    async def take(self, members: Sequence[Member], patience: float) -> Slot | None:
         deadline = time.monotonic() + patience
         while True:
-            for position, endpoint in enumerate(endpoints):
-                if held := try_slot(endpoint, self):
+            for position, member in enumerate(members):
+                if held := try_slot(member, self):
                     return Slot(position, held)
             if time.monotonic() >= deadline:
                 return None
             await asyncio.sleep(_POLL_SECONDS * random.uniform(0.5, 1.5))
 
-    async def has_free(self, endpoints: Sequence[Endpoint]) -> bool:
-        return any(len(holders(endpoint)) < endpoint.quirks.slots for endpoint in endpoints)
+    async def has_free(self, members: Sequence[Member]) -> bool:
+        return any(len(holders(member)) < member.slots for member in members)
 
 
-def try_slot(endpoint: Endpoint, holder: Holder) -> contextlib.ExitStack | None:
+def try_slot(member: Member, holder: Holder) -> contextlib.ExitStack | None:
     """A free slot, held until the result's `with` block ends or the process dies; else None."""
-    folder = _folder(endpoint)
-    for number in range(endpoint.quirks.slots):
+    folder = _folder(member)
+    for number in range(member.slots):
         path = os.path.join(folder, str(number))
         with contextlib.suppress(LockBusy), contextlib.ExitStack() as held:
             held.enter_context(locked(path, wait=0))
@@ -76,16 +77,16 @@ def try_slot(endpoint: Endpoint, holder: Holder) -> contextlib.ExitStack | None:
     return None
 
 
-def holders(endpoint: Endpoint) -> list[Holder]:
+def holders(member: Member) -> list[Holder]:
     """Who holds the endpoint's slots now."""
-    folder, found = _folder(endpoint), []
+    folder, found = _folder(member), []
     for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
         if name.endswith(".holder") and is_locked(path := os.path.join(folder, name)):
             found.append(Holder(**json.loads(read_bytes(path))))
     return found
 
 
-def in_turn(tier: Sequence[Endpoint]) -> list[Endpoint]:
+def round_robin(tier: Sequence[Endpoint]) -> list[Endpoint]:
     """The tier, starting one endpoint later than at the last call by any process."""
     if len(tier) < 2:
         return list(tier)
@@ -99,12 +100,14 @@ def in_turn(tier: Sequence[Endpoint]) -> list[Endpoint]:
     return [*tier[turn:], *tier[:turn]]
 
 
-def _folder(endpoint: Endpoint) -> str:
-    url = urlsplit(endpoint.base_url)
+def _folder(member: Member) -> str:
+    if isinstance(member, Agent):
+        return _place(os.uname().nodename.lower(), member.name, *member.command)
+    url = urlsplit(member.base_url)
     # Hosts that share a home folder each have a loopback of their own.
     host = os.uname().nodename.lower() if url.hostname in THIS_HOST else url.hostname
     port = url.port or (443 if url.scheme == "https" else 80)
-    return _place(f"{host}:{port}{url.path}", endpoint.model)
+    return _place(f"{host}:{port}{url.path}", member.model)
 
 
 def _place(*key: str) -> str:

@@ -1,16 +1,27 @@
-"""A flow as rows of text, for the terminal and the app alike."""
+"""Draw flows as rows of text, or as a Mermaid flowchart."""
 
+import re
 import textwrap
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Literal, NamedTuple
 from unicodedata import east_asian_width
 
-from anchor_tui.engine.flows.model import Atlas, Flow, Link, Step
+from anchor_tui.engine.flows.model import Flow, FlowSet, FlowStep, Link
 from anchor_tui.engine.text import one_line
 
 LEGEND = "► entry  ● step  ■ end"
 _LABEL_COLUMN = 32
+
+DIRECTIONS = ("TD", "LR", "RL", "BT")
+
+# ASCII punctuation can be syntax, HTML or markdown there. Its lexer also takes any line
+# that holds `direction TB` for a statement.
+_UNSAFE = re.compile(r"[^A-Za-z0-9 ,.'?/\x80-\U0010ffff-]|(?<=direction) ")
+_COLOURS = {
+    "entry": "fill:#dbeafe,stroke:#1d4ed8,color:#111",
+    "terminal": "fill:#dcfce7,stroke:#15803d,color:#111",
+}
 
 
 class Row(NamedTuple):
@@ -22,14 +33,14 @@ class Row(NamedTuple):
     def folded(self, width: int) -> list[tuple[str, str]]:
         """Each line's lead and text."""
         # textwrap counts characters, so a wide one is followed by a filler while it does.
-        text = "".join(c + "\0" * (east_asian_width(c) in "WF") for c in self.text)
+        text = "".join(c + ("\0" if east_asian_width(c) in "WF" else "") for c in self.text)
         room = width - len(self.lead) - ("\0" in text)  # A break may part the two.
         lines = textwrap.wrap(text, max(room, 10), break_on_hyphens=False) or [""]
         leads = [self.lead, *[self.hang.ljust(len(self.lead))] * (len(lines) - 1)]
         return [(lead, line.replace("\0", "")) for lead, line in zip(leads, lines, strict=True)]
 
 
-def draw_flow(atlas: Atlas, flow: Flow) -> list[Row]:
+def draw_flow(atlas: FlowSet, flow: Flow) -> list[Row]:
     rows = [Row("", one_line(f"{flow.name} · {flow.file or 'built in'}"), "strong")]
     rows.append(Row("", LEGEND if flow.steps else "It has no steps.", "muted"))
     for step in flow.steps:
@@ -37,13 +48,13 @@ def draw_flow(atlas: Atlas, flow: Flow) -> list[Row]:
     return rows
 
 
-def draw_step(atlas: Atlas, step: Step, *, is_entry: bool = False) -> list[Row]:
-    mark = "►" * is_entry + "■" * step.terminal or "●"
+def draw_step(atlas: FlowSet, step: FlowStep, *, is_entry: bool = False) -> list[Row]:
+    mark = ("►" if is_entry else "") + ("■" if step.terminal else "") or "●"
     rows = [Row(f"{mark} ", f"{step.code}  {step.title}".rstrip(), "strong")]
     branches = list(_branches(atlas, step))
     if step.action:
         lacks = atlas.lacks_action(step)
-        fits = f"fits {step.action}" + ", which is not declared" * lacks
+        fits = f"fits {step.action}" + (", which is not declared" if lacks else "")
         rail = "│ " if branches else "  "
         rows.append(Row(rail, fits, "warn" if lacks else "muted", rail))
     for number, (branch, *notes) in enumerate(branches, 1):
@@ -53,7 +64,7 @@ def draw_step(atlas: Atlas, step: Step, *, is_entry: bool = False) -> list[Row]:
     return rows
 
 
-def _branches(atlas: Atlas, step: Step) -> Iterator[list[Row]]:
+def _branches(atlas: FlowSet, step: FlowStep) -> Iterator[list[Row]]:
     """Each way out, followed by its notes. Links that differ only in target share a branch."""
     groups = [
         (_caption(atlas, links[0]), links)
@@ -75,13 +86,13 @@ def _branches(atlas: Atlas, step: Step) -> Iterator[list[Row]]:
         yield [Row("", "dead end: it has no exit, and is not marked @terminal", "bad")]
 
 
-def _caption(atlas: Atlas, link: Link) -> str:
+def _caption(atlas: FlowSet, link: Link) -> str:
     result = atlas.result_of(link)
     name = result.name if result and not link.condition.startswith(result.name) else ""
     return " ".join(filter(None, (link.result, name, link.condition)))
 
 
-def _destinations(atlas: Atlas, links: list[Link]) -> str:
+def _destinations(atlas: FlowSet, links: list[Link]) -> str:
     def name(code: str) -> str:
         if not (step := atlas.steps.get(code)):
             return f"{code} (no such step)"
@@ -89,3 +100,42 @@ def _destinations(atlas: Atlas, links: list[Link]) -> str:
         return f"{code} {step.title}".rstrip() if step.file else code
 
     return ", ".join(name(link.target) for link in links)
+
+
+def flowchart(atlas: FlowSet, flows: list[Flow], direction: str = "TD") -> str:
+    direction = direction.upper() if direction.upper() in DIRECTIONS else "TD"
+    lines = []
+    for number, flow in enumerate(flows, 1):
+        nodes = list(map(_node, flow.steps))
+        if len(flows) > 1:
+            title = f'subgraph flow{number}["{_escaped(flow.name)}"]'
+            nodes = [title, f"  direction {direction}", *(f"  {node}" for node in nodes), "end"]
+        lines += nodes
+    steps = [step for flow in flows for step in flow.steps]
+    outside = {link.target for step in steps for link in step.links} - {s.code for s in steps}
+    lines += (_node(atlas.steps.get(c) or FlowStep(c, "no such step", ())) for c in sorted(outside))
+    for step in steps:
+        for link in step.links:
+            label = _escaped(atlas.label(link))
+            arrow = f'-->|"{label}"|' if label else "-->"
+            lines.append(f"{_id(step.code)} {arrow} {_id(link.target)}")
+    entries = [flow.steps[0] for flow in flows if flow.steps]
+    for name, members in (("entry", entries), ("terminal", [s for s in steps if s.terminal])):
+        if members:
+            ids = ",".join(_id(step.code) for step in members)
+            lines += [f"classDef {name} {_COLOURS[name]}", f"class {ids} {name}"]
+    return "\n  ".join([f"flowchart {direction}", *lines])
+
+
+def _node(step: FlowStep) -> str:
+    name = " — ".join(filter(None, (step.code, step.title)))
+    label = "<br/>".join(_escaped(line) for line in (name, step.action) if line)
+    return _id(step.code) + (f'(["{label}"])' if step.terminal else f'["{label}"]')
+
+
+def _id(code: str) -> str:
+    return code.replace("-", "_")
+
+
+def _escaped(text: str) -> str:
+    return _UNSAFE.sub(lambda match: f"#{ord(match[0])};", one_line(text))

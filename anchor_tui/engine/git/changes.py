@@ -1,32 +1,63 @@
-"""Everything that has changed in a checkout since a task began, read without writing to it."""
+"""Everything that changed in a checkout since a task began, git's hooks and config included."""
 
+import hashlib
 import json
 import os
 import posixpath
+import re
 from dataclasses import asdict, dataclass, field
 
 from anchor_tui.engine.errors import AnchorError, UnreadableFile
 from anchor_tui.engine.files import read_text, replace_file
-from anchor_tui.engine.git.base import changed_paths
+from anchor_tui.engine.git.branches import TRUNKS, find_mainline
 from anchor_tui.engine.git.command import git, try_git
-from anchor_tui.engine.git.controls import control_digests
-from anchor_tui.engine.git.repository import Repository, find_mainline
-from anchor_tui.engine.git.state import STATUS, differing, read_status, stamp, without_caches
+from anchor_tui.engine.git.diff import changed_paths
+from anchor_tui.engine.git.repository import Repository
+from anchor_tui.engine.git.untracked import STATUS, differing, read_status, stamp, without_caches
+from anchor_tui.engine.project import is_own_record
 
-_TRUNKS = ("main", "master", "dev", "develop")
+_SECTION = re.compile(r"^(?=[ \t]*\[)", re.M)
+# Everyday work writes these: a push with -u, an editor, a large file's first download.
+_EVERYDAY = re.compile(r"\s*\[(?:branch|submodule|lfs|gui)\b[^\]\n]*\]\s*\n", re.I)
+_CONFIG = "config"
+
 _LARGEST_START = 256 << 20
-# What claims and runs write.
-_OURS = (
-    ".plans/.leases/",
-    ".plans/logs/",
-    ".plans/.discarded/",
-    "var/worktrees/",
-    "var/fleet-metrics/",
-)
+
+
+def _read_controls(common_dir: str) -> dict[str, str]:
+    """Each file's kind or mode, a newline and its content, by its path in the git folder."""
+    hooks = os.path.join(common_dir, "hooks")
+    names = [f"hooks/{name}" for name in os.listdir(hooks)] if os.path.isdir(hooks) else []
+    found = {}
+    for name in (_CONFIG, "config.worktree", "info/attributes", *names):
+        path = os.path.join(common_dir, name)
+        if os.path.islink(path):
+            found[name] = f"link\n{os.readlink(path)}"
+        elif os.path.isfile(path) and not name.endswith(".sample"):
+            text = _unusual_sections(path) if name == _CONFIG else _read(path)
+            found[name] = f"{os.stat(path).st_mode & 0o777:o}\n{text}"
+    return found
+
+
+def control_digests(common_dir: str) -> dict[str, str]:
+    return {
+        f".git/{name}": hashlib.sha256(os.fsencode(text)).hexdigest()
+        for name, text in _read_controls(common_dir).items()
+    }
+
+
+def _unusual_sections(path: str) -> str:
+    sections = filter(str.strip, _SECTION.split(_read(path)))
+    return "".join(f"{s.rstrip()}\n" for s in sections if not _EVERYDAY.match(s))
+
+
+def _read(path: str) -> str:
+    with open(path, "rb") as file:
+        return os.fsdecode(file.read())
 
 
 @dataclass(frozen=True, slots=True)
-class Start:
+class SavedState:
     """A commit, and a fingerprint of each file that differed from it or that git ignores."""
 
     commit: str  # or the empty tree, before the first commit
@@ -40,7 +71,7 @@ class Changes:
     suspected: list[str]  # ignored, and written after the start's commit was made
 
 
-def fork_point(repo: Repository, revision: str | None) -> Start:
+def fork_point(repo: Repository, revision: str | None) -> SavedState:
     """Where HEAD left `revision`, or else the mainline and integration branches."""
     head = try_git(repo.top, "rev-parse", "--verify", "--quiet", "HEAD")
     if revision:
@@ -49,10 +80,10 @@ def fork_point(repo: Repository, revision: str | None) -> Start:
             raise AnchorError(f"no commit named {revision!r} in {repo.top}")
         tips = [tip]
     elif head is None:
-        return Start(_empty_tree(repo))
+        return SavedState(_empty_tree(repo))
     else:
         places = ("refs/heads/", "refs/remotes/origin/")
-        refs = [place + name for place in places for name in _TRUNKS]
+        refs = [place + name for place in places for name in TRUNKS]
         listing = git(repo.top, "for-each-ref", "--format=%(refname) %(objectname)", *refs)
         known = dict(line.split(" ") for line in listing.splitlines())
         tips = [known[ref] for ref in refs if ref in known] or [find_mainline(repo).commit]
@@ -61,10 +92,10 @@ def fork_point(repo: Repository, revision: str | None) -> Start:
             f"HEAD shares no history with {revision or 'mainline'}:"
             " fetch more of it, or name the task's first commit with --base"
         )
-    return Start(fork)
+    return SavedState(fork)
 
 
-def present_state(repo: Repository) -> Start:
+def present_state(repo: Repository) -> SavedState:
     root = os.path.join(repo.top, repo.prefix)
     status = read_status(repo, git(repo.top, *STATUS, "--untracked-files=all"))
     ignored = _not_ours(without_caches(root, status.ignored))
@@ -76,10 +107,10 @@ def present_state(repo: Repository) -> Start:
     stamps |= _fingerprints(root, _not_ours(sorted(plans))) | control_digests(repo.common_dir)
     head = _empty_tree(repo) if status.head == "(initial)" else status.head
     paths = _not_ours(sorted(status.dirty | plain | _hidden(repo)))
-    return Start(head, _fingerprints(root, paths), stamps)
+    return SavedState(head, _fingerprints(root, paths), stamps)
 
 
-def changes_since(repo: Repository, start: Start) -> Changes:
+def changes_since(repo: Repository, start: SavedState) -> Changes:
     """Commits, edits and new files. A plan that only changed lanes is not among them."""
     now = present_state(repo)
     ignored = now.ignored or {}
@@ -98,12 +129,12 @@ def save_start(repo: Repository, path: str) -> None:
     replace_file(path, json.dumps({"root": repo.top + "/" + repo.prefix, **asdict(start)}).encode())
 
 
-def load_start(repo: Repository, path: str) -> Start:
+def load_start(repo: Repository, path: str) -> SavedState:
     try:
         saved = json.loads(read_text(path, _LARGEST_START))
         root, commit = saved["root"], saved["commit"]
         int(commit, 16)
-        start = Start(commit, dict(saved["files"]), dict(saved["ignored"]))
+        start = SavedState(commit, dict(saved["files"]), dict(saved["ignored"]))
     except (ValueError, TypeError, KeyError):
         raise UnreadableFile(path, "not written by `anchor-tui scope --save`") from None
     if root != repo.top + "/" + repo.prefix:
@@ -117,13 +148,7 @@ def is_in_commit(repo: Repository, commit: str, path: str) -> bool:
 
 
 def _not_ours(paths: list[str]) -> list[str]:
-    return [
-        path
-        for path in paths
-        if not path.startswith(_OURS)
-        and path != "var/"
-        and posixpath.basename(path) != "orchestration_run.json"
-    ]
+    return [path for path in paths if not is_own_record(path)]
 
 
 def _files_under(root: str, paths: list[str], top: str) -> list[str]:
@@ -157,7 +182,7 @@ def _fingerprints(root: str, paths: list[str]) -> dict[str, str]:
         listing = "".join(f"{root}{path}\n" for path in files)
         ids = git(root, "hash-object", "--stdin-paths", stdin=listing).split()
         for path, blob in zip(files, ids, strict=True):
-            marks[path] = blob + " x" * bool(os.stat(root + path).st_mode & 0o100)
+            marks[path] = blob + (" x" if os.stat(root + path).st_mode & 0o100 else "")
     return marks
 
 

@@ -4,10 +4,14 @@ import os
 import subprocess
 
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.git.room import DiskFull, is_out_of_space
+from anchor_tui.engine.files import DiskFull, is_out_of_space
 
 # Set inside a git hook; they would point our commands at the hook's repository or index.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
+
+
+# A hook can be a tracked file that a model has edited, and it would run with our keys.
+NO_HOOKS = ("core.hooksPath=/dev/null",)
 
 
 class GitError(AnchorError):

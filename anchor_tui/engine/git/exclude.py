@@ -6,18 +6,7 @@ import re
 
 from anchor_tui.engine.files import create_file, read_bytes
 from anchor_tui.engine.git.command import try_git
-
-_OUR_FILES = (
-    ".plans/.leases/",
-    ".plans/**/*.local.md",
-    ".plans/logs/*.local.csv",
-    ".plans/**/.*.tmp",
-    ".plans/watch-*.log",
-    ".plans/watch-*.log.1",
-    "var/worktrees/",
-    "var/fleet-metrics/",
-    "**/orchestration_run.json",
-)
+from anchor_tui.engine.project import IGNORED_FILES
 
 
 def exclude_our_files(root: str) -> None:
@@ -29,7 +18,7 @@ def exclude_our_files(root: str) -> None:
     else:
         return
     folder = "/" + literal_rule(prefix)
-    add_ignore_lines(os.path.join(root, path), [folder + pattern for pattern in _OUR_FILES])
+    add_ignore_lines(os.path.join(root, path), [folder + pattern for pattern in IGNORED_FILES])
 
 
 def make_ignored_folder(folder: str) -> None:

@@ -13,6 +13,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 
+from anchor_tui.engine.config import SETTINGS_FILE
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import (
     create_file,
@@ -22,12 +23,10 @@ from anchor_tui.engine.files import (
     remove_tree,
     replace_file,
 )
-from anchor_tui.engine.git.checkout import DETACHED, Checkout
 from anchor_tui.engine.git.command import git
-from anchor_tui.engine.git.inventory import last_change
 from anchor_tui.engine.git.repository import Repository, safe_name, worktrees_locked
-from anchor_tui.engine.git.state import without_caches
-from anchor_tui.engine.git.takeover import Takeover
+from anchor_tui.engine.git.untracked import last_change, without_caches
+from anchor_tui.engine.git.worktree import DETACHED, Checkout
 from anchor_tui.engine.locks import LockBusy, locked
 from anchor_tui.engine.project import (
     POOL_OWNER,
@@ -38,7 +37,6 @@ from anchor_tui.engine.project import (
     pool_owner,
     user_dir,
 )
-from anchor_tui.engine.settings import SETTINGS_FILE
 
 IN_USE = "a run is live"
 _LEFT_CLEAN = "left-clean"  # in a worktree's data folder; its time is when the last run let go
@@ -96,7 +94,7 @@ def pooled_checkout(
                     git(repo.top, "worktree", "add", *flags, path, commit)
             checkout = _open(repo, path)
             if checkout and _make_ready(project, checkout, on_note):
-                replace_file(checkout.sign_of_life, os.fsencode(run_id))
+                replace_file(checkout.heartbeat_file, os.fsencode(run_id))
                 remove_file(os.path.join(checkout.data_folder, _LEFT_CLEAN))
                 held.callback(_let_go, checkout)
                 yield checkout
@@ -120,8 +118,8 @@ def _make_pool(project: Project, pool: str, repo: Repository) -> None:
 
 
 def _let_go(checkout: Checkout) -> None:
-    checkout.wait_until_settled()
-    checkout.show_life()
+    checkout.wait_for_index()
+    checkout.touch()
     if not checkout.has_edits:
         with contextlib.suppress(OSError):  # The disk may be full.
             replace_file(os.path.join(checkout.data_folder, _LEFT_CLEAN), b"")
@@ -239,14 +237,14 @@ def _make_ready(project: Project, checkout: Checkout, on_note: Callable[[str], N
             return False
     except (AnchorError, OSError):
         return False
-    checkout.strays.look(status)
+    checkout.untracked.look(status)
     return True
 
 
 def _has_own_commits(checkout: Checkout) -> bool:
     """Whether someone has since committed here, to no branch."""
     head = os.path.join(checkout.git_dir, "HEAD")
-    if _last_change(head) <= _last_change(checkout.sign_of_life):
+    if _last_change(head) <= _last_change(checkout.heartbeat_file):
         return False
     return not git(checkout.root, "for-each-ref", "--count=1", "--contains=HEAD")
 
@@ -255,8 +253,8 @@ def _reclaim(
     project: Project, checkout: Checkout, dirty: set[str], on_note: Callable[[str], None]
 ) -> bool:
     """We hold the lock, so the last run is over. What is no newer than its end was its own."""
-    run_id = os.fsdecode(read_bytes(checkout.sign_of_life))
-    ended = _last_change(checkout.sign_of_life)
+    run_id = os.fsdecode(read_bytes(checkout.heartbeat_file))
+    ended = _last_change(checkout.heartbeat_file)
     for path in dirty:
         for place in _all_under(os.path.join(checkout.root, path)):
             # A patch cannot hold a nested repository.
@@ -267,7 +265,7 @@ def _reclaim(
     name = f"left-over-{os.path.basename(checkout.git_dir)}-{ended}.diff"
     patch = os.path.join(project.runs, run_id, name)
     remove_file(os.path.join(checkout.git_dir, "index.lock"))
-    Takeover(checkout).salvage(lambda diff: create_file(patch, os.fsencode(diff)))
+    checkout.save_and_reset(lambda diff: create_file(patch, os.fsencode(diff)))
     on_note(f"a dead run's unfinished work is kept in {patch.removeprefix(project.path(''))}")
     return True
 

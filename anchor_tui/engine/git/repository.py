@@ -4,7 +4,6 @@ import contextlib
 import os
 import posixpath
 import re
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -12,7 +11,6 @@ from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.git.command import GitError, git, try_git
 from anchor_tui.engine.locks import locked
 
-_LOCAL, _ORIGIN = "refs/heads/", "refs/remotes/origin/"
 UNTRACKED = ("ls-files", "-z", "--others", "--directory")
 
 
@@ -33,13 +31,6 @@ class Repository:
         return posixpath.relpath(f"/{path}", f"/{self.prefix}") if self.prefix else path
 
 
-@dataclass(frozen=True, slots=True)
-class Branch:
-    name: str
-    commit: str
-    local: bool = True  # false if only `origin` has it, or nobody yet
-
-
 def open_repository(folder: str) -> Repository:
     places = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-prefix")
     try:
@@ -53,43 +44,6 @@ def open_repository(folder: str) -> Repository:
     return Repository(*answer.split("\n"))
 
 
-def find_branch(repo: Repository, *names: str) -> Branch | None:
-    return first_branch(branch_tips(repo, *names), *names)
-
-
-def branch_tips(repo: Repository, *names: str) -> dict[str, str]:
-    """By ref, here and on `origin`. With no names, of every branch."""
-    refs = _refs(names) or (_LOCAL, _ORIGIN)
-    listing = git(repo.top, "for-each-ref", "--format=%(refname) %(objectname)", *refs)
-    return dict(line.split(" ") for line in listing.split("\n") if line)
-
-
-def first_branch(tips: dict[str, str], *names: str) -> Branch | None:
-    """The first of these that exists here, else the first that `origin` has."""
-    for ref in _refs(names):
-        if ref in tips:
-            local = ref.startswith(_LOCAL)
-            return Branch(ref.removeprefix(_LOCAL if local else _ORIGIN), tips[ref], local)
-    return None
-
-
-def _refs(names: tuple[str, ...]) -> list[str]:
-    return [place + name for place in (_LOCAL, _ORIGIN) for name in names]
-
-
-def find_mainline(repo: Repository) -> Branch:
-    """`main` or `master`, else the remote's default branch, else the current one."""
-    if branch := find_branch(repo, "main", "master"):
-        return branch
-    for pointer, place in ((f"{_ORIGIN}HEAD", _ORIGIN), ("HEAD", _LOCAL)):
-        ref = try_git(repo.top, "symbolic-ref", "--quiet", pointer)
-        if ref and (branch := find_branch(repo, ref.removeprefix(place))):
-            return branch
-    if commit := try_git(repo.top, "rev-parse", "--verify", "--quiet", "HEAD"):
-        return Branch("HEAD", commit)
-    raise AnchorError(f"the repository at {repo.top} has no commit yet: commit your files first")
-
-
 def merge_base(repo: Repository, one: str, other: str) -> str | None:
     return one if one == other else try_git(repo.top, "merge-base", one, other)
 
@@ -101,7 +55,7 @@ def checkouts(repo: Repository) -> dict[str, str | None]:
     found: dict[str, str | None] = {}
     for block in listing.strip().split("\n\n"):
         fields = {key: value for key, _, value in (s.partition(" ") for s in block.split("\n"))}
-        found[fields["worktree"]] = fields.get("branch", "").removeprefix(_LOCAL) or None
+        found[fields["worktree"]] = fields.get("branch", "").removeprefix("refs/heads/") or None
     return found
 
 
@@ -128,14 +82,3 @@ def entries_of(top: str, listing: str) -> list[str]:
 def safe_name(text: str, extra: str = "") -> str:
     """Text as a folder or branch name. `extra` lists further characters to keep."""
     return re.sub(rf"[^A-Za-z0-9._{extra}-]+", "-", text)
-
-
-def feature_branch(slug: str) -> str:
-    prefix = next((p for p in ("feature/", "feat/") if slug.startswith(p)), "")
-    parts = safe_name(slug.removeprefix(prefix), "/").split("/")
-    parts = [re.sub(r"\.{2,}|\.(?=lock$)", "-", part.strip(".-")) for part in parts]
-    name = "/".join(filter(None, parts))
-    if not name or any(character.isalnum() and not character.isascii() for character in slug):
-        # Otherwise every plan with a Chinese name would share one branch.
-        name = f"{name or 'plan'}-{zlib.crc32(os.fsencode(slug)):08x}"
-    return (prefix or "feature/") + name

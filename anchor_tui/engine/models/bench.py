@@ -11,16 +11,14 @@ from dataclasses import dataclass, replace
 
 from anchor_tui.engine.doctrine.library import system_prompt
 from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.executors.replies import has_footer
 from anchor_tui.engine.fleet.dispatch import Dispatcher, Notice
-from anchor_tui.engine.fleet.errors import EndpointError, Outage
-from anchor_tui.engine.fleet.messages import Message, Reply, Request
+from anchor_tui.engine.fleet.messages import EndpointError, Message, Outage, Reply, Request
 from anchor_tui.engine.fleet.registry import Endpoint, Registry
 from anchor_tui.engine.fleet.slots import Holder
 from anchor_tui.engine.models.bench_check import matches
-from anchor_tui.engine.models.bench_results import BenchReport, BenchResult
-from anchor_tui.engine.models.bench_tasks import BenchTask
+from anchor_tui.engine.models.bench_files import BenchReport, BenchResult, BenchTask
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.replies.claims import has_footer
 from anchor_tui.engine.secrets import Secrets, secrets_of
 from anchor_tui.engine.text import did_you_mean, one_line
 from anchor_tui.engine.tiers import TIER_NAMES

@@ -1,7 +1,7 @@
 """Which model deserves the work: its claims in the ledger, set against what the checks found."""
 
+import contextlib
 import os
-import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,13 +9,13 @@ from typing import Any
 import ujson
 
 from anchor_tui.engine.errors import UnreadableFile
-from anchor_tui.engine.plans.folder import list_names
-from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.record.ledger import LEDGER
+from anchor_tui.engine.files import list_names
+from anchor_tui.engine.journal.events import Replied
+from anchor_tui.engine.journal.reader import JournalReader
+from anchor_tui.engine.project import LEDGER, Project
 
 MIN_N_FOR_RATE = 5
 _RECENT_RUNS = 50
-_REPLIED = re.compile(rb'"event":"replied",.*\n')
 
 
 @dataclass(frozen=True)
@@ -121,17 +121,12 @@ def _latencies(ledger_path: str) -> dict[str, float | None]:
     path, seconds = os.path.abspath(ledger_path), defaultdict(list)
     if not path.endswith(f"/{LEDGER}"):
         return {}
-    runs = Project(path.removesuffix(LEDGER)).runs
-    for run in sorted(list_names(runs))[-_RECENT_RUNS:]:
-        try:
-            with open(os.path.join(runs, run, "journal.jsonl"), "rb") as file:
-                # Nearly all of a journal is streamed text, which is not worth parsing.
-                replies = [ujson.loads(b"{" + rest) for rest in _REPLIED.findall(file.read())]
-        except (OSError, ValueError):
-            continue
-        for reply in replies:
-            if reply.get("role") == "executor" and reply.get("seconds"):
-                seconds[reply.get("model")].append(reply["seconds"])
+    project = Project(path.removesuffix(LEDGER))
+    for run in sorted(list_names(project.runs))[-_RECENT_RUNS:]:
+        with contextlib.suppress(OSError):
+            for event in JournalReader(project, run).read():
+                if isinstance(event, Replied) and event.role == "executor" and event.seconds:
+                    seconds[event.model].append(event.seconds)
     return {model: median(values) for model, values in seconds.items()}
 
 

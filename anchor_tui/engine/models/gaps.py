@@ -1,19 +1,18 @@
 """Work that the fleet cannot take."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from anchor_tui.engine.plans.fit import describe_worker, fit
 from anchor_tui.engine.plans.lanes import READY
-from anchor_tui.engine.plans.plan import Plan
-from anchor_tui.engine.plans.snapshot import Snapshot
+from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.text import count
 from anchor_tui.engine.tiers import fit_tier
 
 if TYPE_CHECKING:
     from anchor_tui.engine.fleet.readings import AgentReading
-    from anchor_tui.engine.fleet.registry import Registry
+    from anchor_tui.engine.fleet.registry import Member, Registry
 
 _NAMED_PLANS = 3
 
@@ -30,7 +29,8 @@ class Gaps(NamedTuple):
             named = [
                 f"{plan.slug} ({plan.header.preferred or 'any'})" for plan in plans[:_NAMED_PLANS]
             ]
-            named += ["…"] * (len(plans) > _NAMED_PLANS)
+            if len(plans) > _NAMED_PLANS:
+                named.append("…")
             lines.append(f"no endpoint fits {count(len(plans), 'ready plan')}: {', '.join(named)}")
         return lines
 
@@ -42,11 +42,9 @@ def find_gaps(
     snapshot: Snapshot | None,
 ) -> Gaps:
     """`working` names endpoints. An installed agent executes, whatever its tier."""
-    from anchor_tui.engine.fleet.agents import as_endpoint
-
-    installed = [as_endpoint(found.agent) for found in agents if not found.cause]
+    installed = [found.agent for found in agents if not found.cause]
     roles = [r for r in _unserved_roles(registry, working) if r != "executor" or not installed]
-    members = replace(registry, endpoints=(*registry.endpoints, *installed))
+    members: list[Member] = [*registry.endpoints, *installed]
     return Gaps(roles, _unfit_plans(members, snapshot) if snapshot else [])
 
 
@@ -64,9 +62,9 @@ def is_relied_on(registry: "Registry", role: str) -> bool:
     return role == "executor" or role in registry.roles or bool(registry.for_role(role))
 
 
-def _unfit_plans(registry: "Registry", snapshot: Snapshot) -> list[Plan]:
+def _unfit_plans(members: "Sequence[Member]", snapshot: Snapshot) -> list[Plan]:
     """Ready plans that a worker on any registered endpoint would pass over."""
-    workers = {describe_worker(fit_tier(e.tier), e.model) for e in registry.endpoints}
+    workers = {describe_worker(fit_tier(e.tier), e.model) for e in members}
     plans = [plan for plan in snapshot.plans(READY) if not plan.header.person]
     unmet = {
         wish

@@ -1,15 +1,45 @@
-"""The board: everything that a card shows, gathered once so that drawing needs no I/O."""
+"""The board: everything that the cards show, gathered once so that drawing needs no I/O."""
 
+import time
 from functools import cached_property
 from typing import NamedTuple
 
+from anchor_tui.engine.git.history import commit_times
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.dependencies import Dependencies
-from anchor_tui.engine.plans.events import Event
-from anchor_tui.engine.plans.plan import Plan
-from anchor_tui.engine.plans.problems import problems
-from anchor_tui.engine.plans.snapshot import FREE, Holding, Snapshot
-from anchor_tui.engine.plans.throughput import Throughput, throughput
+from anchor_tui.engine.plans.events import MoveEvent
+from anchor_tui.engine.plans.lanes import COMPLETED, REVIEW
+from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.plans.scan import FREE, Holding, Snapshot
+from anchor_tui.engine.plans.triage import problems
+
+WINDOW_DAYS = 7
+_FOLDERS = (f".plans/{COMPLETED}", f".plans/{REVIEW}")
+
+
+class Throughput(NamedTuple):
+    completed: int
+    processed: int
+
+
+def throughput(snapshot: Snapshot) -> Throughput:
+    """Counts a plan by its logged event or, if it was moved by hand, by commit time or mtime."""
+    # A day's lead allows for other hosts' clocks; more is from a clock that was wrong.
+    since, until = time.time() - WINDOW_DAYS * 86400, time.time() + 86400
+    committed: dict[str, int] | None = None
+    counts = []
+    for lane in (COMPLETED, REVIEW):
+        name = f"entered-{lane}"
+        events = [event for event in snapshot.events if event.name == name]
+        count = len({event.slug for event in events if since <= event.time <= until})
+        logged = {event.key for event in events}
+        for plan in snapshot.lane(lane):
+            if plan.key not in logged:
+                if committed is None:
+                    committed = commit_times(snapshot.project.root, "HEAD", _FOLDERS)
+                count += since <= committed.get(f".plans/{plan.rel}", plan.mtime_ns / 1e9) <= until
+        counts.append(count)
+    return Throughput(*counts)
 
 
 class Card(NamedTuple):
@@ -17,7 +47,7 @@ class Card(NamedTuple):
     holding: Holding
     unmet: list[str]
     problems: list[str]
-    last_event: Event | None
+    last_event: MoveEvent | None
 
     @property
     def moved_at(self) -> float:
@@ -69,12 +99,30 @@ class Board:
         found = problems(self.snapshot, self.dependencies, plan)
         if plan.lane == lanes.COMPLETED:
             return Card(plan, FREE, [], found, last_event)
-        holding = self._holdings.get(plan[:2], FREE)
+        holding = self._holdings.get((plan.lane, plan.name), FREE)
         return Card(plan, holding, self.dependencies.unmet(plan), found, last_event)
 
     def _read_holdings(self) -> dict[tuple[str, str], Holding]:
         return {(plan.lane, plan.name): self.snapshot.holding(plan) for plan in self._held}
 
 
-def _moved_at(plan: Plan, last_event: Event | None) -> float:
+def _moved_at(plan: Plan, last_event: MoveEvent | None) -> float:
     return last_event.time if last_event else plan.mtime_ns / 1e9
+
+
+def matching(board: Board, plans: list[Plan], query: str) -> list[Plan]:
+    """Plans with every word in their title, path, priority, models, assignee or owner."""
+    words = query.casefold().split()
+    if not words:
+        return plans
+    owners = {rel: lease.agent_id for rel, lease in board.snapshot.leases.items()}
+    found = []
+    for plan in plans:
+        header, rel = plan.header, plan.rel
+        people = f"{header.assignee or ''} {owners.get(rel, '')}"
+        text = (
+            f"{header.title} {rel} {header.priority} {header.preferred or ''} {people}".casefold()
+        )
+        if all(map(text.__contains__, words)):
+            found.append(plan)
+    return found

@@ -9,15 +9,13 @@ from typing import NamedTuple
 
 from anchor_tui.engine.errors import UnreadableFile
 from anchor_tui.engine.files import create_file, read_text
-from anchor_tui.engine.plans.folder import Reader
 from anchor_tui.engine.plans.lanes import COMPLETED, REVIEW, is_private, key_of, slug_of
-from anchor_tui.engine.project import Project
+from anchor_tui.engine.project import LOGS, Project
 
-LOGS = "logs"
 _LABELS = {f"entered-{COMPLETED}": "Completed", f"entered-{REVIEW}": "Sent for review"}
 
 
-class Event(NamedTuple):
+class MoveEvent(NamedTuple):
     time: float
     slug: str
     key: str
@@ -42,16 +40,23 @@ def log_move(project: Project, name: str, source: str, target: str) -> None:
         create_file(path, row.getvalue().encode(errors="replace"))
 
 
-def _read_event(path: str, _name: str, _is_link: bool) -> tuple[object, ...] | None:
+def read_event(path: str, _name: str, _is_link: bool) -> tuple[object, ...] | None:
     try:
         line = read_text(path).lstrip().partition("\n")[0]
         cells = [cell.strip() for cell in next(csv.reader([line], skipinitialspace=True), [])]
-        stamp, slug, *words = [*cells, "", "", ""][:5]
+        stamp, slug, name, source, target = [*cells, "", "", ""][:5]
         when = datetime.fromisoformat(stamp)
         time = (when if when.tzinfo else when.replace(tzinfo=UTC)).timestamp()
     except (UnreadableFile, ValueError, csv.Error):
         return None
-    return (time, slug, key_of(slug), *map(str.lower, words)) if slug and words[0] else None
-
-
-EVENT_READER = Reader(lambda name: name.endswith(".csv") and name[0] != ".", _read_event)
+    if not (slug and name):
+        return None
+    event = MoveEvent(
+        time=time,
+        slug=slug,
+        key=key_of(slug),
+        name=name.lower(),
+        source=source.lower(),
+        target=target.lower(),
+    )
+    return tuple(event)

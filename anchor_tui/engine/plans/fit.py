@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.plans.plan import PROFILES
+from anchor_tui.engine.plans.model import PROFILES
 from anchor_tui.engine.text import did_you_mean
 from anchor_tui.engine.tiers import FIT_TIERS, TIER_NAMES
 

@@ -9,12 +9,10 @@ from typing import NamedTuple
 import ujson
 
 from anchor_tui.engine.errors import UnreadableFile
-from anchor_tui.engine.files import create_file, read_text, remove_file, replace_file
+from anchor_tui.engine.files import create_file, list_names, read_text, remove_file, replace_file
 from anchor_tui.engine.locks import is_locked, locked
-from anchor_tui.engine.plans.folder import list_names
-from anchor_tui.engine.project import NoPlansTree, Project
+from anchor_tui.engine.project import LEASES, NoPlansTree, Project
 
-LEASES = ".leases"
 DEFAULT_TTL = 86400
 # A claim takes milliseconds and a run renews every 10 s. So a lease this old on a plan that stands
 # in a ready lane was left by a dead worker, or by a person who moved the plan back by hand.
@@ -141,6 +139,16 @@ def drop_lease(project: Project, rel: str) -> None:
 
 def _encode(lease: Lease) -> bytes:
     extras = {"origin": lease.origin, "run": lease.run, "passing": lease.passing}
-    data = dict(zip(Lease._fields, lease[:4], strict=False))
+    data: dict[str, object] = {
+        "plan": lease.plan,
+        "agent_id": lease.agent_id,
+        "claimed_at": lease.claimed_at,
+        "expires_at": lease.expires_at,
+    }
     data |= {name: value for name, value in extras.items() if value}
     return (ujson.dumps(data, indent=2, escape_forward_slashes=False) + "\n").encode()
+
+
+def operator_id() -> str:
+    """The person at this terminal."""
+    return f"{os.environ.get('USER') or os.getuid()}@{os.uname().nodename}"

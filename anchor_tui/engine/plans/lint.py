@@ -1,23 +1,72 @@
-"""Everything that `check` has to say about a tree."""
+"""The problems and warnings that `check` reports."""
 
 import contextlib
 import heapq
 import os
+import re
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from anchor_tui.engine.errors import AnchorError, UnreadableFile
+from anchor_tui.engine.files import list_names
+from anchor_tui.engine.git.command import try_git
 from anchor_tui.engine.plans import lanes, leases
 from anchor_tui.engine.plans.dependencies import Dependencies
-from anchor_tui.engine.plans.folder import list_names
-from anchor_tui.engine.plans.plan import Plan
-from anchor_tui.engine.plans.problems import problems
-from anchor_tui.engine.plans.snapshot import Snapshot
-from anchor_tui.engine.project import Project
+from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.plans.scan import Snapshot
+from anchor_tui.engine.plans.steps import read_body
+from anchor_tui.engine.plans.triage import problems
+from anchor_tui.engine.project import LEASES, Project
 from anchor_tui.engine.text import did_you_mean
+
+_COMMAND = re.compile(
+    r"(?:\.{1,2}/\S+|\S*bin/\S+|pytest|python[\d.]*|tox|ruff|mypy|uv|poetry|npm|npx|pnpm|yarn|node"
+    r"|cargo|go (?:test|vet|build|run)|make|mvn|gradle|dotnet|bundle|grep|test -\w|bash|sh)(?: |$)"
+)
+_PROSE = re.compile(r"`| (?:sure|the|is|are|and|should|must|still|pass|passes|shows?|green)\b")
 
 _WORKED_ON = (*lanes.READY, lanes.IN_PROGRESS)
 _MOST_PROOFREAD = 200  # steps are not in the board's cache, so only the newest plans are opened
+
+
+class StepLinter:
+    def __init__(self, root: str) -> None:
+        self._root = root
+
+    def of(self, text: str) -> Iterator[str]:
+        for step in read_body(text).steps:
+            if _COMMAND.match(step.criterion) and not _PROSE.search(step.criterion):
+                yield f"step {step.label}: to have its check run, put it in backticks"
+            for path in step.touches:
+                if near := self._meant(os.path.normpath(path)):
+                    yield f"step {step.label}: {path} does not exist (did you mean {near}?)"
+
+    def _meant(self, path: str) -> str | None:
+        """The one tracked file that a missing one is a slip away from."""
+        if "*" in path or os.path.lexists(os.path.join(self._root, path)):
+            return None
+        near = {file for key in _similarity_keys(path) for file in self._files.get(key, ())} - {
+            path
+        }
+        return near.pop() if len(near) == 1 else None
+
+    @cached_property
+    def _files(self) -> dict[str, list[str]]:
+        files: dict[str, list[str]] = {}
+        for path in (try_git(self._root, "ls-files", "-z", ":!.plans") or "").split("\0"):
+            for key in _similarity_keys(path):
+                files.setdefault(key, []).append(path)
+        return files
+
+
+def _similarity_keys(path: str) -> tuple[str, str]:
+    """Alike for a file in another folder, a module that is a package, or a name mistyped."""
+    folder, name = os.path.split(re.sub(r"/(?:__init__|index|mod)(?=\.\w+$)", "", path))
+    stem, extension = os.path.splitext(name.lower())
+    letters = sorted(re.sub(r"(\D)\1|[_-]|s$", r"\1", stem))  # swapped, doubled or a plural
+    digits = re.sub(r"\D", "", stem)
+    return name, f"{folder}/{''.join(letters)}{digits}{extension}"
 
 
 class Finding(NamedTuple):
@@ -47,9 +96,8 @@ def plan_findings(snapshot: Snapshot, plans: Iterable[Plan]) -> Iterator[Finding
 
 
 def proofread(snapshot: Snapshot, plans: Iterable[Plan]) -> Iterator[Finding]:
-    from anchor_tui.engine.plans.slips import Slips
 
-    slips = Slips(snapshot.project.root)
+    slips = StepLinter(snapshot.project.root)
     for plan in plans:
         with contextlib.suppress(FileNotFoundError, UnreadableFile):
             text = "" if plan.header.unreadable else snapshot.text(plan)
@@ -103,7 +151,7 @@ def _lease_warnings(snapshot: Snapshot) -> Iterator[Finding]:
         if (holding := snapshot.holding(plan)).stale:
             advice = f"stale ({holding.stale}); take it with `{holding.remedy(plan.slug)}`"
             yield Finding(plan.rel, advice, warning=True)
-    files = set(list_names(os.path.join(snapshot.project.plans, leases.LEASES)))
+    files = set(list_names(os.path.join(snapshot.project.plans, LEASES)))
     for plan in snapshot.plans(lanes.READY) if files else ():
         leased = os.path.basename(leases.lease_path(snapshot.project, plan.rel)) in files
         if leased and not snapshot.holding(plan).lease:

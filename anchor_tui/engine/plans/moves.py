@@ -1,4 +1,4 @@
-"""Claims and lane moves.
+"""Move plans between lanes.
 
 Our processes take turns through an OS lock on `.plans/`. Anchor's scripts know no such lock, so
 each move also follows their protocol of exclusive lease files. The steps are ordered so that a kill
@@ -14,12 +14,19 @@ from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.files import create_file, make_folder, rename_without_replacing
 from anchor_tui.engine.git.exclude import exclude_our_files
 from anchor_tui.engine.plans import lanes, leases
+from anchor_tui.engine.plans.edit import add_note
 from anchor_tui.engine.plans.events import log_move
-from anchor_tui.engine.plans.lanes import IN_PROGRESS, READY, Transition, split_rel
-from anchor_tui.engine.plans.leases import Lease
-from anchor_tui.engine.plans.merged import forget_merged
-from anchor_tui.engine.plans.notes import add_note
-from anchor_tui.engine.plans.origins import keep_origin, origin_lane
+from anchor_tui.engine.plans.lanes import (
+    FEATURES,
+    IN_PROGRESS,
+    READY,
+    Transition,
+    key_of,
+    slug_of,
+    split_rel,
+)
+from anchor_tui.engine.plans.leases import Lease, lease_path, read_lease
+from anchor_tui.engine.plans.scan import Snapshot, forget_merged
 from anchor_tui.engine.plans.triage import LostRace
 from anchor_tui.engine.project import Project
 
@@ -27,19 +34,49 @@ from anchor_tui.engine.project import Project
 _SETTLE_SECONDS = 0.3
 
 
+def origin_lane(project: Project, name: str) -> str:
+    return _from_leases(project, name) or _from_events(project, name)
+
+
+def keep_origin(project: Project, name: str) -> None:
+    """Before a lease goes, log the claim if only the lease knows of it: Anchor logs none."""
+    lane = _from_leases(project, name)
+    if lane and lane != _from_events(project, name):
+        log_move(project, name, lane, IN_PROGRESS)
+
+
+def _from_leases(project: Project, name: str) -> str | None:
+    lease = read_lease(project, f"{IN_PROGRESS}/{name}")
+    if lease and lease.origin and (lane := split_rel(lease.origin)[0]) in READY:
+        return lane
+    # A claim that was killed halfway leaves its lease under the plan's old name.
+    left = (lane for lane in READY if os.path.exists(lease_path(project, f"{lane}/{name}")))
+    return next(left, None)
+
+
+def _from_events(project: Project, name: str) -> str:
+    key = key_of(slug_of(name))
+    moves = (event for event in reversed(Snapshot(project).events) if event.key == key)
+    visited = (lane for event in moves for lane in (event.target, event.source))
+    return next((lane for lane in visited if lane in READY), FEATURES)
+
+
 class NotYours(AnchorError):
     """The plan is held by someone else, or by nobody."""
+
+
+class NeedsRecovery(NotYours):
+    """The plan's lease is stale or missing. Each interface names its own way to recover it."""
+
+    def __init__(self, problem: str, way: str = "`anchor-tui work --recover`") -> None:
+        super().__init__(f"{problem}; take it over with {way}")
+        self.problem = problem
 
 
 class BeingClaimed(LostRace):
     """A picker goes on to the next plan; a worker that named this one has met a foreign lease."""
 
     exit_code = Exit.ERROR
-
-
-def operator_id() -> str:
-    """The person at this terminal."""
-    return f"{os.environ.get('USER') or os.getuid()}@{os.uname().nodename}"
 
 
 def _gone(rel: str) -> LostRace:
@@ -266,7 +303,7 @@ class Mover:
         if lease and self._owns(lease) and (resuming or self.run in (None, lease.run)):
             return lease
         state = f"a stale lease of {lease.agent_id}" if lease else "no lease"
-        raise NotYours(f"{rel} has {state}; take it over with `anchor-tui work --recover`")
+        raise NeedsRecovery(f"{rel} has {state}")
 
     def _refuse_foreign(self, rel: str, force: bool = False) -> Lease | None:
         lease = self._lease(rel)
@@ -298,3 +335,25 @@ class Mover:
 
     def _path(self, rel: str) -> str:
         return os.path.join(self.project.plans, rel)
+
+
+class DryRunMover(Mover):
+    """Its moves raise what a Mover's would. They take no lock and change no file."""
+
+    def require_free(self, rel: str) -> None:
+        self._refuse_foreign(rel)
+
+    @contextlib.contextmanager
+    def _turn(self, rel: str) -> Iterator[None]:
+        yield
+
+    def _move(self, rel: str, lane: str, note: str = "") -> str:
+        if split_rel(rel)[0] in READY:
+            self.require_free(rel)
+        return self._vacant_target(rel, lane)
+
+    def _let_lease_appear(self, rel: str) -> None:
+        pass
+
+    def _take_over(self, rel: str, old: Lease | None) -> None:
+        pass

@@ -8,9 +8,9 @@ from typing import TypeVar
 from anchor_tui.engine.errors import UnreadableFile
 from anchor_tui.engine.files import read_text
 from anchor_tui.engine.markdown import Outline
-from anchor_tui.engine.plans import values
+from anchor_tui.engine.plans import fields
 from anchor_tui.engine.plans.fields import find_fields, missed_fields
-from anchor_tui.engine.plans.plan import Header
+from anchor_tui.engine.plans.model import FAILED_RUN, PERSON_STEP, Header, MoveNote
 from anchor_tui.engine.text import literal, one_line
 
 _REQUIRED = {"goal": "Goal", "steps": "Steps", "done when": "Done when"}
@@ -24,6 +24,7 @@ _FRONT_MATTER_TITLE = re.compile(r"^title:[ \t]*(.+)", re.M | re.I)
 _CONFLICT = re.compile(r"\n<{7} ")
 _GAP = re.compile(r"(?<!`)(`{1,3})(?!`).{1,1000}?(?<!`)\1(?!`)|TODO\(")  # or a code span to skip
 _MOVE_NOTE = re.compile(r"\n[-*+] [\d-]{10} [\d:]{5} .{1,300}? moved this to ([a-z-]+): (.*)")
+_NOTE_TAG = re.compile(rf" \[({FAILED_RUN}|{PERSON_STEP})(?: ([\w.]+))?\]$")
 OPEN_QUESTION = "it still has a TODO( question; answer it and remove the mark"
 
 _Typed = tuple[str, ...]  # each value given for one field
@@ -57,39 +58,48 @@ def parse_header(text: str, name: str) -> Header:
     if "TODO(" in outline.prose and any(gap[0] == "TODO(" for gap in _GAP.finditer(outline.prose)):
         doubts.append(OPEN_QUESTION)
     goal = outline.text[goal_span[0] : goal_span[1]].lstrip() if goal_span else ""
-    return Header(
-        one_line(_title(outline)[:_MAX_TITLE]) or name,
-        *terms[1:9],  # from priority to person
-        depends_on,
-        one_line(goal[: 2 * _MAX_GOAL])[:_MAX_GOAL],
-        None,
-        tuple(doubts),
-        tuple([title for key, title in _REQUIRED.items() if key not in outline.names]),
-        tuple([title for key, title in _OBSOLETE.items() if key in found]),
-        _last_note(outline) if " moved this to " in outline.prose else None,
+    return terms._replace(
+        title=one_line(_title(outline)[:_MAX_TITLE]) or name,
+        depends_on=depends_on,
+        goal=one_line(goal[: 2 * _MAX_GOAL])[:_MAX_GOAL],
+        doubts=tuple(doubts),
+        missing_sections=tuple(
+            title for key, title in _REQUIRED.items() if key not in outline.names
+        ),
+        obsolete_fields=tuple(title for key, title in _OBSOLETE.items() if key in found),
+        last_note=_last_note(outline) if " moved this to " in outline.prose else None,
     )
 
 
-def _last_note(outline: Outline) -> tuple[str, str] | None:
+def _last_note(outline: Outline) -> tuple[str, ...] | None:
     start, end = outline.span("progress") or (0, 0)
     if not (notes := _MOVE_NOTE.findall(outline.prose, start, end)):
         return None
-    lane, note = notes[-1]
-    # A run ends its question with how to answer by hand.
-    note = note[:_MAX_VALUE].partition(" (answer under `## Decisions`")[0]
-    return lane, one_line(note.replace("<\\!--", "<!--").replace("TODO\\(", "TODO("))
+    lane, text = notes[-1]
+    text = one_line(text[:_MAX_VALUE].replace("<\\!--", "<!--").replace("TODO\\(", "TODO("))
+    if tag := _NOTE_TAG.search(text):
+        return tuple(MoveNote(lane, text[: tag.start()], kind=tag[1], step=tag[2] or ""))
+    return tuple(_untagged_note(lane, text))
+
+
+def _untagged_note(lane: str, text: str) -> MoveNote:
+    """Version 0.1.0 wrote no tags, so its runs' notes are known by their fixed openings."""
+    if step := re.match(r"A person is needed for step (\w+): ", text):
+        question = text.partition(" (answer under `## Decisions`")[0]
+        return MoveNote(lane, question, kind=PERSON_STEP, step=step[1])
+    return MoveNote(lane, text, kind=FAILED_RUN if text.startswith("The run failed: ") else "")
 
 
 @functools.lru_cache(maxsize=1024)
 def _terms(priority: _Typed, value: _Typed, preferred: _Typed, assignee: _Typed) -> Header:
     """The fields that many plans share word for word, so that each wording is read once."""
     doubts: list[str] = []
-    tiers, models, profiles = _agreed("Preferred models", preferred, values.preferred, doubts)
-    people = [person for raw in assignee if (person := values.person(raw[:_MAX_VALUE]))]
+    tiers, models, profiles = _agreed("Preferred models", preferred, fields.read_preferred, doubts)
+    people = [person for raw in assignee if (person := fields.read_person(raw[:_MAX_VALUE]))]
     return Header(
         title="",
-        priority=_agreed("Priority", priority, values.priority, doubts),
-        value=_agreed("Value", value, values.value, doubts),
+        priority=_agreed("Priority", priority, fields.read_priority, doubts),
+        value=_agreed("Value", value, fields.read_value, doubts),
         preferred=_as_typed(preferred),
         tiers=tiers,
         models=models,
@@ -115,9 +125,9 @@ def _attempt(label: str, raw: str, read: Callable[[str], _Value], doubts: list[s
     """The value or, with a doubt noted, what an empty field means."""
     try:
         if len(raw) > _MAX_VALUE:
-            raise values.Doubt(f"{label} is longer than {_MAX_VALUE:,} characters")
+            raise fields.UnclearValue(f"{label} is longer than {_MAX_VALUE:,} characters")
         return read(raw)
-    except values.Doubt as doubt:
+    except fields.UnclearValue as doubt:
         doubts.append(one_line(str(doubt))[:_MAX_TITLE])
         return read("")
 
@@ -134,12 +144,12 @@ def _title(outline: Outline) -> str:
 def _dependencies(typed: list[str], outline: Outline, doubts: list[str]) -> tuple[str, ...]:
     slugs: list[str] = []
     for raw in typed:
-        slugs += _attempt("Depends on", raw, values.dependencies, doubts)
+        slugs += _attempt("Depends on", raw, fields.read_dependencies, doubts)
     read_to = 0
     for index, name in enumerate(outline.names):
         if name == "depends on" and outline.headings[index].start >= read_to:
             start, read_to = outline.body(index)
-            slugs += values.listed_dependencies(outline.prose[start:read_to])
+            slugs += fields.listed_dependencies(outline.prose[start:read_to])
     if not slugs:
         return ()
     distinct: dict[str, str] = {}

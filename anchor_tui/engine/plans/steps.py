@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from anchor_tui.engine.markdown import Outline
-from anchor_tui.engine.plans.scope import (
+from anchor_tui.engine.scope import (
     CODE_SPAN,
     NOTHING,
     Scope,
@@ -42,6 +42,18 @@ _TICKED = re.compile(
 _ANSWERED = re.compile(rf"^[-*+ \d:]*+{_STEP_NAMES}[*_ ]*+[:.—–-][*_ ]*+\S", re.I | re.M)
 _PERSON = re.compile(r"(?:an? |the )?(?:human|person|operator|owner|user|manual|me)\b|@\w")
 
+_LOOKS = re.compile(
+    r"[*_]*(?:(?:finally|then|first|now),? )?(?:(?:re-?)?run|verify|confirm|read|review|inspect"
+    r"|investigate|reproduce|look (?:at|through)|check (?:that|whether|if)"
+    r"|(?:make sure|ensure|check)\b[^.]{0,80}\b(?:pass(?:es)?|green))\b",
+    re.I,
+)
+_THEN_WRITES = re.compile(
+    r"(?:[,.;:]|\band|\bthen)\s+(?:add|change|create|delete|edit|implement|move|remove|rename"
+    r"|replace|rewrite|update|write|fix(?! (?:any|what)))\b",
+    re.I,
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Step:
@@ -62,7 +74,7 @@ class Step:
 
 
 @dataclass(frozen=True, slots=True)
-class Work:
+class PlanBody:
     title: str
     goal: str
     constraints: str
@@ -73,7 +85,7 @@ class Work:
     decisions: str = ""  # a person's answers
 
 
-def read_work(text: str) -> Work:
+def read_body(text: str) -> PlanBody:
     outline = Outline(text)
     steps = _mark_done(_read_steps(outline), outline)
     scope = read_scope(outline)
@@ -81,7 +93,7 @@ def read_work(text: str) -> Work:
         scope = Scope(tuple(dict.fromkeys(touched)), generated=read_generated(outline))
     title = next((heading.text for heading in outline.headings if heading.level == 1), "")
     rules = (outline.section(name) for name in ("constraints", "conventions"))
-    return Work(
+    return PlanBody(
         title=title.removeprefix("Plan:").strip(),
         goal=outline.section("goal") or "",
         constraints="\n".join(filter(None, rules)),
@@ -239,3 +251,9 @@ def _list_steps(prose: str, text: str) -> list[Step]:
     tasks = (text[item.end() : end].strip() for item, end in zip(items, ends, strict=False))
     unticked = enumerate(map(_untick, filter(None, tasks)), 1)
     return [Step(number, task, task, done=done) for number, (task, done) in unticked]
+
+
+def may_change_nothing(step: Step) -> bool:
+    """`Touches` says so or, where it names no file, the task only asks to look or to run."""
+    only_looks = _LOOKS.match(step.task) and not _THEN_WRITES.search(step.task)
+    return step.touches_nothing or bool(only_looks and not step.touches)

@@ -1,19 +1,64 @@
-"""Which plans a worker may take, and why not."""
+"""What is wrong with a plan, and which plans a worker may take."""
 
 import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
-from anchor_tui.engine.errors import AnchorError, Unavailable
+from anchor_tui.engine.errors import Unavailable
 from anchor_tui.engine.plans.dependencies import Dependencies
 from anchor_tui.engine.plans.fit import Worker, fit
-from anchor_tui.engine.plans.lanes import IN_PROGRESS, READY
-from anchor_tui.engine.plans.plan import Plan
-from anchor_tui.engine.plans.problems import holds, unfit_to_work
-from anchor_tui.engine.plans.snapshot import Snapshot
+from anchor_tui.engine.plans.lanes import COMPLETED, DRAFTS, IN_PROGRESS, READY
+from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.plans.scan import Snapshot
+
+_ALREADY_MERGED = "already merged; move it to completed/, or rename it if it is new work"
 
 _RESCANS = 20
 _Result = TypeVar("_Result")
+
+
+def unfit_to_work(plan: Plan) -> str | None:
+    """Why nobody can work on the plan as it stands."""
+    if plan.header.unreadable:
+        return f"unreadable: {plan.header.unreadable}"
+    return None if plan.header.goal else "missing ## Goal section"
+
+
+def holds(snapshot: Snapshot, plan: Plan) -> tuple[str, ...]:
+    """Why the plan is not claimed unless a person names it."""
+    rels = snapshot.rels(plan.key)
+    if len(rels) < 2:
+        if plan.lane in READY and plan.key in snapshot.merged:
+            return (_ALREADY_MERGED, *plan.header.doubts)
+        return plan.header.doubts
+    # A stash or a branch switch can bring back an old copy of a plan that has moved on.
+    others = [rel for rel in rels if rel != plan.rel and not rel.startswith(DRAFTS + "/")]
+    if plan.lane not in READY:
+        others = [rel for rel in others if not rel.startswith(COMPLETED + "/")]
+    clash = [f"the same slug is also at {', '.join(sorted(others)[:3])}; remove or rename one"]
+    return (*plan.header.doubts, *(clash if others else ()))
+
+
+def problems(snapshot: Snapshot, dependencies: Dependencies, plan: Plan) -> list[str]:
+    """Everything that a person should mend, worst first."""
+    if plan.lane == COMPLETED and not plan.header.unreadable:
+        return []
+    unfit = unfit_to_work(plan)
+    if unfit and plan.header.unreadable:
+        return [unfit]
+    found = [unfit] if unfit and plan.lane != DRAFTS else []
+    found += holds(snapshot, plan)
+    if plan.header.depends_on:
+        if cycle := dependencies.cycle(plan):
+            found.append(f"dependency cycle: {cycle}")
+        found += [
+            f"discarded: {slug}, which this depends on; restore it or drop the dependency"
+            for slug in dependencies.discarded(plan)
+        ]
+        found += [
+            f"depends on {slug}, but no plan has that slug" for slug in dependencies.unknown(plan)
+        ]
+    return found
 
 
 class LostRace(Unavailable):
@@ -125,19 +170,3 @@ class Triage:
             return f"deps UNMET: {', '.join(unmet)}" + (f" (cycle: {cycle})" if cycle else "")
         held = self.checks.holds and holds(self.snapshot, plan)
         return f"held: {held[0]}" if held else None
-
-
-def admit(
-    snapshot: Snapshot, plan: Plan, *, allow_assigned: bool = False, allow_unmet: bool = False
-) -> None:
-    """Raise unless a plan that was asked for by name may be worked on. Naming overrides fit."""
-    if plan.lane not in (*READY, IN_PROGRESS):
-        raise AnchorError(
-            f"{plan.rel} is not ready; only ready and in-progress plans are worked on"
-        )
-    checks = Checks(
-        fit=False, dependencies=not allow_unmet, assignee=not allow_assigned, holds=False
-    )
-    assessment = Triage(snapshot, checks=checks).assess(plan)
-    if assessment.verdict == "reject":
-        raise Unavailable(f"{plan.rel}: {assessment.reason}")

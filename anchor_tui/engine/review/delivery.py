@@ -9,19 +9,13 @@ from dataclasses import asdict, dataclass
 
 from anchor_tui.engine.errors import AnchorError, UnreadableFile
 from anchor_tui.engine.files import MAX_TEXT_BYTES, read_text, replace_file
-from anchor_tui.engine.git.base import changed_paths, find_base, uncommitted_paths
+from anchor_tui.engine.git.branches import feature_branch, find_base, find_branch
+from anchor_tui.engine.git.diff import changed_paths, uncommitted_paths
 from anchor_tui.engine.git.exclude import exclude_our_files
-from anchor_tui.engine.git.repository import (
-    Repository,
-    checked_out_in,
-    feature_branch,
-    find_branch,
-    merge_base,
-    open_repository,
-)
+from anchor_tui.engine.git.repository import Repository, checked_out_in, merge_base, open_repository
 from anchor_tui.engine.plans.lanes import DELIVER, key_of
+from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.moves import Mover
-from anchor_tui.engine.plans.plan import Plan
 from anchor_tui.engine.project import AGENT_WORKTREES, Project
 from anchor_tui.engine.secrets import secrets_of
 from anchor_tui.engine.text import literal, one_line
@@ -61,8 +55,15 @@ def record_delivery(
     branch = feature_branch(slug)
     commit, mismatches = _compare(project, branch, declared)
     as_given = Delivery(
-        *(commit, summary, _lines(decisions), _lines(unproven), declared, mismatches),
-        *(branch, agent_id, time.time()),
+        commit=commit,
+        summary=summary,
+        decisions=_lines(decisions),
+        unproven=_lines(unproven),
+        files=declared,
+        mismatches=mismatches,
+        branch=branch,
+        agent_id=agent_id,
+        time=time.time(),
     )
     delivery: Delivery = secrets_of(project).hide_in(as_given)
     data = json.dumps({"version": _VERSION, **asdict(delivery)}, indent=2).encode()

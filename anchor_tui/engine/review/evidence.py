@@ -1,41 +1,192 @@
-"""All that a reviewer is shown about a plan. Reads git and journals, and changes nothing."""
+"""Everything that a reviewer is shown about a plan, read from git and the journals."""
 
-import os
+import heapq
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
+from anchor_tui.engine.config import Settings, load_settings
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.files import read_text
-from anchor_tui.engine.git.base import Base, find_base
-from anchor_tui.engine.git.branch_work import BranchWork, read_branch_work
-from anchor_tui.engine.git.command import git, try_git
-from anchor_tui.engine.git.repository import (
+from anchor_tui.engine.files import list_names, read_text
+from anchor_tui.engine.git.branches import (
+    Base,
     Branch,
-    Repository,
     branch_tips,
     feature_branch,
+    find_base,
     find_branch,
     first_branch,
-    open_repository,
 )
-from anchor_tui.engine.git.tree import FileChange
-from anchor_tui.engine.plans.lanes import REVIEW
-from anchor_tui.engine.plans.plan import Plan
-from anchor_tui.engine.plans.snapshot import Snapshot
-from anchor_tui.engine.plans.steps import Work, read_work
+from anchor_tui.engine.git.command import try_git
+from anchor_tui.engine.git.diff import BranchWork, FileChange, read_branch_work, read_patch
+from anchor_tui.engine.git.repository import Repository, open_repository
+from anchor_tui.engine.journal.events import (
+    CheckEnded,
+    Committed,
+    Ended,
+    Event,
+    RaceWon,
+    Replied,
+    Retried,
+    Reviewed,
+    Started,
+    Streamed,
+)
+from anchor_tui.engine.journal.reader import JournalReader, run_file, slug_of_run
+from anchor_tui.engine.markdown import Outline
+from anchor_tui.engine.plans.lanes import REVIEW, key_of
+from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.plans.scan import Snapshot
+from anchor_tui.engine.plans.steps import PlanBody, read_body
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.delivery import Delivery, read_delivery
-from anchor_tui.engine.review.history import Check, Critique, History, Spend, runs_by_key
-from anchor_tui.engine.review.merges import BRANCH_PREFIXES
-from anchor_tui.engine.review.record import MOST_RETRIES, Failure, last_failure
-from anchor_tui.engine.runs.gates import Gate
-from anchor_tui.engine.runs.suspects import suspect_files
-from anchor_tui.engine.settings import Settings, load_settings
+from anchor_tui.engine.review.pending import BRANCH_PREFIXES
+from anchor_tui.engine.review.record import (
+    MOST_RETRIES,
+    LandingFailure,
+    last_failure,
+    read_record,
+    record_id,
+)
+from anchor_tui.engine.scope import Gate
+from anchor_tui.engine.secrets import is_masked_form
 from anchor_tui.engine.text import one_line
+from anchor_tui.engine.verification import (
+    NOT_RUN,
+    PASSED,
+    CheckResult,
+    Critique,
+    Verification,
+    assess,
+    required_checks,
+)
+
+_SomeEvent = TypeVar("_SomeEvent", bound=Event)
+_DECISION_SECTIONS = ("decisions", "assumptions", "deferred / concerns")
 
 # `empty` is a branch with no commits of its own, which is not merged work.
-State = Literal["unmerged", "merged", "empty", "no-branch"]
+BranchState = Literal["unmerged", "merged", "empty", "no-branch"]
 _GENERIC = "that it does what the plan asks: the plan names no files and has no check of its own"
+
+
+@dataclass(frozen=True, slots=True)
+class Spend:
+    calls: int
+    prompt_tokens: int
+    completion_tokens: int
+    cost: float | None  # None unless an endpoint that answered has prices
+
+
+def runs_by_key(project: Project, plans: list[Plan]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {plan.key: [] for plan in plans}
+    endings = tuple(found) if len(found) == 1 else ""  # spares one plan the reading of every name
+    for name in list_names(project.runs):
+        if name.lower().endswith(endings) and (key := key_of(slug_of_run(name) or "")) in found:
+            found[key].append(name)
+    return found
+
+
+class PlanHistory:
+    """What the journals of a plan's runs, and its review record, say about its work."""
+
+    def __init__(self, project: Project, plan: Plan, runs: list[str]) -> None:
+        self._project = project
+        self.record = read_record(project, plan.key)
+        self._journals = {
+            run: [e for e in JournalReader(project, run).read() if not isinstance(e, Streamed)]
+            for run in sorted(runs)
+        }
+        self._record_id = record_id(plan.key)
+        self.retries = sum(isinstance(event, Retried) for event in self.record)
+        passed = [event for _, event in self._all(Ended) if event.state == "passed"]
+        # What the last run that passed handed in, and why it called that unverified.
+        self.commit = passed[-1].commit if passed else None
+        self.unverified_because = passed[-1].cause if passed else ""
+
+    def checks(
+        self, commands: list[str], commits: dict[str, str], tip: str | None
+    ) -> tuple[CheckResult, ...]:
+        """Give results for these commands, and any other that ran on the tip.
+
+        `commits` maps each tree of the branch to its commit.
+        """
+        found = {command: CheckResult(command, NOT_RUN, None) for command in commands}
+        on_branch = set(commits.values())
+        for _, event in self._all(CheckEnded):
+            command = next((c for c in found if is_masked_form(event.command, c)), event.command)
+            tree = event.tree.removesuffix("^{tree}")
+            commit = tree if tree in on_branch else commits.get(tree)
+            known = found.get(command)
+            if commit and (commit == tip or (known and known.commit != tip)):
+                found[command] = CheckResult(command, event.failure or PASSED, commit)
+        return tuple(found.values())
+
+    def run_checks(self) -> set[str]:
+        """Return the commands that the runs were given with `--verify`."""
+        given = ((event.options or {}).get("verify") for _, event in self._all(Started))
+        return {command.strip() for command in given if isinstance(command, str)}
+
+    def critique(self) -> Critique | None:
+        if not (verdicts := self._all(Reviewed)):
+            return None
+        # One asked for on the delivered commit came after its run, whatever the clock said.
+        asked = [
+            (run, event) for run, event in verdicts if self.commit and event.commit == self.commit
+        ]
+        is_since = verdicts[-1][0] == self._record_id
+        run, event = (verdicts if is_since or not asked else asked)[-1]
+        ended = (e.commit for e in self._journals.get(run, ()) if isinstance(e, Ended))
+        text = self._read_file(run, "review.reply.md") or f"No verdict: {event.cause}"
+        return Critique(event.verdict, text, event.commit or next(ended, None))
+
+    def decisions(self) -> list[str]:
+        """List what the committed replies say that they decided, assumed or put off."""
+        found = []
+        for run, label in self._committed_replies():
+            outline = Outline(self._read_file(run, f"{label}.reply.md"))
+            for name in _DECISION_SECTIONS:
+                items = re.split(r"(?m)^\s*[-*+] ", outline.section(name) or "")
+                found += [one_line(item)[:500] for item in items]
+        nothing = ("", "none", "n/a", "nothing")
+        return [
+            text for text in dict.fromkeys(found) if text.lower().strip("*_(). ") not in nothing
+        ]
+
+    def spend(self) -> Spend:
+        calls = [event for _, event in self._all(Replied)]
+        costs = [call.cost for call in calls if call.cost is not None]
+        return Spend(
+            calls=len(calls),
+            prompt_tokens=sum(call.prompt_tokens or 0 for call in calls),
+            completion_tokens=sum(call.completion_tokens or 0 for call in calls),
+            cost=sum(costs) if costs else None,
+        )
+
+    def _committed_replies(self) -> Iterator[tuple[str, str]]:
+        for run, events in self._journals.items():
+            labels: dict[int, str] = {}  # by racer
+            winner = 1
+            for event in events:
+                if isinstance(event, Replied):
+                    labels[event.racer or 1] = event.label
+                elif isinstance(event, RaceWon):
+                    winner = event.racer or 1
+                elif isinstance(event, Committed) and winner in labels:
+                    yield run, labels[winner]
+
+    def _all(self, kind: type[_SomeEvent]) -> list[tuple[str, _SomeEvent]]:
+        """Oldest first, each with its run. Runs are ordered by id, which no clock change upsets."""
+        journals = self._journals.items()
+        of_runs = ((run, e) for run, events in journals for e in events if isinstance(e, kind))
+        of_record = ((self._record_id, e) for e in self.record if isinstance(e, kind))
+        return list(heapq.merge(of_runs, of_record, key=lambda pair: pair[1].time))
+
+    def _read_file(self, run: str, name: str) -> str:
+        try:
+            return read_text(run_file(self._project, run, name)).strip()
+        except (FileNotFoundError, AnchorError):
+            return ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +194,7 @@ class Evidence:
     slug: str
     rel: str
     title: str
-    state: State
+    state: BranchState
     branch: str  # with no branch, the name that it would have
     commit: str | None  # the tip, which is what is shown: pass it to `approve`
     delivered: str | None  # the commit that a run or an agent handed in
@@ -51,17 +202,33 @@ class Evidence:
     base: str | None  # the commit that the diff is measured from
     files: tuple[FileChange, ...]
     verified: bool  # every check passed on `commit`, and every step has one
-    checks: tuple[Check, ...]
+    checks: tuple[CheckResult, ...]
     generic: bool  # with no scope and no check of its own, any harmless change would pass
     unchecked: tuple[str, ...]  # what no command checked on `commit`, a sentence each
     flagged: tuple[str, ...]  # tests and checked files that changed with no scope declared
     outside_scope: tuple[str, ...]
+    hidden_characters: tuple[str, ...]  # files that gain characters which leave no mark
     critic: Critique | None
     delivery: Delivery | None  # an outside agent's own account
     decisions: tuple[str, ...]  # that the worker took alone
     spend: Spend  # of all the plan's runs
-    failure: Failure | None  # the last failed landing of `commit`
+    failure: LandingFailure | None  # the last failed landing of `commit`
     retries_left: int
+
+    @property
+    def has_moved(self) -> bool:
+        """Whether the branch has changed since it was delivered."""
+        return self.delivered not in (None, self.commit)
+
+    @property
+    def has_failed_check(self) -> bool:
+        return any(check.ran_on(self.commit) and not check.passed for check in self.checks)
+
+    @property
+    def failure_to_rework(self) -> LandingFailure | None:
+        """The failed landing, if another attempt or a synthesis can help."""
+        can_help = self.state == "unmerged" and self.failure and self.failure.needs_rework
+        return self.failure if can_help else None
 
     @property
     def added(self) -> int:
@@ -89,9 +256,11 @@ def review_queue(project: Project) -> list[Plan]:
     return Snapshot(project).lane(REVIEW)
 
 
-def queue_evidence(project: Project) -> list[tuple[Plan, Evidence | AnchorError]]:
+def queue_evidence(
+    project: Project, plans: list[Plan]
+) -> list[tuple[Plan, Evidence | AnchorError]]:
     """For the whole queue. One bad plan must not hide the rest."""
-    if not (plans := review_queue(project)):
+    if not plans:
         return []
     try:
         shared = _read_shared(project, plans)
@@ -123,22 +292,30 @@ def _read_shared(project: Project, plans: list[Plan]) -> _Shared:
 
 def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
     repo, integration, settings = shared.repo, shared.integration, shared.settings
-    work = work_of(project, plan)
+    body = body_of(project, plan)
     branch = shared.branches[plan.rel]
     tip = branch.commit if branch else None
-    base, commits, files = shared.work[tip] if tip else BranchWork(None, {}, [])
+    base, commits, files, hiding = shared.work[tip] if tip else BranchWork(None, {}, [], [])
     if branch and base is None:
         raise AnchorError(f"{branch.name} shares no history with {integration.integration.name}")
     paths = [file.path for file in files]
-    history = History(project, plan, shared.runs[plan.key])
+    history = PlanHistory(project, plan, shared.runs[plan.key])
     delivery = read_delivery(project, plan.slug)
     handed_in = [c for c in (delivery.commit if delivery else None, history.commit) if c]
-    commands = checks_of(work, settings)
-    checks = history.checks(commands, commits, tip)
-    unchecked = _unchecked(work, checks, history, tip, settings)
-    failure = last_failure(history.record)
-    gate = Gate(work.scope)
-    generic = work.scope is None and [check.command for check in checks] == [settings.verify]
+    checks = history.checks(required_checks(body.steps, settings.verify), commits, tip)
+    # Only the run saw whether its checks rewrote files.
+    run_objection = history.unverified_because if history.commit == tip else ""
+    verification = assess(
+        tip,
+        changed=paths,
+        steps=body.steps,
+        checks=checks,
+        project_check=settings.verify,
+        run_checks=history.run_checks(),
+        is_scoped=body.scope is not None,
+        is_disturbed=bool(run_objection),
+    )
+    failure, gate = last_failure(history.record), Gate(body.scope)
     return Evidence(
         slug=plan.slug,
         rel=plan.rel,
@@ -150,12 +327,13 @@ def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
         target=integration.integration.name,
         base=base,
         files=tuple(files),
-        verified=bool(files and checks) and not unchecked,
+        verified=verification.verified,
         checks=checks,
-        generic=generic,
-        unchecked=(*unchecked, *[_GENERIC] * generic, *_left_to_the_eye(work)),
-        flagged=suspect_files(paths, commands) if work.scope is None else (),
+        generic=verification.generic,
+        unchecked=_unchecked(verification, body, tip, run_objection),
+        flagged=verification.flagged,
         outside_scope=tuple(path for path in paths if not gate.in_scope(path)),
+        hidden_characters=tuple(hiding),
         critic=history.critique(),
         delivery=delivery,
         decisions=(*(delivery.decisions if delivery else ()), *history.decisions()),
@@ -170,9 +348,7 @@ def diff_text(project: Project, evidence: Evidence, *paths: str) -> str:
     if not (evidence.base and evidence.commit):
         return ""
     names = [f":(literal){path}" for path in paths]
-    arguments = ("-r", "-M", "--patch", evidence.base, evidence.commit, "--", *names)
-    patch = git(project.root, "diff-tree", *arguments, config=("core.quotePath=false",))
-    return os.fsencode(patch).decode(errors="backslashreplace") + "\n" * bool(patch)
+    return read_patch(project.root, evidence.base, evidence.commit, "--", *names)
 
 
 def plan_branch(repo: Repository, plan: Plan) -> Branch | None:
@@ -185,19 +361,16 @@ def _branch_names(plan: Plan) -> list[str]:
     return [*own, *others]
 
 
-def work_of(project: Project, plan: Plan) -> Work:
+def body_of(project: Project, plan: Plan) -> PlanBody:
     try:
-        return read_work(read_text(project.path(".plans", plan.rel)))
+        return read_body(read_text(project.path(".plans", plan.rel)))
     except FileNotFoundError:
         raise AnchorError(f"{plan.rel} is no longer there; someone else has moved it") from None
 
 
-def checks_of(work: Work, settings: Settings) -> list[str]:
-    """The plan's commands, then the project's."""
-    return list(dict.fromkeys(filter(None, [*(s.check for s in work.steps), settings.verify])))
-
-
-def _state(repo: Repository, branch: Branch | None, base: str | None, made: str | None) -> State:
+def _state(
+    repo: Repository, branch: Branch | None, base: str | None, made: str | None
+) -> BranchState:
     if branch is None:
         return "no-branch"
     if base != branch.commit:
@@ -210,24 +383,17 @@ def _state(repo: Repository, branch: Branch | None, base: str | None, made: str 
 
 
 def _unchecked(
-    work: Work, checks: tuple[Check, ...], history: History, tip: str | None, settings: Settings
-) -> list[str]:
-    """Why the tip is not verified."""
-    found = []
-    for check in checks:
-        if check.commit is None or check.commit != tip:
-            found.append(f"`{check.command}` has not run on this commit")
-        elif check.result != "passed":
-            found.append(f"`{check.command}` {check.result}")
-    own = {step.check for step in work.steps}
-    if not settings.verify and all(check.command in own for check in checks):
-        bare = (step for step in work.steps if not step.check)
-        found += [f"step {step.label}: {one_line(step.task)[:200]}" for step in bare]
-    if not found and history.commit == tip and history.doubt:
-        found.append(history.doubt)
-    return found
-
-
-def _left_to_the_eye(work: Work) -> list[str]:
-    prose = (step for step in work.steps if step.criterion)
-    return [f"step {step.label} asks for: {one_line(step.criterion)[:200]}" for step in prose]
+    verification: Verification, body: PlanBody, tip: str | None, run_objection: str
+) -> tuple[str, ...]:
+    """Say, a sentence each, what no command has shown about the tip."""
+    found = [
+        f"`{check.command}` {check.result if check.ran_on(tip) else 'has not run on this commit'}"
+        for check in verification.not_passed
+    ]
+    found += [f"step {s.label}: {one_line(s.task)[:200]}" for s in verification.unchecked_steps]
+    if run_objection and not found:
+        found.append(run_objection)
+    if verification.generic:
+        found.append(_GENERIC)
+    prose = (step for step in body.steps if step.criterion)
+    return (*found, *(f"step {s.label} asks for: {one_line(s.criterion)[:200]}" for s in prose))

@@ -3,30 +3,32 @@
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+
+from msgspec.structs import replace
 
 from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.files import make_folder
-from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.record.journal import (
-    OTHER_CALLS,
+from anchor_tui.engine.journal.events import (
     Event,
-    Journal,
-    JournalReader,
-    own_fields,
+    FailureKind,
+    LogEntry,
+    MergeFailed,
+    MergeLanded,
+    Replied,
 )
-from anchor_tui.engine.runs.record.wording import LogEntry, describe
+from anchor_tui.engine.journal.reader import OTHER_CALLS, JournalReader
+from anchor_tui.engine.journal.writer import Journal
+from anchor_tui.engine.project import Project
 from anchor_tui.engine.secrets import Secrets, secrets_of
 
-FOLDER = ".review"  # among the runs
+REVIEW_FOLDER = ".review"  # among the runs
 MOST_RETRIES = 3
 
 OnProgress = Callable[[LogEntry], None]
-FailureKind = Literal["conflict", "check", "hook", "overlap"]
 
 
 @dataclass(frozen=True, slots=True)
-class Failure:
+class LandingFailure:
     """Why a landing did not happen."""
 
     kind: FailureKind
@@ -48,7 +50,7 @@ class LandingFailed(AnchorError):
 
     exit_code = Exit.NOT_PASSED
 
-    def __init__(self, failure: Failure) -> None:
+    def __init__(self, failure: LandingFailure) -> None:
         super().__init__(failure.summary)
         self.failure, self.kind = failure, failure.kind
         if not failure.needs_rework:
@@ -74,13 +76,13 @@ class BranchMoved(AnchorError):
 
 def record_id(key: str) -> str:
     """Stands where a run's id would."""
-    return f"{FOLDER}/plans/{key}"
+    return f"{REVIEW_FOLDER}/plans/{key}"
 
 
 def read_record(project: Project, key: str) -> list[Event]:
     """Since the last landing, for a slug may be used again."""
-    events = JournalReader(project, record_id(key), streams=False).read()
-    landed = [place for place, event in enumerate(events, 1) if event["event"] == "landed"]
+    events = JournalReader(project, record_id(key)).read()
+    landed = [place for place, event in enumerate(events, 1) if isinstance(event, MergeLanded)]
     return events[max(landed, default=0) :]
 
 
@@ -91,11 +93,11 @@ def open_record(
     secrets: Secrets | None = None,
 ) -> Journal:
     def listen(event: Event) -> None:
-        if event["event"] == "replied":  # so that usage and budgets need not read every record
+        if isinstance(event, Replied):  # so that usage and budgets need not read every record
             calls = Journal(project, OTHER_CALLS, lambda _: None, journal.secrets)
             make_folder(calls.path(""))
-            calls.record("replied", **own_fields(event), slug=key)
-        if on_progress and (entry := describe(event)):
+            calls.record(replace(event, slug=key))
+        if on_progress and (entry := event.log_entry()):
             # A closed pipe or terminal must not end a landing.
             with contextlib.suppress(OSError):
                 on_progress(entry)
@@ -105,9 +107,8 @@ def open_record(
     return journal
 
 
-def last_failure(events: list[Event]) -> Failure | None:
+def last_failure(events: list[Event]) -> LandingFailure | None:
     for event in reversed(events):
-        if event["event"] == "landing-failed":
-            fields = {name: event[name] for name in Failure.__dataclass_fields__}
-            return Failure(**{**fields, "files": tuple(event["files"])})
+        if isinstance(event, MergeFailed):
+            return LandingFailure(**event.fields(), time=event.time)
     return None

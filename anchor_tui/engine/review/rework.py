@@ -8,26 +8,26 @@ import os
 from dataclasses import dataclass
 
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.git.advance import Advance, advance, local_tip, require_room
-from anchor_tui.engine.git.base import find_base
+from anchor_tui.engine.git.branches import feature_branch, find_base, find_branch, local_tip
 from anchor_tui.engine.git.command import git
-from anchor_tui.engine.git.merging import Merger
-from anchor_tui.engine.git.repository import feature_branch, find_branch, open_repository
-from anchor_tui.engine.plans.authoring import Draft, draft_text, file_draft, slugify
+from anchor_tui.engine.git.merge import BranchMove, Merger, advance, require_can_advance
+from anchor_tui.engine.git.repository import open_repository
+from anchor_tui.engine.journal.events import Retried, Synthesises
+from anchor_tui.engine.plans.drafts import Draft, draft_text, file_draft, slugify
+from anchor_tui.engine.plans.edit import MAX_NOTE, add_note
 from anchor_tui.engine.plans.lanes import BLOCKED, key_of, slug_of, split_rel
-from anchor_tui.engine.plans.notes import MAX_NOTE, add_note
-from anchor_tui.engine.plans.plan import Plan
+from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.review.evidence import Evidence, gather_evidence, work_of
-from anchor_tui.engine.review.queue import plans_to_keep
+from anchor_tui.engine.review.evidence import Evidence, body_of, gather_evidence
+from anchor_tui.engine.review.merge import scratch_worktree
+from anchor_tui.engine.review.merge_queue import plans_to_keep
 from anchor_tui.engine.review.record import MOST_RETRIES, open_record
-from anchor_tui.engine.review.trial import scratch
 from anchor_tui.engine.secrets import secrets_of
 from anchor_tui.engine.text import list_paths
 
 
 @dataclass(frozen=True, slots=True)
-class _Footing:
+class _ReworkBase:
     commit: str  # holds both sides
     onto: str
     notes: str  # what is left to do
@@ -42,31 +42,31 @@ def prepare_retry(project: Project, plan: Plan) -> None:
             "draft a synthesis plan, merge it by hand, or defer it"
         )
     repo = open_repository(project.root)
-    footing = _footing(project, plan, evidence, continues_branch=True)
+    start = _rework_base(project, plan, evidence, continues_branch=True)
     branch = feature_branch(plan.slug)  # where a run works, whatever name the work came under
     is_there = branch == evidence.branch and local_tip(repo, branch)
-    move = Advance(branch, evidence.commit if is_there else None, footing.commit)
-    require_room(repo, move, plans_to_keep)
+    move = BranchMove(branch, evidence.commit if is_there else None, start.commit)
+    require_can_advance(repo, move, plans_to_keep)
     # The notes go in first: a branch that had lost lines without them could pass for finished.
-    add_note(os.path.join(project.plans, plan.rel), footing.notes, "Review notes")
+    add_note(os.path.join(project.plans, plan.rel), start.notes, "Review notes")
     advance(repo, move, plans_to_keep, secrets_of(project).key_variables)
-    open_record(project, plan.key).record("retried", commit=evidence.commit, onto=footing.onto)
+    open_record(project, plan.key).record(Retried(evidence.commit, onto=start.onto))
 
 
 def draft_synthesis(project: Project, plan: Plan) -> str:
-    evidence, work = _failed(project, plan), work_of(project, plan)
+    evidence, work = _failed(project, plan), body_of(project, plan)
     repo = open_repository(project.root)
-    footing = _footing(project, plan, evidence, continues_branch=False)
+    start = _rework_base(project, plan, evidence, continues_branch=False)
     paths = [file.path for file in evidence.files]
     names = [f":(literal){path}" for path in paths[:200]]
-    since = ("--max-count=10", "--no-merges", "--oneline", f"{evidence.commit}..{footing.onto}")
+    since = ("--max-count=10", "--no-merges", "--oneline", f"{evidence.commit}..{start.onto}")
     theirs = git(project.root, "rev-list", *since, "--", *names).replace("\n", "; ")
     draft = Draft(
         title=f"Combine {plan.slug} with {evidence.target}",
         goal=(
             f"Keep what both sides set out to do. One side is {evidence.branch} at "
             f"{evidence.commit}, whose goal is: {work.goal} The other is {evidence.target} at "
-            f"{footing.onto}" + (f", with: {theirs}" if theirs else ".")
+            f"{start.onto}" + (f", with: {theirs}" if theirs else ".")
         ),
         priority=plan.header.priority,
         value=plan.header.value,
@@ -78,33 +78,35 @@ def draft_synthesis(project: Project, plan: Plan) -> str:
     if find_branch(repo, feature_branch(slugify(slug))):
         raise AnchorError(f"{feature_branch(slugify(slug))} already exists: rename or delete it")
     rel = file_draft(project, draft.title, draft_text(draft), slug=slug, private=plan.private)
-    add_note(os.path.join(project.plans, rel), footing.notes, "Goal")
+    add_note(os.path.join(project.plans, rel), start.notes, "Goal")
     slug = slug_of(split_rel(rel)[1])
-    git(repo.top, "branch", feature_branch(slug), footing.commit)
-    first = {"rel": f"{BLOCKED}/{plan.name}", "commit": evidence.commit}
-    open_record(project, key_of(slug)).record("synthesises", **first)
+    git(repo.top, "branch", feature_branch(slug), start.commit)
+    assert evidence.commit
+    open_record(project, key_of(slug)).record(
+        Synthesises(f"{BLOCKED}/{plan.name}", evidence.commit)
+    )
     return rel
 
 
 def _failed(project: Project, plan: Plan) -> Evidence:
     evidence = gather_evidence(project, plan)
-    if not (evidence.state == "unmerged" and evidence.failure and evidence.failure.needs_rework):
+    if not evidence.failure_to_rework:
         raise AnchorError(
             f"no conflict or red check is on record for {plan.slug}: approve it first"
         )
     return evidence
 
 
-def _footing(
+def _rework_base(
     project: Project, plan: Plan, evidence: Evidence, *, continues_branch: bool
-) -> _Footing:
+) -> _ReworkBase:
     repo, tip, target = open_repository(project.root), evidence.commit, evidence.target
     assert tip and evidence.failure
     onto = find_base(repo).commit
     notes = f"Landing failed: {evidence.failure.summary}. Mend that.\n{evidence.failure.output}"
     if evidence.base == onto and continues_branch:
-        return _Footing(tip, onto, notes)
-    with scratch(project, repo, tip, plan.key) as checkout:
+        return _ReworkBase(tip, onto, notes)
+    with scratch_worktree(project, repo, tip, plan.key) as checkout:
         merger = Merger(checkout)
         tree, ours = (merger.combine(onto, favour_other=side) for side in (True, False))
         # A run finds its passed steps along first parents, and a new plan must find none.
@@ -127,4 +129,4 @@ def _footing(
             raise AnchorError(
                 f"{evidence.branch} no longer conflicts with {target}: approve it again"
             )
-    return _Footing(commit, onto, secrets_of(project).hide(notes))
+    return _ReworkBase(commit, onto, secrets_of(project).hide(notes))

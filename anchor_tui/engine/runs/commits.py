@@ -1,20 +1,29 @@
-"""A step's commit message. Its trailers are how a rerun knows what a branch already holds."""
+"""The steps of a branch: their commit messages, which have passed, and review notes as steps."""
 
 import hashlib
 import os
+import re
 import textwrap
+from itertools import pairwise
+from typing import TYPE_CHECKING
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.git.command import git
 from anchor_tui.engine.git.repository import Repository
-from anchor_tui.engine.plans.steps import Step
-from anchor_tui.engine.runs.job import Job
+from anchor_tui.engine.markdown import Outline
+from anchor_tui.engine.plans.steps import PlanBody, Step
 from anchor_tui.engine.text import count, one_line
 
+_DATED_NOTE = re.compile(r"\n- \d{4}-\d\d-\d\d \d\d:\d\d ")
 
-def commit_message(job: Job, step: Step, checks: list[str], changed: list[str]) -> str:
-    place = f"Step {step.number} of {len(job.steps)}"
-    if job.private:
+
+if TYPE_CHECKING:  # The review queue reads this module, and the run loop is slow to import.
+    from anchor_tui.engine.runs.spec import RunSpec
+
+
+def commit_message(spec: "RunSpec", step: Step, checks: list[str], changed: list[str]) -> str:
+    place = f"Step {step.number} of {len(spec.steps)}"
+    if spec.private:
         checked = "Its checks passed." if checks else "No command checked it."
         parts = [_naming(changed) or place, f"{place}. {checked}"]
     else:
@@ -23,10 +32,10 @@ def commit_message(job: Job, step: Step, checks: list[str], changed: list[str]) 
         evidence = [f"Checked by: {one_line(command)}" for command in checks]
         parts = [
             subject.removesuffix(".") or place,
-            f"{place} of {one_line(job.work.title or job.slug)}.",
+            f"{place} of {one_line(spec.plan.title or spec.slug)}.",
             "\n".join(evidence) or "No command checked it.",
         ]
-    trailers = f"Anchor-Plan: {_digest(job.slug)}\nAnchor-Step: {_step_id(step, job.steps)}\n"
+    trailers = f"Anchor-Plan: {_digest(spec.slug)}\nAnchor-Step: {_step_id(step, spec.steps)}\n"
     return "\n\n".join([*parts, trailers])
 
 
@@ -34,7 +43,7 @@ def _naming(paths: list[str]) -> str:
     """A subject that tells no more than the diff does."""
     if not paths:
         return ""
-    first = one_line(paths[0]) + f" and {len(paths) - 1} more" * (len(paths) > 1)
+    first = one_line(paths[0]) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
     names = (one_line(", ".join(paths)), first, count(len(paths), "file"))
     return next(subject for name in names if len(subject := f"Change {name}") <= 72)
 
@@ -74,3 +83,36 @@ def _step_id(step: Step, steps: tuple[Step, ...]) -> str:
 
 def _digest(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
+
+
+def review_steps(work: PlanBody, project_verify: str | None = None) -> tuple[Step, ...]:
+    notes = work.review_notes
+    starts = [match.start() for match in _DATED_NOTE.finditer(Outline(notes).prose)]
+    rounds = (notes[start:end].strip() for start, end in pairwise([0, *starts, len(notes)]))
+    steps: list[Step] = []
+    for text in rounds:
+        if text.lower().strip("-*_(). ") not in ("", "none", "n/a"):
+            whole = f"Address the review notes:\n{text}"  # the date tells two like rounds apart
+            task = _DATED_NOTE.sub("\n", whole, count=1)
+            check = _check_for(text.partition("\n")[0], work, project_verify)
+            steps.append(Step(len(work.steps) + len(steps) + 1, whole, task, check=check))
+    return tuple(steps)
+
+
+def _check_for(summary: str, work: PlanBody, project_verify: str | None) -> str | None:
+    """The known check that the notes name, as a failed landing's do; else the last step's."""
+    checks = [step.check for step in reversed(work.steps) if step.check]
+    named = (c for c in (*checks, project_verify) if c and f"`{c}`" in summary)
+    return next(named, checks[0] if checks else None)
+
+
+def steps_done_elsewhere(
+    repo: Repository, work: PlanBody, steps: tuple[Step, ...], passed: frozenset[int], commits: str
+) -> frozenset[int]:
+    """A branch that was made without us, and then reviewed, holds all but the newest notes."""
+    if len(steps) == len(work.steps) or any(step.number in passed for step in work.steps):
+        return frozenset()
+    unmarked = ("--first-parent", "--no-merges", "--invert-grep", "--grep=^Anchor-Step: ")
+    if not git(repo.top, "rev-list", "--max-count=1", *unmarked, commits, "--"):
+        return frozenset()
+    return frozenset(step.number for step in steps[:-1])

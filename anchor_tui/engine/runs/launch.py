@@ -1,4 +1,4 @@
-"""Starting a run as a process of its own, and stopping it."""
+"""Start a run as a detached process, resume one, and stop one."""
 
 import contextlib
 import json
@@ -6,11 +6,16 @@ import os
 import subprocess
 import sys
 import threading
+from dataclasses import fields, replace
 
 from anchor_tui.engine.errors import AnchorError, Exit, Unavailable
+from anchor_tui.engine.journal.events import Started
+from anchor_tui.engine.journal.status import RunFollower
 from anchor_tui.engine.locks import LockBusy, is_locked, locked
+from anchor_tui.engine.plans import lanes
+from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.record.follow import RunFollower
+from anchor_tui.engine.runs.options import RunOptions
 
 _GRACE_SECONDS = 5
 
@@ -66,7 +71,7 @@ def stop_run(project: Project, run_id: str) -> None:
         raise Unavailable(f"run {run_id} is not running")
     status, events = RunFollower(project, run_id).read()
     with contextlib.suppress(psutil.Error, StopIteration, ValueError, OverflowError):
-        pids = (e.get("pid") for e in events if e["event"] == "started")
+        pids = (event.pid for event in events if isinstance(event, Started))
         process = psutil.Process(next(filter(None, pids)))
         # A pid can be reused, or be another host's. Only the run itself keeps its lock open.
         if process.pid != os.getpid() and any(file.path == lock for file in process.open_files()):
@@ -83,3 +88,32 @@ def _lets_go(lock: str) -> bool:
     with contextlib.suppress(LockBusy), locked(lock, _GRACE_SECONDS):
         return True
     return False
+
+
+def resume_arguments(project: Project, run_id: str) -> tuple[str, RunOptions]:
+    """The plan and the options for `run_plan`, which skips the steps that have passed."""
+    status, events = RunFollower(project, run_id).read()
+    if status.state == "running":
+        raise Unavailable(f"run {run_id} is still going; stop it first")
+    if not status.is_resumable:
+        raise Unavailable(f"run {run_id} passed, so there is nothing to resume")
+    started = next((e for e in events if isinstance(e, Started)), None)
+    if started is None or not started.options:
+        raise AnchorError(f"run {run_id} ended before it recorded its flags; run the plan again")
+    from anchor_tui.engine.cluster.channel import is_listening
+
+    known = {field.name for field in fields(RunOptions)}
+    options = RunOptions(**{k: v for k, v in started.options.items() if k in known})
+    if options.cluster is not None and not is_listening(options.cluster):  # its supervisor has gone
+        options = replace(options, cluster=None)
+    plan = _current_rel(project, status.slug) if started.rel else started.plan_file
+    return plan or "", options
+
+
+def _current_rel(project: Project, slug: str) -> str:
+    plan = take_snapshot(project).resolve(slug)
+    if plan.lane in lanes.PARKED:
+        raise Unavailable(
+            f"{plan.rel} is parked; see to its cause, then send it back to ready and resume"
+        )
+    return plan.rel

@@ -8,7 +8,6 @@ from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import can_write_file
 from anchor_tui.engine.plans.leases import DEFAULT_TTL
 
-REPORT_FILE = "orchestration_run.json"
 _MOST_RACERS = 16
 _PATHS = ("registry", "scope_spec", "worktree", "out", "context", "metrics_ledger")
 
@@ -37,7 +36,7 @@ class RunOptions:
     cluster: str | None = None  # the socket through which `up --ray` sends runs to its nodes
 
 
-def for_the_record(options: RunOptions) -> dict[str, object]:
+def options_as_json(options: RunOptions) -> dict[str, object]:
     """With whole paths, so that the run can be resumed from any folder."""
     given = asdict(options)
     return given | {name: os.path.abspath(given[name]) for name in _PATHS if given[name]}

@@ -1,81 +1,83 @@
-"""Everything that could waste a run, checked before the claim. Nothing here writes."""
+"""Check everything that could waste a run, before the plan is claimed. Nothing here writes."""
 
 import hashlib
 import os
+import re
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
-from anchor_tui.engine.agent_settings import Agent
 from anchor_tui.engine.commands.mechanism import choose_mechanism
-from anchor_tui.engine.errors import AnchorError, Unavailable, UnreadableFile
-from anchor_tui.engine.files import read_text
-from anchor_tui.engine.fleet.agents import registry_beside
+from anchor_tui.engine.config import Agent, Settings, load_settings
+from anchor_tui.engine.errors import AnchorError, Exit, Unavailable, UnreadableFile
+from anchor_tui.engine.executors.models import ReplayModel
+from anchor_tui.engine.executors.routing import FleetRouter, ReplayRouter, Router
+from anchor_tui.engine.files import read_text, require_space, require_writable
+from anchor_tui.engine.fleet.agents import load_optional_registry
 from anchor_tui.engine.fleet.dispatch import Dispatcher
 from anchor_tui.engine.fleet.registry import Registry
 from anchor_tui.engine.fleet.slots import Holder
-from anchor_tui.engine.git.base import Base, find_base, uncommitted_paths
-from anchor_tui.engine.git.checkout import Checkout
-from anchor_tui.engine.git.pool import pool_folder, require_outside
-from anchor_tui.engine.git.repository import (
-    Repository,
+from anchor_tui.engine.git.branches import (
+    Base,
     feature_branch,
-    open_repository,
+    find_base,
+    find_branch,
+    newer_on_mainline,
 )
-from anchor_tui.engine.git.room import require_space, require_writable
+from anchor_tui.engine.git.command import try_git
+from anchor_tui.engine.git.diff import changed_paths, uncommitted_paths
+from anchor_tui.engine.git.pool import pool_folder, require_outside
+from anchor_tui.engine.git.repository import Repository, checked_out_in, merge_base, open_repository
+from anchor_tui.engine.git.worktree import Checkout
+from anchor_tui.engine.journal.reader import run_ids
+from anchor_tui.engine.journal.writer import new_run_id
 from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.plans import lanes
-from anchor_tui.engine.plans.authoring import slugify
+from anchor_tui.engine.plans.claims import admit
+from anchor_tui.engine.plans.drafts import slugify
+from anchor_tui.engine.plans.lanes import key_of
 from anchor_tui.engine.plans.leases import read_lease
-from anchor_tui.engine.plans.scope import read_scope
-from anchor_tui.engine.plans.snapshot import take_snapshot
-from anchor_tui.engine.plans.steps import Work, read_work
-from anchor_tui.engine.plans.triage import LostRace, admit
+from anchor_tui.engine.plans.scan import take_snapshot
+from anchor_tui.engine.plans.steps import PlanBody, read_body
+from anchor_tui.engine.plans.triage import LostRace
 from anchor_tui.engine.project import Project, user_dir
-from anchor_tui.engine.runs.commits import passed_steps
-from anchor_tui.engine.runs.footing import (
-    FalseStart,
-    borrow,
-    refuse_false_base,
-    refuse_merged_work,
-    refuse_missing_dependencies,
-    refuse_uncommitted_checks,
-    starting_point,
+from anchor_tui.engine.runs.commits import (
+    passed_steps,
+    review_steps,
+    steps_done_elsewhere,
+    steps_ending,
 )
-from anchor_tui.engine.runs.gates import Gate
-from anchor_tui.engine.runs.job import Job
 from anchor_tui.engine.runs.options import RunOptions, check_options
-from anchor_tui.engine.runs.record.follow import run_ids
-from anchor_tui.engine.runs.record.journal import new_run_id
-from anchor_tui.engine.runs.rounds import delivered_by_others, review_steps
-from anchor_tui.engine.runs.work.answerers import Replay
-from anchor_tui.engine.runs.work.crew import Crew, Fleet, Recorded
+from anchor_tui.engine.runs.spec import RunHost, RunSpec
+from anchor_tui.engine.scope import Gate, matches, named_files, read_scope
 from anchor_tui.engine.secrets import Secrets, secrets_of
-from anchor_tui.engine.settings import Settings, load_settings
+from anchor_tui.engine.text import list_paths
 
 _MOST_STEPS = 500
 
+_NOT_CODE = (".plans", ".anchor", "**/__pycache__/", "**/.DS_Store")
+
 
 @dataclass(frozen=True, slots=True)
-class Prepared:
-    run_id: str
-    job: Job
-    crew: Crew
-    repo: Repository
-    pool: str
+class Preflight:
+    """What the checks found out. For a goal, the plan and the steps are empty until `with_plan`."""
+
+    spec: RunSpec
+    host: RunHost
+    router: Router
     base: Base
-    borrowed: Checkout | None
-    plan_file: str  # empty, like the text and the job's steps, until a goal has been planned
+    plan_file: str
     plan_text: str
     rel: str | None  # None for a goal, or a plan file outside `.plans/`
 
 
-async def prepare(project: Project, plan: str, options: RunOptions) -> Prepared:
+async def prepare(project: Project, plan: str, options: RunOptions) -> Preflight:
     """`plan` is a rel or an absolute path. It is empty if the options hold a goal."""
     check_options(options)
     goal = options.goal
     path = "" if goal else _follow_claim(project, os.path.join(project.plans, plan))
     rel, depends_on = (None, ()) if goal else _admit(project, path, options)
     text = "" if goal else _read(path)
-    work = read_work(text)
+    work = read_body(text)
     if not goal:
         _require_steps(work, plan)
     settings = load_settings(project)
@@ -89,26 +91,27 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Prepared:
     require_space(repo.top)
     base = find_base(repo)
     uncommitted = uncommitted_paths(repo)
-    refuse_false_base(repo, base, work, gate, uncommitted)
+    refuse_stale_base(repo, base, work, gate, uncommitted)
     name = f"{_goal_slug(goal)}.md" if goal else os.path.basename(path)
     slug = lanes.slug_of(name)
     branch, run_id = feature_branch(slug), new_run_id(slug, *run_ids(project)[-1:])
-    borrowed = borrow(repo, options.worktree, branch)
+    user_checkout = open_user_checkout(repo, options.worktree, branch)
     tip, start, fork = starting_point(repo, base, branch)
     steps = work.steps + review_steps(work, settings.verify)
     passed = passed_steps(repo, slug, steps, branch, f"{fork}..{start}")
-    passed |= delivered_by_others(repo, work, steps, passed, f"{fork}..{start}")
+    passed |= steps_done_elsewhere(repo, work, steps, passed, f"{fork}..{start}")
     secrets = secrets_of(project, options.registry)
-    crew = choose_crew(project, slug, run_id, settings, options, secrets)
+    router = choose_router(project, slug, run_id, settings, options, secrets)
     if options.cluster is None:  # A node chooses its own.
         await choose_mechanism(settings.sandbox)
-    await crew.require_executor()
+    await router.require_executor()
     if goal:
-        await crew.find("planner")
-    job = Job(
+        await router.find("planner")
+    spec = RunSpec(
+        run_id=run_id,
         slug=slug,
         private=lanes.is_private(name),
-        work=work,
+        plan=work,
         steps=steps,
         passed=passed,
         gate=gate,
@@ -124,27 +127,40 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Prepared:
         context=secrets.hide(context),
         insist=options.insist,
         max_respawns=options.max_respawns,
+        racers=options.race,
     )
-    refuse_merged_work(repo, base, job)
-    refuse_missing_dependencies(repo, base, job, depends_on)
-    if not borrowed:
-        refuse_uncommitted_checks(repo, job, uncommitted)
-    return Prepared(run_id, job, crew, repo, pool, base, borrowed, path, text, rel)
+    refuse_merged_work(repo, base, spec)
+    refuse_missing_dependencies(repo, base, spec, depends_on)
+    if not user_checkout:
+        refuse_uncommitted_checks(repo, spec, uncommitted)
+    return Preflight(
+        spec,
+        RunHost(project, repo, pool, user_checkout),
+        router,
+        base,
+        plan_file=path,
+        plan_text=text,
+        rel=rel,
+    )
 
 
-def with_plan(prepared: Prepared, path: str, text: str) -> Prepared:
+def with_plan(preflight: Preflight, path: str, text: str) -> Preflight:
     """Take on the planner's plan. No person has read it, so its commands count as prose."""
-    job, work = prepared.job, read_work(text)
+    spec, work = preflight.spec, read_body(text)
     _require_steps(work, path)
     steps = tuple(
         replace(step, check=None, criterion=step.criterion or step.check or "", done=False)
         for step in work.steps
     )
-    gate = job.gate if job.gate.scope else replace(job.gate, scope=work.scope)
-    refuse_false_base(prepared.repo, prepared.base, work, gate, uncommitted_paths(prepared.repo))
-    passed = passed_steps(prepared.repo, job.slug, steps, job.branch, f"{job.base}..{job.start}")
-    job = replace(job, work=work, steps=steps, passed=passed, gate=gate, context="")
-    return replace(prepared, job=job, plan_file=path, plan_text=text)
+    gate = spec.gate if spec.gate.scope else replace(spec.gate, scope=work.scope)
+    refuse_stale_base(
+        preflight.host.repo, preflight.base, work, gate, uncommitted_paths(preflight.host.repo)
+    )
+    passed = passed_steps(
+        preflight.host.repo, spec.slug, steps, spec.branch, f"{spec.base}..{spec.start}"
+    )
+    spec = replace(spec, plan=work, steps=steps, passed=passed, gate=gate, context="")
+    return replace(preflight, spec=spec, plan_file=path, plan_text=text)
 
 
 def _goal_slug(goal: str) -> str:
@@ -153,7 +169,7 @@ def _goal_slug(goal: str) -> str:
     return "-".join(filter(None, [slugify(goal), digest]))
 
 
-def _require_steps(work: Work, plan: str) -> None:
+def _require_steps(work: PlanBody, plan: str) -> None:
     if not work.steps:
         raise Unavailable(f"{plan}: no steps; put a table or a numbered list under `## Steps`")
     if len(work.steps) > _MOST_STEPS:
@@ -192,7 +208,7 @@ def _admit(project: Project, path: str, options: RunOptions) -> tuple[str | None
         raise LostRace(f"no plan {rel}; it may have just been moved")
     admit(snapshot, plan, allow_assigned=options.allow_assigned, allow_unmet=options.allow_unmet)
     if (twin := f"{lanes.REVIEW}/{name}") in snapshot.rels(plan.key):
-        raise FalseStart(f"{rel} is also at {twin}, where a run would put it; remove or rename one")
+        raise CannotRun(f"{rel} is also at {twin}, where a run would put it; remove or rename one")
     return rel, () if options.allow_unmet else plan.header.depends_on
 
 
@@ -205,36 +221,36 @@ def _read(path: str) -> str:
         raise UnreadableFile(path, "no such file") from None
 
 
-def _gate(project: Project, work: Work, plan_file: str, spec_file: str | None) -> Gate:
+def _gate(project: Project, work: PlanBody, plan_file: str, spec_file: str | None) -> Gate:
     scope = work.scope
     if spec_file and (scope := read_scope(Outline(_read(spec_file)))) is None:
         raise UnreadableFile(spec_file, "no `## Files in scope` section; add one")
     specs = (os.path.realpath(file) for file in (plan_file, spec_file) if file)
-    return Gate(scope, tuple(os.path.relpath(spec, project.root) for spec in specs))
+    return Gate(scope, tuple(os.path.relpath(file, project.root) for file in specs))
 
 
-def choose_crew(
+def choose_router(
     project: Project,
     slug: str,
     run_id: str,
     settings: Settings,
     options: RunOptions,
     secrets: Secrets,
-) -> Crew:
+) -> Router:
     if options.registry or options.endpoint or not settings.replay:
-        registry = registry_beside(project, options.registry, settings.agents)
+        registry = load_optional_registry(project, options.registry, settings.agents)
         agents = _usable_agents(settings.agents, registry, options)
         dispatcher = Dispatcher(Holder(run_id, project.root), secrets)
-        return Fleet(
+        return FleetRouter(
             registry, dispatcher, project.root, options.endpoint, agents, options.executors
         )
-    replay = Replay(project.path(settings.replay, slug), settings.replay_speed)
+    replay = ReplayModel(project.path(settings.replay, slug), settings.replay_speed)
     if not os.path.isdir(replay.folder):
         raise AnchorError(
             f"this project replays recorded answers, and there are none in {replay.folder}\n"
             "to use a model, add .anchor/endpoints.yaml and take `replay` out of .anchor/tui.yaml"
         )
-    return Recorded(replay)
+    return ReplayRouter(replay)
 
 
 def _usable_agents(
@@ -246,3 +262,122 @@ def _usable_agents(
     if not registry.for_role("executor") or options.endpoint in [agent.name for agent in agents]:
         raise AnchorError("an agent command works only in a run's own worktree; drop --worktree")
     return ()
+
+
+class CannotRun(Unavailable):
+    """This plan cannot run until a person acts. Others can, so a picker goes on to the next."""
+
+    exit_code = Exit.ERROR
+
+
+def refuse_stale_base(
+    repo: Repository, base: Base, work: PlanBody, gate: Gate, uncommitted: Collection[str]
+) -> None:
+    """The model would work on other code than the operator sees."""
+
+    def concerned(paths: Collection[str]) -> list[str]:
+        paths = [p for p in paths if not matches(p, _NOT_CODE) and p not in gate.specs]
+        if gate.scope:
+            return [p for p in paths if matches(p, gate.scope.allowed) and gate.in_scope(p)]
+        return named_files("\n".join([work.goal, *(step.text for step in work.steps)]), paths)
+
+    if paths := concerned(uncommitted):
+        raise CannotRun(
+            f"uncommitted changes in the plan's scope: {list_paths(paths)}\n"
+            "a run starts from a commit, so commit or stash them first"
+        )
+    if paths := concerned(newer_on_mainline(repo, base)):
+        mainline, integration = base.mainline.name, base.integration.name
+        raise CannotRun(
+            f"newer on {mainline} than on {integration}: {list_paths(paths)}\n"
+            f"merge {mainline} into {integration} first"
+        )
+
+
+def open_user_checkout(repo: Repository, folder: str | None, branch: str) -> Checkout | None:
+    """The checkout that `--worktree` names, if the run can safely work in it."""
+    other = open_repository(folder) if folder else None
+    holder = checked_out_in(repo, branch)
+    if holder and holder != (other and other.top) and os.path.isdir(holder):
+        raise CannotRun(
+            f"{branch} is checked out in {holder}: switch away there, or name it with --worktree"
+        )
+    if other is None:
+        return None
+    if other.common_dir != repo.common_dir:
+        raise AnchorError(f"{folder} is not a checkout of the repository at {repo.top}")
+    checkout = Checkout(other.seen_from(repo.prefix), is_users=True)
+    status = checkout.status()
+    if dirty := {*status.staged, *status.modified}:
+        raise AnchorError(
+            f"uncommitted changes in {other.top}: {list_paths(dirty)}\n"
+            "commit or stash them, or leave out --worktree"
+        )
+    return checkout
+
+
+def starting_point(repo: Repository, base: Base, branch: str) -> tuple[str | None, str, str]:
+    """The branch's tip, the commit to work from, and the commit to measure from."""
+    earlier = find_branch(repo, branch)
+    if earlier is None:
+        return None, base.commit, base.commit
+    tip = earlier.commit if earlier.local else None
+    fork = merge_base(repo, earlier.commit, base.commit)
+    if fork is None:
+        raise CannotRun(f"{branch} shares no history with {base.integration.name}: rename it")
+    if fork == earlier.commit:  # all of it has been merged
+        return tip, base.commit, base.commit
+    return tip, earlier.commit, fork
+
+
+def refuse_missing_dependencies(
+    repo: Repository, base: Base, spec: RunSpec, slugs: Iterable[str]
+) -> None:
+    """A plan that was moved to `completed/` by hand may have left its work on its branch."""
+    for slug in slugs:
+        branch = find_branch(repo, feature_branch(slug), feature_branch(key_of(slug)))
+        if branch and all(_lacks(repo, ours, branch.commit) for ours in {base.commit, spec.start}):
+            raise CannotRun(
+                f"{spec.slug} depends on {slug}, whose work is not in {base.integration.name}\n"
+                f"merge {branch.name} first, or delete it if it is not wanted"
+            )
+
+
+def _lacks(repo: Repository, ours: str, theirs: str) -> bool:
+    """Judged by files, since a squash or a rebase brings the work without its commits."""
+    fork = merge_base(repo, ours, theirs)
+    if fork is None or fork == theirs:
+        return False
+    work = {path for path in changed_paths(repo, fork, theirs) if not matches(path, _NOT_CODE)}
+    return bool(work) and work.isdisjoint(changed_paths(repo, fork, ours))
+
+
+def refuse_merged_work(repo: Repository, base: Base, spec: RunSpec) -> None:
+    """A stash or a branch switch can bring back a plan whose branch has been merged."""
+    if spec.branch_tip and spec.start == spec.base:
+        done = steps_ending(repo, spec.slug, spec.steps, spec.branch_tip)
+        if done and all(step.done or step.number in done for step in spec.steps):
+            raise CannotRun(
+                f"every step of {spec.slug} is already merged into {base.integration.name}\n"
+                f"move the plan to completed/, or delete {spec.branch} to have it done again"
+            )
+
+
+def refuse_uncommitted_checks(
+    repo: Repository, spec: RunSpec, uncommitted: Collection[str]
+) -> None:
+    """The worktree would lack a file that a check names, or hold an older one than is on show."""
+    commands = [*(step.check for step in spec.steps), spec.verify, spec.settings.verify]
+    words = re.findall(r"[\w./@+-]+", " ".join(filter(None, commands)))
+    named = {form for w in words for form in (w.removeprefix("./"), w.replace(".", "/") + ".py")}
+
+    def matters(path: str) -> bool:
+        if try_git(repo.top, "cat-file", "-t", f"{spec.start}:{repo.prefix}{path}") is None:
+            return not spec.settings.setup  # which may supply it
+        return not matches(path, _NOT_CODE)
+
+    if paths := list(filter(matters, named.intersection(uncommitted))):
+        raise CannotRun(
+            f"a check names files whose changes are not committed: {list_paths(paths)}\n"
+            "a run starts from a commit, so commit or stash them first"
+        )

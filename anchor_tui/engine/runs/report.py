@@ -3,51 +3,43 @@
 import time
 from typing import Any
 
-from anchor_tui.engine.runs.job import Job, Progress, TaskResult
-from anchor_tui.engine.runs.record.journal import Event, own_fields
-
-_REPORTED_EVENTS = (
-    *("plan-loaded", "role-start", "role-transition", "role-violation"),
-    *("handoff", "handoff-cap-reached", "handoff-scope-refused", "escalated"),
-)
+from anchor_tui.engine.journal.events import Event
+from anchor_tui.engine.plans.inbox import person_step_question
+from anchor_tui.engine.runs.spec import RunResult, RunSpec, StepResult
 
 
-def reported_fields(event: Event) -> dict[str, Any] | None:
-    """An event's own fields, if it is one that the report lists."""
-    return own_fields(event) if event["event"] in _REPORTED_EVENTS else None
-
-
-def build_report(plan: str, job: Job, progress: Progress, events: list[Event]) -> dict[str, Any]:
-    violations = [result for result in progress.results if result.status == "failed-role"]
+def build_report(plan: str, spec: RunSpec, run: RunResult, events: list[Event]) -> dict[str, Any]:
+    violations = [result for result in run.results if result.status == "failed-role"]
     return {
         "time": _local_time(time.time()),
-        "goal": job.goal,
+        "goal": spec.goal,
         "plan": plan,
-        "results": [_result(result) for result in progress.results],
-        "review": progress.review,
+        "results": [_result(result) for result in run.results],
+        "review": run.review,
         "events": [
-            {"time": _local_time(event["time"]), "event": event["event"], **fields}
+            {"time": _local_time(event.time), "event": event.name, **event.fields()}
             for event in events
-            if (fields := reported_fields(event)) is not None
         ],
         "role_violations": [
             {"role": "executor", "offending": result.offending, "message": result.message}
             for result in violations
         ],
-        "steps": len(job.steps),
-        "verified": progress.verified,
-        "cause": progress.cause,
-        "question": progress.question,
-        "verdict": progress.verdict,
-        "scoped": job.gate.scope is not None,
-        "flagged": progress.flagged,
-        "branch": job.branch,
-        "base": job.base,
-        **progress.delivered(),
+        "steps": len(spec.steps),
+        "verified": run.verified,
+        "cause": run.cause,
+        "question": person_step_question(step) if (step := run.step_for_person) else "",
+        "verdict": run.verdict,
+        "scoped": spec.gate.scope is not None,
+        "flagged": run.flagged,
+        "branch": spec.branch,
+        "base": spec.base,
+        "commit": run.commit,
+        "added": run.added,
+        "removed": run.removed,
     }
 
 
-def _result(result: TaskResult) -> dict[str, object]:
+def _result(result: StepResult) -> dict[str, object]:
     refusal = {"offending": result.offending, "message": result.message, "output": result.output}
     gave_up: dict[str, object] = {"history": result.history, "output": result.output}
     if result.suggestion:
@@ -67,7 +59,7 @@ def _result(result: TaskResult) -> dict[str, object]:
     return {**common, **details[result.status], **_windows(result)}
 
 
-def _windows(result: TaskResult) -> dict[str, object]:
+def _windows(result: StepResult) -> dict[str, object]:
     handoffs = [
         {"window": window, "done": each.done, "remaining": [item.title for item in each.remaining]}
         for window, each in enumerate(result.handoffs, 1)

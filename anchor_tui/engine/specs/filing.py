@@ -1,21 +1,75 @@
-"""Brings the drafts into line with a spec's record. Doing it twice changes nothing."""
+"""The record of a split spec, and the drafts written from it. Filing twice changes nothing."""
 
+import hashlib
 import itertools
+import json
 import os
 from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
-from anchor_tui.engine.files import create_file, remove_file, replace_file
-from anchor_tui.engine.plans.authoring import slugify
-from anchor_tui.engine.plans.dependencies import Dependencies
-from anchor_tui.engine.plans.graph import leads_to, waits_by_key
+from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.files import create_file, read_bytes, remove_file, replace_file
+from anchor_tui.engine.plans.dependencies import Dependencies, leads_to, waits_by_key
+from anchor_tui.engine.plans.drafts import slugify
 from anchor_tui.engine.plans.lanes import DISCARDED, DRAFTS, is_plan_name, key_of
 from anchor_tui.engine.plans.parse import parse_header
-from anchor_tui.engine.plans.snapshot import Snapshot
-from anchor_tui.engine.plans.steps import read_work
+from anchor_tui.engine.plans.scan import Snapshot
+from anchor_tui.engine.plans.steps import read_body
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.specs.manager import with_dependencies
-from anchor_tui.engine.specs.record import Area, Filing, Record, digest, save_record
+
+_MAX_BYTES = 64 << 20
+
+
+@dataclass
+class Area:
+    name: str
+    summary: str = ""
+    sections: list[str] = field(default_factory=list)
+    planned_from: str = ""  # the digest of the text that its plans answer
+    plans: dict[str, str] = field(default_factory=dict)  # the manager's texts, by slug
+
+
+@dataclass
+class Filing:
+    """A slug that this spec has taken."""
+
+    area: str
+    name: str  # what the manager called it
+    digests: list[str] = field(default_factory=list)  # a file with any other is a person's
+    written: bool = False
+
+
+@dataclass
+class SplitRecord:
+    spec: str
+    areas: list[Area] = field(default_factory=list)
+    filings: dict[str, Filing] = field(default_factory=dict)
+
+
+def digest(*texts: str) -> str:
+    return hashlib.sha256(ascii(texts).encode()).hexdigest()[:24]
+
+
+def record_path(project: Project, spec: str) -> str:
+    return os.path.join(project.records, "specs", f"{digest(spec)}.json")
+
+
+def load_record(project: Project, spec: str) -> SplitRecord:
+    path = record_path(project, spec)
+    if not os.path.exists(path):
+        return SplitRecord(spec)
+    try:
+        saved = json.loads(read_bytes(path, _MAX_BYTES))
+        filings = {slug: Filing(**filing) for slug, filing in saved["filings"].items()}
+        return SplitRecord(spec, [Area(**area) for area in saved["areas"]], filings)
+    except (ValueError, TypeError, KeyError, AttributeError):
+        raise AnchorError(f"{path} is damaged; delete it to plan {spec} afresh") from None
+
+
+def save_record(project: Project, record: SplitRecord) -> None:
+    replace_file(record_path(project, record.spec), json.dumps(asdict(record)).encode())
 
 
 class Filed(NamedTuple):
@@ -28,7 +82,7 @@ class Filed(NamedTuple):
 class Filer:
     """Works from one reading of the tree; hold the tree's lock around `file`."""
 
-    def __init__(self, project: Project, record: Record) -> None:
+    def __init__(self, project: Project, record: SplitRecord) -> None:
         self.notes: list[str] = []
         self._project, self._record = project, record
         self._snapshot = Snapshot(project)
@@ -147,7 +201,7 @@ class Filer:
         if state != "unchanged":
             write = replace_file if rels else create_file
             write(os.path.join(self._project.plans, rel), text.encode())
-            work = read_work(text)
+            work = read_body(text)
             if not work.scope:
                 self.notes.append(f"{slug}: it names no files; fill in Touches")
             if not any(step.check for step in work.steps):

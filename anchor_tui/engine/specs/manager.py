@@ -2,12 +2,12 @@
 
 import re
 
+from anchor_tui.engine.executors.replies import UnusableReply
 from anchor_tui.engine.markdown import Outline
-from anchor_tui.engine.plans.authoring import slugify
+from anchor_tui.engine.plans.drafts import slugify
 from anchor_tui.engine.plans.fields import field_lines
 from anchor_tui.engine.plans.parse import parse_header
-from anchor_tui.engine.runs.prompting.planner import read_plan
-from anchor_tui.engine.runs.replies.documents import UnusableReply
+from anchor_tui.engine.runs.planner import read_plan
 from anchor_tui.engine.text import literal
 
 _MAX_PLANS = 30

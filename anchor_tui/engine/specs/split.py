@@ -7,23 +7,28 @@ from typing import NamedTuple
 
 from anchor_tui.engine.doctrine.library import system_prompt
 from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.executors.replies import UnusableReply, whole_text
 from anchor_tui.engine.fleet.dispatch import OnNotice, dispatcher_for
-from anchor_tui.engine.fleet.errors import ContextOverflow
-from anchor_tui.engine.fleet.ladder import serving
-from anchor_tui.engine.fleet.messages import Message, Request
+from anchor_tui.engine.fleet.messages import ContextOverflow, Message, Request
 from anchor_tui.engine.fleet.registry import Registry
+from anchor_tui.engine.fleet.roles import tiers_serving
 from anchor_tui.engine.git.exclude import exclude_our_files
 from anchor_tui.engine.locks import is_locked, locked
 from anchor_tui.engine.plans.leases import locked_tree
 from anchor_tui.engine.plans.lint import refuse_foreign_layout
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.prompting.planner import planner_messages
-from anchor_tui.engine.runs.replies.documents import UnusableReply, whole_text
-from anchor_tui.engine.specs.architect import adopt, architect_question, read_areas
-from anchor_tui.engine.specs.filing import Filed, Filer
+from anchor_tui.engine.runs.planner import planner_messages
+from anchor_tui.engine.specs.architect import Spec, adopt, architect_question, read_areas, read_spec
+from anchor_tui.engine.specs.filing import (
+    Area,
+    Filed,
+    Filer,
+    digest,
+    load_record,
+    record_path,
+    save_record,
+)
 from anchor_tui.engine.specs.manager import manager_instruction, read_plans
-from anchor_tui.engine.specs.record import Area, digest, load_record, record_path, save_record
-from anchor_tui.engine.specs.sections import Spec, read_spec
 
 _MAX_TOKENS = 8192
 
@@ -49,7 +54,7 @@ class Planner:
     """Whoever serves the planner's role, through the shared slots."""
 
     def __init__(self, project: Project, registry: Registry, job: str, on_notice: OnNotice) -> None:
-        self._tiers, self._on_notice = serving(registry, "planner"), on_notice
+        self._tiers, self._on_notice = tiers_serving(registry, "planner"), on_notice
         self._dispatcher = dispatcher_for(project, job)
 
     async def ask(self, messages: list[Message]) -> str:

@@ -4,14 +4,13 @@ import re
 from dataclasses import dataclass
 
 from anchor_tui.engine.doctrine.library import template
+from anchor_tui.engine.executors.replies import read_document, whole_text
 from anchor_tui.engine.fleet.dispatch import OnNotice, dispatcher_for
-from anchor_tui.engine.fleet.ladder import serving
 from anchor_tui.engine.fleet.messages import Message, Request, tokens
 from anchor_tui.engine.fleet.registry import Endpoint, Registry
-from anchor_tui.engine.fleet.summary import fleet_summary
+from anchor_tui.engine.fleet.roles import fleet_summary, tiers_serving
 from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.replies.documents import read_document, whole_text
 
 _RESERVED_TOKENS = 512
 _REQUIRED = ("## Goal", "## Files in scope", "## Acceptance criteria", "## Definition of done")
@@ -28,7 +27,7 @@ _SYSTEM = (
 
 
 @dataclass(frozen=True)
-class Preflight:
+class SpecCheck:
     missing: tuple[str, ...]
     todos: int
 
@@ -48,9 +47,9 @@ class Preflight:
         return "\n".join(str(line) for line in lines if line)
 
 
-def preflight(spec: str) -> Preflight:
+def preflight(spec: str) -> SpecCheck:
     missing = tuple(heading for heading in _REQUIRED if heading.lower() not in spec.lower())
-    return Preflight(missing, spec.count("TODO("))
+    return SpecCheck(missing, spec.count("TODO("))
 
 
 async def tune(
@@ -65,7 +64,7 @@ async def tune(
     question = f"Rough task:\n{rough}\n\nWrite its spec, starting with `# Task:`."
     messages = [Message("system", f"{_SYSTEM}\n\n{blank}"), Message("user", question)]
     answer = await dispatcher_for(project, "tune").ask(
-        serving(registry, "tuner"), Request(messages, temperature=0.3), on_notice=on_notice
+        tiers_serving(registry, "tuner"), Request(messages, temperature=0.3), on_notice=on_notice
     )
     spec = _with_headings_of(blank, read_document(whole_text(answer.reply), "Task"))
     spec = _with_budget(spec, _budget(target, tokens(blank) + tokens(rough)))

@@ -1,4 +1,4 @@
-"""Seeing and steering a project's supervisor from outside. Light to import: the app loads it."""
+"""Read the status of a project's supervisor, and start, pause or stop it from another process."""
 
 import contextlib
 import json
@@ -8,15 +8,25 @@ import threading
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
-from typing import NamedTuple
 
+from anchor_tui.engine.cluster.nodes import NodeState
 from anchor_tui.engine.errors import AnchorError, Unavailable, UnreadableFile
-from anchor_tui.engine.files import read_bytes, read_text, remove_file, replace_file
+from anchor_tui.engine.files import (
+    read_bytes,
+    read_text,
+    remove_file,
+    replace_file,
+    require_writable,
+)
 from anchor_tui.engine.git.exclude import exclude_our_files
-from anchor_tui.engine.git.room import require_writable
+from anchor_tui.engine.journal.status import RunFollower, RunStatus
 from anchor_tui.engine.locks import LockBusy, is_locked, locked
+from anchor_tui.engine.plans import lanes
+from anchor_tui.engine.plans.inbox import Need, needs
+from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.plans.scan import take_snapshot
+from anchor_tui.engine.plans.triage import Checks, Triage
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.text import count
 
 PAUSED = "it is paused; `anchor-tui up resume` goes on"
 _PATIENCE_SECONDS = 30
@@ -34,23 +44,8 @@ class UpOptions:
     ray: str | None = None  # a cluster's address
 
 
-class NodeState(NamedTuple):
-    name: str
-    address: str
-    cpus: float
-    gpus: float
-    runs: int  # this supervisor's
-    objection: str  # why it takes no runs, to follow its name
-
-    @property
-    def in_words(self) -> str:
-        offer = f"{self.cpus:g} CPU" + f", {self.gpus:g} GPU" * bool(self.gpus)
-        use = f"has {count(self.runs, 'run')} on {offer}"
-        return f"{self.name} {self.objection or use}"
-
-
 @dataclass(frozen=True, slots=True)
-class Standing:
+class SupervisorStatus:
     state: str = "off"  # or working, waiting, idle, paused
     reason: str = ""  # why it starts nothing more
     pid: int | None = None
@@ -58,79 +53,83 @@ class Standing:
     nodes: list[NodeState] = field(default_factory=list)  # of its cluster
 
 
-def own_file(project: Project, name: str) -> str:
+def supervisor_file(project: Project, name: str) -> str:
     return os.path.join(project.records, "supervisor", name)
 
 
 def is_up(project: Project) -> bool:
-    return is_locked(own_file(project, "lock"))
+    return is_locked(supervisor_file(project, "lock"))
 
 
 def is_paused(project: Project) -> bool:
-    return os.path.exists(own_file(project, "paused"))
+    return os.path.exists(supervisor_file(project, "paused"))
 
 
 def is_asked_to_stop(project: Project) -> bool:
-    return os.path.exists(own_file(project, "stop"))
+    return os.path.exists(supervisor_file(project, "stop"))
 
 
-def read_standing(project: Project) -> Standing:
+def read_supervisor_status(project: Project) -> SupervisorStatus:
     if not is_up(project):
-        return Standing()
+        return SupervisorStatus()
     if is_paused(project):  # it starts nothing from now on, though it may not have said so yet
         return replace(_published(project), state="paused", reason=PAUSED)
     return _published(project)
 
 
-def _published(project: Project) -> Standing:
+def _published(project: Project) -> SupervisorStatus:
     try:
-        found = Standing(**json.loads(read_bytes(own_file(project, "standing.json"), 1 << 26)))
+        found = SupervisorStatus(
+            **json.loads(read_bytes(supervisor_file(project, "standing.json"), 1 << 26))
+        )
         return replace(found, nodes=list(map(NodeState._make, found.nodes)))
     except (FileNotFoundError, UnreadableFile, ValueError, TypeError):
-        return Standing("waiting", "starting")
+        return SupervisorStatus("waiting", "starting")
 
 
-def publish(project: Project, standing: Standing) -> None:
-    replace_file(own_file(project, "standing.json"), json.dumps(asdict(standing)).encode())
+def publish(project: Project, status: SupervisorStatus) -> None:
+    replace_file(supervisor_file(project, "standing.json"), json.dumps(asdict(status)).encode())
 
 
 @contextlib.contextmanager
-def in_charge(project: Project) -> Iterator[None]:
+def supervisor_lock(project: Project) -> Iterator[None]:
     """Be the project's one supervisor."""
-    require_writable(own_file(project, ""), project.plans)
+    require_writable(supervisor_file(project, ""), project.plans)
     exclude_our_files(project.root)
     with contextlib.ExitStack() as held:
         try:
             # An onlooker holds the lock for a moment.
-            held.enter_context(locked(own_file(project, "lock"), wait=0.2))
+            held.enter_context(locked(supervisor_file(project, "lock"), wait=0.2))
         except LockBusy:
             raise _already_up(project) from None
-        remove_file(own_file(project, "stop"))
-        held.callback(remove_file, own_file(project, "standing.json"))
-        remove_file(own_file(project, "standing.json"))
+        remove_file(supervisor_file(project, "stop"))
+        held.callback(remove_file, supervisor_file(project, "standing.json"))
+        remove_file(supervisor_file(project, "standing.json"))
         yield
 
 
 def pause(project: Project) -> None:
     """Start no more runs. It lasts until `resume`, even past a restart."""
     _require_up(project)
-    replace_file(own_file(project, "paused"), b"")
+    replace_file(supervisor_file(project, "paused"), b"")
 
 
 def resume(project: Project) -> None:
     if not is_paused(project):
         _require_up(project)
-    remove_file(own_file(project, "paused"))
+    remove_file(supervisor_file(project, "paused"))
 
 
 def stop(project: Project) -> None:
     """Returns once the supervisor has gone. Its runs go on."""
     _require_up(project)
-    replace_file(own_file(project, "stop"), b"")
+    replace_file(supervisor_file(project, "stop"), b"")
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while is_up(project) and is_asked_to_stop(project):
         if time.monotonic() > deadline:
-            raise AnchorError(f"the supervisor (pid {read_standing(project).pid}) does not answer")
+            raise AnchorError(
+                f"the supervisor (pid {read_supervisor_status(project).pid}) does not answer"
+            )
         time.sleep(_POLL_SECONDS)
 
 
@@ -148,10 +147,11 @@ def start_detached(project: Project, options: UpOptions) -> int:
         "ray": options.ray,
     }
     given = [f"--{name}={value}" for name, value in flags.items() if value]
-    given += ["--until-idle"] * options.until_idle
-    require_writable(own_file(project, ""))
+    if options.until_idle:
+        given.append("--until-idle")
+    require_writable(supervisor_file(project, ""))
     exclude_our_files(project.root)
-    replace_file(log := own_file(project, "log"), b"")
+    replace_file(log := supervisor_file(project, "log"), b"")
     with open(log, "ab") as output:
         child = subprocess.Popen(
             [sys.executable, "-P", "-m", "anchor_tui", "up", *given],
@@ -161,7 +161,7 @@ def start_detached(project: Project, options: UpOptions) -> int:
             stderr=output,
             start_new_session=True,
         )
-    while child.poll() is None and read_standing(project).pid != child.pid:
+    while child.poll() is None and read_supervisor_status(project).pid != child.pid:
         time.sleep(_POLL_SECONDS)
     if child.returncode and (said := read_text(log).strip()).startswith("error: "):
         raise AnchorError(said.removeprefix("error: "))
@@ -176,3 +176,33 @@ def _require_up(project: Project) -> None:
 
 def _already_up(project: Project) -> Unavailable:
     return Unavailable(f"a supervisor is already running in {project.root}; see `up status`")
+
+
+@dataclass(frozen=True, slots=True)
+class StatusReport:
+    status: SupervisorStatus
+    paused: bool
+    ready: list[Plan]  # in board order; only the supervisor's own reason holds them back
+    running: list[tuple[Plan, str, RunStatus | None]]  # with the holder; no run if held by hand
+    waiting: list[tuple[Plan, str]]  # with the reason
+    blocked: list[Need]
+    review: list[Plan]
+
+
+def status_report(project: Project) -> StatusReport:
+    status, snapshot = read_supervisor_status(project), take_snapshot(project)
+    ready, waiting, running = [], [], []
+    for found in Triage(snapshot, checks=Checks(fit=False)).ready():
+        why = status.waiting.get(found.plan.rel) if found.verdict == "take" else found.reason
+        if why:
+            waiting.append((found.plan, why))
+        else:
+            ready.append(found.plan)
+    for plan in snapshot.lane(lanes.IN_PROGRESS):
+        lease, stale = snapshot.holding(plan)
+        if lease and not stale:
+            run = RunFollower(project, lease.run).read()[0] if lease.run else None
+            running.append((plan, lease.agent_id, run))
+    blocked = [need for need in needs(snapshot) if need.kind != "review"]
+    review = snapshot.lane(lanes.REVIEW)
+    return StatusReport(status, is_paused(project), ready, running, waiting, blocked, review)

@@ -6,12 +6,13 @@ from collections import Counter, defaultdict
 
 import psutil
 
-from anchor_tui.engine.runs.record.journal import JournalReader, slug_of
+from anchor_tui.engine.journal.reader import slug_of_run
+from tests.support.past_runs import journal_lines
 from tests.support.soak.world import SLOTS, STEPS
 
 
 def run_ids(box):
-    return sorted(run.name for run in box.runs.glob("*") if slug_of(run.name))
+    return sorted(run.name for run in box.runs.glob("*") if slug_of_run(run.name))
 
 
 def lanes(box, tasks):
@@ -35,8 +36,8 @@ def branch(box, task, revision, scratch):
 def repeats(box):
     passed = set()
     for run in run_ids(box):
-        for event in JournalReader(box.project, run).read():
-            step = slug_of(run), event.get("step")
+        for event in journal_lines(box.project, run):
+            step = slug_of_run(run), event.get("step")
             if event["event"] == "attempt" and step in passed:
                 yield f"{run} tried step {step[1]} again after it had passed"
             elif event["event"] == "committed":

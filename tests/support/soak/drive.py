@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 
 import psutil
 
+from anchor_tui.engine.journal.reader import slug_of_run
 from anchor_tui.engine.locks import is_locked
-from anchor_tui.engine.runs.record.journal import JournalReader, slug_of
-from tests.support.projects import COMMAND, Sandbox
+from tests.support.past_runs import journal_lines
+from tests.support.projects import COMMAND, ScratchProject
 from tests.support.server import ModelServer
 from tests.support.soak import audit
 from tests.support.soak.world import SLOTS, Model, make_backlog, write_registry
@@ -34,7 +35,7 @@ class Result:
 
 
 def soak(folder, plans, seed):
-    box = Sandbox(folder / "project")
+    box = ScratchProject(folder / "project")
     tasks = make_backlog(box, plans, seed)
     model = Model(tasks, seed)
     with contextlib.ExitStack() as stack:
@@ -115,13 +116,13 @@ class _Night:
 
     def kill_doomed_runs(self):
         for run in audit.run_ids(self.box):
-            if (lines := self.doomed.get(slug_of(run))) and self.kill_run(run, lines):
-                del self.doomed[slug_of(run)]
+            if (lines := self.doomed.get(slug_of_run(run))) and self.kill_run(run, lines):
+                del self.doomed[slug_of_run(run)]
                 self.result.kills["run"] += 1
 
     def kill_run(self, run, after_lines=1):
         lock = self.box.project.run_lock(run)
-        events = JournalReader(self.box.project, run).read() if is_locked(lock) else []
+        events = journal_lines(self.box.project, run) if is_locked(lock) else []
         pid = next((event["pid"] for event in events if event["event"] == "started"), None)
         if not pid or len(events) < after_lines:
             return False

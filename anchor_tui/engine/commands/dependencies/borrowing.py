@@ -7,19 +7,19 @@ import zlib
 from collections.abc import Iterator
 
 from anchor_tui.engine.commands.dependencies import copies, python
+from anchor_tui.engine.commands.dependencies.copies import Relocation
 from anchor_tui.engine.commands.dependencies.overlay import (
     link_overlay,
     make_overlay,
     prefer_source,
 )
 from anchor_tui.engine.commands.dependencies.python import PythonEnvironment
-from anchor_tui.engine.commands.dependencies.relocation import Relocation
 from anchor_tui.engine.commands.environment import is_narrow, program_paths
 from anchor_tui.engine.commands.installed import Installed, is_vacant
 from anchor_tui.engine.files import remove_tree
-from anchor_tui.engine.git.checkout import Checkout
 from anchor_tui.engine.git.command import try_git
 from anchor_tui.engine.git.repository import untracked_entries
+from anchor_tui.engine.git.worktree import Checkout
 from anchor_tui.engine.project import is_within
 
 # Each would make an installer or a compiler write where the operator's files are.
@@ -141,7 +141,7 @@ class Borrower:
             if prefixes and prefixes[0] in self._borrowed_places():
                 result["UV_NO_SYNC"] = "1"
             has_own = (
-                os.path.lexists(f"{self._checkout.root}/.venv") and not self._checkout.borrowed
+                os.path.lexists(f"{self._checkout.root}/.venv") and not self._checkout.is_users
             )
             if prefixes and not has_own:
                 result["UV_PROJECT_ENVIRONMENT"] = prefixes[0]

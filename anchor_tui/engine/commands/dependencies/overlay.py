@@ -9,8 +9,8 @@ import os
 import re
 import shlex
 
+from anchor_tui.engine.commands.dependencies.copies import Relocation
 from anchor_tui.engine.commands.dependencies.python import PythonEnvironment, is_virtual_environment
-from anchor_tui.engine.commands.dependencies.relocation import Relocation
 from anchor_tui.engine.files import read_bytes, remove_tree
 from anchor_tui.engine.project import is_within
 

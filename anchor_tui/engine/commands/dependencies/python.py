@@ -110,7 +110,9 @@ def environments_of(top: str, root: str, untracked: list[str]) -> list[PythonEnv
     beside = [folder for folder in untracked if os.path.dirname(folder) in (root, top)]
     beside.sort(key=lambda folder: (os.path.dirname(folder) != root, not folder.endswith("/.venv")))
     named = [os.path.join(root, p) for p in [os.environ.get("UV_PROJECT_ENVIRONMENT")] if p]
-    inactive = virtual_environments([*named, *(beside or untracked[:1] * (len(untracked) == 1))])
+    inactive = virtual_environments(
+        [*named, *(beside or (untracked[:1] if len(untracked) == 1 else []))]
+    )
     if is_python_project(root):
         inactive += virtual_environments(_poetry_environments(root))
         if not any(found.has_installed(top) for found in (*active, *inactive)):

@@ -1,7 +1,10 @@
-"""A seccomp filter that hands a command's network calls to a supervisor, and its two ioctls."""
+"""Restrict the network under Landlock: a seccomp filter, and the guard that answers it."""
 
+import _socket
+import _thread
 import ctypes
 import errno
+import os
 import struct
 
 from anchor_tui.engine.commands.sandbox.linux import (
@@ -10,6 +13,13 @@ from anchor_tui.engine.commands.sandbox.linux import (
     for_this_machine,
     number_of,
     syscall,
+)
+from anchor_tui.engine.commands.sandbox.policy import (
+    PORT_CLASH,
+    REFUSED_PORT,
+    WRITE,
+    Policy,
+    report,
 )
 
 HANDED_OVER = ("connect", "bind", "listen", "sendmsg", "sendmmsg")  # and `sendto` an address
@@ -25,6 +35,12 @@ _X32_CALLS = 0x40000000
 _SET_MODE_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 1 << 3, 1 << 5
 _RECEIVE, _SEND, _IS_VALID = 0xC0502100, 0xC0182101, 0x40082102
 _CONTINUE = 1
+
+
+_INTERNET = (_socket.AF_INET, _socket.AF_INET6)
+_LONGEST_ADDRESS, _MESSAGE_HEADER_BYTES, _MOST_MESSAGES = 128, 64, 1024
+_LISTENING = "0A"
+_MOST_CLAIMS = 128
 
 
 def install_filter() -> int:
@@ -68,7 +84,7 @@ def _program() -> list[Instruction]:
     return program + end(_ALLOW)
 
 
-class Call:
+class SystemCall:
     """The next call that was handed over. Its thread waits until it is answered."""
 
     def __init__(self, listener: int) -> None:
@@ -88,8 +104,188 @@ class Call:
 
     def answer(self, error: int | None) -> None:
         """End the call with this error, or 0 for success. With None, the kernel carries it out."""
-        response = struct.pack("QqiI", self._id, 0, -(error or 0), _CONTINUE * (error is None))
+        response = struct.pack(
+            "QqiI", self._id, 0, -(error or 0), _CONTINUE if error is None else 0
+        )
         try:
             syscall("ioctl", self._listener, _SEND, response)
         except FileNotFoundError:
             return  # The thread has died.
+
+
+class Guard:
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._names = {number_of(name): name for name in (*HANDED_OVER, "sendto")}
+        self._own: dict[str, str] = {}  # by inode, the place in /proc of each socket it has used
+        self._servers: dict[tuple[str, int], list[str]] = {}  # inodes, by protocol and port
+        self._claims: dict[int, _socket.socket] = {}
+
+    def serve(self, listener: int) -> None:
+        while True:
+            try:
+                call = SystemCall(listener)
+            except (FileNotFoundError, InterruptedError):  # Its thread has died.
+                continue
+            if self._names[call.number] == "connect":  # It may block.
+                _thread.start_new_thread(self._answer, (call,))
+            else:
+                self._answer(call)
+
+    def _answer(self, call: SystemCall) -> None:
+        error: int | None = errno.EACCES
+        try:
+            error = self._decide(call)
+        except OSError as refusal:
+            error = refusal.errno or error
+        except (ValueError, OverflowError, struct.error):  # It passed a bad pointer.
+            error = errno.EFAULT
+        finally:
+            call.answer(error)
+
+    def _decide(self, call: SystemCall) -> int | None:
+        """Raise OSError to refuse the call."""
+        name, place = self._names[call.number], f"/proc/{call.thread}/fd/{call.arguments[0]}"
+        self._own[_inode_at(place)] = place
+        for address in _addresses(name, call):
+            family = int.from_bytes(address[:2], "little")
+            if name == "bind":
+                if family in _INTERNET:
+                    self._claim_port(int.from_bytes(address[2:4], "big"))
+            elif family == _socket.AF_UNIX and address[2:3] != b"\0":
+                if self._reach_socket_file(name, call, address):
+                    return 0
+            else:
+                self._admit(place, family, address)
+                if name == "connect" and _connect_for(call, address):
+                    return 0
+        return None
+
+    def _reach_socket_file(self, name: str, call: SystemCall, address: bytes) -> bool:
+        """Whether we have connected. The file is opened first, so that it cannot be swapped."""
+        path = os.fsdecode(address[2:].partition(b"\0")[0])
+        path = path.replace("/proc/self/", f"/proc/{call.thread}/", 1)
+        descriptor = os.open(os.path.join(f"/proc/{call.thread}/cwd", path), os.O_PATH)
+        try:
+            real = os.readlink(opened := f"/proc/self/fd/{descriptor}")
+            if real not in self._policy.sockets and self._policy.access_to(real) != WRITE:
+                raise OSError(errno.EACCES, real)
+            return name == "connect" and _connect_for(call, address[:2] + opened.encode())
+        finally:
+            os.close(descriptor)
+
+    def _admit(self, place: str, family: int, address: bytes) -> None:
+        if family == _socket.AF_UNIX:
+            name = os.fsdecode(address[2:].replace(b"\0", b"@"))
+            if not any(row[7:] == name.split() and row[6] in self._own for row in _table("unix")):
+                raise OSError(errno.ECONNREFUSED, name)
+            return
+        protocol = os.getxattr(place, "system.sockprotoname")[:3].decode().lower()
+        # An IPv4 socket reads an address of no family as IPv4, unless that is to disconnect.
+        is_internet = family in _INTERNET or (protocol == "udp" and any(address[2:8]))
+        if self._policy.network or not is_internet:
+            return
+        if not _is_loopback(address[8:24] if family == _socket.AF_INET6 else address[4:8]):
+            raise OSError(errno.ENETUNREACH, "the network")
+        port = int.from_bytes(address[2:4], "big")
+        if port not in self._policy.ports:
+            self._admit_port("udp" if protocol == "udp" else "tcp", port)
+
+    def _admit_port(self, protocol: str, port: int) -> None:
+        known = self._servers.get((protocol, port))
+        if known and all(_inode_at(self._own[inode]) == inode for inode in known):
+            return
+        rows = (row for table in (protocol, f"{protocol}6") for row in _table(table))
+        holders = [row[9] for row in rows if row[1].endswith(f":{port:04X}")]
+        if any(inode not in self._own for inode in holders):
+            report(REFUSED_PORT, port)
+            raise OSError(errno.ECONNREFUSED, "another's server")
+        if not holders and protocol == "tcp":  # Docker can forward a port without listening on it.
+            raise OSError(errno.ECONNREFUSED, "no server")
+        self._servers[protocol, port] = holders
+
+    def _claim_port(self, port: int) -> None:
+        """Commands that want one port meet at a socket named for it, and all report the clash."""
+        if not port or port in self._claims or len(self._claims) == _MOST_CLAIMS:
+            return
+        claim = self._claims[port] = _socket.socket(_socket.AF_UNIX, _socket.SOCK_DGRAM)
+        try:
+            claim.bind(name := f"\0anchor-tui-port-{port}")
+            _thread.start_new_thread(_report_rival, (claim, port))
+        except OSError:
+            report(PORT_CLASH, port)
+            try:
+                claim.sendto(b"!", _socket.MSG_DONTWAIT, name)
+            except OSError:
+                return  # The other command has ended, or has been told already.
+
+
+def _addresses(name: str, call: SystemCall) -> list[bytes]:
+    """Every address that a call names."""
+    _, second, third, _, fifth, sixth = call.arguments
+    if name in ("connect", "bind"):
+        places = [(second, third)]
+    elif name == "sendto":
+        places = [(fifth, sixth)]
+    else:
+        count = {"listen": 0, "sendmsg": 1}.get(name, min(third & 0xFFFFFFFF, _MOST_MESSAGES))
+        headers = (call.read(second + n * _MESSAGE_HEADER_BYTES, 12) for n in range(count))
+        places = [struct.unpack("=QI", header) for header in headers]
+    return [call.read(at, min(size & 0xFFFFFFFF, _LONGEST_ADDRESS)) for at, size in places if at]
+
+
+def _connect_for(call: SystemCall, address: bytes) -> bool:
+    """Connect its socket ourselves, so that it cannot change the address after our look.
+
+    Returns False where that is forbidden, as it is in Docker.
+    """
+    with open(f"/proc/{call.thread}/status", "rb") as status:
+        pid = int(status.read().split(b"\nTgid:")[1].split()[0])
+    process = syscall("pidfd_open", pid, 0)  # conda's Python lacks `os.pidfd_open`
+    try:
+        call.require_waiting()
+        descriptor = syscall("pidfd_getfd", process, call.arguments[0], 0)
+    except PermissionError:
+        return False
+    finally:
+        os.close(process)
+    try:
+        syscall("connect", descriptor, address, len(address))
+    finally:
+        os.close(descriptor)
+    return True
+
+
+def listening_ports() -> set[int]:
+    return {int(row[1][-4:], 16) for row in _table("tcp") + _table("tcp6")}
+
+
+def _is_loopback(host: bytes) -> bool:
+    host = host.removeprefix(bytes(10) + b"\xff\xff")  # IPv4 written as IPv6
+    return not any(host) or host == bytes(15) + b"\1" or (len(host) == 4 and host[0] == 127)
+
+
+def _table(name: str) -> list[list[str]]:
+    """The sockets in a table of /proc/net. For TCP only the listening ones, which come first."""
+    rows = []
+    if os.path.exists(path := f"/proc/net/{name}"):
+        with open(path, "rb") as table:
+            next(table)
+            for line in table:
+                row = os.fsdecode(line).split()
+                if name.startswith("tcp") and row[3] != _LISTENING:
+                    break
+                rows.append(row)
+    return rows
+
+
+def _inode_at(place: str) -> str:
+    try:
+        return os.readlink(place).removeprefix("socket:[").removesuffix("]")
+    except OSError:
+        return ""
+
+
+def _report_rival(claim: _socket.socket, port: int) -> None:
+    claim.recv(1)
+    report(PORT_CLASH, port)

@@ -9,7 +9,7 @@ from typing import Any
 
 from anchor_tui.engine.device.machine import Machine, Pool
 from anchor_tui.engine.device.probes.host import MIB, Host, ToolFailed, number
-from anchor_tui.engine.fleet.untrusted import at
+from anchor_tui.engine.fleet.transport import at
 
 _UNNAMED = "AMD GPU"
 # No tool says which GPU is integrated, but the firmware sets little memory aside for one.
@@ -18,7 +18,7 @@ _APU_BESIDE_A_CARD_MIB = 4096
 
 
 @dataclass(frozen=True)
-class Card:
+class AmdCard:
     """In MiB. GTT is the system memory that the GPU may borrow."""
 
     name: str
@@ -46,20 +46,20 @@ def probe(host: Host, memory: Pool, notes: list[str]) -> Machine | None:
     return Machine(own.name, "rocm", (Pool(own.name, total, free),), unified=True)
 
 
-def kernel_cards(host: Host) -> list[Card]:
+def kernel_cards(host: Host) -> list[AmdCard]:
     pattern = "sys/class/drm/card*/device/mem_info_vram_total"
     folders = map(os.path.dirname, glob.glob(pattern, root_dir=host.root))
 
-    def card(folder: str) -> Card:
+    def card(folder: str) -> AmdCard:
         files = ("vram_total", "vram_used", "gtt_total", "gtt_used")
         total, used, gtt, gtt_used = (_mib(host.read(f"{folder}/mem_info_{f}")) for f in files)
         busy = number(host.read(f"{folder}/gpu_busy_percent"))
-        return Card(_name(host.read(f"{folder}/product_name")), total, used, gtt, gtt_used, busy)
+        return AmdCard(_name(host.read(f"{folder}/product_name")), total, used, gtt, gtt_used, busy)
 
     return list(map(card, sorted(folders, key=lambda name: (len(name), name))))
 
 
-def _cards(host: Host, notes: list[str]) -> list[Card]:
+def _cards(host: Host, notes: list[str]) -> list[AmdCard]:
     for read in (_from_amd_smi, _from_rocm_smi):
         try:
             cards = read(host)
@@ -74,25 +74,25 @@ def _cards(host: Host, notes: list[str]) -> list[Card]:
     return cards
 
 
-def _from_amd_smi(host: Host) -> list[Card]:
+def _from_amd_smi(host: Host) -> list[AmdCard]:
     usage = _entries(host.run("amd-smi", "metric", "--mem-usage", "--json"))
     static = _entries(host.ask("amd-smi", "static", "--asic", "--json"))
     names = {str(at(entry, "gpu")): at(entry, "asic", "market_name") for entry in static}
 
-    def card(entry: object) -> Card:
+    def card(entry: object) -> AmdCard:
         keys = ("total_vram", "used_vram", "total_gtt", "used_gtt")
         total, used, gtt, gtt_used = (number(at(entry, "mem_usage", k, "value")) for k in keys)
-        return Card(_name(names.get(str(at(entry, "gpu")))), total, used, gtt, gtt_used)
+        return AmdCard(_name(names.get(str(at(entry, "gpu")))), total, used, gtt, gtt_used)
 
     return list(map(card, usage))
 
 
-def _from_rocm_smi(host: Host) -> list[Card]:
+def _from_rocm_smi(host: Host) -> list[AmdCard]:
     vram = _json(host.run("rocm-smi", "--showmeminfo", "vram", "--json"))
     gtt = _json(host.ask("rocm-smi", "--showmeminfo", "gtt", "--json"))
     names = _json(host.ask("rocm-smi", "--showproductname", "--json"))
     return [
-        Card(
+        AmdCard(
             _name(at(names, key, "Card Series") or at(names, key, "Card series")),
             _mib(at(vram, key, "VRAM Total Memory (B)")),
             _mib(at(vram, key, "VRAM Total Used Memory (B)")),
@@ -104,7 +104,7 @@ def _from_rocm_smi(host: Host) -> list[Card]:
     ]
 
 
-def _visible(cards: list[Card], notes: list[str]) -> list[Card]:
+def _visible(cards: list[AmdCard], notes: list[str]) -> list[AmdCard]:
     """ROCm's variable applies first, and HIP's numbers what it has left."""
     hip = "HIP_VISIBLE_DEVICES" if "HIP_VISIBLE_DEVICES" in os.environ else "CUDA_VISIBLE_DEVICES"
     for variable in ("ROCR_VISIBLE_DEVICES", hip):

@@ -4,9 +4,9 @@ import os
 import shlex
 
 from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.files import LOG_BYTES
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.runs.record.appending import LOG_BYTES
-from anchor_tui.engine.supervisor.timers.jobs import DAY, Job, require_printable, search_path
+from anchor_tui.engine.supervisor.timers.jobs import DAY, TimerJob, require_printable, search_path
 
 _LONGEST_COMMAND = 998  # Vixie cron and its heirs keep 1,000 bytes, with the line's end
 
@@ -15,7 +15,7 @@ def log_file(project: Project, agent: str) -> str:
     return os.path.join(project.plans, f"watch-{agent}.log")
 
 
-def cron_lines(project: Project, job: Job, python: str) -> list[str]:
+def cron_lines(project: Project, job: TimerJob, python: str) -> list[str]:
     words = [python, "-P", "-m", "anchor_tui", *job.arguments]
     path = f"PATH={_word(search_path())} " if job.runs_checks else ""
     log = _word(log_file(project, job.agent))

@@ -24,21 +24,21 @@ _YES, _NO = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
 _LONGEST_AGENT = 100
 
 
-class Job(NamedTuple):
+class TimerJob(NamedTuple):
     agent: str
     arguments: tuple[str, ...]  # for `anchor-tui`
     seconds: int | None  # between starts; None for the supervisor, which stays up
     runs_checks: bool
 
 
-def supervisor_job(project: Project, registry: str | None, ray: str | None = None) -> Job:
+def supervisor_job(project: Project, registry: str | None, ray: str | None = None) -> TimerJob:
     flags = {"registry": registry and os.path.abspath(registry), "ray": ray}
     given = (f"--{name}={value}" for name, value in flags.items() if value)
-    return Job("up", ("up", f"--project={project.root}", *given), None, True)
+    return TimerJob("up", ("up", f"--project={project.root}", *given), None, True)
 
 
-def worker_jobs(project: Project, specs: list[str], registry: str | None) -> list[Job]:
-    jobs: dict[str, Job] = {}
+def worker_jobs(project: Project, specs: list[str], registry: str | None) -> list[TimerJob]:
+    jobs: dict[str, TimerJob] = {}
     for spec in specs:
         try:
             job = _worker_job(project, _pairs(spec), registry)
@@ -51,7 +51,8 @@ def worker_jobs(project: Project, specs: list[str], registry: str | None) -> lis
 
 def read_interval(text: str) -> int:
     typed = " ".join(text.lower().split())
-    typed += "s" * typed.isdecimal()
+    if typed.isdecimal():
+        typed += "s"
     parts = re.findall(_PART, typed) if re.fullmatch(f"(?:{_PART})+", typed) else []
     if not parts or any(unit not in _SECONDS for _, unit in parts):
         raise AnchorError(f"{text!r} is not an interval; write it as 300, 5m, 1h30m or 1d")
@@ -94,7 +95,7 @@ def _pairs(spec: str) -> dict[str, str]:
     return given
 
 
-def _worker_job(project: Project, given: dict[str, str], registry: str | None) -> Job:
+def _worker_job(project: Project, given: dict[str, str], registry: str | None) -> TimerJob:
     agent = given.get("agent", "")
     if not agent or "/" in agent or len(os.fsencode(agent)) > _LONGEST_AGENT:
         raise AnchorError(f"it needs agent=ID, of at most {_LONGEST_AGENT} bytes and with no slash")
@@ -115,7 +116,7 @@ def _worker_job(project: Project, given: dict[str, str], registry: str | None) -
     flags = [f"--{k}={given[k]}" for k in ("tier", "endpoint", "model", "registry") if k in given]
     arguments = ("work", f"--project={project.root}", "--once", f"--agent-id={agent}", *flags)
     seconds = read_interval(given.get("interval", "5m"))
-    return Job(agent, arguments + ("--run",) * (run in _YES), seconds, run in _YES)
+    return TimerJob(agent, arguments + (("--run",) if run in _YES else ()), seconds, run in _YES)
 
 
 def search_path() -> str:

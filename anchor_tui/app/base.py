@@ -1,0 +1,106 @@
+"""What pages and dialogs may ask of the app. `AnchorApp` adds the pages themselves."""
+
+import asyncio
+import time
+from collections.abc import Coroutine
+from typing import Any, NamedTuple
+
+from textual.app import App
+
+from anchor_tui.app.alerts import Alerts
+from anchor_tui.app.live import Live
+from anchor_tui.app.screens.dialogs import Confirm
+from anchor_tui.engine.errors import AnchorError, explain
+from anchor_tui.engine.fleet.overview import read_fleet
+from anchor_tui.engine.plans.board import Board
+from anchor_tui.engine.text import literal
+from anchor_tui.keys.keymap import with_keys
+
+
+class _Problem(NamedTuple):
+    options: dict[str, Any]  # for `App.notify`
+    until: float
+
+
+class BaseApp(App[None], inherit_bindings=False):
+    def __init__(self, board: Board, registry: str | None, rescan: float, **options: Any) -> None:
+        super().__init__(**options)
+        self.live = Live(self, board, registry, rescan)
+        self.alerts = Alerts(self, self.live)
+        self.start_parked = False  # whether the board opens with the parked lanes
+        self.wanted_review: str | None = None  # the rel for the review page to select
+        self.consent_asked: tuple[str, ...] = ()
+        self._problems: dict[str, _Problem] = {}  # the errors and warnings on show, by message
+
+    def attempt(self, work: Coroutine[Any, Any, object]) -> None:
+        """Do something that the user asked for, off the key handler. A refusal says why."""
+
+        async def guarded() -> None:
+            try:
+                await work
+            except (AnchorError, OSError) as error:
+                self.notify(self._in_our_words(error), severity="error", timeout=10)
+
+        self.run_worker(guarded(), group="actions")
+
+    def _in_our_words(self, error: Exception) -> str:
+        from anchor_tui.engine.fleet.registry import NoRegistry
+
+        if isinstance(error, NoRegistry) and not self.live.registry:
+            return with_keys(
+                "This needs a model. Press {go_fleet} to add its endpoint,"
+                " or {go_device} to choose and start one."
+            )
+        return explain(error).replace(self.live.project.path(""), "")
+
+    def notify(self, message: str, **options: Any) -> None:
+        """Show plain text, in place of the last notice. An error or a warning stays its time."""
+        now, message = time.monotonic(), literal(message)
+        self._problems = {
+            text: problem
+            for text, problem in self._problems.items()
+            if problem.until > now and text != message
+        }
+        self.call_later(self._remove_toasts)  # Queued, as `App.notify` is, to keep their order.
+        for text, problem in self._problems.items():
+            super().notify(text, **{**problem.options, "timeout": problem.until - now})
+        options["markup"] = False
+        super().notify(message, **options)
+        if options.get("severity", "information") != "information":
+            seconds = options.get("timeout") or self.NOTIFICATION_TIMEOUT
+            self._problems[message] = _Problem(options, until=now + seconds)
+
+    def clear_notifications(self) -> None:
+        self._problems = {}
+        self.call_later(self._remove_toasts)
+
+    async def _remove_toasts(self) -> None:
+        super().clear_notifications()
+        for screen in self.screen_stack:  # Textual leaves each toast's holder, as an empty row.
+            await screen.query("ToastHolder").remove()
+
+    async def have_consent(self) -> bool:
+        """Ask, if the project's files want anything that the user has not agreed to."""
+        fleet = await asyncio.to_thread(read_fleet, self.live.project, self.live.registry)
+        if not fleet.consent:
+            return True
+        from anchor_tui.engine.fleet.consent import give_consent
+
+        self.consent_asked = fleet.consent
+        wishes = "\n".join(f"• {wish}" for wish in fleet.consent)
+        widens = any(fleet.sandbox.requests(self.live.project.root))
+        asker = "This project" if fleet.agents or widens else "This project's registry"
+        title = "Allow a wider sandbox?" if widens else "Allow endpoints?"
+        question = f"{asker} would have anchor-tui:\n\n{wishes}"
+        if not await self.push_screen_wait(Confirm(title, question, "allow")):
+            return False
+        await asyncio.to_thread(give_consent, self.live.project, fleet.consent)
+        self.live.sweep_now()
+        return True
+
+    def action_page(self, name: str) -> None:
+        self.switch_mode(name)
+
+    def open_review(self, rel: str) -> None:
+        self.wanted_review = rel
+        self.action_page("review")

@@ -1,0 +1,235 @@
+"""What the reviewer does on the review page. Each asks what it must, then calls the engine."""
+
+import asyncio
+import bisect
+import contextlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple, cast
+
+from anchor_tui.app.base import BaseApp
+from anchor_tui.app.plan_commands import PlanCommands
+from anchor_tui.app.screens.board import BoardPage
+from anchor_tui.app.screens.dialogs import Ask, Choose, Confirm
+from anchor_tui.engine.config import load_settings
+from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.fleet.consent import consent_needed
+from anchor_tui.engine.git.branches import find_base
+from anchor_tui.engine.git.repository import open_repository
+from anchor_tui.engine.journal.events import LogEntry
+from anchor_tui.engine.plans import lanes
+from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.project import Project
+from anchor_tui.engine.review import decisions
+from anchor_tui.engine.review.evidence import Evidence, body_of, diff_text, gather_evidence
+from anchor_tui.engine.review.record import (
+    ConfirmationNeeded,
+    LandingFailed,
+    LandingFailure,
+    OnProgress,
+)
+from anchor_tui.engine.text import count, one_line
+from anchor_tui.keys.keymap import (
+    key,
+)
+from anchor_tui.widgets.document import Passage, diff_passages
+from anchor_tui.widgets.evidence import evidence_passages, headline
+from anchor_tui.widgets.lines import Line
+
+_RETRY, _SYNTHESIS = "another attempt", "synthesis plan"
+
+
+class ReviewView(NamedTuple):
+    plan: Plan
+    evidence: Evidence
+    headline: list[Line]
+    passages: list[Passage]  # the evidence, then the diff
+    files: list[int]  # the passage at which each file starts
+
+    def title_at(self, passage: int) -> str:
+        if not (number := bisect.bisect_right(self.files, passage)):
+            return "Evidence and diff"
+        heading = self.passages[self.files[number - 1]].text
+        return f"File {number} of {len(self.files)} · {one_line(heading)}"
+
+
+def read_review(project: Project, plan: Plan) -> ReviewView:
+    evidence = gather_evidence(project, plan)
+    patch = diff_passages(diff_text(project, evidence))
+    opening = evidence_passages(evidence, body_of(project, plan))
+    files = [len(opening) + place for place in patch.files]
+    lines = headline(evidence)
+    return ReviewView(plan, evidence, lines, opening + patch.passages, files)
+
+
+class ReviewCommands:
+    def __init__(
+        self,
+        app: BaseApp,
+        is_showing: Callable[[Plan | None], bool],
+        show_progress: Callable[[], None],
+        reread: Callable[[], None],
+    ) -> None:
+        self._app, self._live, self._project = app, app.live, app.live.project
+        self._is_showing, self._show_progress, self._reread = is_showing, show_progress, reread
+        # Landings wait here and not in threads, of which there are few.
+        self._turn = asyncio.Lock()
+
+    async def approve(self, case: ReviewView) -> None:
+        plan = case.plan
+        land = partial(decisions.approve, self._project, plan, case.evidence.commit)
+        try:
+            landed = await self._land(plan.slug, plan, "approve", land)
+        except LandingFailed as error:
+            if not (error.failure.needs_rework and self._is_showing(plan)):
+                raise AnchorError(f"{plan.slug} did not land: {error}") from None
+            await self._offer_rework(case, error.failure)
+            return
+        if landed:
+            board = self._live.board
+            dependents = board.dependencies.unblocks(plan)
+            freed = [other.slug for other in dependents if not board.dependencies.unmet(other)]
+            news = f" Ready now: {', '.join(freed)}." if freed else ""
+            self._app.notify(f"Completed {plan.slug}: {landed.summary}.{news}")
+
+    async def promote(self) -> None:
+        base = await asyncio.to_thread(lambda: find_base(open_repository(self._project.root)))
+        question = f"Merge {base.integration.name} into {base.mainline.name}? Nothing is pushed."
+        if waiting := len(self._live.board.snapshot.lane(lanes.REVIEW)):
+            question += f"\n\n▲ {count(waiting, 'plan')} still to review"
+        if await self._app.push_screen_wait(Confirm("Promote?", question, "promote")):
+            land = partial(decisions.promote, self._project)
+            name = f"promoting {base.integration.name}"
+            if landed := await self._land(name, None, "promote", land, confirmed=bool(waiting)):
+                self._app.notify(f"Promoted: {landed.summary}.")
+
+    async def needs_work(self, case: ReviewView) -> None:
+        self._require_idle(slug := case.plan.slug)
+        hint = "The next run goes on from this branch, with your notes as its task."
+        ask = Ask(f"{slug} needs work", "What must change?", "send back", hint)
+        if notes := await self._app.push_screen_wait(ask):
+            rel = await asyncio.to_thread(decisions.needs_work, self._project, case.plan, notes)
+            await self._show_on_board(rel)
+            self._app.notify(
+                f"{slug} is ready again. To run it, press {key('go_board')}, then {key('run')}."
+            )
+
+    async def defer(self, case: ReviewView) -> None:
+        self._require_idle(slug := case.plan.slug)
+        ask = Ask(
+            f"Defer {slug}", "What blocks it?", "defer", "It goes to Blocked. Its branch stays."
+        )
+        if reason := await self._app.push_screen_wait(ask):
+            await asyncio.to_thread(decisions.defer, self._project, case.plan, reason)
+            await self._live.reload()
+            self._app.notify(f"Deferred {slug}. On the board, {key('parked')} shows it.")
+
+    async def ask_critic(self, case: ReviewView) -> None:
+        if not await self._app.have_consent():
+            return
+        with self._under_way(case.plan.slug, "asking the critic") as on_progress:
+            ask = partial(decisions.second_opinion, self._project, case.plan, on_progress)
+            critique = await asyncio.to_thread(ask, self._live.registry)
+        self._app.notify(f"The critic on {case.plan.slug}: {critique.verdict or 'no verdict'}")
+
+    async def open_pull_request(self, case: ReviewView) -> None:
+        evidence = case.evidence
+        question = f"Push {evidence.branch} to origin, and open a pull request with the evidence?"
+        if await self._app.push_screen_wait(Confirm("Open a pull request?", question, "push")):
+            with self._under_way(evidence.slug, "opening a pull request"):
+                publish = partial(decisions.open_pull_request, self._project, case.plan)
+                url = await asyncio.to_thread(publish, evidence.commit)
+            self._app.notify(f"Opened {url}", timeout=30)
+
+    async def rework(self, case: ReviewView) -> None:
+        if not (failure := case.evidence.failure_to_rework):
+            raise AnchorError("Nothing to try again: this commit has met no conflict or red check")
+        await self._offer_rework(case, failure)
+
+    async def _offer_rework(self, case: ReviewView, failure: LandingFailure) -> None:
+        plan, left = case.plan, case.evidence.retries_left
+        choices = {_RETRY: f"run it again now, with this evidence ({left} left)"} if left else {}
+        choices[_SYNTHESIS] = "draft a plan that combines both sides"
+        dialog = Choose(f"{plan.slug} did not land", choices, failure.summary)
+        if not (choice := await self._app.push_screen_wait(dialog)):
+            return
+        prepare = decisions.retry_landing if choice == _RETRY else decisions.synthesise
+        with self._under_way(plan.slug, f"preparing {choice}"):
+            async with self._turn:
+                rel = await asyncio.to_thread(prepare, self._project, plan)
+            moved = await self._show_on_board(rel)
+        if choice == _SYNTHESIS:
+            self._app.notify(
+                f"Drafted {rel}. To promote it, press {key('go_board')}, then {key('move')}."
+            )
+        elif moved:
+            await PlanCommands(self._app, self._select).run(self._live.board.card(moved))
+            self._app.notify(f"To watch {plan.slug}, press {key('go_board')}.")
+
+    async def _land(
+        self,
+        name: str,
+        plan: Plan | None,
+        verb: str,
+        land: Callable[[bool, OnProgress], decisions.Landed],
+        confirmed: bool = False,
+    ) -> decisions.Landed | None:
+        """None if the reviewer, asked a second time, thinks better of it."""
+
+        async def once(confirmed: bool) -> decisions.Landed:
+            with self._under_way(name, "waiting to land") as on_progress:
+                async with self._turn:
+                    self._live.under_way[name] = "landing"
+                    landed = await asyncio.to_thread(land, confirmed, on_progress)
+                await self._live.reload()
+                return landed
+
+        # A landing runs the project's commands, but contacts no endpoint.
+        settings = await asyncio.to_thread(load_settings, self._project)
+        if consent_needed(self._project, None, settings) and not await self._app.have_consent():
+            return None
+        try:
+            return await once(confirmed)
+        except ConfirmationNeeded as doubt:
+            # A question that sprang up over other typing could be answered by accident.
+            if not self._is_showing(plan):
+                raise AnchorError(f"{name} needs a second look: {doubt}") from None
+            reasons = "\n".join(f"▲ {reason}" for reason in doubt.reasons)
+        what = f" {name}" if plan else ""
+        confirm = Confirm(f"{verb.capitalize()}{what} all the same?", reasons, verb)
+        return await once(True) if await self._app.push_screen_wait(confirm) else None
+
+    @contextlib.contextmanager
+    def _under_way(self, name: str, news: str) -> Iterator[OnProgress]:
+        """The engine's thread only leaves its latest line here; the page draws it on a timer."""
+        under_way = self._live.under_way
+
+        def on_progress(entry: LogEntry) -> None:
+            if entry.kind in ("info", "good", "bad"):
+                under_way[name] = entry.text
+
+        self._require_idle(name)
+        under_way[name] = news
+        self._show_progress()
+        try:
+            yield on_progress
+        finally:
+            del under_way[name]
+            if self._app.is_running:
+                self._show_progress()
+                self._live.look_at_branches()
+                self._reread()
+
+    def _require_idle(self, name: str) -> None:
+        if news := self._live.under_way.get(name):
+            raise AnchorError(f"{name} is busy: {news}")
+
+    async def _show_on_board(self, rel: str) -> Plan | None:
+        """So that the next key pressed there is for this plan."""
+        await self._live.reload()
+        if plan := self._live.board.snapshot.plan(rel):
+            self._select(plan)
+        return plan
+
+    def _select(self, plan: Plan) -> None:
+        cast(BoardPage, self._app.get_screen_stack("board")[0]).kanban.follow(plan)

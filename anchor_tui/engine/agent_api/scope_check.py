@@ -1,0 +1,83 @@
+"""The `scope` command: apply a run's scope and role rules to work done outside a run."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from anchor_tui.engine.errors import AnchorError, UnreadableFile
+from anchor_tui.engine.files import read_text
+from anchor_tui.engine.git.changes import changes_since, fork_point, is_in_commit, load_start
+from anchor_tui.engine.git.repository import Repository, open_repository
+from anchor_tui.engine.plans.steps import read_body
+from anchor_tui.engine.project import folders_upward
+from anchor_tui.engine.scope import Gate, Scope
+
+
+@dataclass(frozen=True, slots=True)
+class ScopeCheck:
+    base: str
+    changed: list[str]
+    offending: list[str]
+    role_offending: list[str]
+    suspected: list[str]  # ignored files that would offend, if it was this task that wrote them
+
+
+def open_checkout(root: str | None) -> Repository:
+    """Seen from `root`, else from the nearest project upward in this checkout, else from here."""
+    if root and not os.path.isdir(root):
+        raise AnchorError(f"{root} is not a folder")
+    repo = open_repository(root or os.getcwd())
+    if not root:
+        for prefix in folders_upward(repo.prefix.rstrip("/")):
+            if os.path.isdir(os.path.join(repo.top, prefix, ".plans")):
+                return repo.seen_from(prefix and f"{prefix}/")
+    return repo
+
+
+def choose_scope(
+    spec: str | None, allowed: Sequence[str] | None, generated: Sequence[str] | None
+) -> Scope | None:
+    """The spec's scope, with either list replaced if it is given."""
+    scope = read_body(read_text(spec)).scope if spec else None
+    if spec and scope is None and allowed is None:
+        raise UnreadableFile(spec, "no `## Files in scope` section; add one")
+    if allowed is not None:
+        scope = replace(scope or Scope(()), allowed=tuple(filter(str.strip, allowed)))
+    if generated is not None:
+        scope = replace(scope or Scope(()), generated=tuple(filter(str.strip, generated)))
+    return scope
+
+
+def check_scope(
+    repo: Repository,
+    scope: Scope | None,
+    *,
+    spec: str | None,
+    role: str,
+    base: str | None,
+    since: str | None,
+) -> ScopeCheck:
+    def in_project(path: str) -> str:
+        return os.path.relpath(os.path.realpath(path), os.path.join(repo.top, repo.prefix))
+
+    start = load_start(repo, since) if since else fork_point(repo, base)
+    changes = changes_since(repo, start)
+    specs = (in_project(spec),) if spec else ()
+    if since:
+        given = [in_project(since)]
+    else:  # a spec that is newer than the base is the task's input, not its work
+        given = [path for path in specs if not is_in_commit(repo, start.commit, path)]
+    changed = [path for path in changes.certain if path not in given]
+    gate = Gate(scope, specs, role)
+    return ScopeCheck(
+        base=start.commit,
+        changed=changed,
+        # Whatever the role, a spec cannot put itself in scope.
+        offending=[p for p in changed if gate.breaks_scope(p) or (scope and p in specs)],
+        role_offending=list(filter(gate.breaks_role, changed)),
+        suspected=[
+            path
+            for path in changes.suspected
+            if path not in given and (gate.breaks_scope(path) or gate.breaks_role(path))
+        ],
+    )

@@ -1,0 +1,1 @@
+"""Executors: given a workspace and a step, each leaves its changes staged."""

@@ -1,0 +1,1 @@
+"""Parse the edits in a model's reply, and apply all of them or none."""

@@ -1,0 +1,186 @@
+"""Ask a model, live or replayed, and record the prompt, the reply and the cost in the journal."""
+
+import asyncio
+import os
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.files import read_text
+from anchor_tui.engine.fleet.dispatch import Dispatcher, Notice, OnNotice
+from anchor_tui.engine.fleet.messages import (
+    EndpointError,
+    Message,
+    Reply,
+    Request,
+    tokens,
+    transcript,
+)
+from anchor_tui.engine.fleet.roles import Tiers
+from anchor_tui.engine.journal.events import (
+    EndpointFailed,
+    Note,
+    ReasoningText,
+    Replied,
+    ReplyText,
+    Sending,
+)
+from anchor_tui.engine.journal.writer import Journal
+
+OnDelta = Callable[[str, bool], None]
+
+_MAX_TOKENS = 8192
+
+
+_LONG_PROMPT_TOKENS = 2000  # about a minute's reading for a small model on a CPU
+
+
+class Answer(NamedTuple):
+    reply: Reply
+    endpoint: str
+    model: str
+    tier: str = ""
+    cost: float | None = None
+
+
+class ModelClient(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def context_tokens(self) -> int | None: ...
+
+    async def answer(
+        self, label: str, request: Request, on_delta: OnDelta, on_notice: OnNotice
+    ) -> Answer:
+        """`label` names the question within its run: `step-1-try-2`, `review`."""
+
+
+@dataclass(frozen=True, slots=True)
+class FleetModel:
+    """The first of these endpoints that has a free slot and works."""
+
+    dispatcher: Dispatcher
+    tiers: Tiers
+
+    @property
+    def name(self) -> str:
+        first, *others = self.tiers[0]
+        return first.tier if others else first.name
+
+    @property
+    def context_tokens(self) -> int | None:
+        """The largest of the preferred tier. The dispatcher passes over those with no room."""
+        return max(endpoint.quirks.max_context or 0 for endpoint in self.tiers[0]) or None
+
+    async def answer(
+        self, label: str, request: Request, on_delta: OnDelta, on_notice: OnNotice
+    ) -> Answer:
+        answer = await self.dispatcher.ask(self.tiers, request, on_delta, on_notice)
+        return self.priced(answer.endpoint.name, answer.reply)
+
+    def priced(self, name: str, reply: Reply) -> Answer:
+        endpoint = next(e for tier in self.tiers for e in tier if e.name == name)
+        cost = prices.of(reply) if (prices := endpoint.quirks.prices) else None
+        return Answer(reply, endpoint.name, endpoint.model, endpoint.tier, cost)
+
+
+@dataclass(frozen=True, slots=True)
+class ReplayModel:
+    """Answers from `<label>.reply.md` files, the names under which a run keeps its replies."""
+
+    folder: str
+    words_per_second: float
+    name: str = "replay"
+    context_tokens: int | None = None
+
+    async def answer(
+        self, label: str, request: Request, on_delta: OnDelta, on_notice: OnNotice
+    ) -> Answer:
+        path = os.path.join(self.folder, f"{label}.reply.md")
+        try:
+            text = read_text(path)
+        except FileNotFoundError:
+            raise AnchorError(f"the replay has no recorded answer at {path}") from None
+        began = time.monotonic()
+        for word in re.findall(r"\s*\S+|\s+", text):
+            await asyncio.sleep(1 / self.words_per_second)
+            on_delta(word, False)
+        return Answer(Reply(text, seconds=time.monotonic() - began), self.name, self.name)
+
+
+async def ask(
+    journal: Journal,
+    model: ModelClient,
+    role: str,
+    label: str,
+    messages: list[Message],
+    temperature: float | None = None,
+) -> Answer:
+    request = Request(messages, _MAX_TOKENS, thinking=role != "executor", temperature=temperature)
+    endpoint, pieces = "", list[str]()  # of the call that is under way
+
+    def on_delta(text: str, is_reasoning: bool) -> None:
+        pieces.append(text)
+        journal.stream(ReasoningText if is_reasoning else ReplyText, text)
+
+    def on_notice(notice: Notice) -> None:
+        nonlocal endpoint
+        if pieces:
+            record_cut_call()
+        endpoint = notice.endpoint if notice.kind == "sending" else ""
+        if endpoint and request.size >= _LONG_PROMPT_TOKENS:
+            text = f"sending about {round(request.size, -2):,} tokens"
+            journal.note(f"{text}; nothing comes back until {endpoint} has read them")
+        record_notice(journal, notice)
+
+    def record_cut_call() -> None:
+        """Estimate a call that was cut off. A server charges for it, but reports no counts."""
+        written = tokens("".join(pieces)) if pieces else 0
+        pieces.clear()
+        if endpoint and isinstance(model, FleetModel):
+            guess = Reply("", prompt_tokens=request.size, completion_tokens=written)
+            journal.record(_replied(role, label, model.priced(endpoint, guess), estimated=True))
+
+    journal.keep(f"{label}.prompt.md", transcript(messages))
+    try:
+        answer = await model.answer(label, request, on_delta, on_notice)
+    except (asyncio.CancelledError, EndpointError) as error:
+        if pieces or isinstance(error, asyncio.CancelledError):
+            record_cut_call()
+        raise
+    record_answer(journal, role, label, answer)
+    return answer
+
+
+def record_notice(journal: Journal, notice: Notice) -> None:
+    if notice.kind == "sending":
+        journal.record(Sending(notice.endpoint))
+    elif notice.kind == "waiting":
+        journal.record(Note(notice.text, notice.endpoint))
+    else:
+        journal.record(EndpointFailed(notice.text, notice.endpoint))
+
+
+def record_answer(journal: Journal, role: str, label: str, answer: Answer) -> None:
+    journal.keep(f"{label}.reply.md", answer.reply.text)
+    journal.record(_replied(role, label, answer))
+
+
+def _replied(role: str, label: str, answer: Answer, estimated: bool | None = None) -> Replied:
+    reply = answer.reply
+    return Replied(
+        role=role,
+        label=label,
+        endpoint=answer.endpoint,
+        model=answer.model,
+        prompt_tokens=reply.prompt_tokens,
+        completion_tokens=reply.completion_tokens,
+        cached_tokens=reply.cached_tokens,
+        cost=answer.cost,
+        seconds=round(reply.seconds, 3),
+        estimated=estimated,
+    )

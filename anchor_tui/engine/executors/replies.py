@@ -1,0 +1,173 @@
+"""Read what a reply holds besides edits: its claim, its footer, or a markdown document.
+
+A claim is never evidence. The ledger compares it with what the checks found.
+"""
+
+import re
+from itertools import islice, pairwise
+from typing import Literal
+
+from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.executors.edits.model import EditError
+from anchor_tui.engine.fleet.messages import Reply
+from anchor_tui.engine.markdown import Outline
+from anchor_tui.engine.text import literal, one_line
+
+Claim = Literal["blocked", "should-work", "success", "unparseable"]
+
+_OPENING_LINES = 12
+_MAX_SUGGESTION = 300
+_SUGGESTION = re.compile(r"[*_`]*SUGGEST-(?:ESCALATE|DOWNGRADE|REROUTE)", re.I)
+_RESULT = re.compile(r"## Results?\b(.*?)(?=\n {0,3}##? |\Z)", re.S)
+
+_BLOCKED = (
+    r"\b(?:blocked|(?:cannot|can't|cant|will not) proceed|stuck|escalate|escalation|refusing"
+    r"|hold(?:ing)? (?:for|on)|needs? (?:an? )?(?:human|planner|bigger model)|out of scope)\b"
+)
+_HEDGED = (
+    r"\b(?:should (?:work|pass|be (?:fine|ok|okay))|ought to work|likely|probably|presumably"
+    r"|i believe|i think|seems to|appears to|unverified|hopefully|fingers crossed)\b"
+)
+_SUCCESS = (
+    r"\b(?:success|succeeded|done|completed?|ok|okay|pass(?:ed)?|works|working|fixed|implemented"
+    r"|shipped|green|all good|verified|ready)\b"
+)
+_NOT = (
+    r"(?:\b(?:not|no|never|nothing|none|cannot|cant|without|unable to|failed to|far from"
+    r"|partly|partially|half|almost|nearly)|n't)[ -]"
+    r"(?:(?:yet|be|been|is|was|were|are|get|got|it|all|of|the|longer|fully|quite|really|entirely"
+    r"|completely|actually|currently|tests?|checks?|need|to) ){0,4}"
+)
+
+_BLOCKED_LINE = re.compile(r"^[ *_#>]*+(?:(?i:status)[*_:]++ [*_]*+)?BLOCKED\b.*", re.M)
+
+_FENCE = re.compile(r"^ {0,3}(`{3,}+|~{3,}+)[ \t]*+([^`\s]*+)[ \t]*+$", re.M)
+_HEADING = re.compile(r"\s*##? ")
+_SIGN_OFF = re.compile(
+    r"\s*(?:-{3,}\s*\Z|(?:please )?let me know|(?:i )?hope th|feel free|would you like|shall i )",
+    re.I,
+)
+_FOOTER_NEXT = re.compile(r"[\s-]*## Result")
+_FOOTER_HEADINGS = ("result", "how to verify", "deferred / concerns")
+
+
+def has_footer(reply: str) -> bool:
+    return "## Result" in reply and "## How to verify" in reply
+
+
+def read_claim(reply: str) -> Claim:
+    """The claim in the first `## Result` section.
+
+    "Not done" and its kin are `blocked`, or `unparseable` beside a word of success.
+    """
+    # An edit to a markdown file may hold such a heading too, inside its fence.
+    section = has_footer(reply) and (_RESULT.search(Outline(reply).prose) or _RESULT.search(reply))
+    if not section:
+        return "unparseable"
+    words = re.sub(r"[*`]", "", section[1].lower().replace("’", "'"))
+    words = " ".join(re.sub(r"(?<=\w) *\n", " .\n", words).split())
+    words = re.sub(_NOT + _BLOCKED, "", words)
+    if re.search(_BLOCKED, words):
+        return "blocked"
+    words = re.sub(rf"{_NOT}verified\b", "unverified", words)
+    words, denials = re.subn(rf"{_NOT}(?:{_SUCCESS}|(?:work|succeed|finish(?:ed)?)\b)", "", words)
+    if denials:
+        return "unparseable" if re.search(_SUCCESS, words) else "blocked"
+    if re.search(_HEDGED, words):
+        return "should-work"
+    return "success" if re.search(_SUCCESS, words) else "unparseable"
+
+
+def read_suggestion(reply: str) -> str | None:
+    """The SUGGEST-ESCALATE, -DOWNGRADE or -REROUTE line among the first twelve, outside code."""
+    prose = Outline(reply).prose[1:]
+    for line in islice(re.finditer(r"\S.*", reply), _OPENING_LINES):
+        if _SUGGESTION.match(prose, line.start()):
+            return line[0].rstrip()[:_MAX_SUGGESTION]
+    return None
+
+
+def require_whole(reply: Reply) -> None:
+    if reply.is_cut:
+        raise EditError("The reply was cut off before its end.", "Send only the lines to change.")
+    if not reply.text.strip():
+        what = "only reasoning" if reply.reasoning else "nothing"
+        raise EditError(f"The reply held {what}.", "Put the edits in the answer itself.")
+
+
+def require_finished(text: str, task: str) -> None:
+    """The footer gate, and the model's own word that it could not do the task."""
+    prose = Outline(text).prose
+    if line := _BLOCKED_LINE.search(prose):
+        raise EditError(f"The reply says that it is blocked: {one_line(line[0])[:300]}")
+    if not has_footer(text):
+        raise EditError("The reply has no footer.", "End with `## Result` and `## How to verify`.")
+    if read_claim(text) == "blocked" and read_claim(_without_echoes(text, task)) == "blocked":
+        raise EditError(f"The reply says that it is blocked: {one_line(result_of(text))[:300]}")
+
+
+def result_of(text: str) -> str:
+    """What the reply says under `## Result`."""
+    return Outline(text).section("result") or text.rpartition("## Result")[2].strip()
+
+
+def _without_echoes(text: str, task: str) -> str:
+    """ "Listed the blocked users" reports no trouble, when the task speaks of blocked users."""
+    for first, second in set(pairwise(re.findall(r"\w+", task.lower())[:200])):
+        if first not in ("not", "no", "is", "was", "am", "are", "to", "how"):
+            text = re.sub(rf"\b{first} {second}\b", "it", text, flags=re.I)
+    return text
+
+
+class UnusableReply(AnchorError):
+    """The model answered, but not with what was asked for."""
+
+
+def whole_text(reply: Reply) -> str:
+    """The reply's text. Raises UnusableReply if it is empty or was cut off."""
+    if reply.is_cut:
+        raise UnusableReply("the reply was cut off before its end")
+    if not reply.text.strip():
+        raise UnusableReply(f"the reply held {'only reasoning' if reply.reasoning else 'nothing'}")
+    return reply.text.strip()
+
+
+def read_document(reply: str, kind: str) -> str:
+    """From the title (`# <kind>: …`) or the first section, up to the footer."""
+    text = _unfenced(literal(reply))
+    headings = Outline(text).headings
+    own = [heading for heading in headings if heading.name not in _FOOTER_HEADINGS]
+    titles = [heading for heading in own if heading.text.lower().startswith(f"{kind.lower()}:")]
+    start = next((heading.start for heading in titles or own), 0)
+    footer = (h.start for h in headings if h.name in _FOOTER_HEADINGS and h.start > start)
+    paragraphs = text[start : next(footer, len(text))].strip().split("\n\n")
+    while len(paragraphs) > 1 and _SIGN_OFF.match(paragraphs[-1]):
+        paragraphs.pop()
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def _unfenced(text: str) -> str:
+    """Models nest ``` inside ```, so an inner fence is told by its language or by what follows."""
+    sections = (h.start for h in Outline(text).headings if h.name in ("goal", "steps"))
+    first_section = next(sections, len(text))
+    fences = list(_FENCE.finditer(text))
+    for index, opener in enumerate(fences):
+        if opener.start() > first_section:
+            break
+        if opener[2].lower() in ("", "md", "markdown") and _HEADING.match(text, opener.end()):
+            return text[opener.end() : _closing(opener, fences[index + 1 :], text)]
+    return text
+
+
+def _closing(opener: re.Match[str], later: list[re.Match[str]], text: str) -> int:
+    alike = [fence for fence in later if fence[1].startswith(opener[1])]
+    last_section = text.partition("\n## Result")[0].rfind("\n## ")
+    is_inside = False
+    for index, fence in enumerate(alike):
+        has_partner = index + 1 < len(alike) and not alike[index + 1][2]
+        is_early = index + 2 < len(alike) or fence.start() < last_section
+        opens = fence[2] or (has_partner and is_early)
+        if not is_inside and (not opens or _FOOTER_NEXT.match(text, fence.end())):
+            return fence.start()
+        is_inside = not is_inside
+    return len(text)

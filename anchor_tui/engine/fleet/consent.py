@@ -1,0 +1,79 @@
+"""The user's consent to what a project's registry, agents, sandbox and `notify` ask for.
+
+A cloned repository can name any host and any variable, so consent is kept outside the project.
+"""
+
+import hashlib
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+
+from anchor_tui.engine.config import Agent, Settings
+from anchor_tui.engine.errors import UnreadableFile
+from anchor_tui.engine.files import read_text, replace_file
+from anchor_tui.engine.fleet.registry import Endpoint, Registry, is_loopback, origin
+from anchor_tui.engine.project import Project, user_dir
+
+
+def consent_needed(project: Project, registry: Registry | None, settings: Settings) -> list[str]:
+    """A line for each thing asked for, or none if the user has agreed to all of them."""
+    endpoints = registry.endpoints if registry else ()
+    theirs = (e for e in endpoints if registry and e.name in registry.project_defined)
+    asked = [line for endpoint in theirs for line in _asked_by(endpoint)]
+    asked += map(_asked_by_agent, settings.agents if registry else ())
+    asked += settings.sandbox.requests(project.root)
+    return [] if set(asked) <= set(_agreed(project)) else list(dict.fromkeys(asked))
+
+
+def give_consent(project: Project, lines: Sequence[str]) -> None:
+    """Agree to the lines that `consent_needed` gave, and withdraw any other."""
+    _save(project, list(lines))
+
+
+def consent_to_endpoint(project: Project, endpoint: Endpoint) -> None:
+    """For an endpoint that the user typed in. What others ask for stays as it was."""
+    _save(project, [*_agreed(project), *_asked_by(endpoint)])
+
+
+def is_notify_allowed(project: Project, command: str) -> bool:
+    return os.path.exists(_notify_record(project, command))
+
+
+def allow_notify(project: Project, command: str) -> None:
+    replace_file(_notify_record(project, command), b"", 0o600)
+
+
+def _notify_record(project: Project, command: str) -> str:
+    digest = hashlib.sha256(command.encode(errors="backslashreplace")).hexdigest()
+    return f"{_record(project)}.notify-{digest}"
+
+
+def _asked_by_agent(agent: Agent) -> str:
+    # Escaped, so that it is one line and no character of it can hide.
+    words = (shlex.quote(word) if word.isprintable() else ascii(word) for word in agent.command)
+    given = ", ".join(f"${name}" for name in agent.env)
+    return f"Run the agent {agent.name}{given and f' with {given}'}: {' '.join(words)}"
+
+
+def _asked_by(endpoint: Endpoint) -> Iterator[str]:
+    server = origin(endpoint.base_url)
+    if not is_loopback(server):
+        yield f"Contact {server}"
+    if endpoint.quirks.api_key_env or os.environ.get(endpoint.key_variable):
+        yield f"Send the key in ${endpoint.key_variable} to {server}"
+
+
+def _agreed(project: Project) -> list[str]:
+    try:
+        return read_text(_record(project)).splitlines()
+    except (FileNotFoundError, UnreadableFile):
+        return []
+
+
+def _save(project: Project, lines: list[str]) -> None:
+    replace_file(_record(project), "\n".join(dict.fromkeys(lines)).encode(), 0o600)
+
+
+def _record(project: Project) -> str:
+    name = hashlib.sha256(os.fsencode(project.root)).hexdigest()
+    return os.path.join(user_dir("STATE", ".local/state"), "consent", name)

@@ -1,0 +1,121 @@
+"""Which files differ between commits, or are uncommitted."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from anchor_tui.engine.git.command import git
+from anchor_tui.engine.git.repository import Repository, merge_base
+from anchor_tui.engine.text import has_hidden
+
+
+@dataclass(frozen=True, slots=True)
+class FileChange:
+    path: str
+    added: int
+    removed: int
+
+
+class BranchWork(NamedTuple):
+    base: str | None  # the merge base, which is the tip itself once it is merged
+    commits: dict[str, str]  # by tree, the newest that has it
+    files: list[FileChange]
+    hiding: list[str]  # files that gain characters which leave no mark
+
+
+def read_branch_work(repo: Repository, target: str, tips: Iterable[str]) -> dict[str, BranchWork]:
+    """By tip."""
+    if not (tips := set(tips)):
+        return {}
+    wanted = "".join(f"{commit}\n" for commit in (f"^{target}", *tips))
+    flags = ("--topo-order", "--reverse", "--format=%H %T %P", "--stdin")
+    rows = map(str.split, git(repo.top, "rev-list", *flags, stdin=wanted).split("\n")[1::2])
+    graph = {commit: (age, tree, parents) for age, (commit, tree, *parents) in enumerate(rows)}
+    found = {}
+    for tip in tips:
+        own, forks, waiting = set[str](), set[str](), [tip]
+        while waiting:
+            if (commit := waiting.pop()) not in graph:
+                forks.add(commit)
+            elif commit not in own:
+                own.add(commit)
+                waiting += graph[commit][2]
+        base = forks.pop() if len(forks) == 1 else merge_base(repo, tip, target)
+        trees = {graph[commit][1]: commit for commit in sorted(own, key=graph.__getitem__)}
+        merged = {} if own else {git(repo.top, "rev-parse", f"{tip}^{{tree}}"): tip}
+        found[tip] = BranchWork(base, trees | merged, files=[], hiding=[])
+    _add_files(repo, found)
+    return found
+
+
+def _add_files(repo: Repository, found: dict[str, BranchWork]) -> None:
+    pairs = "".join(f"{tip} {w.base}\n" for tip, w in found.items() if w.base not in (None, tip))
+    rows = git(repo.top, "diff-tree", "--stdin", "-r", "-z", "--numstat", stdin=pairs)
+    files: list[FileChange] = []
+    for row in rows.split("\0")[:-1]:
+        if row in found:  # a tip heads its rows
+            files = found[row].files
+        else:
+            files.append(read_numstat(repo, row))
+    # Every line of a hunk has a prefix, so only git can have put a bare commit id on a line.
+    _, *parts = re.split(
+        r"(?m)^([0-9a-f]{40,64})\n", read_patch(repo.top, "--stdin", "-U0", stdin=pairs)
+    )
+    for tip, patch in zip(parts[::2], parts[1::2], strict=True):
+        found[tip].hiding.extend(file.path for file in split_patch(patch) if file.adds_hidden_text)
+
+
+def changed_paths(repo: Repository, old: str, new: str) -> list[str]:
+    listing = git(repo.top, "diff-tree", "-r", "-z", "--name-only", old, new)
+    return [repo.relative(path) for path in listing.split("\0") if path]
+
+
+def uncommitted_paths(repo: Repository) -> list[str]:
+    """Staged, modified and untracked files."""
+    listing = git(repo.top, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+    return [repo.relative(entry[3:]) for entry in listing.split("\0") if entry]
+
+
+def read_numstat(repo: Repository, row: str) -> FileChange:
+    added, gone, path = row.split("\t", 2)
+    return FileChange(repo.relative(path), int(added.strip("-") or 0), int(gone.strip("-") or 0))
+
+
+class FilePatch(NamedTuple):
+    path: str
+    header: list[str]  # git's lines above the first hunk, such as `new file mode 100644`
+    hunks: list[str]
+
+    @property
+    def adds_hidden_text(self) -> bool:
+        """Whether it adds characters that leave no mark, other than tabs, CRLF and a BOM."""
+        lines = "\n".join(self.hunks).split("\n")
+        added = "".join(line[1:].removesuffix("\r") for line in lines if line.startswith("+"))
+        return has_hidden(added.removeprefix("\ufeff").replace("\t", ""))
+
+
+def read_patch(folder: str, *arguments: str, stdin: str = "") -> str:
+    """Run `git diff-tree` for a patch. A byte that is not UTF-8 is written as an escape."""
+    flags, config = ("-r", "-M", "--patch"), ("core.quotePath=false",)
+    patch = git(folder, "diff-tree", *flags, *arguments, stdin=stdin, config=config)
+    return os.fsencode(f"{patch}\n").decode(errors="backslashreplace") if patch else ""
+
+
+def split_patch(patch: str) -> list[FilePatch]:
+    files = []
+    # Every line of a hunk has a prefix, so no file's content can pass for a heading.
+    for section in ("\n" + patch.removesuffix("\n")).split("\ndiff --git ")[1:]:
+        head, *hunks = re.split(r"\n(?=@@ )", section)
+        names, *header = head.split("\n")
+        files.append(FilePatch(_new_path(names, header), header, hunks))
+    return files
+
+
+def _new_path(names: str, header: list[str]) -> str:
+    for line in header:
+        if line.startswith(("rename to ", "copy to ")):
+            return line.split(" ", 2)[2]
+    # Otherwise both names are the same, which settles where one ends even if it has spaces.
+    return names[len(names) // 2 + 1 :].replace("b/", "", 1)

@@ -1,0 +1,189 @@
+"""What a working tree holds beyond its commit: `git status`, and untracked or ignored files."""
+
+import glob
+import json
+import os
+import re
+import shutil
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from anchor_tui.engine.files import read_bytes, remove_file, remove_tree, replace_file
+from anchor_tui.engine.git.repository import Repository
+
+STATUS = (
+    *("status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--no-renames", "-z"),
+    "--ignored=matching",  # a folder that a rule names is one entry, however much it holds
+)
+_CACHE = re.compile(
+    r"(?:^|/)(?:__pycache__|node_modules|\.?venv|target|build|dist|coverage|htmlcov|_build"
+    r"|[^/]*\.egg-info|\.[\w.-]*cache|\.husky/_|\.(?:tox|nox|hypothesis|gradle|next|nuxt|turbo"
+    r"|idea|svelte-kit|terraform|dart_tool|build|eggs|pixi|direnv|nyc_output))/"
+    r"|\.(?:py[co]|[oad]|so|class|tsbuildinfo|log)$"
+    r"|(?:^|/)(?:\.coverage[^/]*|coverage\.\w+|\.\w*cache|\.DS_Store)$"
+)
+
+
+_ENVIRONMENT_FILE = re.compile(r"(?:^|/)\.env(?:rc|\.[^/]*)?$")
+
+# By inner path, the time of each file's last change, which no program can set back. A folder has 0.
+Inventory = dict[str, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    """A folder's name ends in a slash."""
+
+    head: str
+    branch: str
+    staged: list[str] = field(default_factory=list)
+    modified: list[str] = field(default_factory=list)  # tracked, and unlike the index
+    untracked: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+
+    @property
+    def dirty(self) -> set[str]:
+        return {*self.staged, *self.modified, *self.untracked}
+
+
+def read_status(repo: Repository, output: str) -> Status:
+    entries = output.split("\0")
+    header = dict(entry[2:].split(" ", 1) for entry in entries if entry.startswith("# "))
+    status = Status(header["branch.oid"], header["branch.head"])
+    for entry in entries:
+        if entry.startswith(("? ", "! ")):
+            path = repo.relative(entry[2:]).rstrip("/") + ("/" if entry.endswith("/") else "")
+            (status.untracked if entry[0] == "?" else status.ignored).append(path)
+        elif entry.startswith(("1 ", "u ")):
+            path = repo.relative(entry.split(" ", 8 if entry[0] == "1" else 10)[-1])
+            if entry[2] != ".":
+                status.staged.append(path)
+            if entry[3] != ".":
+                status.modified.append(path)
+    return status
+
+
+def without_caches(root: str, ignored: list[str]) -> list[str]:
+    """Leaves out what build tools make: known by its name, or by its folder's CACHEDIR.TAG."""
+    tagged = tuple(p.removesuffix("CACHEDIR.TAG") for p in ignored if p.endswith("/CACHEDIR.TAG"))
+    return [
+        path
+        for path in ignored
+        if not _CACHE.search(path)
+        and not path.startswith(tagged)
+        and not (path.endswith("/") and os.path.exists(os.path.join(root, path, "CACHEDIR.TAG")))
+    ]
+
+
+def stamp(path: str) -> str:
+    """Differs after any write to a file, without reading it. Empty if there is none."""
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return ""
+    return "folder" if path.endswith("/") else f"{status.st_size} {status.st_ctime_ns}"
+
+
+def differing(before: dict[str, str], after: dict[str, str]) -> list[str]:
+    return sorted({path for path, _ in before.items() ^ after.items()})
+
+
+class UntrackedFiles:
+    def __init__(self, root: str, git_dir: str) -> None:
+        self._root, self._record = root, os.path.join(git_dir, "anchor-tui-kept")
+        self._stamps: dict[str, str] | None = None
+        self.kept: list[str] = []  # what was set up or borrowed, and git does not ignore
+        if os.path.exists(self._record):
+            self.kept = json.loads(read_bytes(self._record, 1 << 30))
+
+    def keep(self, paths: list[str]) -> None:
+        if paths != self.kept:
+            self.kept = paths
+            replace_file(self._record, json.dumps(paths).encode())
+
+    def not_kept(self, untracked: list[str]) -> list[str]:
+        files, folders = set(self.kept), tuple(path for path in self.kept if path.endswith("/"))
+        return [path for path in untracked if path not in files and not path.startswith(folders)]
+
+    def look(self, status: Status) -> list[str]:
+        """The ignored and kept files that changed since the last look, caches aside."""
+        paths = without_caches(self._root, [*status.ignored, *self.kept])
+        before, self._stamps = self._stamps, {path: stamp(self._place(path)) for path in paths}
+        return [] if before is None else differing(before, self._stamps)
+
+    def tidy(self, status: Status, keep_output: bool = True) -> tuple[list[str], list[str]]:
+        """Keep a check's writes from deciding later checks.
+
+        Returns all that it wrote, and the environment files among them that it found there.
+        """
+        before = self._stamps or {}
+        changed = self.look(status)
+        tampered = [path for path in changed if path in before and _ENVIRONMENT_FILE.search(path)]
+        for path in changed:
+            # A new folder that the project ignores is a build's output under a name of its own.
+            is_output = keep_output and path.endswith("/") and not path.startswith(".plans/")
+            if path in tampered or not (path in before or is_output):
+                self._remove(path)
+        return changed, tampered
+
+    def forget_bytecode(self, sources: Iterable[str], tracked: Collection[str]) -> None:
+        """Python would run a cached module whose source kept its size and its second."""
+        for path in sources:
+            folder, name = os.path.split(self._place(path))
+            if name.endswith(".py"):
+                pattern = glob.escape(os.path.join(folder, "__pycache__", name[:-3])) + ".*.pyc"
+                for cached in glob.glob(pattern):
+                    if os.path.relpath(cached, self._root) not in tracked:
+                        remove_file(cached)
+
+    def _remove(self, path: str) -> None:
+        (shutil.rmtree if path.endswith("/") else remove_file)(self._place(path))
+        if self._stamps:
+            self._stamps.pop(path, None)
+            if path in self.kept:
+                self._stamps[path] = ""
+
+    def _place(self, path: str) -> str:
+        return os.path.join(self._root, path)
+
+
+def take_inventory(path: str, known: Inventory | None = None) -> Inventory:
+    """Everything at and under a path. What `known` does not list is deleted on the way."""
+    found: Inventory = {}
+
+    def add_folder(name: str, parent: int | None, inner: str) -> None:
+        # By descriptor: looking up each whole path would take a fifth longer.
+        found[inner] = 0
+        try:
+            folder = os.open(name, os.O_RDONLY | os.O_NOFOLLOW, dir_fd=parent)
+        except PermissionError:  # Its files are then missing from the list, so that differs.
+            return
+        try:
+            for entry in list(os.scandir(folder)):
+                key = f"{inner}/{entry.name}"
+                if known is not None and key not in known:
+                    remove_tree(path + key)
+                elif entry.is_dir(follow_symlinks=False):
+                    add_folder(entry.name, folder, key)
+                else:
+                    found[key] = entry.stat(follow_symlinks=False).st_ctime_ns
+        finally:
+            os.close(folder)
+
+    if os.path.isdir(path) and not os.path.islink(path):
+        add_folder(path, None, "")
+    elif os.path.lexists(path):
+        found[""] = os.lstat(path).st_ctime_ns
+    return found
+
+
+def restore(path: str, inventory: Inventory) -> bool:
+    """Delete what has been added. If anything else has changed, delete all and return False."""
+    if take_inventory(path, inventory) == inventory:
+        return True
+    remove_tree(path)
+    return False
+
+
+def last_change(path: str) -> int:
+    return max(take_inventory(path).values(), default=0)

@@ -1,0 +1,478 @@
+"""The working tree in which a run edits, checks and commits.
+
+In a large repository only `git status` is slow, so a step calls it once. Every other command names
+its paths, or compares trees.
+"""
+
+import contextlib
+import os
+import posixpath
+import shutil
+import subprocess
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
+
+from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.files import (
+    create_file,
+    read_bytes,
+    read_text,
+    remove_file,
+    remove_tree,
+    replace_file,
+)
+from anchor_tui.engine.git.command import NO_HOOKS, GitError, environment_without_repository, git
+from anchor_tui.engine.git.diff import FileChange, changed_paths, read_numstat
+from anchor_tui.engine.git.exclude import literal_rule
+from anchor_tui.engine.git.repository import UNTRACKED, Repository, entries_of
+from anchor_tui.engine.git.untracked import STATUS, Status, UntrackedFiles, read_status, stamp
+
+# Nor may git look into a submodule's folder, where a command can have put a repository's settings.
+_CONFIG = (
+    *NO_HOOKS,
+    "checkout.workers=0",
+    "submodule.recurse=false",
+    "diff.ignoreSubmodules=dirty",
+)
+
+_SCRIPT = """
+git ls-files -z | xargs -0 touch -c -h -t "$1" --
+exec git -c core.hooksPath=/dev/null update-index -q --refresh
+"""
+
+
+TOOL_IDENTITY = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "anchor-tui"), ("EMAIL", "anchor-tui@localhost"))
+}
+DETACHED = "(detached)"
+
+
+class CheckoutDisturbed(AnchorError):
+    """Something other than the run removed its worktree, or moved its HEAD or its branch."""
+
+
+def branch_moved(branch: str, commit: str, error: GitError) -> CheckoutDisturbed:
+    return CheckoutDisturbed(
+        f"could not advance {branch}; the checked work is commit {commit}\n{error}"
+    )
+
+
+class WorkingTree:
+    """Paths in and out are relative to `root`, the project's folder in this working tree."""
+
+    def __init__(self, repo: Repository) -> None:
+        self.root = os.path.join(repo.top, repo.prefix).rstrip("/")
+        self._repo = repo
+
+    def ignored(self, paths: Collection[str]) -> list[str]:
+        """Which of these an ignore rule names, tracked or not."""
+        paths = [path for path in paths if self.is_plain(path)]
+        if not paths:
+            return []
+        flags = ("--no-index", "--verbose", "--non-matching", "-z", "--stdin")
+        # With `./` in front, a name that starts with a colon is not read as pathspec magic.
+        stdin = "".join(f"./{path}\0" for path in self._from_top(paths))
+        try:
+            fields = self._git("check-ignore", *flags, stdin=stdin).split("\0")
+        except GitError as error:
+            if error.code != 1:  # 1: no rule matched
+                raise
+            return []
+        rules = zip(paths, fields[2::4], strict=True)
+        return [path for path, rule in rules if rule and not rule.startswith("!")]
+
+    def is_plain(self, path: str) -> bool:
+        """Whether the path reaches its file without passing through a link."""
+        full = os.path.join(self.root, path)
+        return os.path.realpath(full) == full
+
+    def changes(self, old: str, new: str) -> list[FileChange]:
+        rows = self._git("diff-tree", "-r", "-z", "--numstat", old, new).split("\0")[:-1]
+        return [read_numstat(self._repo, row) for row in rows]
+
+    def diff(self, old: str, new: str) -> str:
+        return self._git("diff-tree", "-r", "--patch", old, new) + "\n"
+
+    def _tracked(self) -> set[str]:
+        listing, prefix = self._git("ls-files", "-z").split("\0")[:-1], self._repo.prefix
+        return {path[len(prefix) :] for path in listing if path.startswith(prefix)}
+
+    def _from_top(self, paths: Iterable[str]) -> list[str]:
+        return [posixpath.normpath(self._repo.prefix + path) for path in paths]
+
+    def _list(self, paths: Iterable[str]) -> str:
+        return "".join(f"{path}\0" for path in self._from_top(paths))
+
+    def _git(self, *arguments: str, stdin: str = "", env: dict[str, str] | None = None) -> str:
+        top = self._repo.top
+        if not os.path.exists(os.path.join(top, ".git")):
+            raise CheckoutDisturbed(f"the worktree {top} was removed during the run")
+        # Named outright: left to search upward, git could find the operator's checkout.
+        place = {"GIT_DIR": self._repo.git_dir, "GIT_WORK_TREE": top}
+        return git(top, *arguments, stdin=stdin, env={**place, **(env or {})}, config=_CONFIG)
+
+
+def start_index_refresh(top: str) -> subprocess.Popen[bytes]:
+    """Wait for it before changing a file or the index. If it fails, only speed is lost."""
+    earlier = time.strftime("%Y%m%d%H%M.%S", time.gmtime(time.time() - 2))
+    return subprocess.Popen(
+        ["/bin/sh", "-c", _SCRIPT, "sh", earlier],
+        cwd=top,
+        env={**environment_without_repository(), "TZ": "UTC0"},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+
+
+class Checkout(WorkingTree):
+    """A pooled checkout is ours to clean. In a `borrowed` one we undo only what we wrote."""
+
+    def __init__(self, repo: Repository, *, is_users: bool = False) -> None:
+        super().__init__(repo)
+        self.top, self.prefix, self.is_users = repo.top, repo.prefix, is_users
+        # Outside the worktree: borrowed environments, caches, and the home of `setup`.
+        self.data_folder = self.data_folder_of(repo.top)
+        self.lock_file = os.path.join(repo.git_dir, "anchor-tui-run")
+        self.git_dir, self.common_dir = repo.git_dir, repo.common_dir
+        # Names the run that holds a pooled checkout. Its time is when that run last wrote here.
+        self.heartbeat_file = os.path.join(repo.git_dir, "anchor-tui-holder")
+        self.untracked = UntrackedFiles(self.root, repo.git_dir)
+        self.on_ignored_writes: Callable[[list[str]], None] = lambda _: (
+            None
+        )  # ignored files a check wrote
+        self.head = ""
+        self.files: set[str] = set()  # tracked at `head`
+        self._branch = ""
+        self._branch_tip: str | None = None
+        self._written: set[str] = set()
+        self.identity: dict[str, str] = {}
+        self._index = os.path.join(repo.git_dir, "index")
+        self._index_stamp = ""  # as we left it
+        self._is_swept = True
+        self._index_refresh: subprocess.Popen[bytes] | None = None
+
+    @property
+    def is_filled(self) -> bool:
+        return os.path.exists(self._index)
+
+    def fill(self) -> None:
+        """Write the files of a worktree that was made without them."""
+        self._git("read-tree", "--reset", "-u", "HEAD")
+        self.untracked.look(Status("", ""))
+        self._index_refresh = start_index_refresh(self._repo.top)
+
+    def wait_for_index(self) -> None:
+        if self._index_refresh:
+            self._index_refresh.wait()
+
+    def start(self, commit: str, branch: str, branch_tip: str | None) -> None:
+        """Go to `commit`. Commits will advance `branch`, which we last saw at `branch_tip`."""
+        if not self.is_users:
+            if (old := self._git("rev-parse", "HEAD")) != commit:
+                self.wait_for_index()
+                # Forced, since the commit may track a file that setup made.
+                self._git("checkout", "--quiet", "--force", "--detach", commit)
+                if any(p.endswith(".gitignore") for p in changed_paths(self._repo, old, commit)):
+                    self.untracked.look(self.status())
+        elif branch_tip is None:
+            self._git("switch", "--quiet", "--create", branch, commit)
+        else:
+            self._git("switch", "--quiet", branch)
+            self._git("merge", "--quiet", "--ff-only", commit)
+        self.head, self._branch = commit, branch
+        self._branch_tip = commit if self.is_users else branch_tip
+        self.identity = self.identity or self._missing_identity()
+        self.files = self._tracked()
+        os.makedirs(self.root, exist_ok=True)
+        if self.is_users:
+            self.untracked.look(self.status())
+
+    @staticmethod
+    def data_folder_of(top: str) -> str:
+        return f"{top}.data"
+
+    def untracked_entries(self) -> list[str]:
+        return entries_of(self.top, self._git(*UNTRACKED))
+
+    def keep_untracked(self) -> None:
+        """Take what is here now as supplied, so that only later files count as a check's."""
+        self.untracked.keep([])
+        status = self.status() if self.untracked_entries() else Status("", "")
+        self.untracked.keep(status.untracked)
+        self.untracked.look(status)
+        self.touch()
+
+    def undo_tracked_changes(self) -> list[str]:
+        """Put back the tracked files that differ from the commit, and return them."""
+        status = self.status()
+        if changed := sorted({*status.staged, *status.modified}):
+            self.unhide()
+            self._git("read-tree", "--reset", "-u", self.head)
+        return changed
+
+    @contextlib.contextmanager
+    def showing(self, commit: str) -> Iterator[None]:
+        """Have another commit's files in place of the staged ones, for a while."""
+        tree = self._git("write-tree")
+        changed = changed_paths(self._repo, tree, commit)
+        # In a checkout of the operator's, git refuses rather than overwrite their work.
+        if self.is_users:
+            with contextlib.suppress(GitError):
+                self._git("update-index", "-q", "--refresh")
+        self._switch_files(tree, commit, changed)
+        try:
+            yield
+        finally:
+            self._switch_files(commit, tree, changed)
+
+    def _switch_files(self, old: str, new: str, changed: list[str]) -> None:
+        self._git("read-tree", "-u", *(("-m", old) if self.is_users else ("--reset",)), new)
+        self.untracked.forget_bytecode(changed, self.files)
+
+    def staged_since(self, commit: str) -> list[str]:
+        """The whole paths of the files in which the index differs from a commit."""
+        return entries_of(
+            self.top, self._git("diff-index", "--cached", "--name-only", "-z", commit)
+        )
+
+    def alternates(self) -> list[str]:
+        """The folders of other repositories from which this one takes objects."""
+        objects = os.path.join(self.common_dir, "objects")
+        if not os.path.exists(listing := os.path.join(objects, "info/alternates")):
+            return []
+        return [os.path.join(objects, path) for path in read_text(listing).splitlines()]
+
+    def restore_git_file(self, git_dir: str | None = None) -> None:
+        """Point `.git` at the worktree's git folder. A command can have pointed it at its own."""
+        marker = os.path.join(self.top, ".git")
+        if self.git_dir == self.common_dir or not os.path.isdir(self.top):
+            return
+        wanted = os.fsencode(f"gitdir: {git_dir or self.git_dir}\n")
+        with contextlib.suppress(AnchorError, OSError):
+            if not os.path.islink(marker) and read_bytes(marker) == wanted:
+                return
+        remove_tree(marker)
+        create_file(marker, wanted)
+
+    @contextlib.contextmanager
+    def private_git_folder(self) -> Iterator[str]:
+        """Give an agent a git folder of its own, so that it can commit without reaching ours."""
+        remove_tree(folder := os.path.join(self.data_folder, "git"))
+        object_format = self._git("rev-parse", "--show-object-format")
+        git(
+            "/",
+            "init",
+            "--quiet",
+            "--bare",
+            "--template=",
+            f"--object-format={object_format}",
+            folder,
+        )
+        git(folder, "config", "core.bare", "false")
+        create_file(
+            f"{folder}/objects/info/alternates", os.fsencode(f"{self.common_dir}/objects\n")
+        )
+        replace_file(f"{folder}/HEAD", f"{self.head}\n".encode())
+        shutil.copy2(self._index, f"{folder}/index")
+        for name in ("info/exclude", "shallow"):
+            with contextlib.suppress(FileNotFoundError):
+                create_file(f"{folder}/{name}", read_bytes(f"{self.common_dir}/{name}", 1 << 24))
+        self.restore_git_file(folder)
+        try:
+            yield folder
+        finally:
+            self.restore_git_file()
+            remove_tree(folder)
+
+    @property
+    def has_edits(self) -> bool:
+        """Whether we have written files that are neither committed nor rolled back."""
+        return bool(self._written)
+
+    def status(self) -> Status:
+        self.wait_for_index()
+        # Lets git refresh the index, or it would read every newly checked-out file each time.
+        env = {"GIT_OPTIONAL_LOCKS": "0" if self.is_users else "1"}
+        untracked = "all" if self.is_users else "normal"
+        output = self._git(
+            *STATUS, f"--untracked-files={untracked}", "--ignore-submodules=dirty", env=env
+        )
+        status = read_status(self._repo, output)
+        if not self.is_users:
+            return replace(status, untracked=self.untracked.not_kept(status.untracked))
+        # In the operator's checkout, plans move and runs come and go all the time.
+        return replace(
+            status,
+            modified=[path for path in status.modified if not path.startswith(".plans/")],
+            ignored=[path for path in status.ignored if not path.startswith((".plans/", "var/"))],
+        )
+
+    def foreign(self, paths: Collection[str]) -> list[str]:
+        """Which of these are untracked files of the operator's, or of setup's making."""
+        unknown = set(paths) - self.files - self._written
+        if not self.is_users:
+            unknown -= set(self.untracked.not_kept(list(unknown)))
+        return [path for path in unknown if os.path.isfile(os.path.join(self.root, path))]
+
+    def require_untouched(self) -> None:
+        """A person may be typing in a borrowed checkout, and our edits must not land on theirs."""
+        self.wait_for_index()
+        if self.is_users and (altered := self.altered_since(None)):
+            raise CheckoutDisturbed(f"{altered[0]} was changed in {self.root} during the run")
+
+    def stage(self, paths: Collection[str]) -> str:
+        """Record these files as they are now, and return the tree that a commit would have."""
+        self.wait_for_index()
+        self._written.update(paths)
+        self.untracked.forget_bytecode(paths, self.files)
+        if displaced := set(filter(self._is_displaced, paths)):
+            self._git(
+                "update-index", "--force-remove", "-z", "--stdin", stdin=self._list(displaced)
+            )
+        listing = self._list(path for path in paths if path not in displaced)
+        self._git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=listing)
+        tree = self._git("write-tree")
+        self._index_stamp = stamp(self._index)
+        self._is_swept = False
+        self.touch()
+        return tree
+
+    def _is_displaced(self, path: str) -> bool:
+        """Whether a folder has taken the file's place, or a link that of its folder."""
+        place = os.path.normpath(os.path.join(self.root, path))
+        folder = os.path.dirname(place)
+        is_folder = os.path.isdir(place) and not os.path.islink(place)
+        is_submodule = os.path.lexists(f"{place}/.git")
+        return (is_folder and not is_submodule) or os.path.realpath(folder) != folder
+
+    def touch(self) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.utime(self.heartbeat_file)
+
+    def altered_since(self, tree: str | None) -> list[str]:
+        """The tracked files that a check changed since `tree` was staged, or since the last commit.
+
+        Files that it added are swept away. Of those, and of ignored files, only plans and
+        environment files are returned. Commits that it made are undone and judged by their content.
+        """
+        if not self.is_users and stamp(self._index) != self._index_stamp:
+            self.unhide()
+        status = self.status()
+        if not self.is_users and status.branch == DETACHED and status.head != self.head:
+            self._git("update-ref", "--no-deref", "HEAD", self.head)
+            status = self.status()
+        if (status.head, status.branch) != (self.head, self._branch if self.is_users else DETACHED):
+            raise CheckoutDisturbed(f"HEAD was moved in {self._repo.top} during the run")
+        forbidden = self._sweep(status)
+        staged = status.staged
+        if tree:
+            now = self._git("write-tree")
+            staged = changed_paths(self._repo, tree, now) if now != tree else []
+        return sorted({*status.modified, *staged, *forbidden})
+
+    def unhide(self) -> None:
+        """`git status` passes over a file that is marked as unchanged."""
+        entries = self._git("ls-files", "-v", "-z").split("\0")[:-1]
+        marked = ((entry[0], entry[2:]) for entry in entries if entry[0] != "H")
+        # A sparse checkout marks the files that it leaves out.
+        if hidden := [p for mark, p in marked if mark == "h" or os.path.lexists(f"{self.top}/{p}")]:
+            for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
+                self._git("update-index", flag, "-z", "--stdin", stdin="\0".join([*hidden, ""]))
+
+    def _sweep(self, status: Status) -> list[str]:
+        self._is_swept = True
+        if self.is_users:
+            written, forbidden = self.untracked.look(status), list[str]()
+        else:
+            written, forbidden = self.untracked.tidy(status)
+            forbidden += [p for p in (*written, *status.untracked) if p.startswith(".plans/")]
+            if status.untracked or written:
+                self.clean()
+        if written:
+            self.on_ignored_writes(written)
+        return forbidden
+
+    def commit(self, tree: str, message: str) -> str:
+        """Commit exactly this tree, and advance the branch unless someone else has moved it."""
+        commit = self._git("commit-tree", "-p", self.head, tree, stdin=message, env=self.identity)
+        ref = f"refs/heads/{self._branch}"
+        orders = f"update {ref} {commit} {self._branch_tip or '0' * len(commit)}\n"
+        if not self.is_users:
+            orders += f"option no-deref\nupdate HEAD {commit} {self.head}\n"
+        try:
+            self._git("update-ref", "-m", "anchor-tui", "--stdin", stdin=orders, env=self.identity)
+        except GitError as error:
+            raise branch_moved(self._branch, commit, error) from None
+        self.head = self._branch_tip = commit
+        self.files -= self._written
+        self.files |= {p for p in self._written if os.path.isfile(os.path.join(self.root, p))}
+        self._written = set()
+        return commit
+
+    def roll_back(self) -> str:
+        """Undo whatever has happened since the last commit. Returns the diff of what we wrote."""
+        if not self._is_swept and not self.is_users:  # its check was cut short
+            self._sweep(self.status())
+        diff = self.diff(self.head, self.stage(list(self._written))).lstrip()
+        written, self._written = self._written, set()
+        if not self.is_users:
+            self.reset()
+        elif written:
+            new = written - self.files
+            self._git("update-index", "--force-remove", "-z", "--stdin", stdin=self._list(new))
+            for path in new:
+                remove_file(os.path.join(self.root, path))
+            if old := [f":(literal){path}" for path in self._from_top(written - new)]:
+                self._git("restore", "--source=HEAD", "--staged", "--worktree", "--", *old)
+        self.untracked.forget_bytecode(written, self.files)
+        return diff
+
+    def reset(self) -> None:
+        self.unhide()
+        self._git("read-tree", "--reset", "-u", self.head or "HEAD")
+        self.clean()
+
+    def clean(self) -> None:
+        """Remove untracked files, but for those that setup made."""
+        kept = (f"--exclude=/{literal_rule(path)}" for path in self._from_top(self.untracked.kept))
+        self._git("clean", "-ffdq", *kept)
+
+    def _missing_identity(self) -> dict[str, str]:
+        try:
+            self._git("-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT")
+        except GitError:
+            return TOOL_IDENTITY
+        return {}
+
+    def stage_agent_work(self, is_scratch: Callable[[str], bool]) -> tuple[str, list[str]]:
+        """Stage what an agent changed in a pooled checkout, and sweep away its other files.
+
+        Returns the tree, and all that it wrote but caches and scratch, ignored files included.
+        """
+        status = self.status()
+        others = self._git("ls-files", "--others", "--exclude-standard", "-z").split("\0")[:-1]
+        # A repository of its own is listed as a folder.
+        new = [
+            self._repo.relative(p).rstrip("/") + ("/" if p.endswith("/") else "") for p in others
+        ]
+        new = [path for path in self.untracked.not_kept(new) if not is_scratch(path)]
+        written, _ = self.untracked.tidy(status, keep_output=False)
+        ignored = [path for path in written if not is_scratch(path)]
+        tree = self.stage([*status.modified, *(path for path in new if not path.endswith("/"))])
+        self.clean()
+        return tree, sorted({*changed_paths(self._repo, self.head, tree), *new, *ignored})
+
+    def save_and_reset(self, keep: Callable[[str], None]) -> None:
+        """Hand over everything uncommitted as a patch, and only then clear it away."""
+        status = self.status()
+        paths = "".join(f":(literal){path}\0" for path in self._from_top(status.untracked))
+        self._git("update-index", "--remove", "-z", "--stdin", stdin=self._list(status.modified))
+        if paths:
+            self._git("add", "--pathspec-from-file=-", "--pathspec-file-nul", stdin=paths)
+        keep(self._git("diff-index", "--cached", "--patch", "--binary", "HEAD") + "\n")
+        self.reset()
+        self.untracked.forget_bytecode(status.dirty, self._tracked())

@@ -1,0 +1,43 @@
+"""The ledger of outcomes: a line for each task, with what the model claimed and what was found."""
+
+import hashlib
+import json
+import os
+import time
+from dataclasses import asdict, dataclass, field
+
+from anchor_tui.engine.files import append_line
+from anchor_tui.engine.locks import locked
+
+
+@dataclass(frozen=True)
+class LedgerRow:
+    """The fields are the line's keys, in order."""
+
+    model: str
+    tier: str = ""
+    task_id: str = ""
+    claimed: str = "unparseable"
+    actual_verify_exit: int | None = None  # any failure is written as 1
+    scope_verdict: str | None = None  # pass, fail or error
+    timestamp: float = field(default_factory=time.time)
+    role_verdict: str | None = None  # pass or fail
+    tokens: int | None = None
+    endpoint: str | None = None
+    task_slug: str | None = None
+
+
+def task_id(task: str, slug: str | None = None) -> str:
+    """Give a continuation its original task's text, so that the two count as one task."""
+    digest = hashlib.sha256(task.strip().encode(errors="replace")).hexdigest()[:16]
+    return f"{slug}:{digest}" if slug else digest
+
+
+def append_row(path: str, outcome: LedgerRow) -> None:
+    """Add one line, making the file and its folder if need be."""
+    row = asdict(outcome)
+    if outcome.actual_verify_exit:
+        row["actual_verify_exit"] = 1
+    line = json.dumps(row, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+    with locked(os.path.abspath(path)):
+        append_line(path, line)

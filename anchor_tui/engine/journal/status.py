@@ -1,0 +1,234 @@
+"""A run's status, computed from its journal and its lock, and the phase changes it may make."""
+
+import math
+import os
+import time
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+from anchor_tui.engine.journal.events import (
+    Ended,
+    Event,
+    LogEntry,
+    NodeLost,
+    Phase,
+    ReasoningText,
+    Replied,
+    ReplyText,
+    Started,
+)
+from anchor_tui.engine.journal.reader import JournalReader, latest_runs, slug_of_run
+from anchor_tui.engine.locks import is_locked
+from anchor_tui.engine.plans import lanes
+from anchor_tui.engine.plans.scan import Snapshot
+from anchor_tui.engine.project import Project
+
+RunState = Literal["running", "passed", "failed", "stopped", "died"]
+
+FIRST_PHASE = "plan"
+_STOPPED = "a stop, or a step for a person"
+
+# From each phase: where a run may go, and when. A try that stays in its phase is no change.
+PHASE_CHANGES: dict[str, dict[str, str]] = {
+    "plan": {
+        "execute": "a step is to do",
+        "verify": "all steps were done before",
+        "review": "all were done, with no checks",
+        "failed": "no plan, no change or an error",
+        "stopped": _STOPPED,
+    },
+    "execute": {
+        "verify": "a check is due",
+        "review": "all done, with no check due",
+        "failed": "out of tries, or an error",
+        "stopped": _STOPPED,
+    },
+    "verify": {
+        "execute": "another try, or the next step",
+        "review": "the last checks have run",
+        "failed": "a last try or check failed",
+        "stopped": _STOPPED,
+    },
+    "review": {"passed": "whatever the verdict", "failed": "an error", "stopped": "a stop"},
+    "passed": {},
+    "failed": {},
+    "stopped": {},
+}
+
+_LANES_WITH_RUNS = (lanes.IN_PROGRESS, lanes.REVIEW, *lanes.PARKED)
+
+
+@dataclass(frozen=True, slots=True)
+class RunStatus:
+    id: str
+    slug: str
+    agent_id: str = ""
+    started: float = 0
+    ended: float | None = None
+    state: RunState = "running"
+    phase: Phase = "plan"
+    step: int = 0
+    steps: int = 0
+    attempt: int = 0
+    endpoint: str = ""
+    tokens: int = 0  # generated so far
+    replay: bool = False
+    verified: bool = False
+    added: int = 0
+    removed: int = 0
+    verdict: str | None = None
+    branch: str = ""
+    commit: str | None = None
+    cause: str = ""  # why it did not pass, or why it is unverified
+    exit_code: int | None = None  # once it has ended
+    stalled: bool = False  # running, but with no sign of work for `stall_after` seconds
+    stall_after: float | None = None
+    node: str = ""  # of the cluster, if it runs on one
+    queued: bool = False  # it waits for a node
+
+    @property
+    def is_resumable(self) -> bool:
+        return self.state not in ("running", "passed")
+
+
+class RunFollower:
+    def __init__(self, project: Project, run_id: str) -> None:
+        self._lock = project.run_lock(run_id)
+        self._reader = JournalReader(project, run_id)
+        self._status = RunStatus(run_id, slug_of_run(run_id) or run_id)
+        self._counted = 0  # tokens of finished replies
+        self._streamed = 0  # pieces of the reply under way, about a token each
+        self._last_heard: float | None = None
+        self._last_sign, self._quiet_since, self._looked_at = (0.0, 0.0), 0.0, -math.inf
+
+    def poll(self) -> tuple[RunStatus, list[LogEntry]]:
+        """The status now, and what happened since the last poll."""
+        status, events = self.read()
+        return status, [entry for event in events if (entry := event.log_entry())]
+
+    def read(self) -> tuple[RunStatus, list[Event]]:
+        """Like `poll`, with the events as they were written."""
+        # The lock first: a run that ends between the two looks must not read as dead.
+        alive = is_locked(self._lock)
+        events = self._reader.read()
+        for event in events:
+            self._apply(event)
+        status = replace(self._status, tokens=self._counted + self._streamed)
+        if status.state == "running" and not alive:
+            cause = "its process ended without a word; run the plan again to continue"
+            status = replace(status, state="died", ended=self._last_heard, cause=cause)
+        elif status.state == "running" and self._has_stalled():
+            status = replace(status, stalled=True)
+        return status, events
+
+    def _has_stalled(self) -> bool:
+        """A run that is quiet for a good reason touches its lock; see `heartbeat`."""
+        try:
+            sign = self._last_heard or 0, os.stat(self._lock).st_mtime
+        except FileNotFoundError:
+            return False
+        # Silence is timed by a clock that neither jumps nor runs while the machine sleeps.
+        now = time.monotonic()
+        if sign != self._last_sign:
+            age = max(time.time() - max(sign), 0)
+            self._last_sign, self._quiet_since = sign, max(now - age, self._looked_at)
+        self._looked_at = now
+        return now - self._quiet_since > (self._status.stall_after or math.inf)
+
+    def _apply(self, event: Event) -> None:
+        self._last_heard = event.time
+        if isinstance(event, ReplyText | ReasoningText):
+            self._streamed += event.pieces
+        elif isinstance(event, Replied):
+            streamed = self._streamed if event.racer in (None, 1) else 0
+            self._counted += event.completion_tokens or streamed
+            self._streamed -= streamed
+        elif event.status_fields or event.opens_phase:
+            changes = {field: getattr(event, field) for field in event.status_fields}
+            if isinstance(event, Started | Ended):
+                changes["started" if isinstance(event, Started) else "ended"] = event.time
+            phase = event.opens_phase or self._status.phase
+            self._status = replace(self._status, phase=phase, **changes)
+
+
+class PhaseCheck:
+    """Objects, and never raises: a gap in the table must not cost anyone a run."""
+
+    def __init__(self) -> None:
+        self.phase = FIRST_PHASE
+
+    def objection_to(self, event: Event) -> str | None:
+        # After a lost node, the next one starts from the beginning.
+        before = FIRST_PHASE if isinstance(event, NodeLost) else self.phase
+        self.phase = (event.state if isinstance(event, Ended) else event.opens_phase) or before
+        if self.phase == before or self.phase in PHASE_CHANGES.get(before, ()):
+            return None
+        return f"the run went from {before} to {self.phase}, which `flow show run` does not allow"
+
+
+class RunUpdate(NamedTuple):
+    by_plan: dict[str, RunStatus]  # by rel
+    shown: RunStatus | None
+    entries: list[LogEntry]  # of the shown run, since the last poll
+    ended: list[RunStatus]  # since the last poll
+
+
+class RunMonitor:
+    def __init__(self, project: Project) -> None:
+        self.latest: dict[str, str] = {}
+        self._project = project
+        self._listed: object = None
+        self._followers: dict[str, RunFollower] = {}
+        self._statuses: dict[str, RunStatus] = {}
+        self._shown: tuple[str, RunFollower] | None = None
+
+    def poll(self, snapshot: Snapshot, selected_slug: str | None) -> RunUpdate:
+        """The log is of the selected plan's run, else a live one, else the one shown before."""
+        self._list_runs(snapshot)
+        before, self._statuses = self._statuses, {}
+        by_plan = {}
+        for plan in snapshot.plans(_LANES_WITH_RUNS) if self.latest else ():
+            if run_id := self.latest.get(plan.slug):
+                by_plan[plan.rel] = self._statuses[run_id] = self._status(
+                    run_id, before.get(run_id)
+                )
+        # A run moves its plan just before it ends, perhaps to a lane that shows no runs.
+        for run_id in self._followers.keys() - self._statuses.keys():
+            self._statuses[run_id] = self._status(run_id, None)
+        was_live = (run_id for run_id, status in before.items() if status.state == "running")
+        ended = [self._statuses[run_id] for run_id in was_live if run_id not in self._followers]
+        return RunUpdate(by_plan, *self._log(selected_slug), ended)
+
+    @property
+    def running(self) -> int:
+        return len(self._followers)
+
+    def _list_runs(self, snapshot: Snapshot) -> None:
+        exists = os.path.isdir(self._project.runs)
+        state = exists and os.stat(self._project.runs).st_mtime_ns, snapshot
+        if state != self._listed:
+            self._listed, self.latest = state, latest_runs(self._project)
+
+    def _status(self, run_id: str, known: RunStatus | None) -> RunStatus:
+        if known and run_id not in self._followers:
+            return known
+        follower = self._followers.pop(run_id, None) or RunFollower(self._project, run_id)
+        status, _ = follower.read()
+        if status.state == "running":
+            self._followers[run_id] = follower
+        return status
+
+    def _log(self, selected_slug: str | None) -> tuple[RunStatus | None, list[LogEntry]]:
+        current = self._shown[0] if self._shown else None
+        if current not in self._followers and self._followers:
+            current = max(self._followers)
+        run_id = (
+            self.latest.get(selected_slug or "")
+            or current
+            or max(self.latest.values(), default=None)
+        )
+        if run_id is None:
+            return None, []
+        if not self._shown or self._shown[0] != run_id:
+            self._shown = run_id, RunFollower(self._project, run_id)
+        return self._shown[1].poll()

@@ -1,0 +1,257 @@
+"""One run in detail: its attempts and its timeline."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from anchor_tui.engine.errors import Unavailable
+from anchor_tui.engine.journal.events import (
+    AttemptStarted,
+    CheckEnded,
+    CheckStarted,
+    CommandOutput,
+    Committed,
+    Edited,
+    Event,
+    LogEntry,
+    Phase,
+    Planned,
+    Planning,
+    RaceWon,
+    Refused,
+    Replied,
+    Reviewed,
+    Reviewing,
+    Skipped,
+    Started,
+    Streamed,
+)
+from anchor_tui.engine.journal.reader import JournalReader, run_file
+from anchor_tui.engine.journal.status import RunFollower, RunStatus
+from anchor_tui.engine.journal.writer import FLUSH_SECONDS
+from anchor_tui.engine.locks import is_locked
+from anchor_tui.engine.markdown import fenced
+from anchor_tui.engine.project import Project
+from anchor_tui.engine.text import literal, one_line
+
+
+@dataclass(frozen=True, slots=True)
+class TracedEdit:
+    action: str
+    path: str
+    added: int
+    removed: int
+
+
+@dataclass(frozen=True, slots=True)
+class TracedCheck:
+    command: str
+    output: str = ""
+    exit_code: int | None = None
+    failure: str = ""
+    seconds: float | None = None  # None until it ends
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    label: str
+    prompt: str
+    reply: str | None  # None if none came
+
+
+@dataclass(frozen=True, slots=True)
+class TracedAttempt:
+    """`exchanges` and `diff` are empty until `with_texts` has read them."""
+
+    label: str
+    role: str
+    task: str = ""
+    endpoint: str = ""
+    model: str = ""
+    passed: bool | None = None  # None: undecided, or cut short
+    result: str = ""
+    edits: tuple[TracedEdit, ...] = ()
+    checks: tuple[TracedCheck, ...] = ()
+    exchanges: tuple[Exchange, ...] = ()
+    diff: str = ""  # of a try that was rolled back
+
+
+def trace(project: Project, run_id: str) -> list[TracedAttempt]:
+    events = JournalReader(project, run_id).read()
+    return [with_texts(project, run_id, attempt) for attempt in attempts_in(events)]
+
+
+def attempts_in(events: Iterable[Event]) -> list[TracedAttempt]:
+    found: list[TracedAttempt] = []
+    current: dict[int, int] = {}  # each racer's index in `found`
+    winner = 1
+    for event in events:
+        racer = event.racer or 1
+        if opened := _opened_by(event, found):
+            current, winner = {1: len(found)}, 1
+            found.append(opened)
+        elif isinstance(event, CheckStarted) and not current:
+            current = {racer: len(found)}
+            found.append(TracedAttempt(f"checks-{sum(not a.role for a in found) + 1}", role=""))
+        elif racer not in current and 1 in current and (first := found[current[1]]).role:
+            current[racer] = len(found)
+            found.append(TracedAttempt(f"{first.label}-racer-{racer}", first.role, first.task))
+        winner = racer if isinstance(event, RaceWon) else winner
+        if (index := current.get(winner if isinstance(event, Committed) else racer)) is not None:
+            found[index] = _updated(found[index], event)
+        if isinstance(event, Committed | Skipped | Planned):
+            current = {}
+    return found
+
+
+def with_texts(project: Project, run_id: str, attempt: TracedAttempt) -> TracedAttempt:
+    def read(name: str) -> str | None:
+        path = run_file(project, run_id, os.path.basename(name))
+        with (
+            contextlib.suppress(FileNotFoundError),
+            open(path, encoding="utf-8", errors="replace") as file,
+        ):
+            return file.read()
+        return None
+
+    exchanges: list[Exchange] = []
+    label = attempt.label
+    while (prompt := read(f"{label}.prompt.md")) is not None:
+        exchanges.append(Exchange(label, prompt, read(f"{label}.reply.md")))
+        label = f"{attempt.label}-look-{len(exchanges)}"
+    return replace(attempt, exchanges=tuple(exchanges), diff=read(f"{attempt.label}.diff") or "")
+
+
+def as_markdown(attempt: TracedAttempt) -> str:
+    """Whatever a plan, a model or a check wrote stands in a fence, and so stays text."""
+    who = " ".join(filter(None, dict.fromkeys((attempt.role, attempt.endpoint, attempt.model))))
+    facts = (who, one_line(attempt.task), attempt.result or "no result")
+    parts = [("Summary", "\n".join(filter(None, facts)))]
+    for exchange in attempt.exchanges:
+        reply = "(none came)" if exchange.reply is None else exchange.reply
+        parts += [("Prompt", exchange.prompt), ("Reply", reply)]
+    edits = (f"{e.action} {e.path} (+{e.added} −{e.removed})" for e in attempt.edits)
+    parts += [("Edits", "\n".join(edits)), ("Rolled back", attempt.diff)]
+    for check in attempt.checks:
+        ending = "unfinished" if check.seconds is None else check.failure or "passed"
+        lines = (f"$ {check.command}", check.output.rstrip("\n"), ending)
+        parts.append(("Check", "\n".join(filter(None, lines))))
+    return "\n".join(
+        f"## {title}\n\n{fenced(literal(text).rstrip())}\n" for title, text in parts if text
+    )
+
+
+def _opened_by(event: Event, earlier: list[TracedAttempt]) -> TracedAttempt | None:
+    match event:
+        case AttemptStarted():
+            label = f"step-{event.step}-try-{event.attempt}"
+            return TracedAttempt(label, "executor", task=event.task, endpoint=event.endpoint)
+        case Planning():
+            return TracedAttempt(f"plan-try-{len(earlier) + 1}", "planner", endpoint=event.endpoint)
+        case Reviewing():
+            return TracedAttempt("review", "critic", endpoint=event.endpoint)
+    return None
+
+
+def _updated(attempt: TracedAttempt, event: Event) -> TracedAttempt:
+    checks = attempt.checks
+    match event:
+        case Replied():
+            return replace(attempt, endpoint=event.endpoint, model=event.model)
+        case Edited():
+            edit = TracedEdit(event.action, event.path, added=event.added, removed=event.removed)
+            return replace(attempt, edits=(*attempt.edits, edit))
+        case CheckStarted():
+            return replace(
+                attempt, checks=(*checks, TracedCheck(event.command)), passed=None, result=""
+            )
+        case CommandOutput() if checks and checks[-1].seconds is None:
+            check = replace(checks[-1], output=checks[-1].output + event.text)
+            return replace(attempt, checks=(*checks[:-1], check))
+        case CheckEnded() if checks:
+            check = replace(
+                checks[-1], exit_code=event.exit_code, failure=event.failure, seconds=event.seconds
+            )
+            result = f"check {event.failure or 'passed'}"
+            return replace(
+                attempt, checks=(*checks[:-1], check), passed=not event.failure, result=result
+            )
+        case Refused():
+            return replace(attempt, passed=False, result=event.cause)
+        case Committed():
+            return replace(attempt, passed=True, result=f"committed {event.commit[:7]}")
+        case Planned():
+            return replace(attempt, passed=True, result="planned")
+        case Reviewed() if attempt.role == "critic":
+            passed = event.verdict == "ACCEPT" if event.verdict else None
+            return replace(attempt, passed=passed, result=event.verdict or event.cause)
+    return attempt
+
+
+class PhaseSpan(NamedTuple):
+    phase: Phase
+    start: float
+    end: float
+    failed: bool = False
+
+
+def timeline(events: Iterable[Event], now: float | None = None) -> list[PhaseSpan]:
+    """A stretch for each try and each check. `now` ends the last one of a live run."""
+    spans: list[PhaseSpan] = []
+    for event in events:
+        if spans:
+            failed = isinstance(event, Refused) or (
+                isinstance(event, CheckEnded) and bool(event.failure)
+            )
+            spans[-1] = spans[-1]._replace(end=event.time, failed=spans[-1].failed or failed)
+        phase = "plan" if isinstance(event, Started) else event.opens_phase
+        if phase and not isinstance(event, Reviewed):
+            spans.append(PhaseSpan(phase, start=event.time, end=event.time))
+    if spans and now:
+        spans[-1] = spans[-1]._replace(end=max(now, spans[-1].end))
+    return spans
+
+
+class RunDetails(NamedTuple):
+    status: RunStatus
+    entries: list[LogEntry]  # since the last poll
+    spans: list[PhaseSpan]
+    attempts: list[TracedAttempt]
+
+
+class RunDetailsFollower:
+    def __init__(self, project: Project, run_id: str) -> None:
+        self.run_id = run_id
+        self._follower = RunFollower(project, run_id)
+        self._events: list[Event] = []
+
+    def poll(self) -> RunDetails:
+        status, events = self._follower.read()
+        self._events += (e for e in events if not isinstance(e, Streamed))
+        spans = timeline(self._events, status.ended or time.time())
+        entries = [entry for event in events if (entry := event.log_entry())]
+        return RunDetails(status, entries, spans, attempts_in(self._events))
+
+
+def follow_events(project: Project, run_id: str) -> Iterator[tuple[Event, dict[str, Any]]]:
+    """Yield every event with its JSON, from the first until the run has ended or died."""
+    follower, reader = RunFollower(project, run_id), JournalReader(project, run_id)
+    while True:
+        status, _ = follower.read()
+        yield from reader.read_json()
+        if status.state != "running":
+            return
+        time.sleep(FLUSH_SECONDS)
+
+
+def wait_for(project: Project, run_id: str, seconds: float | None = None) -> RunStatus:
+    """Returns once the process has let go of everything, so that the plan can be run again."""
+    began = time.monotonic()
+    while is_locked(project.run_lock(run_id)):
+        if seconds is not None and time.monotonic() - began >= seconds:
+            raise Unavailable(f"run {run_id} is still going after {seconds:g} s")
+        time.sleep(FLUSH_SECONDS / 2)
+    return RunFollower(project, run_id).read()[0]

@@ -1,0 +1,58 @@
+"""The rules for claiming, recovering and resuming a plan that was asked for by name."""
+
+from anchor_tui.engine.errors import AnchorError, Unavailable
+from anchor_tui.engine.plans.lanes import IN_PROGRESS, READY
+from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.plans.moves import Mover
+from anchor_tui.engine.plans.scan import Holding, Snapshot
+from anchor_tui.engine.plans.triage import Checks, Triage, holds
+
+
+def admit(
+    snapshot: Snapshot, plan: Plan, *, allow_assigned: bool = False, allow_unmet: bool = False
+) -> None:
+    """Raise unless a plan that was asked for by name may be worked on. Naming overrides fit."""
+    if plan.lane not in (*READY, IN_PROGRESS):
+        raise AnchorError(
+            f"{plan.rel} is not ready; only ready and in-progress plans are worked on"
+        )
+    checks = Checks(
+        fit=False, dependencies=not allow_unmet, assignee=not allow_assigned, holds=False
+    )
+    assessment = Triage(snapshot, checks=checks).assess(plan)
+    if assessment.verdict == "reject":
+        raise Unavailable(f"{plan.rel}: {assessment.reason}")
+
+
+def claim(
+    mover: Mover,
+    snapshot: Snapshot,
+    plan: Plan,
+    *,
+    recover: bool = False,
+    allow_assigned: bool = False,
+    allow_unmet: bool = False,
+    respect_holds: bool = False,
+) -> str:
+    """Claim a ready plan or resume the mover's own, and return its rel.
+
+    With `recover`, take over an in-progress plan whose lease is stale or missing. Only a person's
+    naming a plan lifts a hold on it, so an agent passes `respect_holds`.
+    """
+    admit(snapshot, plan, allow_assigned=allow_assigned, allow_unmet=allow_unmet)
+    if plan.lane == IN_PROGRESS:
+        return mover.recover(plan.rel) if recover else mover.take(plan.rel)
+    if respect_holds and (held := holds(snapshot, plan)):
+        raise Unavailable(f"{plan.rel}: held: {held[0]}")
+    return mover.take(plan.rel)
+
+
+def hand_to_run(mover: Mover, holding: Holding, plan: Plan) -> str | None:
+    """Make a plan claimable by a run, and return the agent id that the run must use, if any.
+
+    A run adopts a stopped run's plan by itself, but a stale claim by hand is recovered first.
+    """
+    if holding.stale and not holding.is_stopped:
+        mover.recover(plan.rel)
+        return mover.agent_id
+    return mover.agent_id if holding.owner == mover.agent_id else None

@@ -1,0 +1,146 @@
+"""Add a note or a dependency to a plan, keeping every other byte of its file."""
+
+import os
+import re
+import stat
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.files import MAX_TEXT_BYTES, decode, read_bytes, replace_file
+from anchor_tui.engine.markdown import Outline, fenced
+from anchor_tui.engine.plans.fields import field_lines
+from anchor_tui.engine.plans.parse import parse_header
+from anchor_tui.engine.text import literal
+
+_LINE_END = re.compile(r"\r\n|\r|\n")
+
+MAX_NOTE = 8000
+MAX_TEXT = 3900  # so that a question and its answer fit in one note
+
+
+_MAX_FIELDS = 20
+_NONE = re.compile(r"(?:none|nothing|n/a|na|nil|null|no|[-–—~])(?![\w-])", re.I)
+_NESTED_ITEM = re.compile(r"\n([ \t]*[-*+] )(?![*_]*[\w ]+[*_]*:)")
+
+
+class Splice(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+    def applied_to(self, text: str) -> str:
+        return text[: self.start] + self.text + text[self.end :]
+
+
+def splice_file(path: str, choose: Callable[[str], Splice]) -> None:
+    """`choose` sees the text with `\\n` line ends; the file keeps its own, and its encoding."""
+    path = os.path.realpath(path)
+    data = read_bytes(path)
+    text, encoding = decode(data, path)
+    start, end, new = choose(_LINE_END.sub("\n", text))
+
+    def byte_at(offset: int) -> int:
+        for pair in re.finditer("\r\n", text):
+            if pair.start() >= offset:
+                break
+            offset += 1
+        return len(data) - len(text[offset:].encode(encoding))
+
+    line_end = _LINE_END.search(text)
+    addition = new.replace("\n", line_end[0] if line_end else "\n").encode(encoding, "replace")
+    edited = data[: byte_at(start)] + addition + data[byte_at(end) :]
+    if len(edited) > MAX_TEXT_BYTES:
+        raise AnchorError(f"{path} would pass {MAX_TEXT_BYTES // 1024} KiB; shorten it first")
+    if read_bytes(path) != data:
+        raise AnchorError(f"{path} was being edited, so nothing was added; try again")
+    mode = stat.S_IMODE(os.stat(path).st_mode)
+    replace_file(path, edited, mode)
+    os.chmod(path, mode)  # The umask may have taken bits away.
+
+
+def end_of_line(text: str, offset: int) -> int:
+    found = text.find("\n", offset)
+    return len(text) if found < 0 else found
+
+
+def append_to_section(text: str, span: tuple[int, int] | None, title: str, lines: str) -> Splice:
+    """`span` is the section's in an Outline, whose offsets are one ahead; None makes a new one."""
+    offset = end_of_line(text, len(text[: span[1] - 1 if span else None].rstrip()))
+    return Splice(offset, offset, ("\n" if span else f"\n\n## {title}\n") + lines)
+
+
+def add_note(path: str, note: str, section: str = "Progress") -> None:
+    """The first line becomes a dated bullet at the end of the section; the rest is fenced."""
+
+    def choose(text: str) -> Splice:
+        outline = Outline(text)
+        # Backticks would end a fence that was left open, and hide all that stands between.
+        mark = "~" if re.search(r"\n[ \t]*+```[^`\n]*+$", outline.prose, re.M) else "`"
+        return append_to_section(text, outline.span(section.lower()), section, _format(note, mark))
+
+    splice_file(path, choose)
+
+
+def checked_text(text: str, what: str) -> str:
+    """What a person typed for a note, which is refused sooner than cut short."""
+    if not (text := literal(text).strip()):
+        raise AnchorError(f"the {what} is empty")
+    if len(text) > MAX_TEXT:
+        raise AnchorError(f"the {what} is over {MAX_TEXT:,} characters; put the rest in the plan")
+    return text
+
+
+def _format(note: str, mark: str) -> str:
+    """Nothing in the note can be read as a field, a heading, a step or a comment."""
+    summary, _, detail = literal(note).strip()[:MAX_NOTE].partition("\n")
+    summary = summary.replace("<!--", "<\\!--").replace("TODO(", "TODO\\(")
+    bullet = f"- {time.strftime('%Y-%m-%d %H:%M')} {summary}"
+    block = fenced(detail.strip("\n"), "text", mark)
+    return f"{bullet}\n\n{block}" if detail.strip() else bullet
+
+
+def add_dependency(path: str, slug: str) -> None:
+    def choose(text: str) -> Splice:
+        before = parse_header(text, path)
+        if slug in before.depends_on:
+            return Splice(0, 0, "")
+        # Fields are typed in many ways, so the parser judges each edit: only this may differ.
+        for splice in _candidates(text, slug):
+            after = parse_header(splice.applied_to(text), path)
+            is_added = set(after.depends_on) == {*before.depends_on, slug}
+            if is_added and after._replace(depends_on=before.depends_on) == before:
+                return splice
+        raise AnchorError(f"{path}: cannot name {slug!r} as a dependency; choose another slug")
+
+    splice_file(path, choose)
+
+
+def _candidates(text: str, slug: str) -> Iterator[Splice]:
+    outline = Outline(text)
+    prose = outline.prose[1:]
+    fields = field_lines(outline)[:_MAX_FIELDS]
+    for name, _, value in fields:
+        if name == "dependson":
+            yield _into_field(prose, value, slug, in_yaml=value <= len(outline.front_matter) + 4)
+    section = outline.span("depends on")
+    bullets = [start for _, start, _ in fields if text.startswith("- **", start)]
+    if bullets and not section and all(name != "dependson" for name, _, _ in fields):
+        end = end_of_line(prose, bullets[0])
+        yield Splice(end, end, f"\n- **Depends on:** {slug}")
+    yield append_to_section(text, section, "Depends on", f"- {slug}")
+
+
+def _into_field(prose: str, value: int, slug: str, *, in_yaml: bool) -> Splice:
+    """The slug goes first, since a note or a comment may follow the last one."""
+    end = end_of_line(prose, value)
+    typed = prose[value:end].lstrip()
+    if not typed or typed[0] in "|#":
+        if item := _NESTED_ITEM.match(prose, end):
+            return Splice(end, end, f"\n{item[1]}{slug}")
+        return Splice(value, value, f" {slug}")
+    start = end - len(typed) + (in_yaml and typed[0] in "[\"'")
+    if none := _NONE.match(prose, start + (typed[0] in "`_*")):
+        return Splice(none.start(), none.end(), slug)
+    return Splice(start, start, slug if prose.startswith(tuple("]\"'"), start) else f"{slug}, ")

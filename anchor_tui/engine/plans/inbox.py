@@ -1,0 +1,156 @@
+"""The plans that need a person, and asking and answering their questions."""
+
+import os
+from typing import TYPE_CHECKING, NamedTuple
+
+from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.files import remove_file
+from anchor_tui.engine.plans import lanes
+from anchor_tui.engine.plans.drafts import Draft, draft_text, file_draft
+from anchor_tui.engine.plans.edit import MAX_TEXT, add_dependency, add_note, checked_text
+from anchor_tui.engine.plans.leases import locked_tree
+from anchor_tui.engine.plans.model import FAILED_RUN, PERSON_STEP, Plan
+from anchor_tui.engine.plans.moves import Mover
+from anchor_tui.engine.plans.parse import read_header
+from anchor_tui.engine.plans.scan import Snapshot
+from anchor_tui.engine.plans.triage import LostRace
+from anchor_tui.engine.project import Project
+from anchor_tui.engine.text import one_line
+
+if TYPE_CHECKING:
+    from anchor_tui.engine.plans.steps import Step
+
+KINDS = ("question", "failed", "stale", "review", "blocked")  # in the order of the list
+_LANES = (*lanes.PARKED, lanes.IN_PROGRESS, lanes.REVIEW)
+
+
+class Need(NamedTuple):
+    kind: str
+    plan: Plan
+    detail: str
+    is_stopped: bool = False  # a stale plan whose run ended before it moved the plan
+
+    @property
+    def word(self) -> str:
+        """The kind as a person would say it, who may have stopped the run themselves."""
+        return "stopped" if self.is_stopped else self.kind
+
+
+def needs(snapshot: Snapshot) -> list[Need]:
+    """By kind, then in board order. Opens no file that the board has not."""
+    found = filter(None, (_need(snapshot, plan) for plan in snapshot.plans(_LANES)))
+    return sorted(found, key=lambda need: KINDS.index(need.kind))
+
+
+class NewNeeds:
+    """Tells each need once. Those present at the start are not news; one that returns is."""
+
+    def __init__(self, present: list[Need]) -> None:
+        self._known = {need.plan.rel for need in present}
+
+    def since_last_look(self, snapshot: Snapshot, present: list[Need]) -> list[Need]:
+        rels = [need.plan.rel for need in present]
+        self._known.intersection_update(rels)
+        if not (unknown := [rel for rel in rels if rel not in self._known]):
+            return []
+        # Halfway through a move, a plan has no lease yet or no question yet. The lock waits it out.
+        with locked_tree(snapshot.project):
+            fresh = snapshot.refreshed(os.path.join(snapshot.project.plans, rel) for rel in unknown)
+            plans = filter(None, map(fresh.plan, unknown))
+            arrived = [need for plan in plans if (need := _need(fresh, plan))]
+        self._known.update(need.plan.rel for need in arrived)
+        return arrived
+
+
+def _need(snapshot: Snapshot, plan: Plan) -> Need | None:
+    if plan.lane == lanes.REVIEW:
+        return Need("review", plan, plan.label)
+    if plan.lane == lanes.IN_PROGRESS:
+        holding = snapshot.holding(plan)
+        if not holding.stale:
+            return None
+        if holding.is_stopped:
+            return Need("stale", plan, "its run stopped before the end", is_stopped=True)
+        return Need("stale", plan, f"{holding.stale}: {holding.owner or 'no lease'}")
+    why = plan.parked_for
+    if plan.lane == lanes.AMBIGUOUS:
+        return Need("question", plan, why or "parked with no question")
+    if (note := plan.park_note) and note.kind == FAILED_RUN:
+        return Need("failed", plan, note.subject)
+    return Need("blocked", plan, why or "parked with no reason")
+
+
+def failed_run_note(cause: str, output: str = "") -> str:
+    """Word the note with which a failed run parks its plan."""
+    summary, *rest = cause.split("\n")
+    return "\n".join([f"The run failed: {summary[:MAX_TEXT]} [{FAILED_RUN}]", *rest, output])
+
+
+def person_step_note(step: "Step") -> str:
+    """Word the note with which a run parks its plan at a step for a person."""
+    return f"{_question(step)[:MAX_TEXT]} [{PERSON_STEP} {step.label}]\n{_how_to_answer(step)}"
+
+
+def person_step_question(step: "Step") -> str:
+    """Say the same on one line, for a run's report."""
+    return f"{_question(step)} ({_how_to_answer(step)})"
+
+
+def _question(step: "Step") -> str:
+    return f"A person is needed for step {step.label}: {one_line(step.task)}"
+
+
+def _how_to_answer(step: "Step") -> str:
+    return (
+        f"answer under `## Decisions` with `- Step {step.label}: …`, or tick the step,"
+        " then make the plan ready again"
+    )
+
+
+def escalate(mover: Mover, plan: Plan, question: str) -> str:
+    """Park a ready plan, or the mover's own, until a person answers. Gives its new rel."""
+    return mover.park(plan.rel, lanes.AMBIGUOUS, one_line(checked_text(question, "question")))
+
+
+def decide(mover: Mover, plan: Plan, answer: str) -> str:
+    """Record the answer where runs read it, and return the plan to its own ready lane."""
+    lanes.DECIDE.require(plan.rel)
+    answer = checked_text(answer, "answer")
+    path = os.path.join(mover.project.plans, plan.rel)
+    with locked_tree(mover.project):
+        if not os.path.lexists(path):
+            raise LostRace(f"{plan.rel} is no longer there; someone else has moved it")
+        if plan._replace(header=read_header(path, plan.name)).parked_for != plan.parked_for:
+            raise AnchorError(f"{plan.rel} now asks something else; read it and answer again")
+        add_note(path, _decision(plan, answer), "Decisions")
+    # This note closes the question, so that it never shows again.
+    lane = mover.origin_lane(plan.rel)
+    return mover.follow(lanes.DECIDE, plan.rel, lane, "answered under Decisions")
+
+
+def unblock(project: Project, plan: Plan, draft: Draft, slug: str | None = None) -> str:
+    """File a draft that the plan then depends on, and give the draft's rel. The plan stays put.
+
+    The draft is as private as the plan: a tracked plan must not wait on one that no clone has.
+    """
+    lanes.UNBLOCK.require(plan.rel)
+    draft = draft._replace(priority=plan.header.priority, value=plan.header.value)
+    rel = file_draft(project, draft.title, draft_text(draft), slug=slug, private=plan.private)
+    try:
+        with locked_tree(project):
+            new_slug = lanes.slug_of(lanes.split_rel(rel)[1])
+            add_dependency(os.path.join(project.plans, plan.rel), new_slug)
+    except (AnchorError, OSError):
+        remove_file(os.path.join(project.plans, rel))  # or a second try would find its slug taken
+        raise
+    return rel
+
+
+def _decision(plan: Plan, answer: str) -> str:
+    asked = plan.parked_for[:MAX_TEXT]
+    if (note := plan.park_note) and note.kind == PERSON_STEP:
+        # A run takes a person's step as done once a decision opens with its name.
+        return f"Step {note.step}: Asked: {note.subject[:MAX_TEXT]} Answer: {answer}"
+    if not asked:
+        return f"Decided: {answer}"
+    return f"{'Asked' if plan.lane == lanes.AMBIGUOUS else 'Blocked'}: {asked} Answer: {answer}"

@@ -1,0 +1,112 @@
+"""A plan as the board knows it.
+
+These are named tuples: 10,000 frozen dataclasses take longer to build than to read from disk.
+"""
+
+from typing import NamedTuple
+
+from anchor_tui.engine.plans.lanes import BUGS, PARKED, is_private
+
+PRIORITIES = ("P1", "P2", "P3")
+VALUES = ("high", "medium", "low")
+PROFILES = (
+    "coding-agent",
+    "terminal-agent",
+    "critic",
+    "planner",
+    "general-chat",
+    "multimodal",
+    "swarm-local",
+)
+
+FAILED_RUN, PERSON_STEP = "failed-run", "person-step"
+_VALUE_RANK = {value: rank for rank, value in enumerate(VALUES)}
+
+
+class MoveNote(NamedTuple):
+    """The note that a move left under `## Progress`.
+
+    A run writes `LABEL: SUBJECT [TAG]`. Only the tag decides the kind, so the words may change.
+    """
+
+    lane: str
+    text: str  # without the tag
+    kind: str = ""  # FAILED_RUN, PERSON_STEP, or empty for a person's or an agent's own words
+    step: str = ""  # the step's label, for PERSON_STEP
+
+    @property
+    def subject(self) -> str:
+        return self.text.partition(": ")[2] if self.kind else self.text
+
+
+class Header(NamedTuple):
+    """What a plan's text says about it. `preferred` and `assignee` are as typed."""
+
+    title: str
+    priority: str = "P2"
+    value: str = "medium"
+    preferred: str | None = None
+    tiers: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
+    profiles: tuple[str, ...] = ()
+    assignee: str | None = None
+    person: str | None = None
+    depends_on: tuple[str, ...] = ()
+    goal: str = ""
+    # Why the file could not be read at all.
+    unreadable: str | None = None
+    # What could not be understood. Any of these keeps the plan from being claimed unasked.
+    doubts: tuple[str, ...] = ()
+    missing_sections: tuple[str, ...] = ()
+    obsolete_fields: tuple[str, ...] = ()
+    # The fields of the `MoveNote` of the last move that left one. The cache keeps only tuples.
+    last_note: tuple[str, ...] | None = None
+
+    @property
+    def agent_assignable(self) -> bool:
+        return not self.person and not self.unreadable
+
+
+class Plan(NamedTuple):
+    lane: str
+    name: str
+    slug: str
+    key: str
+    mtime_ns: int
+    header: Header
+
+    @property
+    def rel(self) -> str:
+        return f"{self.lane}/{self.name}"
+
+    @property
+    def private(self) -> bool:
+        return is_private(self.name)
+
+    @property
+    def park_note(self) -> MoveNote | None:
+        """The note that the plan was parked with, if it is parked."""
+        note = MoveNote._make(self.header.last_note) if self.header.last_note else None
+        return note if note and note.lane == self.lane and self.lane in PARKED else None
+
+    @property
+    def parked_for(self) -> str:
+        return note.text if (note := self.park_note) else ""
+
+    @property
+    def label(self) -> str:
+        """The title without the template's `Plan:` prefix."""
+        return self.header.title.removeprefix("Plan:").strip() or self.slug
+
+
+def board_order(plan: Plan) -> tuple[bool, str, int, int, str, str]:
+    """Sort key: bugs first, then by priority, value, age and name."""
+    header = plan.header
+    return (
+        plan.lane != BUGS,
+        header.priority,
+        _VALUE_RANK[header.value],
+        plan.mtime_ns,
+        plan.name.lower(),
+        plan.name,
+    )

@@ -1,0 +1,305 @@
+"""A person's decisions on reviewed work.
+
+Each call blocks and raises AnchorError on a refusal; the kinds worth telling apart are in `record`.
+`on_progress` gets the LogEntry items that a run pane shows. At start, call `queue.recover_landing`.
+"""
+
+import os
+from dataclasses import dataclass
+from typing import Literal
+
+from anchor_tui.engine.config import load_settings
+from anchor_tui.engine.errors import AnchorError, Unavailable
+from anchor_tui.engine.git.branches import Branch, find_base
+from anchor_tui.engine.git.command import try_git
+from anchor_tui.engine.git.repository import Repository, checked_out_in, merge_base, open_repository
+from anchor_tui.engine.plans import lanes
+from anchor_tui.engine.plans.edit import MAX_NOTE, add_note
+from anchor_tui.engine.plans.leases import operator_id
+from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.plans.moves import Mover
+from anchor_tui.engine.project import Project
+from anchor_tui.engine.review import merge_queue
+from anchor_tui.engine.review.evidence import (
+    Evidence,
+    body_of,
+    diff_text,
+    gather_evidence,
+    plan_branch,
+    review_queue,
+)
+from anchor_tui.engine.review.pending import is_dirty, is_held
+from anchor_tui.engine.review.record import (
+    BranchMoved,
+    ConfirmationNeeded,
+    OnProgress,
+    open_record,
+    record_id,
+)
+from anchor_tui.engine.runs.commits import passed_steps, review_steps
+from anchor_tui.engine.secrets import secrets_of
+from anchor_tui.engine.text import count, one_line
+from anchor_tui.engine.verification import Critique, required_checks
+
+LandingOutcome = Literal["merged", "already-merged", "empty", "no-branch"]
+
+_PROMOTION = ".promotion"  # its record's key, which no plan can have
+_OUTCOMES = {
+    "merged": "merged {branch} into {target}",
+    "already-merged": "{branch} was already in {target}",
+    "empty": "nothing was merged: {branch} has no commits of its own",
+    "no-branch": "nothing was merged: there is no {branch}",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Landed:
+    outcome: LandingOutcome
+    branch: str
+    target: str
+    commit: str | None  # the target's new tip, if it moved
+    rel: str | None  # where the plan is now; None for a promotion
+
+    @property
+    def summary(self) -> str:
+        return _OUTCOMES[self.outcome].format(branch=self.branch, target=self.target)
+
+
+def approve(
+    project: Project,
+    plan: Plan,
+    commit: str | None,
+    confirmed: bool = False,
+    on_progress: OnProgress | None = None,
+) -> Landed:
+    """Land `commit`, the `Evidence.commit` that was shown, and complete the plan.
+
+    Raises BranchMoved, ConfirmationNeeded, or LandingFailed with its `kind` and `failure`.
+    """
+    from anchor_tui.engine.review.merge import Merge, land
+
+    lanes.APPROVE.require(plan.rel)
+    repo = open_repository(project.root)
+
+    def still_wanted() -> None:
+        body_of(project, plan)
+        _require_room(project, plan, lanes.COMPLETED)
+        _require_shown(repo, plan, commit)
+
+    def find_target() -> tuple[Branch, str]:
+        base = find_base(repo)
+        return base.integration, base.commit
+
+    with merge_queue.merge_queue_lock(project, on_progress):
+        still_wanted()
+        evidence = gather_evidence(project, plan)
+        branch, target = evidence.branch, evidence.target
+        if not confirmed and (reasons := _reasons_to_confirm(project, repo, plan, evidence)):
+            raise ConfirmationNeeded(reasons)
+        if evidence.state == "merged":
+            rel = merge_queue.complete_merged(project, repo, plan.rel, target)
+            return Landed("already-merged", branch, target, None, rel)
+        if evidence.state != "unmerged":
+            return Landed(
+                evidence.state, branch, target, None, merge_queue.complete(project, plan.rel)
+            )
+        assert commit
+        message = f"Merge {branch}" if plan.private else f"Merge {branch}: {one_line(plan.label)}"
+        commands = tuple(
+            required_checks(body_of(project, plan).steps, load_settings(project).verify)
+        )
+        tip = land(
+            project,
+            repo,
+            Merge(branch, commit, target, message, commands),
+            key=plan.key,
+            rel=plan.rel,
+            find_target=find_target,
+            still_wanted=still_wanted,
+            on_progress=on_progress,
+        )
+    return Landed("merged", branch, target, tip, f"{lanes.COMPLETED}/{plan.name}")
+
+
+def commit_meant(project: Project, plan: Plan, named: str | None) -> str | None:
+    """What an approval binds to where nothing was shown: the commit named, else the delivered."""
+    if named is None:
+        evidence = gather_evidence(project, plan)
+        return evidence.commit and (evidence.delivered or evidence.commit)
+    arguments = ("--verify", "--quiet", "--end-of-options", f"{named}^{{commit}}")
+    if commit := try_git(project.root, "rev-parse", *arguments):
+        return commit
+    raise AnchorError(f"no commit named {named!r} in {project.root}")
+
+
+def needs_work(project: Project, plan: Plan, notes: str) -> str:
+    """Send the plan back to its own ready lane, and return its rel. The notes become a step."""
+    lanes.NEEDS_WORK.require(plan.rel)
+    if not notes.strip():
+        raise AnchorError("say what needs work: the notes are the next run's task")
+    if len(notes) > MAX_NOTE:
+        raise AnchorError(f"notes may be {MAX_NOTE:,} characters; put the rest in the plan itself")
+    mover = Mover(project, operator_id())
+    lane = mover.origin_lane(plan.rel)
+    body_of(project, plan)
+    _require_room(project, plan, lane)
+    # The notes come first, or a worker could claim the plan without them.
+    add_note(os.path.join(project.plans, plan.rel), notes, "Review notes")
+    return mover.follow(lanes.NEEDS_WORK, plan.rel, lane)
+
+
+def defer(project: Project, plan: Plan, reason: str) -> str:
+    """Park the plan in `blocked/` with the reason, and return its rel. Its branch stays."""
+    lanes.DEFER.require(plan.rel)
+    if not reason.strip():
+        raise AnchorError("say what blocks it: a deferred plan needs a reason")
+    return Mover(project, operator_id()).follow(lanes.DEFER, plan.rel, lanes.BLOCKED, reason)
+
+
+def second_opinion(
+    project: Project, plan: Plan, on_progress: OnProgress | None = None, registry: str | None = None
+) -> Critique:
+    """Ask the critic about the branch's tip. The verdict is advice, and joins the evidence."""
+    import asyncio
+
+    from anchor_tui.engine.runs.critic import ask_critic, critic_messages
+    from anchor_tui.engine.runs.options import RunOptions
+    from anchor_tui.engine.runs.preflight import choose_router
+
+    evidence, body = gather_evidence(project, plan), body_of(project, plan)
+    if not evidence.files:
+        raise AnchorError(f"{plan.slug} has no unmerged changes for the critic to read")
+    settings, options = load_settings(project), RunOptions(registry=registry)
+    secrets = secrets_of(project, registry)
+    router = choose_router(project, plan.slug, record_id(plan.key), settings, options, secrets)
+    journal = open_record(project, plan.key, on_progress, secrets)
+    steps = body.steps + review_steps(body, settings.verify)
+    unverified = None if evidence.verified else "; ".join(evidence.unchecked)
+    messages = critic_messages(
+        body, steps, diff_text(project, evidence), unverified, evidence.flagged
+    )
+
+    async def ask() -> Critique:
+        return await ask_critic(await router.find("critic"), journal, messages, evidence.commit)
+
+    return asyncio.run(ask())
+
+
+def promote(
+    project: Project, confirmed: bool = False, on_progress: OnProgress | None = None
+) -> Landed:
+    """Land integration on mainline, behind the project's `verify`.
+
+    Raises ConfirmationNeeded while plans await review, Unavailable if there is nothing to promote,
+    and LandingFailed.
+    """
+    from anchor_tui.engine.review.merge import Merge, land
+
+    repo = open_repository(project.root)
+
+    def find_target() -> tuple[Branch, str]:
+        mainline = find_base(repo).mainline
+        return mainline, mainline.commit
+
+    with merge_queue.merge_queue_lock(project, on_progress):
+        base = find_base(repo)
+        source, target = base.integration, base.mainline.name
+        if merge_base(repo, source.commit, base.mainline.commit) == source.commit:
+            raise Unavailable(f"nothing to promote: {target} has all of {source.name}")
+        if target == "HEAD":
+            raise AnchorError("there is no mainline to promote into: make a branch named main")
+        if not confirmed and (waiting := review_queue(project)):
+            raise ConfirmationNeeded([f"{count(len(waiting), 'plan')} still to review"])
+        commands = tuple(filter(None, [load_settings(project).verify]))
+        tip = land(
+            project,
+            repo,
+            Merge(
+                source.name, source.commit, target, f"Merge {source.name} into {target}", commands
+            ),
+            key=_PROMOTION,
+            rel=None,
+            find_target=find_target,
+            still_wanted=lambda: None,
+            on_progress=on_progress,
+        )
+    return Landed("merged", source.name, target, tip, None)
+
+
+def open_pull_request(project: Project, plan: Plan, commit: str | None) -> str:
+    """Push the commit shown, open a pull request through `gh`, and return its URL.
+
+    The plan stays in review. Raises BranchMoved.
+    """
+    from anchor_tui.engine.review.publish import pull_request
+
+    lanes.APPROVE.require(plan.rel)
+    _require_shown(open_repository(project.root), plan, commit)
+    return pull_request(project, plan, gather_evidence(project, plan))
+
+
+def retry_landing(project: Project, plan: Plan) -> str:
+    """After a failed landing, make the plan ready for another attempt, and return its rel.
+
+    The branch takes in the integration tip, and the failure becomes the next run's step. Refused
+    when `Evidence.retries_left` is 0.
+    """
+    from anchor_tui.engine.review.rework import prepare_retry
+
+    lanes.NEEDS_WORK.require(plan.rel)
+    with merge_queue.merge_queue_lock(project):
+        mover = Mover(project, operator_id())
+        _require_room(project, plan, lane := mover.origin_lane(plan.rel))
+        prepare_retry(project, plan)
+        return mover.follow(lanes.NEEDS_WORK, plan.rel, lane)
+
+
+def synthesise(project: Project, plan: Plan) -> str:
+    """After a failed landing, draft a plan that cites both sides, and return the draft's rel.
+
+    The first plan waits in `blocked/`, and is completed when the synthesis lands.
+    """
+    from anchor_tui.engine.review.rework import draft_synthesis
+
+    lanes.DEFER.require(plan.rel)
+    with merge_queue.merge_queue_lock(project):
+        _require_room(project, plan, lanes.BLOCKED)
+        rel = draft_synthesis(project, plan)
+        defer(project, plan, f"its landing failed; it is completed when {rel} lands")
+    return rel
+
+
+def _require_shown(repo: Repository, plan: Plan, commit: str | None) -> None:
+    branch = plan_branch(repo, plan)
+    if (tip := branch.commit if branch else None) != commit:
+        raise BranchMoved(branch.name if branch else f"the branch of {plan.slug}", commit, tip)
+
+
+def _require_room(project: Project, plan: Plan, lane: str) -> None:
+    if os.path.lexists(os.path.join(project.plans, lane, plan.name)):
+        raise AnchorError(f"cannot move {plan.rel}: {lane}/{plan.name} already exists; rename one")
+
+
+def _reasons_to_confirm(
+    project: Project, repo: Repository, plan: Plan, evidence: Evidence
+) -> list[str]:
+    found = []
+    if evidence.critic and evidence.critic.objects:
+        found.append(f"the critic said {evidence.critic.verdict}")
+    if is_held(project, plan.rel):
+        found.append("its handoff says to hold it")
+    if evidence.state == "empty":
+        found.append(f"{evidence.branch} has no commits of its own, so nothing would be merged")
+    lost = evidence.delivered if evidence.state == "no-branch" else None
+    if lost and merge_base(repo, lost, find_base(repo).commit) != lost:
+        found.append(f"{evidence.branch} is gone, and its {lost[:10]} is not in {evidence.target}")
+    if (holder := checked_out_in(repo, evidence.branch)) and is_dirty(holder):
+        found.append(f"{holder} has uncommitted work on {evidence.branch}, which would not land")
+    if evidence.state == "unmerged":
+        try:
+            passed_steps(
+                repo, plan.slug, (), evidence.branch, f"{evidence.base}..{evidence.commit}"
+            )
+        except AnchorError:
+            found.append(f"{evidence.branch} holds another plan's commits")
+    return found

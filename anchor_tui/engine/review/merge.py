@@ -1,0 +1,231 @@
+"""Land a branch: merge and check it in a scratch worktree, and only then move the target."""
+
+import asyncio
+import contextlib
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from anchor_tui.engine.commands.access import Access
+from anchor_tui.engine.commands.mechanism import choose_mechanism
+from anchor_tui.engine.commands.runner import run_command
+from anchor_tui.engine.commands.worktree import CommandOutcome, WorktreeRunner
+from anchor_tui.engine.config import load_settings
+from anchor_tui.engine.errors import AnchorError, explain
+from anchor_tui.engine.git.branches import Branch
+from anchor_tui.engine.git.exclude import exclude_our_files
+from anchor_tui.engine.git.merge import (
+    BranchMove,
+    Merger,
+    Overlap,
+    TipMoved,
+    advance,
+    require_can_advance,
+)
+from anchor_tui.engine.git.pool import pool_folder, pooled_checkout
+from anchor_tui.engine.git.repository import Repository, merge_base
+from anchor_tui.engine.git.worktree import Checkout
+from anchor_tui.engine.journal.events import CommandOutput, FailureKind, MergeFailed
+from anchor_tui.engine.project import Project
+from anchor_tui.engine.review import merge_queue
+from anchor_tui.engine.review.record import (
+    LandingFailed,
+    LandingFailure,
+    OnProgress,
+    open_record,
+    record_id,
+)
+from anchor_tui.engine.runs.checks import journalled_runner, run_check
+from anchor_tui.engine.secrets import secrets_of
+from anchor_tui.engine.text import list_paths
+
+_EVIDENCE_CHARACTERS = 4000
+# Unconfined: it writes to the repository, with the operator's hooks and signing key.
+_MERGE = '"$MERGE_GIT" merge --quiet --ff --commit --no-squash --no-edit'
+
+
+_MOST_RACES = 3
+_MERGE += ' -m "$MERGE_MESSAGE" "$MERGE_COMMIT"'
+
+
+@dataclass(frozen=True, slots=True)
+class Merge:
+    branch: str
+    commit: str
+    target: str
+    message: str
+    commands: tuple[str, ...]
+
+
+@contextlib.contextmanager
+def scratch_worktree(
+    project: Project, repo: Repository, commit: str, key: str
+) -> Iterator[Checkout]:
+    exclude_our_files(project.root)
+    pool = pool_folder(project, load_settings(project).worktrees_dir)
+    note = open_record(project, key).note
+    with pooled_checkout(project, pool, repo, commit, note, record_id(key)) as checkout:
+        checkout.start(commit, "", None)
+        checkout.wait_for_index()
+        yield checkout
+
+
+class TrialMerge:
+    def __init__(
+        self, project: Project, repo: Repository, key: str, merge: Merge, tell: OnProgress | None
+    ) -> None:
+        self._project, self._repo, self._merge = project, repo, merge
+        self._settings, self.secrets = load_settings(project), secrets_of(project)
+        self.journal = open_record(project, key, tell, self.secrets)
+        self._onto = ""
+
+    async def merge(self, checkout: Checkout) -> str:
+        """Merge into the checkout's commit, and return the result. Raises LandingFailed."""
+        merge, merger = self._merge, Merger(checkout)
+        self._onto = checkout.head
+        self.journal.note(f"merging {merge.branch} with {merge.target} at {self._onto[:7]}")
+        merger.abandon()
+        variables = self.secrets.environment_without_keys()
+        if merge_base(self._repo, self._onto, merge.commit) != self._onto:
+            # A commit hook may need what is installed.
+            variables = (await self._prepared(checkout)).variables(Access(), confined=False)
+        # PATH may now begin in the worktree, and git must be the operator's.
+        variables |= {"MERGE_GIT": shutil.which("git") or "git"}
+        variables |= {"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")}
+        variables |= {"MERGE_MESSAGE": merge.message, "MERGE_COMMIT": merge.commit}
+        try:
+            result = await run_command(
+                _MERGE,
+                checkout.root,
+                variables | checkout.identity,
+                None,
+                time_limit=self._settings.check_timeout,
+                secrets=self.secrets,
+                on_output=lambda text: self.journal.stream(CommandOutput, text),
+                heartbeat_file=checkout.heartbeat_file,
+            )
+            if files := merger.conflicts():
+                summary = f"{merge.branch} conflicts with {merge.target} in {list_paths(files)}"
+                raise self.failed("conflict", summary, merger.conflict_text(), tuple(files))
+            if result.failure:
+                summary = f"git or a merge hook refused to merge {merge.branch}"
+                raise self.failed("hook", summary, result.output)
+        finally:
+            merger.abandon()
+            checkout.start(merger.head(), "", None)
+            checkout.roll_back()
+        return checkout.head
+
+    async def check(self, checkout: Checkout) -> None:
+        if not self._merge.commands:
+            return
+        runner = await self._prepared(checkout)
+        for command in self._merge.commands:
+            try:
+                outcome = await run_check(
+                    runner, self.journal, command, f"{checkout.head}^{{tree}}"
+                )
+            finally:
+                # Each check must meet the commit, and not what the one before left of it.
+                if altered := checkout.altered_since(None):
+                    self.journal.note(f"undid its changes to {list_paths(altered)}")
+                    checkout.roll_back()
+            if failure := outcome.result.failure:
+                await self._refuse_environment_fault(runner, outcome)
+                summary = f"`{command}` {failure} on the merge with {self._merge.target}"
+                output = outcome.result.output.replace(f"{checkout.root}/", "")
+                raise self.failed("check", summary, f"{outcome.advice}\n{output}".lstrip("\n"))
+
+    async def _refuse_environment_fault(
+        self, runner: WorktreeRunner, outcome: CommandOutcome
+    ) -> None:
+        # A file or module that is missing here may be one that the branch should have brought.
+        refusals = [d for d in outcome.denials if not d.buildable]
+        await runner.refuse_environment_fault(outcome, refusals, self._onto or runner.checkout.head)
+
+    def failed(
+        self, kind: FailureKind, summary: str, output: str, files: tuple[str, ...] = ()
+    ) -> LandingFailed:
+        """Record the failure, and return the error to raise."""
+        output = self.journal.secrets.hide(output.encode(errors="replace").decode())
+        output = output.rstrip()[:_EVIDENCE_CHARACTERS]
+        event = MergeFailed(
+            kind, summary, output, files, commit=self._merge.commit, onto=self._onto
+        )
+        self.journal.record(event)
+        failure = LandingFailure(**event.fields(), time=time.time())
+        return LandingFailed(failure)
+
+    async def _prepared(self, checkout: Checkout) -> WorktreeRunner:
+        settings, root = self._settings, self._project.root
+        mechanism = await choose_mechanism(settings.sandbox)
+        runner = journalled_runner(checkout, root, settings, mechanism, self.journal)
+        await runner.prepare()
+        return runner
+
+
+def land(
+    project: Project,
+    repo: Repository,
+    merge: Merge,
+    *,
+    key: str,
+    rel: str | None,
+    find_target: Callable[[], tuple[Branch, str]],
+    still_wanted: Callable[[], object],
+    on_progress: OnProgress | None,
+) -> str:
+    """Returns the target's new tip. Call it within `queue.landing_turn`.
+
+    `find_target` gives the branch and the commit to merge with. `still_wanted` raises if not.
+    """
+    trial = TrialMerge(project, repo, key, merge, on_progress)
+
+    async def attempt() -> str:
+        target, onto = find_target()
+        if merge_base(repo, onto, merge.commit) is None:
+            raise AnchorError(f"{merge.branch} shares no history with {merge.target}: rebase it")
+        merge_queue.save_pending(project, merge_queue.PendingLanding(merge.branch, rel))
+        with scratch_worktree(project, repo, onto, key) as checkout:
+            merged = await trial.merge(checkout)
+            move = BranchMove(target.name, target.commit if target.local else None, merged)
+            require_can_advance(
+                repo, move, merge_queue.plans_to_keep
+            )  # before checks that may be long
+            await trial.check(checkout)
+        still_wanted()
+        merge_queue.save_pending(project, merge_queue.PendingLanding(merge.branch, rel, move))
+        advance(repo, move, merge_queue.plans_to_keep, trial.secrets.key_variables)
+        return merged
+
+    try:
+        tip = _until_won(lambda: asyncio.run(attempt()))
+    except Overlap as overlap:
+        merge_queue.clear_pending(project)
+        raise trial.failed("overlap", str(overlap), "", overlap.files) from None
+    except Exception:
+        merge_queue.clear_pending(project)
+        raise
+    try:
+        trial.journal.note(f"{merge.target} is now at {tip[:7]}")
+        if rel:
+            merge_queue.complete_merged(project, repo, rel, merge.target)
+    except OSError as error:
+        raise AnchorError(
+            f"{merge.target} has {merge.branch}, but that could not be recorded: {explain(error)}\n"
+            "mend that, and the next `anchor-tui review` finishes it"
+        ) from None
+    merge_queue.clear_pending(project)
+    return tip
+
+
+def _until_won(attempt: Callable[[], str]) -> str:
+    """A merge that was checked against a tip that has moved is made and checked again."""
+    for _ in range(_MOST_RACES - 1):
+        try:
+            return attempt()
+        except TipMoved:
+            continue
+    return attempt()

@@ -1,0 +1,112 @@
+"""The evidence as plain text, pushing, and pull requests. Nothing is ever force-pushed."""
+
+import subprocess
+from collections.abc import Iterable
+
+from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.git.branches import find_base
+from anchor_tui.engine.git.command import environment_without_repository, git, try_git
+from anchor_tui.engine.git.repository import open_repository
+from anchor_tui.engine.markdown import fenced
+from anchor_tui.engine.plans.lanes import REVIEW, split_rel
+from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.project import Project
+from anchor_tui.engine.review.concerns import grade_in_words
+from anchor_tui.engine.review.evidence import Evidence
+from anchor_tui.engine.text import count, literal, one_line
+
+_NETWORK_SECONDS = 600
+_LONGEST_BODY = 60_000  # GitHub takes 65,536 characters
+
+
+def headline(evidence: Evidence) -> str:
+    if evidence.commit is None:
+        return f"{evidence.branch}: {grade_in_words(evidence)}"
+    size = f"{count(len(evidence.files), 'file')}, +{evidence.added} −{evidence.removed}"
+    place = f"{evidence.branch} at {evidence.commit[:10]} → {evidence.target}"
+    return f"{place}: {grade_in_words(evidence)}, {size}"
+
+
+def evidence_lines(evidence: Evidence) -> list[str]:
+    def on(commit: str | None) -> str:
+        older = "" if commit == evidence.commit else ", not the commit shown"
+        return f" (on {commit[:10]}{older})" if commit else ""
+
+    lines = [evidence.title, headline(evidence)]
+    if (lane := split_rel(evidence.rel)[0]) != REVIEW:
+        lines.append(f"This plan is not in review: it stands in {lane}/.")
+    if evidence.has_moved:
+        lines.append(f"The branch has moved since {(evidence.delivered or '')[:10]} was delivered.")
+    lines += _part("Files", (f"{f.path}  +{f.added} −{f.removed}" for f in evidence.files))
+    lines += _part("Checks", (f"{c.command}: {c.result}{on(c.commit)}" for c in evidence.checks))
+    lines += _part("No command checked", evidence.unchecked)
+    lines += _part("Changed tests or checked files", evidence.flagged)
+    lines += _part("Outside the plan's scope", evidence.outside_scope)
+    lines += _part("Hidden characters are added to", evidence.hidden_characters)
+    if delivery := evidence.delivery:
+        lines += _part(f"The worker says{on(delivery.commit)}", delivery.summary.splitlines())
+        lines += _part("Unproven, by its own word", delivery.unproven)
+        lines += _part("Its account differs from the diff", delivery.mismatches)
+    lines += _part("Decided alone", evidence.decisions)
+    if critic := evidence.critic:
+        lines += ["", f"Critic: {critic.verdict or 'no verdict'}{on(critic.commit)}"]
+        lines += [f"  {line}" for line in critic.text.splitlines()]
+    if failure := evidence.failure:
+        lines += _part("The last landing failed", [failure.summary, *failure.output.splitlines()])
+    if (spend := evidence.spend).prompt_tokens or spend.completion_tokens:
+        cost = "" if spend.cost is None else f", cost {spend.cost:.4f}"
+        tokens = f"{spend.prompt_tokens:,} tokens in, {spend.completion_tokens:,} out"
+        lines += ["", f"{count(spend.calls, 'call')}, {tokens}{cost}"]
+    return lines
+
+
+def _part(heading: str, items: Iterable[str]) -> list[str]:
+    body = [f"  {item}" for item in items]
+    return ["", f"{heading}:", *body] if body else []
+
+
+def push(project: Project, branch: str, commit: str | None = None) -> None:
+    """Push a branch to `origin`, at its tip or at `commit`."""
+    _require_origin(project)
+    ref = f"refs/heads/{branch}"
+    git(project.root, "push", "origin", f"{commit or ref}:{ref}", timeout=_NETWORK_SECONDS)
+
+
+def pull_request(project: Project, plan: Plan, evidence: Evidence) -> str:
+    import shutil
+
+    if evidence.state != "unmerged":
+        raise AnchorError(f"{plan.slug} has no unmerged commits to open a pull request for")
+    if not shutil.which("gh"):
+        raise AnchorError("a pull request needs GitHub's `gh` on PATH: install it, then log in")
+    _require_origin(project)
+    asked = ("ls-remote", "--heads", "origin", f"refs/heads/{evidence.target}")
+    is_shared = git(project.root, *asked, timeout=_NETWORK_SECONDS)
+    base = evidence.target if is_shared else find_base(open_repository(project.root)).mainline.name
+    push(project, evidence.branch, evidence.commit)
+    title = f"Merge {evidence.branch}" if plan.private else one_line(plan.label)
+    # Commands, notes and the critic's words can all quote a private plan.
+    text = headline(evidence) if plan.private else "\n".join(evidence_lines(evidence))
+    body = fenced(literal(text.replace(project.root, "."))[:_LONGEST_BODY])
+    flags = (f"--base={base}", f"--head={evidence.branch}", f"--title={title}", "--body-file=-")
+    try:
+        done = subprocess.run(
+            ["gh", "pr", "create", *flags],
+            cwd=project.root,
+            env={**environment_without_repository(), "GH_PROMPT_DISABLED": "1"},
+            input=body,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_NETWORK_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise AnchorError(f"{evidence.branch} is pushed, but gh gave no answer") from None
+    if done.returncode:
+        raise AnchorError(f"{evidence.branch} is pushed, but gh failed: {one_line(done.stderr)}")
+    return done.stdout.strip().rpartition("\n")[2]
+
+
+def _require_origin(project: Project) -> None:
+    if try_git(project.root, "remote", "get-url", "origin") is None:
+        raise AnchorError("there is nowhere to push: add a remote named origin")

@@ -1,0 +1,148 @@
+"""Run checks into the journal, and tell a check that cannot start here from one that fails."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterable
+
+from anchor_tui.engine.commands.access import Access
+from anchor_tui.engine.commands.denials import Denial
+from anchor_tui.engine.commands.runner import CommandResult
+from anchor_tui.engine.commands.worktree import CommandOutcome, EnvironmentFault, WorktreeRunner
+from anchor_tui.engine.config import SETTINGS_FILE, Settings
+from anchor_tui.engine.executors.edits.model import EditError
+from anchor_tui.engine.executors.workspace import Workspace
+from anchor_tui.engine.git.worktree import Checkout
+from anchor_tui.engine.journal.events import CheckEnded, CheckStarted, CommandOutput
+from anchor_tui.engine.journal.writer import Journal
+from anchor_tui.engine.runs.spec import RunSpec
+from anchor_tui.engine.scope import is_inside, normalise
+from anchor_tui.engine.text import list_paths
+
+_LEADING = re.compile(r"\s*(?:(?!PATH=)\w+=[^\s'\"$`]*\s+)*([\w./+-]+)(?:\s(?!\s*\()|$)")
+_CANNOT_START = re.compile(r"([\w./+-]+): (?:(?:command )?not found|No such file|Permission den)")
+
+
+def journalled_runner(
+    checkout: Checkout, project_root: str, settings: Settings, mechanism: str, journal: Journal
+) -> WorktreeRunner:
+    checkout.on_ignored_writes = lambda paths: journal.note(
+        f"a check wrote files that git ignores: {list_paths(paths)}"
+    )
+    return WorktreeRunner(
+        checkout,
+        project_root,
+        settings,
+        journal.secrets,
+        mechanism,
+        on_output=lambda text: journal.stream(CommandOutput, text),
+        on_note=journal.note,
+    )
+
+
+async def run_check(
+    runner: WorktreeRunner, journal: Journal, command: str, tree: str
+) -> CommandOutcome:
+    """Run a check on the tree that the worktree holds, and record the result as evidence."""
+    journal.record(CheckStarted(command))
+    outcome = await runner.check(command)
+    result = outcome.result
+    journal.record(
+        CheckEnded(
+            command=command,
+            tree=tree,
+            exit_code=result.exit_code,
+            failure=result.failure,
+            seconds=round(result.seconds, 3),
+        )
+    )
+    for denial in outcome.denials:
+        if not denial.buildable:
+            journal.note(denial.text)
+    return outcome
+
+
+class CheckFailed(EditError):
+    """A check failed on the work. The message, for the model, has the check's output."""
+
+    def __init__(self, command: str, how: str, output: str) -> None:
+        super().__init__("\n".join(filter(None, [f"`{command}` {how}", output])))
+        self.how = how
+
+
+async def first_failure(
+    spec: RunSpec, workspace: Workspace, commands: list[str], *, required: bool = True
+) -> CheckFailed | None:
+    """Run the checks until one fails. If `required`, raise when this machine is to blame."""
+    runner, checkout = workspace.runner, workspace.checkout
+    for command in commands:
+        tree = workspace.tree or f"{checkout.head}^{{tree}}"
+        outcome = await run_check(runner, workspace.journal, command, tree)
+        if not (result := outcome.result).failure:
+            continue
+        if required:
+            faults = _possible_faults(spec, outcome.denials)
+            await runner.refuse_environment_fault(outcome, faults, spec.base)
+            _refuse_missing_program(spec, checkout, result)
+        # A model that sees the worktree's own path will write it into its edits.
+        output = result.output.replace(f"{checkout.root}/", "").rstrip()
+        refusals = [denial.text for denial in outcome.denials if not denial.buildable]
+        return CheckFailed(command, result.failure, "\n".join(filter(None, [output, *refusals])))
+    return None
+
+
+async def require_programs(spec: RunSpec, runner: WorktreeRunner) -> None:
+    """Before a model is asked. A path is left until its check runs: another may build it."""
+    due = [step.check for step in spec.steps if not (step.done or step.number in spec.passed)]
+    search_path = runner.variables(Access()).get("PATH")
+    commands = filter(None, [*due, spec.verify, spec.settings.verify])
+    for program, command in {_leading(command): command for command in commands}.items():
+        if not program or "/" in program or shutil.which(program, path=search_path):
+            continue
+        # Only the shell knows its own words, and a PATH that is relative to the worktree.
+        question = f"command -v -- {shlex.quote(program)} >/dev/null"
+        if (await runner.run(question, spec.settings.check_timeout, Access())).result.exit_code:
+            raise _missing(program, command)
+
+
+def _refuse_missing_program(spec: RunSpec, checkout: Checkout, result: CommandResult) -> None:
+    """Raise if the shell could not start a program of the command that no step could have made."""
+    if result.exit_code not in (126, 127):
+        return
+    for program in _CANNOT_START.findall(result.output):
+        if "/" in program:
+            path = normalise(program)
+            is_ours = is_inside(path) and not checkout.ignored([path])
+            is_ours = is_ours and (spec.gate.in_scope(path) or path not in checkout.files)
+            is_foreign = program == _leading(result.command) and not is_ours
+        else:  # A step may define a shell function, or a command that the check installs.
+            is_foreign = program in _words(result.command) - _words(_about(spec))
+        if is_foreign:
+            raise _missing(program, result.command)
+
+
+def _possible_faults(spec: RunSpec, denials: Iterable[Denial]) -> list[Denial]:
+    """Leave out missing files or modules that the plan may be about to make."""
+    about = f"{spec.plan.goal} {_about(spec)}"
+    mentioned = _words(about) | set(re.findall(r"[\w-]+", about))
+    return [d for d in denials if d.buildable not in mentioned - {""}]
+
+
+def _about(spec: RunSpec) -> str:
+    return " ".join(" ".join([step.task, *step.touches]) for step in spec.steps)
+
+
+def _leading(command: str) -> str:
+    return found[1] if (found := _LEADING.match(command)) else ""
+
+
+def _words(text: str) -> set[str]:
+    return {os.path.basename(word).rstrip(".") for word in re.findall(r"[\w./+-]+", text)}
+
+
+def _missing(program: str, command: str) -> EnvironmentFault:
+    return EnvironmentFault(
+        f"the check `{command}` cannot start {program} in the run's worktree\n"
+        f"install it, have `setup` in {SETTINGS_FILE} supply it, or correct the check"
+    )

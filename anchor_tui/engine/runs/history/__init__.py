@@ -1,1 +1,0 @@
-"""Runs past and present: listing, usage, traces, timelines and cleaning."""

@@ -1,1 +1,0 @@
-"""What each role is told, and which files it is shown."""

@@ -1,1 +1,0 @@
-"""What a reply says besides its edits."""

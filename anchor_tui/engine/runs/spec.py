@@ -1,0 +1,87 @@
+"""The input and the result of the run loop."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from anchor_tui.engine.config import Settings
+from anchor_tui.engine.executors.handoff import Handoff
+from anchor_tui.engine.git.repository import Repository
+from anchor_tui.engine.git.worktree import Checkout
+from anchor_tui.engine.plans.steps import PlanBody, Step
+from anchor_tui.engine.project import Project
+from anchor_tui.engine.scope import Gate
+from anchor_tui.engine.secrets import Secrets
+
+StepStatus = Literal[
+    "ok", "escalate", "hold", "failed-scope", "failed-role", "failed-budget", "failed-endpoint"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class RunSpec:
+    """Plain data, with no lane, lease or path of this host in it."""
+
+    run_id: str
+    slug: str
+    private: bool
+    plan: PlanBody
+    steps: tuple[Step, ...]  # the plan's, then one for any review notes
+    passed: frozenset[int]  # the numbers of steps that the branch already holds
+    gate: Gate
+    branch: str
+    branch_tip: str | None
+    start: str  # the commit to work from
+    base: str  # the commit that the whole diff is measured from
+    verify: str | None  # run after every step
+    hold_on_fail: bool
+    settings: Settings
+    secrets: Secrets
+    goal: str | None = None  # set if a model wrote the plan, from this
+    context: str = ""  # background that the person gave
+    insist: bool = False
+    max_respawns: int = 2
+    racers: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class RunHost:
+    """Where a run works: the operator's project, or its mirror on a node."""
+
+    project: Project
+    repo: Repository
+    pool: str
+    user_checkout: Checkout | None = None  # from `--worktree`, in place of a pooled one
+    identity: dict[str, str] = field(default_factory=dict)  # git's variables, for commits
+
+
+@dataclass(frozen=True, slots=True)
+class StepResult:
+    task: str
+    status: StepStatus
+    attempts: int  # 0 if it was passed over
+    output: str = ""  # the model's last reply
+    message: str = ""
+    summary: str = ""  # the first line of the message, without advice for the model
+    offending: tuple[str, ...] = ()
+    history: tuple[str, ...] = ()
+    suggestion: str = ""
+    handoffs: tuple[Handoff, ...] = ()
+    stopped_early: bool = False  # for a handoff that cannot go on, or for a person
+
+
+@dataclass(slots=True)
+class RunResult:
+    """Filled in as the run goes, so that the report survives any ending."""
+
+    results: list[StepResult] = field(default_factory=list)
+    passed: bool = False
+    verified: bool = False
+    cause: str = ""  # why it did not pass, or why it is unverified
+    evidence: str = ""  # the output that shows it
+    commit: str | None = None
+    added: int = 0
+    removed: int = 0
+    flagged: tuple[str, ...] = ()  # tests and checked files that an unscoped run changed
+    verdict: str | None = None
+    review: str = ""
+    step_for_person: Step | None = None  # it must be answered before the plan can go on

@@ -1,1 +1,0 @@
-"""The run loop: who answers, the worktree, the checks and the commits."""

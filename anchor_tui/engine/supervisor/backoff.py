@@ -1,0 +1,76 @@
+"""Back off from a plan whose runs keep ending early, and from a fleet that fails every plan."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from anchor_tui.engine.text import one_line
+
+_FIRST_PAUSE = 1.0
+_LONGEST_PAUSE = 300.0
+_PATIENT_TRIES = 3
+
+
+class FailedStart(NamedTuple):
+    cause: str
+    tries: int
+    at: float
+    is_transient: bool  # it may pass by itself, as an outage does
+    is_error: bool = True
+    version: int = 0  # of the plan's file
+
+    @property
+    def until(self) -> float:
+        return self.at + min(_FIRST_PAUSE * 2.0 ** min(self.tries - 1, 20), _LONGEST_PAUSE)
+
+    @property
+    def is_worth_waiting_for(self) -> bool:
+        return self.is_transient and self.tries < _PATIENT_TRIES
+
+
+class Backoff:
+    """Plans go by their file names, which a move keeps. Times are monotonic."""
+
+    def __init__(self) -> None:
+        self.by_plan: dict[str, FailedStart] = {}
+        self._streak: FailedStart | None = None  # of different plans, one after another
+
+    def add(self, name: str, failure: FailedStart, began: float) -> None:
+        earlier, streak = self.by_plan.get(name), self._streak
+        failure = failure._replace(cause=one_line(failure.cause)[:300])
+        self.by_plan[name] = failure._replace(tries=earlier.tries + 1 if earlier else 1)
+        # Runs that failed together count once.
+        if failure.is_transient and not earlier and (streak is None or began >= streak.at):
+            self._streak = failure._replace(tries=streak.tries + 1 if streak else 1)
+
+    def clear(self, name: str) -> None:
+        """The plan's run came to a verdict, so the fleet works."""
+        self.by_plan.pop(name, None)
+        self._streak = None
+
+    def keep_only(self, names: Collection[str]) -> None:
+        self.by_plan = {name: s for name, s in self.by_plan.items() if name in names}
+
+    def hold(self, name: str, version: int, now: float) -> str:
+        """Why the plan may not start yet. Editing it ends the wait."""
+        failure = self.by_plan.get(name)
+        if failure is None or now >= failure.until or failure.version != version:
+            return ""
+        return f"backing off after try {failure.tries}: {failure.cause}"
+
+    def halt(self, now: float) -> str:
+        streak = self._streak
+        is_on = streak and streak.tries > 1 and now < streak.until
+        return (
+            f"backing off, as run after run is given back: {streak.cause}"
+            if streak and is_on
+            else ""
+        )
+
+    def is_worth_waiting(self, now: float) -> bool:
+        if self._streak and self.halt(now):
+            return self._streak.is_worth_waiting_for
+        return any(s.is_worth_waiting_for and now < s.until for s in self.by_plan.values())
+
+    def next_change(self, now: float) -> float | None:
+        pending = filter(None, [*self.by_plan.values(), self._streak])
+        return min((s.until for s in pending if s.until > now), default=None)

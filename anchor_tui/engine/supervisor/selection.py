@@ -1,0 +1,254 @@
+"""Decide which plans start now, and why the others wait. Reads no file and no clock."""
+
+import functools
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from anchor_tui.engine.plans.fit import Worker, fit
+from anchor_tui.engine.plans.steps import PlanBody
+from anchor_tui.engine.scope import is_pattern, matches, normalise, read_paths
+from anchor_tui.engine.tiers import FIT_TIERS
+
+# The footprint of a plan that names no file. It meets only itself, so such plans take turns.
+UNNAMED = "\0"
+
+_PATH = re.compile(r"[^\s()]*(?:/[^\s()]*|\.[A-Za-z]\w*)")
+_EXTENSION = re.compile(r"[^/]\.\w+$")
+
+
+def footprint(work: PlanBody) -> tuple[str, ...]:
+    """The plan's scope; with none declared, the paths that its goal and tasks mention."""
+    if work.scope is not None:
+        return tuple(map(_tidy, work.scope.allowed))
+    lines = "\n".join([work.goal, *(step.task for step in work.steps)]).split("\n")
+    named = (path for line in lines for path in read_paths(line) if _PATH.fullmatch(path))
+    # A bare name in a sentence may lie in any folder.
+    return tuple(dict.fromkeys(_tidy(p if "/" in p else f"**/{p}") for p in named)) or (UNNAMED,)
+
+
+class ClaimedPaths:
+    """Paths and patterns that plans have spoken for."""
+
+    def __init__(self) -> None:
+        self._files: dict[str, str] = {}
+        self._wide: dict[str, str] = {}  # folders and patterns
+        self._folders: dict[str, str] = {}  # those that hold any of the above
+
+    def add(self, owner: str, entries: Iterable[str]) -> None:
+        for entry in entries:
+            (self._files if _is_file(entry) else self._wide).setdefault(entry, owner)
+            for folder in _folders_of(entry):
+                self._folders.setdefault(folder, owner)
+
+    def rival(self, entries: Iterable[str]) -> str | None:
+        """A plan that has spoken for any of these."""
+        return next(filter(None, map(self._owner, entries)), None)
+
+    def _owner(self, entry: str) -> str | None:
+        # What looks like a file, such as `conf.d`, may be a folder.
+        same = (self._files.get(path) for path in (entry, *_folders_of(entry)))
+        if (
+            owner := self._folders.get(entry) or next(filter(None, same), None)
+        ) or entry == UNNAMED:
+            return owner
+        others = self._wide if _is_file(entry) else self._wide | self._files
+        return next((who for other, who in others.items() if _meet(entry, other)), None)
+
+
+def _tidy(entry: str) -> str:
+    """Lower-cased, because on macOS `A.py` is `a.py`."""
+    clean = normalise(unicodedata.normalize("NFC", entry)).lstrip("/").lower()
+    if clean in ("", "."):
+        return "**"
+    return f"{clean}/**" if entry.endswith(("/", "\\")) else clean
+
+
+def _is_file(entry: str) -> bool:
+    return entry == UNNAMED or (not is_pattern(entry) and bool(_EXTENSION.search(entry)))
+
+
+def _folders_of(entry: str) -> list[str]:
+    return [entry[: slash.start()] for slash in re.finditer("/", entry)]
+
+
+@functools.lru_cache(maxsize=4096)
+def _meet(one: str, other: str) -> bool:
+    if UNNAMED in (one, other):
+        return False
+    ours, theirs = _segments(one), _segments(other)
+    # Walk both at once: a place is how many segments of each a common path has used up.
+    seen, places = set(), [(0, 0)]
+    while places:
+        if (place := places.pop()) in seen:
+            continue
+        seen.add(place)
+        i, j = place
+        a, b = ours[i : i + 1], theirs[j : j + 1]
+        if not a and not b:
+            return True
+        if ["**"] in (a, b):
+            places += [(i + 1, j)] * len(a) + [(i, j + 1)] * len(b)
+        elif a and b and _names_meet(a[0], b[0]):
+            places.append((i + 1, j + 1))
+    return False
+
+
+def _segments(entry: str) -> list[str]:
+    segments = []
+    for name in entry.split("/"):
+        # `**.py` crosses folders too.
+        crosses = "**" in name and name != "**"
+        segments += ["**", "*" + name.rpartition("**")[2]] if crosses else [name]
+    return segments if is_pattern(entry) or _is_file(entry) else [*segments, "**"]
+
+
+def _names_meet(one: str, other: str) -> bool:
+    if not is_pattern(one):
+        return matches(one, [other])
+    if not is_pattern(other):
+        return matches(other, [one])
+    ours, theirs = re.split("[*?]", one), re.split("[*?]", other)
+    starts_alike = ours[0].startswith(theirs[0]) or theirs[0].startswith(ours[0])
+    return starts_alike and (ours[-1].endswith(theirs[-1]) or theirs[-1].endswith(ours[-1]))
+
+
+class Capacity(NamedTuple):
+    name: str
+    worker: Worker
+    slots: int
+    usual: bool = True  # serves the executor role; others take only plans that ask for them
+    down: str = ""  # the cause
+
+    @property
+    def most_runs(self) -> int:
+        """Runs beyond the slots prepare or check meanwhile, so no freed slot stands idle."""
+        return self.slots + (self.slots + 1) // 2
+
+
+class Candidate(NamedTuple):
+    rel: str
+    slug: str
+    footprint: tuple[str, ...]
+    tiers: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
+    resumes: bool = False  # its run was cut short
+    repairs: bool = False  # it mends the integration branch
+    held: str = ""  # why it may not start yet
+
+
+class Situation(NamedTuple):
+    candidates: Iterable[Candidate]  # in board order; read only as far as there is room
+    running: Sequence[Candidate]
+    executors: tuple[Capacity, ...]
+    claimed: Sequence[Candidate] = ()  # in progress, but not by a run
+    most_runs: int | None = None
+    in_review: int = 0
+    review_limit: int = 10
+    halt: str = ""  # why nothing may start
+    broken: str = ""  # why only a repair may start
+
+
+class Start(NamedTuple):
+    candidate: Candidate
+    executors: tuple[str, ...]  # all that fit and are up, the one with room first
+
+
+class Wait(NamedTuple):
+    """Why a plan does not start now."""
+
+    text: str
+    kind: Literal["busy", "overlap", "down", "other"] = "other"
+
+
+_SLOTS_BUSY = Wait("every slot is busy", "busy")
+
+
+class Decision(NamedTuple):
+    starts: list[Start]
+    waiting: dict[str, Wait]  # by rel
+    reason: Wait | None  # why the candidates after these wait, if there are any
+
+
+def decide(now: Situation) -> Decision:
+    limits, taken = _RunLimits(now.executors), ClaimedPaths()
+    for plan in sorted(now.running, key=lambda plan: len(limits.fitting(plan))):
+        limits.take(plan)
+    for plan in (*now.running, *now.claimed):
+        taken.add(plan.slug, plan.footprint)
+    starts: list[Start] = []
+    waiting: dict[str, Wait] = {}
+    for plan in now.candidates:
+        if reason := _lack_of_room(now, limits, len(now.running) + len(starts), plan):
+            return Decision(starts, waiting, reason)
+        if reason := _obstacle(now, limits, plan):
+            waiting[plan.rel] = reason
+            continue
+        if rival := taken.rival(plan.footprint):
+            why = "neither names its files" if UNNAMED in plan.footprint else "their scopes overlap"
+            waiting[plan.rel] = Wait(f"after {rival}: {why}", "overlap")
+        elif names := limits.take(plan):
+            starts.append(Start(plan, names))
+        else:
+            waiting[plan.rel] = _SLOTS_BUSY
+        # Even if it waits: no later plan may take its files first.
+        taken.add(plan.slug, plan.footprint)
+    return Decision(starts, waiting, None)
+
+
+@functools.lru_cache(maxsize=256)
+def fitting(
+    executors: tuple[Capacity, ...], tiers: tuple[str, ...], models: tuple[str, ...]
+) -> tuple[Capacity, ...]:
+    """Those that the plan asks for; else the usual ones; else the weakest that are too strong."""
+    fits = [(executor, fit(executor.worker, tiers, models)) for executor in executors]
+    good = [e for e, verdict in fits if verdict == "good"]
+    usual = [e for e, verdict in fits if verdict == "unknown" and e.usual]
+    strong = [e for e, verdict in fits if verdict == "overqualified"]
+    weakest = min((e.worker.tier for e in strong), key=FIT_TIERS.index, default=None)
+    return tuple(good or usual or [e for e in strong if e.worker.tier == weakest])
+
+
+class _RunLimits:
+    def __init__(self, executors: tuple[Capacity, ...]) -> None:
+        self._executors = executors
+        self._used: Counter[str] = Counter()
+
+    def fitting(self, plan: Candidate) -> tuple[Capacity, ...]:
+        return fitting(self._executors, plan.tiers, plan.models)
+
+    def are_full(self) -> bool:
+        live = [e for e in self._executors if not e.down]
+        return bool(live) and all(self._used[e.name] >= e.most_runs for e in live)
+
+    def take(self, plan: Candidate) -> tuple[str, ...]:
+        live = [e for e in self.fitting(plan) if not e.down]
+        free = [e for e in live if self._used[e.name] < e.most_runs]
+        if not free:
+            return ()
+        chosen = min(free, key=lambda e: self._used[e.name] >= e.slots)
+        self._used[chosen.name] += 1
+        return (chosen.name, *(e.name for e in live if e is not chosen))
+
+
+def _lack_of_room(now: Situation, limits: _RunLimits, runs: int, plan: Candidate) -> Wait | None:
+    if now.halt:
+        return Wait(now.halt)
+    # Each run will end in the review queue, so it counts already.
+    if not plan.resumes and now.in_review + runs >= now.review_limit:
+        coming = f", with {runs} still running" if runs else ""
+        return Wait(f"the review queue is at its limit of {now.review_limit}{coming}")
+    return _SLOTS_BUSY if runs >= (now.most_runs or runs + 1) or limits.are_full() else None
+
+
+def _obstacle(now: Situation, limits: _RunLimits, plan: Candidate) -> Wait | None:
+    if now.broken and not (plan.repairs or plan.resumes):
+        return Wait(now.broken)
+    if not (executors := limits.fitting(plan)):
+        return Wait(f"no executor fits {' or '.join((*plan.tiers, *plan.models)) or 'it'}")
+    if all(executor.down for executor in executors):
+        causes = "; ".join(f"{executor.name}: {executor.down}" for executor in executors[:3])
+        return Wait(f"no executor is up: {causes}", "down")
+    return Wait(plan.held) if plan.held else None

@@ -1,3 +1,0 @@
-from tests.runs.conftest import rig
-
-__all__ = ["rig"]
