@@ -46,7 +46,8 @@ LIGHT = Theme(
     variables={"muted": "#5c6773", "rule": "#c3cad1", "selection": "#d6e6fa"},
 )
 
-# With fewer colours, the nearest ones turn dark greys navy, and give text its background's colour.
+# For terminals with fewer colours, where automatic matching would turn dark greys navy and make
+# text invisible.
 _DARK_256 = replace(
     DARK,
     name="anchor-dark-256",
@@ -88,7 +89,7 @@ _LIGHT_16 = Theme(
     variables={"muted": "#555555", "rule": "#aaaaaa", "selection": "#aaaaaa"},
 )
 
-# Under NO_COLOR. Its colours only fill the stylesheet's variables: none reaches the terminal.
+# For NO_COLOR. These colours only fill the stylesheet's variables, and never reach the terminal.
 _PLAIN = replace(DARK, name="anchor-plain")
 _PLAIN_TONES: dict[Tone, Style] = {
     **dict.fromkeys(get_args(Tone), Style()),
@@ -100,7 +101,7 @@ _THEMES = {theme.name: theme for theme in (DARK, LIGHT, _DARK_256, _DARK_16, _LI
 
 
 def themes_for(colour_system: str | None) -> tuple[Theme, Theme]:
-    """The dark and the light theme, for a terminal as Rich names it, or a `plain` one."""
+    """Return the dark and light themes for one of Rich's colour systems, or `plain`."""
     fewer = {
         "256": (_DARK_256, LIGHT),
         "standard": (_DARK_16, _LIGHT_16),
@@ -111,7 +112,11 @@ def themes_for(colour_system: str | None) -> tuple[Theme, Theme]:
 
 @functools.cache
 def tones(theme_name: str) -> dict[Tone, Style]:
-    """Here and not in the stylesheet: matching them per widget would double the time to start."""
+    """Return the text styles.
+
+    They are not in the stylesheet, because matching them for each widget would double the start-up
+    time.
+    """
     if theme_name == _PLAIN.name:
         return _PLAIN_TONES
     theme = _THEMES[theme_name]

@@ -67,7 +67,7 @@ class TitleBar(Lines):
             right.insert(0, (f"  up: {title_facts.supervisor}", "warn" if is_held else "good"))
         is_crowded = sum(cell_len(text) for text, _ in left + right) > self.size.width
         if is_crowded and left[-1] == week:
-            left.pop()  # Half a figure says nothing.
+            left.pop()  # Drop it whole, since part of a figure would mislead.
         return [Line(left, right)]
 
     def _week(self, completed: int, processed: int) -> str:

@@ -53,7 +53,10 @@ class StepBar(Lines):
 
 
 class Sheet(ScrollingLines):
-    """Rows that are laid out for the pane's width. One that `follows` stays at its end."""
+    """A pane of rows that are laid out for its width.
+
+    With `follows`, it stays scrolled to its end.
+    """
 
     def __init__(self, id: str, *, scrolls: bool = True, follows: bool = False) -> None:
         super().__init__("", id=id)
@@ -151,7 +154,7 @@ def labelled(label: str, text: str, width: int, tone: Tone = "plain") -> list[Li
 
 
 def command_lines(label: str, command: str, width: int) -> list[Line]:
-    """Broken before a flag or a variable where possible, so that each keeps its value."""
+    """Wrap a command, breaking before flags and variables so that each keeps its value."""
     rows = [""]
     for part in re.split(r" (?=-|[A-Z_]+=|ollama )", command):
         if rows[-1] and len(rows[-1]) + len(part) + 1 > width - _LABEL:
@@ -169,7 +172,7 @@ def _sizes(fit: Fit) -> tuple[float, float, float]:
 
 
 def _bar(fit: Fit, width: int) -> list[Span]:
-    """The whole width is the free memory; an arrow marks what runs past it."""
+    """Draw memory use as a bar whose full width is the free memory. An arrow marks an overflow."""
     room = max(fit.room_mib or 0, 1)
     over = fit.estimate.total_mib > room
     spans: list[Span] = []

@@ -16,7 +16,7 @@ from anchor_tui.widgets.lines import Line, Lines, Span, folded
 
 _WHEEL_ROWS = 3
 
-Place = tuple[int, int]  # a passage, and a row of it
+Place = tuple[int, int]  # a passage's index, and a row within it
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")
 _NOISE = ("index ", "--- ", "+++ ", "similarity index ", "rename to ", "copy to ")
@@ -24,7 +24,10 @@ _TONES: dict[str, Tone] = {"+": "good", "-": "bad", "\\": "warn"}
 
 
 class Passage(NamedTuple):
-    """One line of text, on as many rows as it needs. Prose breaks at words; code anywhere."""
+    """One line of text, wrapped onto as many rows as it needs.
+
+    Prose breaks between words, and code anywhere.
+    """
 
     text: str
     tone: Tone = "plain"
@@ -34,7 +37,7 @@ class Passage(NamedTuple):
 
 class Document(Lines, can_focus=True):
     class Moved(Message):
-        """Another passage may be on the first row."""
+        """Posted when the passage on the first row may have changed."""
 
     def __init__(self) -> None:
         super().__init__(classes="pane")
@@ -68,7 +71,7 @@ class Document(Lines, can_focus=True):
         self._top = (self.top, 0)
 
     def move(self, rows: int) -> None:
-        """Down, until the end is on screen; up, if `rows` is negative."""
+        """Scroll down by `rows`, or up if it is negative, stopping at either end."""
         if rows > 0:
             places = list(itertools.islice(self._onward(self._top), rows + self.size.height))
             places = places[: max(len(places) - self.size.height, 0) + 1]
@@ -135,7 +138,7 @@ def _lay_out(passage: Passage, width: int) -> list[Line]:
 
 
 def revealed(text: str, tone: Tone) -> list[Span]:
-    """The text, with a name in place of each character that a terminal would obey or not show."""
+    """Return the text with each control or invisible character replaced by its name."""
     if not has_hidden(text):
         return [(text, tone)]
     return [
@@ -156,7 +159,8 @@ def _chopped(spans: list[Span], width: int) -> list[list[Span]]:
     rows: list[list[Span]] = [[]]
     used = 0
     for text, tone in spans:
-        # Spaces stand in for what the row already holds, so that the first piece fits beside it.
+        # Pad with spaces for what the row already holds, so that the first piece is wrapped to fit
+        # after it.
         first, *rest = chop_cells(" " * used + text, width) or [""]
         rows[-1].append((first[used:], tone))
         rows += [[(piece, tone)] for piece in rest]

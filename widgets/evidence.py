@@ -1,4 +1,4 @@
-"""The evidence for a review, in the order in which it settles "can I trust this?"."""
+"""Lay out a review's evidence, with what matters most for trusting the change first."""
 
 from collections.abc import Iterable, Sequence
 
@@ -32,7 +32,7 @@ def mark(evidence: Evidence) -> Span:
 
 
 def headline(evidence: Evidence) -> list[Line]:
-    """The answer, then what it is about."""
+    """Return the verdict, followed by the plan that it is about."""
     warnings: list[Span] = [(concern, "warn") for concern in concerns(evidence)]
     answer = _answer(evidence)
     spans: list[Span] = [(f" {answer[0]}", answer[1])]

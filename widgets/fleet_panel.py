@@ -1,4 +1,4 @@
-"""Home's view of the fleet: a row for each endpoint."""
+"""The home page's fleet panel: a row for each endpoint."""
 
 from typing import TYPE_CHECKING
 
@@ -39,12 +39,12 @@ def why_empty(fleet: FleetOverview | None, keys_to_add: str) -> Span:
 
 
 def agents_of(fleet: FleetOverview | None) -> "tuple[AgentReading, ...]":
-    """None until they are allowed, so that a pane can say how to allow them."""
+    """Return the agents, or none until the user has consented to them."""
     return fleet.agent_readings if fleet and not fleet.consent else ()
 
 
 def remark(reading: "EndpointReading") -> Span:
-    """The one thing to know beside its status, if there is any."""
+    """Return the most important remark to show beside an endpoint's status, if any."""
     if reading.health.cause:
         return reading.health.cause, MARKS[reading.health.status][1]
     if reading.warnings:
@@ -54,7 +54,10 @@ def remark(reading: "EndpointReading") -> Span:
 
 
 def trend(reading: "EndpointReading", width: int) -> str:
-    """Blank while nothing happens, so that an idle screen is never repainted."""
+    """Return a sparkline of traffic.
+
+    It is blank when idle, so that an idle screen is never repainted.
+    """
     return sparkline(reading.history, width) if any(reading.history[-width:]) else ""
 
 

@@ -23,7 +23,7 @@ from anchor_tui.widgets.evidence import mark
 from anchor_tui.widgets.lines import BLANK, Line, Lines, Span, age, ago, stopwatch, wrapped
 
 _HEAD_ROWS = 2
-_ROOMY = 20  # rows from which cards get a blank line between them
+_ROOMY = 20  # the height from which cards get a blank line between them
 
 # Each column's accent, and what it says when empty.
 _LOOKS: dict[str, tuple[Tone, str]] = {
@@ -71,7 +71,8 @@ def _progress(run: RunStatus, now: float) -> list[Span]:
     if run.queued:
         return [("○ waits for a node", "muted")]
     details = f" · {stopwatch(now - run.started)}" if run.started else ""
-    if run.node:  # Ahead of what a narrow card cuts off: nodes' names differ at the end.
+    # Put the node first, since a narrow card is cut at the end, where nodes' names differ.
+    if run.node:
         place: Span = f"@{run.node} ", "info"
         return [(f"● {step}", "busy"), place, (run.phase, "busy"), (details, "muted")]
     return [(f"● {step}{run.phase}", "busy"), (f"{details} · {run.endpoint}".rstrip(" ·"), "muted")]
@@ -210,7 +211,7 @@ class Kanban(Vertical, can_focus=True):
         self._drafts = self._lanes[list(board.columns).index("Drafts")]
         self._offscreen = Lines(id="offscreen")
         self._active = self._first = list(board.columns).index("Ready")
-        # The plan that the selection stays with, even while a filter or a hidden lane hides it.
+        # The selected plan. It stays selected while a filter or a hidden lane hides it.
         self._followed: Plan | None = None
 
     def compose(self) -> ComposeResult:
@@ -232,11 +233,14 @@ class Kanban(Vertical, can_focus=True):
 
     @property
     def marked(self) -> list[str]:
-        """The rels of the marked drafts, with any that a filter hides."""
+        """The paths of the marked drafts, including any that a filter hides."""
         return sorted(self._drafts.marked)
 
     def toggle_mark(self) -> bool:
-        """Mark or unmark the selected draft, and step down. False if no draft is selected."""
+        """Mark or unmark the selected draft, and move down.
+
+        Return False if no draft is selected.
+        """
         card = self.selected
         if card is None or card.plan.lane != lanes.DRAFTS:
             return False

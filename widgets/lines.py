@@ -1,4 +1,4 @@
-"""The base of our widgets: rows of toned text, of which only the changed ones are repainted.
+"""The base of our widgets: rows of styled text, of which only the changed rows are repainted.
 
 Text goes to the terminal as segments, never as markup, and passes through `literal` on the way.
 """
@@ -29,7 +29,7 @@ _LEVELS = "▁▂▃▄▅▆▇█"
 
 
 class Line(NamedTuple):
-    """`left` is cut with an ellipsis to leave room for `right`."""
+    """One row. `left` is cut with an ellipsis to leave room for `right`."""
 
     left: Sequence[Span] = ()
     right: Sequence[Span] = ()
@@ -47,7 +47,7 @@ class Lines(Widget):
     _base = Style()
 
     def draw(self) -> Sequence[Line]:
-        """The rows for the current size and data."""
+        """Return the rows for the current size and data."""
         return self.lines
 
     def redraw(self) -> None:
@@ -63,7 +63,8 @@ class Lines(Widget):
         self.redraw()
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        self._base = self.rich_style  # Costly, so found once a paint and not once a row.
+        # Looking this up is slow, so do it once for each paint and not for each row.
+        self._base = self.rich_style
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
@@ -91,7 +92,7 @@ class Lines(Widget):
 
 
 def folded(text: str, width: int) -> list[str]:
-    """Rows of at most `width` cells, broken between words where there are any."""
+    """Wrap text into rows of at most `width` cells, breaking between words where possible."""
     if cell_len(text) <= width and "\n" not in text:
         return [text]
     return [row.plain for row in Text(text).wrap(_CONSOLE, max(width, 8), overflow="fold")]
@@ -161,7 +162,10 @@ def stopwatch(seconds: float) -> str:
 
 
 def sparkline(values: Sequence[float | None], width: int) -> str:
-    """The newest values, scaled to their peak. Unknown is a gap, and only 0 is the lowest level."""
+    """Draw the newest values, scaled to their peak.
+
+    An unknown value is a gap, and only 0 gets the lowest bar.
+    """
     shown = values[-width:] if width > 0 else ()
     peak = max(filter(None, shown), default=1)
     steps = len(_LEVELS) - 1
@@ -170,7 +174,7 @@ def sparkline(values: Sequence[float | None], width: int) -> str:
 
 
 def meter(share: float | None, width: int) -> list[Span]:
-    """A bar filled to a share from 0 to 1; dotted if that is unknown."""
+    """Draw a bar filled to a share from 0 to 1, or a dotted one if the share is unknown."""
     if share is None:
         return [("·" * width, "rule")]
     filled = round(min(max(share, 0), 1) * width)

@@ -24,7 +24,8 @@ from anchor_tui.engine.scope import CODE_SPAN
 from anchor_tui.engine.text import literal
 from anchor_tui.styles.themes import markdown_theme
 
-# People write __init__.py, **/*.py, \d+\.py and table[i](x) without backticks. HTML is off too.
+# Emphasis, links and escapes are off, because people write __init__.py, **/*.py and table[i](x)
+# without backticks. HTML is off too.
 _EATS_CHARACTERS = [
     "emphasis", "strikethrough", "escape", "entity", "link", "image", "autolink", "reference",
 ]  # fmt: skip
@@ -52,7 +53,10 @@ class _Rule(markdown.HorizontalRule):
 
 
 class _Table(markdown.TableElement):
-    """Folds long cells: an ellipsis could hide the end of a command that will be run."""
+    """A table that wraps long cells.
+
+    An ellipsis could hide the end of a command that will be run.
+    """
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         for table in super().__rich_console__(console, options):
@@ -80,19 +84,25 @@ class _Document(markdown.Markdown):
 
 
 def _with_whole_commands(text: str) -> str:
-    """A run reads `a | b` in a table as one command; the parser would end the cell at the bar."""
+    """Escape bars inside code spans.
+
+    A run reads `a | b` in a table as one command, but the parser would split the cell.
+    """
     prose = Outline(text).prose  # without fences, and with a newline in front
 
-    def mend(row: re.Match[str]) -> str:
+    def escape_bars(row: re.Match[str]) -> str:
         if prose[row.end("lead")] != "|":
             return row[0]
         return re.sub(CODE_SPAN, lambda code: re.sub(r"\\?\|", r"\\|", code[0]), row[0])
 
-    return re.sub(r"^(?P<lead> *\|).*", mend, text, flags=re.M)
+    return re.sub(r"^(?P<lead> *\|).*", escape_bars, text, flags=re.M)
 
 
 def _marked(state: StateInline, silent: bool) -> bool:
-    """Bold words, and comments. A comment is faint but never hidden, since a model may read it."""
+    """Style bold words and comments.
+
+    A comment is faint but never hidden, since a model may read it.
+    """
     if not (match := _MARKED.match(state.src, state.pos, state.posMax)):
         return False
     if not silent:

@@ -117,7 +117,7 @@ class RunLog(Lines, can_focus=True):
         body: Tone = "plain" if entry.kind == "tokens" else tone
         stamp = time.strftime("%H:%M:%S ", time.localtime(entry.time)) if entry.time else ""
         gutter = _GUTTER if self.size.width >= 60 else 0
-        # A bar runs down the side of quoted text; a tick or a cross stands once.
+        # Quoted text has a bar on every row. A tick or a cross appears only on the first.
         hanging = " " * len(mark) if entry.kind in ("good", "bad") else mark
         first, *rest = folded(entry.text.expandtabs(4), self.size.width - gutter - len(mark))
         return [

@@ -29,7 +29,7 @@ _MARKS: dict[bool | None, Span] = {True: ("✓", "good"), False: ("✗", "bad"),
 
 
 class _Rows(Mapping[str, Sequence[Span]]):
-    """Puts a run into words only when its row is drawn: there may be thousands."""
+    """The list's rows, formatted only when they are drawn, since there may be thousands of runs."""
 
     def __init__(self, records: Mapping[str, RunRecord]) -> None:
         self._records = records

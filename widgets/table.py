@@ -1,4 +1,4 @@
-"""A table with one selected row. When it is narrow, it gives up its least needed columns."""
+"""A table with one selected row. When it is narrow, it drops its least important columns."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -15,10 +15,11 @@ _GAP = 2
 
 
 class Column(NamedTuple):
-    """Columns with a higher `spare` are dropped first; one with 0 never is.
+    """One column of a table.
 
-    A column is as wide as its cells, between `least` and `most`. The last one, unless it is
-    aligned right, asks only for `least` and takes whatever room is left.
+    Columns with a higher `spare` are dropped first, and one with 0 is never dropped. A column is as
+    wide as its cells, between `least` and `most`. The last one, unless it is aligned right, needs
+    only `least` and takes whatever room is left.
     """
 
     title: str
@@ -29,7 +30,7 @@ class Column(NamedTuple):
 
 
 class Table(ScrollingLines):
-    """Rows are keyed, so the selection stays on its row when others come and go."""
+    """A table whose rows have keys, so that the selection survives changes to other rows."""
 
     class Selected(Message):
         """The selection has moved."""
@@ -47,7 +48,10 @@ class Table(ScrollingLines):
     def show_rows(
         self, rows: Mapping[str, Sequence[Span]], empty: str = "", tone: Tone = "muted"
     ) -> None:
-        """A cell for each column. `empty` says what to do when there are no rows."""
+        """Show rows that have a cell for each column.
+
+        `empty` is the text to show if there are none.
+        """
         self._rows, self._keys, self._empty = rows, list(rows), (empty, tone)
         self._widths = [self._width(number) for number in range(len(self._columns))]
         kept = self.selected

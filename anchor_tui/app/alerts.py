@@ -1,4 +1,4 @@
-"""Tells the operator when something new needs them: the bell, and the `notify` command."""
+"""Tell the operator when something new needs them, by the bell and the `notify` command."""
 
 import asyncio
 import contextlib
@@ -32,7 +32,7 @@ class Alerts:
             raise AnchorError(f"Nothing to allow: {SETTINGS_FILE} names no new notify command")
         from anchor_tui.engine.fleet.consent import allow_notify
 
-        # Nothing in the command may hide from the person who agrees to it.
+        # Show invisible characters, so that the person sees the whole command that they agree to.
         shown = command if command.isprintable() else ascii(command)
         question = f"{SETTINGS_FILE} would run this whenever something needs you:\n\n{shown}"
         if await self._app.push_screen_wait(Confirm("Allow this command?", question, "allow")):
@@ -45,14 +45,15 @@ class Alerts:
             arrived = await asyncio.to_thread(self._arrivals.since_last_look, *now)
         if arrived:
             self._app.bell()
-            if self._live.supervisor.state == "off":  # a supervisor calls it by itself
+            # A running supervisor calls the command itself.
+            if self._live.supervisor.state == "off":
                 await self._call(arrived)
 
     async def _call(self, arrived: list[Need]) -> None:
         if not (command := await asyncio.to_thread(self._read_command)):
             return
         if self.awaits_consent:
-            # A dialog that opened by itself could take a typed `y` for consent.
+            # Do not open a dialog unasked: it could take a `y` typed for something else as consent.
             self._app.notify(
                 f"The notify command was not run. Allow it from {key('command_palette')}."
             )

@@ -1,4 +1,4 @@
-"""The app's wiring: pages, themes, and what any page can ask for."""
+"""The app itself: its pages, its themes, and the actions that work on every page."""
 
 import asyncio
 import contextlib
@@ -81,8 +81,8 @@ class AnchorApp(BaseApp, inherit_bindings=False):
         self.stylesheet.set_variables(self.get_css_variables())
 
     def on_load(self) -> None:
-        # From Python 3.12 Textual starts tasks eagerly, and then mounts a mode's page before it
-        # is on the stack, which crashes any Input there.
+        # From Python 3.12 Textual starts tasks eagerly. It then mounts a mode's page before the
+        # page is on the stack, which crashes any Input on it.
         asyncio.get_running_loop().set_task_factory(None)
 
     async def on_event(self, event: events.Event) -> None:
@@ -155,9 +155,9 @@ class AnchorApp(BaseApp, inherit_bindings=False):
         if self.no_color:
             self.notify("NO_COLOR is set, so the terminal's own colours are used.")
             return
-        theme, wish = (self._light, b"light") if self.current_theme.dark else (self._dark, b"dark")
+        theme, saved = (self._light, b"light") if self.current_theme.dark else (self._dark, b"dark")
         self.theme = theme.name
-        self.attempt(asyncio.to_thread(replace_file, _theme_file(), wish))
+        self.attempt(asyncio.to_thread(replace_file, _theme_file(), saved))
 
     def _hear(self, topic: str) -> None:
         if topic == "board":
@@ -178,7 +178,10 @@ class AnchorApp(BaseApp, inherit_bindings=False):
         super()._handle_exception(error)
 
     def _print_error_renderables(self) -> None:
-        """Textual would print every local variable, keys included. `open_app` reports instead."""
+        """Print nothing: Textual would print every local variable, including API keys.
+
+        `open_app` reports the error.
+        """
 
 
 def open_app(project: Project, *, registry: str | None, parked: bool, rescan: float) -> int:

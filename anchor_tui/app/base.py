@@ -33,7 +33,7 @@ class BaseApp(App[None], inherit_bindings=False):
         self._problems: dict[str, _Problem] = {}  # the errors and warnings on show, by message
 
     def attempt(self, work: Coroutine[Any, Any, object]) -> None:
-        """Do something that the user asked for, off the key handler. A refusal says why."""
+        """Run a user's command in a worker, and show the reason if it is refused."""
 
         async def guarded() -> None:
             try:
@@ -80,18 +80,18 @@ class BaseApp(App[None], inherit_bindings=False):
             await screen.query("ToastHolder").remove()
 
     async def have_consent(self) -> bool:
-        """Ask, if the project's files want anything that the user has not agreed to."""
+        """Return whether the user consents to the project's settings, asking if necessary."""
         fleet = await asyncio.to_thread(read_fleet, self.live.project, self.live.registry)
         if not fleet.consent:
             return True
         from anchor_tui.engine.fleet.consent import give_consent
 
         self.consent_asked = fleet.consent
-        wishes = "\n".join(f"• {wish}" for wish in fleet.consent)
+        requests = "\n".join(f"• {request}" for request in fleet.consent)
         widens = any(fleet.sandbox.requests(self.live.project.root))
         asker = "This project" if fleet.agents or widens else "This project's registry"
         title = "Allow a wider sandbox?" if widens else "Allow endpoints?"
-        question = f"{asker} would have anchor-tui:\n\n{wishes}"
+        question = f"{asker} would have anchor-tui:\n\n{requests}"
         if not await self.push_screen_wait(Confirm(title, question, "allow")):
             return False
         await asyncio.to_thread(give_consent, self.live.project, fleet.consent)

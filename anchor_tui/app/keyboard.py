@@ -14,7 +14,7 @@ from anchor_tui.keys.actions import ACTIONS, Action
 from anchor_tui.keys.keymap import keymap
 from anchor_tui.widgets.bars import KeyHint
 
-_PATIENCE_SECONDS = 1  # for a dialog that a key may be about to open
+_PATIENCE_SECONDS = 1  # how long keys wait for a dialog that the previous key may open
 _POLL_SECONDS = 0.002
 
 

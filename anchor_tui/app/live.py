@@ -1,4 +1,4 @@
-"""The bridge to the engine: workers keep the latest readings here, and pages hear of each."""
+"""Live data for the app: workers read the board, runs and fleet, and notify the pages."""
 
 import asyncio
 import contextlib
@@ -44,7 +44,8 @@ class Live:
         self.supervisor = SupervisorStatus()  # the supervisor's
         self.fleet: FleetOverview | None = None
         self.pending: list[PendingMerge] = []
-        self.under_way: dict[str, str] = {}  # landings and the like, each with its latest news
+        # Work under way, such as landings, each with its latest progress line.
+        self.under_way: dict[str, str] = {}
         self.changed: Signal[Literal["board", "runs", "evidence", "fleet"]] = Signal(app, "changed")
         self._app, self._rescan = app, rescan
         self._monitor = RunMonitor(self.project)
@@ -105,13 +106,13 @@ class Live:
         self.changed.publish("evidence")
 
     def watch_fleet(self, is_watched: bool) -> None:
-        """Sweep fast and in full for as long as someone is looking."""
+        """Sweep the fleet often and in full while the fleet page is shown."""
         self._is_fleet_watched = is_watched
         if is_watched:
             self.sweep_now()
 
     async def reload(self, paths: Iterable[str] | None = None) -> None:
-        """Read the changed paths again; everything, if None."""
+        """Read the changed paths again, or everything if `paths` is None."""
 
         def read() -> tuple[Board, list[Need]]:
             if not os.path.isdir(self.project.plans):
@@ -132,7 +133,7 @@ class Live:
         self._runs_due.set()
 
     def _note_trouble(self, topic: str, trouble: str) -> None:
-        """The title bar keeps it in sight, but may have no room for all of it."""
+        """Show a problem in the title bar and, since the bar may cut it off, as a toast."""
         trouble = trouble.replace(self.project.path(""), "")
         if trouble and trouble != self._troubles.get(topic):
             self._app.notify(trouble, severity="error", timeout=10)
@@ -141,12 +142,13 @@ class Live:
     async def _follow_board(self) -> None:
         if not self.board.with_past:
             await self.reload(())
-            # The board is large and long-lived; collections that walked it would slow the keys.
+            # The board is large and long-lived. Garbage collections that scanned it would delay key
+            # presses.
             gc.freeze()
             gc.set_threshold(10_000)
             gc.enable()
         async for paths in changes(self.project, self._rescan):
-            # With no file changed, a lease can still expire, and a run can die.
+            # Even when no file changes, a lease can expire and a run can die.
             if paths or paths is None or await asyncio.to_thread(self.board.holdings_changed):
                 await self.reload(None if self._troubles.get("board") else paths)
 
@@ -171,11 +173,11 @@ class Live:
             )
 
     def _read_runs(self, snapshot: Snapshot) -> tuple[RunUpdate, SupervisorStatus]:
-        standing = read_supervisor_status(self.project)
-        return self._monitor.poll(snapshot, self._selected_slug), standing
+        status = read_supervisor_status(self.project)
+        return self._monitor.poll(snapshot, self._selected_slug), status
 
     async def _follow_branch(self) -> None:
-        """Git is asked only when a ref has moved."""
+        """Keep the branch name current, asking git only when a ref has changed."""
         seen = None
         while True:
             refs = await asyncio.to_thread(state_of_refs, self.project.root)

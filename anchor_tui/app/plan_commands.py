@@ -1,4 +1,4 @@
-"""What the operator does to plans from the app. Each asks what it must, then calls the engine."""
+"""The app's commands on plans. Each asks the operator what it needs to, then calls the engine."""
 
 import asyncio
 import contextlib
@@ -63,8 +63,8 @@ class PlanCommands:
         markdown = await asyncio.to_thread(prepare)
         from anchor_tui.app.screens.readers import Details
 
-        if wish := await self._app.push_screen_wait(Details(card, markdown)):
-            await getattr(self, wish)(card)
+        if choice := await self._app.push_screen_wait(Details(card, markdown)):
+            await getattr(self, choice)(card)
 
     async def run(self, card: Card) -> None:
         plan = card.plan
@@ -173,7 +173,7 @@ class PlanCommands:
             await self._move(card.plan.rel, move, f"Moved to {lane}:")
 
     async def _agree_on_force(self, card: Card) -> bool | None:
-        """Whether the plan must be taken from its holder; None if the user would rather not."""
+        """Return whether to take the plan from its holder by force, or None to cancel."""
 
         force = card.holding.is_claimed_by_other(self._mover.agent_id)
         question = f"{card.holding.owner} holds {card.plan.slug} and may be working on it."
@@ -190,7 +190,7 @@ class PlanCommands:
         self._app.notify(f"{done} {lanes.slug_of(lanes.split_rel(rel)[1])}", timeout=3)
 
     async def _show(self, *rels: str) -> None:
-        """Draw a change of our own at once, and select the last of these plans."""
+        """Redraw at once after our own change, and select the last of these plans."""
         await self._live.reload([os.path.join(self._live.project.plans, rel) for rel in rels])
         if plan := self._live.board.snapshot.plan(rels[-1]):
             self._select(plan)
@@ -350,7 +350,10 @@ class PlanCommands:
             raise AnchorError("\n".join(f"{area.name}: {area.cause}" for area in split.failed))
 
     async def _planners(self) -> "Registry | None":
-        """None without consent. Refuses a fleet with no planner before anything is typed."""
+        """Return the planner endpoints, or None without consent.
+
+        Raise if there are none, before the user types.
+        """
 
         def load() -> "Registry":
             from anchor_tui.engine.fleet.registry import load_registry
@@ -365,7 +368,10 @@ class PlanCommands:
 
 
 async def in_own_loop(work: Coroutine[Any, Any, _Result]) -> _Result:
-    """In a thread, so that no key waits on it. Quitting cancels it."""
+    """Run a coroutine in its own thread and event loop, so that keys stay responsive.
+
+    Quitting cancels it.
+    """
     loop = asyncio.new_event_loop()
     task = loop.create_task(work)
 

@@ -19,13 +19,15 @@ async def control_supervisor(app: BaseApp) -> None:
     status = await asyncio.to_thread(control.read_supervisor_status, project)
     offered = {"off": ["start"], "paused": ["resume", "stop"]}.get(status.state, ["pause", "stop"])
     choices = {name: _ABOUT[name] for name in offered}
-    wish = await app.push_screen_wait(Choose(f"Supervisor: {status.state}", choices, status.reason))
-    if wish == "pause":
+    choice = await app.push_screen_wait(
+        Choose(f"Supervisor: {status.state}", choices, status.reason)
+    )
+    if choice == "pause":
         await asyncio.to_thread(control.pause, project)
-    elif wish == "stop":
+    elif choice == "stop":
         await asyncio.to_thread(control.stop, project)
-    elif wish and await app.have_consent():
-        if wish == "start":
+    elif choice and await app.have_consent():
+        if choice == "start":
             options = control.UpOptions(registry=app.live.registry)
             await asyncio.to_thread(control.start_detached, project, options)
         await asyncio.to_thread(control.resume, project)

@@ -1,4 +1,4 @@
-"""The terminal behind the app: lending it to an editor, and noticing that it has gone."""
+"""The app's terminal: handing it to an editor, and noticing when it is disconnected."""
 
 import asyncio
 import os
@@ -29,7 +29,11 @@ async def edit_file(app: App[None], path: str) -> None:
 
 
 def exit_when_hung_up() -> None:
-    """A dropped link does not always send SIGHUP, and Textual would spin on the dead terminal."""
+    """Exit when the terminal is gone.
+
+    A dropped SSH connection does not always send SIGHUP, and Textual would loop on the dead
+    terminal.
+    """
 
     def watch() -> None:
         while os.isatty(0):

@@ -86,7 +86,10 @@ def show(
 
 
 def card_json(card: Card, plans_root: str) -> dict[str, object]:
-    """The fixed keys, then those that only some cards have: they would add a fifth to a board."""
+    """Return a card as JSON.
+
+    Optional keys are left out when empty, which makes a board a fifth smaller.
+    """
     plan, header, holding = card.plan, card.plan.header, card.holding
     rel = plan.rel
     fields: dict[str, object] = {

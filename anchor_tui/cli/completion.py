@@ -1,6 +1,6 @@
-"""`completion`: print the shell's hook, and answer the Tab that it sends back.
+"""`completion`: print the shell's completion hook, and answer its requests.
 
-What an argument completes to follows from its choices or its metavar, so no command lists it.
+An argument's completions follow from its choices or its metavar, so no command has to list them.
 """
 
 import argparse
@@ -29,14 +29,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    # Without bash's defaults, a Tab where no file belongs offers none.
+    # Switch off bash's default completion, so that Tab offers file names only where a file belongs.
     hook = argcomplete.shellcode(["anchor-tui"], use_defaults=False, shell=args.shell)
     output.say(hook.strip("\n"))
     return Exit.DONE
 
 
 def answer_tab() -> None:
-    """Writes to the descriptor that the hook has opened, and ends the process."""
+    """Write the completions to the descriptor that the hook opened, and exit."""
     typed = os.environ.get("COMP_LINE", "").split()
     root = build_parser("board") if typed[1:2] and typed[1][0] == "-" else argparse.ArgumentParser()
     commands = root.add_subparsers()
@@ -65,7 +65,8 @@ class _Values(argcomplete.completers.BaseCompleter):
                     project = locate_project(getattr(parsed_args, "project", None))
                     found.update(_NAMES[kind](project, parsed_args))
         offered = sorted(name for name in found if name.startswith(prefix) and name.isprintable())
-        # With the last one kept, the shell fills in only what all of them begin with.
+        # Keep the last match, so that the shell fills in only the prefix that all the matches
+        # share.
         del offered[MOST_OFFERED - 1 : -1]
         return offered
 

@@ -13,7 +13,10 @@ AddFlags = Callable[[argparse.ArgumentParser], None]
 
 
 class Parser(argparse.ArgumentParser):
-    """`prog` is `anchor-tui COMMAND`, with the action if there is one."""
+    """An argument parser with our error messages.
+
+    `prog` is `anchor-tui COMMAND`, plus any action.
+    """
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options, formatter_class=_formatter, allow_abbrev=False)
@@ -36,7 +39,7 @@ class Parser(argparse.ArgumentParser):
         return super().format_help()
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        """Refuses strays here, since only an action's own parser can suggest one of its flags."""
+        """Refuse unknown arguments here, where this action's flags can be suggested."""
         self._typed = list(args)
         parsed, strays = super().parse_known_args(args, namespace)
         if strays:
@@ -44,7 +47,7 @@ class Parser(argparse.ArgumentParser):
         return parsed, strays
 
     def error(self, message: str) -> NoReturn:
-        # A mistyped flag is the cause of whatever else went wrong.
+        # Report a mistyped flag first, since it probably caused any other error.
         if flag := self._unknown_flag():
             message = f"no flag {flag}{suggest(flag, self._option_string_actions)}"
         message = message.replace("the following arguments are required:", "missing")
@@ -104,7 +107,7 @@ class Actions:
         return sub
 
     def point(self, words: Iterable[str], elsewhere: str) -> None:
-        """For actions that people expect here, and that another command has."""
+        """Add an action that people expect here, only to say which command has it."""
         self._parser.set_defaults(**{f"instead of {word}": elsewhere for word in words})
 
 
@@ -114,7 +117,7 @@ def _formatter(prog: str) -> argparse.HelpFormatter:
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """The only choice that begins so, else a close one. Dashes do not count as likeness."""
+    """Return the only choice that starts with the word, or else a similar one, ignoring dashes."""
     from difflib import get_close_matches
 
     bare = {choice.lstrip("-"): choice for choice in choices}
@@ -145,7 +148,7 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 
 def nonempty(text: str) -> str:
-    """An unset shell variable must not read as a flag that was left out."""
+    """Refuse an empty value, so that an unset shell variable does not act like an omitted flag."""
     if not text.strip():
         raise argparse.ArgumentTypeError("it is empty")
     return text

@@ -48,13 +48,13 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _build(project: Project, args: argparse.Namespace) -> Exit:
-    atlas = load_flows(project)
-    findings = audit(atlas)
+    flow_set = load_flows(project)
+    findings = audit(flow_set)
     counts = {
-        "flows": len(atlas.flows),
-        "steps": len(atlas.steps),
-        "results": len(atlas.results),
-        "links": sum(len(step.links) for step in atlas.steps.values()),
+        "flows": len(flow_set.flows),
+        "steps": len(flow_set.steps),
+        "results": len(flow_set.results),
+        "links": sum(len(step.links) for step in flow_set.steps.values()),
     }
     passed = all(finding.severity == "warning" for finding in findings)
     if args.json:
@@ -63,28 +63,28 @@ def _build(project: Project, args: argparse.Namespace) -> Exit:
     else:
         lines = [f"{f.file}:{f.line}: {f.severity}: {f.kind}: {f.message}" for f in findings]
         lines.append(", ".join(count(number, name[:-1]) for name, number in counts.items()))
-        if not atlas.flows:
+        if not flow_set.flows:
             lines.append(f"write flows as {project.path('flows/NAME.flow.md')}")
         output.say("\n".join(lines))
     return Exit.DONE if passed else Exit.IDLE
 
 
 def _next(project: Project, args: argparse.Namespace) -> None:
-    """A code in a flow file comes first, then a plan, then a lane or a phase."""
+    """Show what follows a name: a code in a flow file, else a plan, else a lane or phase."""
     name = args.name.strip()
     is_code = re.fullmatch(CODE, name.upper())
-    atlas = with_built_in(load_flows(project) if is_code else FlowSet())
-    if not (step := atlas.steps.get(name.upper())):
+    flow_set = with_built_in(load_flows(project) if is_code else FlowSet())
+    if not (step := flow_set.steps.get(name.upper())):
         try:
             return _next_for_plan(locate_project(args.project), args)
         except UnknownPlan as unknown:
-            if not (step := atlas.steps.get(name.lower())):
-                hint = did_you_mean(name.upper(), list(atlas.steps))
+            if not (step := flow_set.steps.get(name.lower())):
+                hint = did_you_mean(name.upper(), list(flow_set.steps))
                 raise AnchorError(f"no step {name!r}{hint}, and {unknown}") from None
     if args.json:
-        output.say_json(_step_json(atlas, step))
+        output.say_json(_step_json(flow_set, step))
     else:
-        _print(draw_step(atlas, step))
+        _print(draw_step(flow_set, step))
     return None
 
 
@@ -103,22 +103,22 @@ def _next_for_plan(project: Project, args: argparse.Namespace) -> None:
         possible = [row for row in rows if not row["refusal"]]
         refused = [row for row in rows if row["refusal"]]
         output.say_json({**place(project, plan.rel), "next": possible, "refused": refused})
-    else:  # A command that is not folded can be pasted.
+    else:  # Do not wrap a command, so that it can be pasted.
         output.say("\n".join(row.lead + row.text for row in draw_choices(plan, choices)))
 
 
 def _show(project: Project, args: argparse.Namespace) -> None:
     own = load_flows(project)
-    atlas = with_built_in(own)
-    flows = atlas.matching(args.name) if args.name else list(own.flows or atlas.flows)
-    chart = {"mermaid": flowchart(atlas, flows, args.direction)} if args.mermaid else {}
+    flow_set = with_built_in(own)
+    flows = flow_set.matching(args.name) if args.name else list(own.flows or flow_set.flows)
+    chart = {"mermaid": flowchart(flow_set, flows, args.direction)} if args.mermaid else {}
     if args.json:
         described = [
             {
                 "name": flow.name,
                 "file": flow.file or None,
                 "entry": flow.steps[0].code if flow.steps else None,
-                "steps": [_step_json(atlas, step) for step in flow.steps],
+                "steps": [_step_json(flow_set, step) for step in flow.steps],
             }
             for flow in flows
         ]
@@ -126,12 +126,12 @@ def _show(project: Project, args: argparse.Namespace) -> None:
     elif chart:
         output.say(chart["mermaid"])
     else:
-        _print([row for flow in flows for row in (Row(), *draw_flow(atlas, flow))][1:])
+        _print([row for flow in flows for row in (Row(), *draw_flow(flow_set, flow))][1:])
 
 
-def _step_json(atlas: FlowSet, step: FlowStep) -> dict[str, object]:
+def _step_json(flow_set: FlowSet, step: FlowStep) -> dict[str, object]:
     def exit_json(link: Link) -> dict[str, object]:
-        result = atlas.result_of(link)
+        result = flow_set.result_of(link)
         return {
             "result": link.result,
             "name": result and result.name,
@@ -139,16 +139,16 @@ def _step_json(atlas: FlowSet, step: FlowStep) -> dict[str, object]:
             "to": link.target,
             "condition": link.condition,
             "suggestion": (result and result.suggestion) or None,
-            "dangling": link.target not in atlas.steps,
+            "dangling": link.target not in flow_set.steps,
         }
 
     return {
         **{name: getattr(step, name) for name in ("code", "title", "action", "terminal")},
         "file": step.file or None,
         "line": step.line or None,
-        "undeclared_action": atlas.lacks_action(step),
+        "undeclared_action": flow_set.lacks_action(step),
         "dead_end": step.is_dead_end,
-        "unrouted": [result.code for result in atlas.unrouted(step)],
+        "unrouted": [result.code for result in flow_set.unrouted(step)],
         "exits": list(map(exit_json, step.links)),
     }
 

@@ -1,6 +1,6 @@
-"""The `anchor-tui` command: picks a module, parses its flags and turns failures into exit codes.
+"""The `anchor-tui` command: pick a module, parse its flags and turn failures into exit codes.
 
-A command module has `configure(parser)`, `run(args)` and an `EXAMPLES` string.
+A command's module has `configure(parser)`, `run(args)` and an `EXAMPLES` string.
 """
 
 import gc
@@ -75,7 +75,7 @@ SCRIPTS = {
 
 
 def main(argv: list[str] | None = None) -> int:
-    # Loading a board makes many objects and no cycles; collecting as it goes would double the time.
+    # Loading a board creates many objects and no cycles. Garbage collection would double the time.
     gc.set_threshold(100_000)
     output.prepare_streams()
     try:
@@ -116,7 +116,10 @@ def build_parser(name: str) -> Parser:
 
 
 def split_command(argv: list[str]) -> tuple[str, list[str]]:
-    """The command and its arguments. The project and --json may come before it, as with git."""
+    """Split the command from its arguments.
+
+    As with git, the project and --json may come before it.
+    """
     at = 0
     while at < len(argv) and argv[at].partition("=")[0] in ("--project", "--root", "--json"):
         at += 2 if argv[at] in ("--project", "--root") else 1

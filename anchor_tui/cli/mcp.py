@@ -64,7 +64,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _say_config(root: str, only: str | None) -> None:
-    """The headings go to stderr, so that one client's output is a valid file."""
+    """Print the client configuration.
+
+    Headings go to stderr, so that one client's output is a valid file.
+    """
     for client in [only] if only else _CLIENT_FILES:
         output.warn(f"# {client}: add to {os.path.join(root, _CLIENT_FILES[client])}")
         servers = {name: _launch(action, root, client) for name, action in _SERVERS.items()}

@@ -43,7 +43,10 @@ def warn(text: str) -> None:
 
 
 def say_json(value: object) -> None:
-    """An iterator inside the value is printed as a list, in batches, while the reader keeps up."""
+    """Print a value as JSON.
+
+    An iterator inside it is printed as a list, in batches, to save memory.
+    """
     iterators: list[Iterator[object]] = []
 
     def set_aside(items: Iterator[object]) -> str:
@@ -72,7 +75,7 @@ def json_line(value: object) -> str:
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    """A line for each row. Whatever a cell holds, it stays on its line."""
+    """Return the rows as aligned lines. No cell can break its line."""
     cells = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     return [

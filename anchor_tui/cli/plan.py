@@ -446,7 +446,7 @@ def _deliver(project: Project, args: argparse.Namespace) -> None:
 def add_plan(
     parser: argparse.ArgumentParser, among: tuple[str, ...] = lanes.LANES, nargs: str | None = None
 ) -> argparse.ArgumentParser:
-    """Tab offers the plans of the lanes `among`."""
+    """Add a plan argument, for which Tab offers the plans in the lanes `among`."""
     parser.add_argument("plan", nargs=nargs, metavar="PLAN", help="a slug or a path")
     parser.set_defaults(among=among)
     return parser

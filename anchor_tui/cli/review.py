@@ -14,7 +14,7 @@ EXAMPLES = """
   anchor-tui review --promote --push"""
 
 _ACTIONS = ("approve", "needs_work", "defer", "critic", "retry", "synthesise", "pr", "diff")
-# Flags that mean something only beside one of some others.
+# Flags that apply only together with one of the listed flags.
 _NEEDS = {
     "commit": ("approve", "pr"),
     "yes": ("approve", "promote"),
@@ -58,7 +58,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     _check_flags(args)
-    # Help and Tab need none of the code that merges.
+    # Import late, so that help and Tab completion do not load the code that merges.
     from anchor_tui.cli.review_actions import act
 
     return act(args)

@@ -1,4 +1,4 @@
-"""What `review` does once its flags are sound."""
+"""The actions of `review`, called once its flags have been checked."""
 
 import argparse
 from collections.abc import Callable
@@ -46,7 +46,7 @@ def act(args: argparse.Namespace) -> int:
         raise AnchorError(f"{moved}{advice}") from None
     except LandingFailed as failed:
         _report_refusal(args, "landing-failed", failure=asdict(failed.failure))
-        if failed.kind == "conflict":  # A check's output has been shown as it came.
+        if failed.kind == "conflict":  # A check's output was already printed as it ran.
             output.warn(failed.failure.output)
         output.warn(f"error: {failed}")
         if args.plan and failed.failure.needs_rework:
@@ -114,7 +114,7 @@ def _report_landing(project: Project, landed: decisions.Landed, args: argparse.N
 
             push(project, landed.target)
             pushed = True
-    finally:  # The landing stands, even if the push fails.
+    finally:  # Report the landing even if the push fails.
         parts = [
             landed.summary,
             landed.rel and f"plan moved to {landed.rel}",

@@ -31,8 +31,10 @@ def run(args: argparse.Namespace) -> int:
 
     project = locate_project(args.project)
     registry = load_registry(project, args.registry)
-    wishes = {"send": args.send, "ask_model": args.model_classify}
-    routed = asyncio.run(route(project, registry, args.task, **wishes, on_notice=output.say_notice))
+    options = {"send": args.send, "ask_model": args.model_classify}
+    routed = asyncio.run(
+        route(project, registry, args.task, **options, on_notice=output.say_notice)
+    )
     chosen, reply = routed.endpoint, routed.reply
     facts = {
         "role": routed.role,

@@ -36,12 +36,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--agent-id", metavar="ID", help="claim as this agent (default: a new id)")
     add_run_flags(parser)
     parser.set_defaults(out=REPORT_FILE, among=(*READY, IN_PROGRESS))
-    # For `start_detached`: print the run's id once the plan is claimed, then let go of the pipes.
+    # For `start_detached`: print the run's id once the plan is claimed, then close the pipes.
     parser.add_argument("--detached", action="store_true", help=argparse.SUPPRESS)
 
 
 def add_run_flags(parser: argparse.ArgumentParser) -> None:
-    """The flags that `work --run -- FLAGS` takes too."""
+    """Add the flags that `run` shares with `work --run -- FLAGS`."""
     flags.add_registry(parser)
     parser.add_argument(
         "--endpoint", metavar="ENDPOINT", help="the executor (default: by its role)"
@@ -95,7 +95,7 @@ def run_detached(project: Project, plan: str, options: RunOptions) -> int:
 def run_and_print(
     project: Project, plan: str, args: argparse.Namespace, options: RunOptions
 ) -> int:
-    """Claim and run the plan at a rel. `args`, from `add_run_flags`, override `options`."""
+    """Claim and run a plan, printing its log. `args`, from `add_run_flags`, override `options`."""
     given = {name: getattr(args, name) for name in _RUN_FLAGS}
     options = replace(options, **{name: v for name, v in given.items() if v is not None})
     return print_run(project, plan, options, as_json=args.json)
@@ -117,7 +117,10 @@ def print_run(project: Project, plan: str, options: RunOptions, *, as_json: bool
 
 
 def _locate(args: argparse.Namespace) -> tuple[Project, str]:
-    """The project and the plan's absolute path. A plan in a `.plans/` tree names its project."""
+    """Return the project and the plan's absolute path.
+
+    A plan inside a `.plans/` tree decides the project.
+    """
     if args.plan and not os.path.isfile(args.plan):
         from anchor_tui.engine.plans.scan import take_snapshot
 
@@ -138,7 +141,7 @@ def _locate(args: argparse.Namespace) -> tuple[Project, str]:
 
 
 def _print_entry(entry: LogEntry) -> None:
-    """Replies are left to the run's folder and the app: they would drown a log."""
+    """Print one log entry. Model replies are left out, since they would swamp the log."""
     if mark := _MARKS.get(entry.kind):
         output.warn("\n".join(mark + line for line in entry.text.split("\n")))
 

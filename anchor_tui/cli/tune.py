@@ -66,6 +66,6 @@ def _deliver(spec: str, path: str | None) -> None:
         with open(path, "w", encoding="utf-8") as file:
             file.write(spec)
     except OSError:
-        output.say(spec.rstrip())  # It took a model's time, so it is not thrown away.
+        output.say(spec.rstrip())  # Print it anyway, since a model spent time on it.
         raise
     output.warn(f"wrote {path}")

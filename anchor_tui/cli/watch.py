@@ -132,7 +132,7 @@ def _make_timers(project: Project, args: argparse.Namespace) -> None:
     if args.up:
         wanted.append(jobs.supervisor_job(project, args.registry, args.ray))
     python = jobs.find_python(args.python)
-    # Everything is made before anything is printed or written, so a refusal leaves no half.
+    # Build everything before printing or writing, so that an error leaves nothing half done.
     table: list[str] = []
     files: dict[str, str] = {}
     for job in wanted:

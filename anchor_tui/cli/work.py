@@ -68,7 +68,8 @@ def run(args: argparse.Namespace) -> int:
         )
         if args.list or args.triage:
             return _survey(triage, args)
-        # Surveys are the frequent call, and need none of the code that moves plans.
+        # Import late: listing plans is the frequent call, and needs none of the code that moves
+        # them.
         from anchor_tui.cli.work_actions import act
 
         return act(triage, args)
@@ -80,7 +81,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _refuse_stray_flags(args: argparse.Namespace) -> None:
-    """Claiming is the default, so a forgotten mode would claim a plan."""
+    """Refuse flags that belong to another mode.
+
+    Claiming is the default, so a forgotten mode would claim a plan.
+    """
     if args.run_flags and not args.run:
         raise AnchorError(
             f"{args.run_flags[0]!r} is one word too many; name a plan with --slug or --path"

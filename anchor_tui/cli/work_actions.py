@@ -56,7 +56,7 @@ def _claim(triage: Triage, args: argparse.Namespace, take: _Take) -> int:
             triage.look_again()
         code = triage.take_first(lambda choice: take(choice.plan), pass_over)
         if code is None and not taken:
-            if Exit.ERROR in refusals:  # A timer must not read this as idle.
+            if Exit.ERROR in refusals:  # A timer must not take this for an empty backlog.
                 return Exit.ERROR
             raise Unavailable(f"nothing ready for {triage.worker.name}; --triage says why")
         if code != Exit.DONE:
@@ -127,7 +127,10 @@ def _named(snapshot: Snapshot, args: argparse.Namespace) -> Plan:
 
 
 def _at_path(snapshot: Snapshot, path: str) -> Plan:
-    """An unknown slug reads as idle, but a wrong path is an error."""
+    """Find a plan by path.
+
+    An unknown slug only means that there is no work, but a wrong path is an error.
+    """
     try:
         return snapshot.resolve(path)
     except UnknownPlan as error:

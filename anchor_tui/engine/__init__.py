@@ -1,1 +1,1 @@
-"""Every rule of the product, with no terminal attached."""
+"""The headless engine: all of the product's rules, with no terminal attached."""

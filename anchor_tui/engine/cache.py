@@ -1,4 +1,4 @@
-"""Results kept between commands in the user's cache folder. Losing them costs only time."""
+"""A cache between commands, in the user's cache folder. Deleting it costs only time."""
 
 import contextlib
 import marshal
@@ -18,7 +18,7 @@ _KEPT_SECONDS = 30 * 86400
 
 
 def load(root: str, name: str, version: object) -> Any:
-    """What `store` was last given for this version, or None."""
+    """Return what `store` was last given for this version, or None."""
     try:
         with open(_path(root, name), "rb") as file:
             checksum, data = file.read(4), file.read()
@@ -33,14 +33,14 @@ def store(root: str, name: str, version: object, value: Any) -> None:
     data, path = marshal.dumps(value), _path(root, name)
     is_new_project = not os.path.isdir(folder := os.path.dirname(path))
     with contextlib.suppress(OSError):
-        # Private plans' titles are in here.
+        # The file is private because it holds the titles of private plans.
         replace_file(path, _checksum(data, root, version) + data, mode=0o600)
         if is_new_project:
             _forget_idle_projects(os.path.dirname(folder))
 
 
 def is_settled(changed_ns: int, now_ns: int) -> bool:
-    """Whether a further change is sure to get a later timestamp, on this file system's clock."""
+    """Return whether a further change is sure to get a later timestamp."""
     resolution = _CLOCK_TICK if changed_ns % _SECOND else 2 * _SECOND
     return abs(now_ns - changed_ns) > resolution
 

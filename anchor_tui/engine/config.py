@@ -208,7 +208,7 @@ class SandboxSettings:
         return tuple(server for server in self.connect if isinstance(server, str))
 
     def requests(self, project_root: str) -> Iterator[str]:
-        """A line for each thing that this allows, for the user to consent to."""
+        """Return a line for each thing that this allows, for the user to consent to."""
         if self.mechanism == OFF:
             yield "Run this project's commands with no sandbox"
             return
@@ -284,7 +284,7 @@ def _read_rule(given: object) -> WatchRule:
 
 
 def _check_command(command: str) -> None:
-    """A file's name goes in already quoted, and quotes around that would undo it."""
+    """Refuse a placeholder inside quotes. The file name is inserted already quoted."""
     if "\n" in command:
         raise ValueError("`verify` must be one line")
     for found in PLACEHOLDER.finditer(command):

@@ -1,4 +1,4 @@
-"""Errors that are shown to the user as they stand: the cause, the file, and what to do."""
+"""Errors whose message is shown to the user. It gives the cause, the file and the remedy."""
 
 import errno
 import os
@@ -38,7 +38,7 @@ class UnreadableFile(AnchorError):
 
 
 def explain(error: BaseException) -> str:
-    """One message for any failure, without a traceback or local values."""
+    """Return one message for any failure, without a traceback or local values."""
     if isinstance(error, FileNotFoundError) and not error.filename and not _has_working_folder():
         return "the current folder has been deleted: `cd` to one that exists"
     cause = _cause(error)

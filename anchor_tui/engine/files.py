@@ -21,7 +21,7 @@ _LOW_BYTES = 1 << 30
 
 
 def read_bytes(path: str | os.PathLike[str], limit: int = MAX_TEXT_BYTES) -> bytes:
-    """A regular file's content. A missing file raises FileNotFoundError."""
+    """Return a regular file's content. A missing file raises FileNotFoundError."""
     name = os.fspath(path)
     try:
         # Non-blocking, so that a named pipe is refused instead of waited on.
@@ -42,7 +42,7 @@ def read_bytes(path: str | os.PathLike[str], limit: int = MAX_TEXT_BYTES) -> byt
 
 
 def decode(data: bytes, path: str) -> tuple[str, str]:
-    """The text and its encoding: UTF-8, or what the byte-order mark says."""
+    """Decode as UTF-8, or as the byte-order mark says. Return the text and its encoding."""
     try:
         text, encoding = webencodings.decode(data, webencodings.UTF8, errors="strict")
     except UnicodeDecodeError as error:
@@ -54,7 +54,7 @@ def decode(data: bytes, path: str) -> tuple[str, str]:
 
 
 def read_text(path: str | os.PathLike[str], limit: int = MAX_TEXT_BYTES) -> str:
-    """A file's text with `\\n` line ends."""
+    """Return a file's text with Unix line ends."""
     text, _ = decode(read_bytes(path, limit), os.fspath(path))
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
@@ -71,7 +71,10 @@ def create_file(path: str | os.PathLike[str], data: bytes, mode: int | None = No
 
 
 def make_folder(folder: str) -> None:
-    """Never raises FileExistsError, which callers take to mean that they lost a race."""
+    """Make a folder and its parents.
+
+    Never raises FileExistsError, which callers take to mean that they lost a race.
+    """
     if os.path.isdir(folder := os.path.abspath(folder)):
         return
     make_folder(os.path.dirname(folder))
@@ -94,15 +97,15 @@ def open_inheriting(path: str, flags: int) -> int:
 
 
 def inherit_mode(path: str) -> None:
-    """Share a file or folder if its parent is shared, and hide it if its parent is private.
+    """Give a new file or folder its parent's mode, if the parent is shared or private.
 
-    The top of our own files is private, except in a repository that is meant to be shared.
+    Our own top folder is private, except in a repository that is set up for sharing.
     """
     with contextlib.suppress(OSError):  # Some file systems have no modes.
         parent = os.stat(folder := os.path.dirname(path) or ".").st_mode
         is_shared = parent & stat.S_IWGRP and not parent & stat.S_ISVTX
         if os.path.basename(path) == OUR_FOLDER:
-            # A umask of 002 makes every folder writable by its group, which shows no intent.
+            # Group write permission alone proves nothing: a umask of 002 gives it to every folder.
             is_meant = parent & (stat.S_ISGID | stat.S_IWOTH) or _is_shared_repository(folder)
             others = 0o007 if parent & stat.S_IWOTH else 0
             mode = parent & (0o2770 | others) if is_shared and is_meant else 0o700
@@ -137,7 +140,7 @@ def remove_tree(path: str) -> None:
 
 
 def can_write_file(path: str) -> bool:
-    """Whether a file could be written here, once its folders were made."""
+    """Return whether a file could be written here, once its folders were made."""
     whole = os.path.abspath(path)
     nearest = next(filter(os.path.exists, folders_upward(whole)))
     return os.path.isdir(nearest) != (nearest == whole) and os.access(nearest, os.W_OK)
@@ -149,7 +152,7 @@ def remove_file(path: str | os.PathLike[str]) -> None:
 
 
 def rename_without_replacing(source: str, target: str) -> None:
-    """Rename, or raise FileExistsError. The kernel decides, so no other program can slip in."""
+    """Rename, or raise FileExistsError. The kernel decides, so there is no race."""
     import ctypes
 
     libc = ctypes.CDLL(None, use_errno=True)
@@ -187,14 +190,15 @@ def _staged(path: str | os.PathLike[str], data: bytes, mode: int | None) -> Iter
             file.write(data)
         yield staged
     except OSError as error:
-        error.filename = os.fspath(path)  # A full disk names no file, and others the staged one.
+        # Otherwise the error would name the temporary file, or none.
+        error.filename = os.fspath(path)
         raise
     finally:
         remove_file(staged)
 
 
 def append_line(path: str, line: bytes) -> None:
-    """A line that a kill or a full disk has torn does not take this one with it."""
+    """Append a line. If the last line was cut short by a kill or a full disk, start a new one."""
     with open(path, "a+b", buffering=0, opener=open_inheriting) as file:
         size = file.seek(0, os.SEEK_END)
         is_torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
@@ -219,7 +223,7 @@ class DiskFull(AnchorError):
 
 
 def require_writable(*folders: str) -> None:
-    """For one that is yet to be made, the nearest above it tells."""
+    """Raise unless each folder, or its nearest existing parent, is writable."""
     for folder in folders:
         nearest = next(filter(os.path.exists, folders_upward(folder)))
         if os.path.isdir(nearest) and not os.access(nearest, os.W_OK):
@@ -235,13 +239,13 @@ def require_space(folder: str, needed: int = 0) -> None:
 
 
 def is_out_of_space(folder: str, output: str) -> bool:
-    """Whether that is why a command failed. It may have cleared up after itself since."""
+    """Guess whether a command failed on a full disk, even if it has since freed some space."""
     least = _LOW_BYTES if os.strerror(errno.ENOSPC) in output else _FULL_BYTES
     return os.path.isdir(folder) and free_bytes(folder) < least
 
 
 def free_bytes(folder: str) -> float:
-    """On the disk that holds the folder, or would hold it."""
+    """Return the free bytes on the disk that holds the folder, or would hold it."""
     disk = os.statvfs(next(filter(os.path.exists, folders_upward(folder))))
     return disk.f_bavail * disk.f_frsize if disk.f_blocks else float("inf")  # some give no size
 

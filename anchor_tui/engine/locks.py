@@ -19,7 +19,7 @@ class LockBusy(AnchorError):
 
 @contextlib.contextmanager
 def locked(path: str, wait: float = 30, *, shared: bool = False) -> Iterator[None]:
-    """Hold a folder, or a file that is made if missing. Raises LockBusy after `wait` seconds."""
+    """Lock a folder, or a file that is created if missing. Raises LockBusy after `wait` seconds."""
     if os.path.isdir(path):
         descriptor = os.open(path, os.O_RDONLY)
     else:

@@ -40,7 +40,7 @@ class Outline:
         self.names = [heading.name for heading in self.headings]
 
     def span(self, name: str) -> tuple[int, int] | None:
-        """Where the body of a section lies. `name` is lower-case; a `##` heading wins."""
+        """Return where the body of a section lies. `name` is lower-case; a `##` heading wins."""
         if name not in self.names:
             return None
         index = self.names.index(name)
@@ -50,7 +50,7 @@ class Outline:
         return self.body(index)
 
     def body(self, index: int) -> tuple[int, int]:
-        """Where the text under one of the headings lies."""
+        """Return where the text under one of the headings lies."""
         level, start = self.headings[index].level, self.headings[index].end
         for later in map(self.headings.__getitem__, range(index + 1, len(self.headings))):
             if later.level == 2 or (level != 2 and later.level <= level):
@@ -58,7 +58,7 @@ class Outline:
         return start, len(self.text)
 
     def section(self, name: str) -> str | None:
-        """A section's body with its code, as a reader sees it."""
+        """Return a section's body with its code, as a reader sees it."""
         span = self.span(name)
         return self.text[span[0] : span[1]].strip() if span else None
 
@@ -100,7 +100,8 @@ def _blank_comments_and_fences(source: str) -> tuple[str, str]:
     openers = re.compile(f"{_FENCE.pattern}|<!--") if "<" in source else _FENCE
     comments: list[tuple[int, int]] = []
     hidden: list[tuple[int, int]] = []
-    left: dict[str, list[tuple[int, int]]] = {}  # closers, once an opener of a kind had none
+    # For a kind of opener that once had no closer: the closers that remain.
+    left: dict[str, list[tuple[int, int]]] = {}
     position = 0
     while match := openers.search(source, position):
         position = match.end()
@@ -131,7 +132,7 @@ def _closer(opener: str) -> re.Pattern[str]:
 
 
 def _longest_closers(source: str, mark: str) -> list[tuple[int, int]]:
-    """The start and length of each closer that is longer than all after it, last first."""
+    """Return the start and length of each closer that is longer than all after it, last first."""
     found: list[tuple[int, int]] = []
     for closer in reversed(list(_closer(mark * 3).finditer(source))):
         if not found or closer[0].count(mark) > found[-1][1]:
@@ -156,7 +157,7 @@ def _blank(source: str, spans: list[tuple[int, int]]) -> str:
 
 
 def fenced(text: str, language: str = "", mark: str = "`") -> str:
-    """In a fence that nothing in the text can close."""
+    """Wrap text in a code fence that is longer than any fence inside it."""
     fence = mark * max([3, *(len(run) + 1 for run in re.findall(f"{mark}+", text))])
     body = text.removesuffix("\n")
     return f"{fence}{language}\n{body}\n{fence}"

@@ -1,7 +1,7 @@
-"""Moves the records that version 0.1.0 kept in the checkout's `var/` into git's common folder.
+"""Move the records that version 0.1.0 kept in the checkout's `var/` into git's common folder.
 
-Each file moves in one step, and what is left in `var/` is the list of what is still to do. So a
-migration that is killed goes on at the next start.
+Each file moves atomically, and what is left in `var/` is what remains to do. So a migration that is
+killed continues at the next start.
 """
 
 import contextlib
@@ -26,7 +26,7 @@ _LONGEST_WAIT = 600
 
 
 def migrate_records(project: Project) -> None:
-    """Do nothing while a process uses the old records. They are then read where they are."""
+    """Move the records, unless a process is using them. They are then read where they are."""
     var = project.path("var")
     if not (target := records_in_git(project)) or not os.access(var, os.W_OK):
         return
@@ -47,13 +47,13 @@ def migrate_records(project: Project) -> None:
 
 
 def is_in_use(project: Project) -> bool:
-    """Whether a run, a landing, a split or a supervisor holds a lock in `var/`."""
+    """Return whether a run, a landing, a split or a supervisor holds a lock in `var/`."""
     var = glob.escape(project.path("var"))
     return any(is_locked(lock) for pattern in _LOCKS for lock in glob.glob(f"{var}/{pattern}"))
 
 
 def _can_move_all(project: Project) -> bool:
-    """Otherwise the records would be split between two places, and only one is read."""
+    """Return whether every record can be moved. Only one place is read, so it is all or none."""
     paths = [project.path("var", path) for path in records_in_var(project)]
     unreadable: list[OSError] = []
     inner = (
@@ -77,7 +77,10 @@ def _move(source: str, target: str) -> None:
 
 
 def _merge(source: str, target: str) -> None:
-    """For a file that both versions wrote: a journal keeps every line, and else the newer wins."""
+    """Merge a file that both versions wrote.
+
+    A journal keeps every line; otherwise the newer wins.
+    """
     if source.endswith(".jsonl"):
         with open(source, "rb") as old, open(target, "rb") as new:
             kept, added = new.read().splitlines(), old.read().splitlines()

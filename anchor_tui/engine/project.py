@@ -101,7 +101,10 @@ def is_own_record(path: str) -> bool:
 
 
 def records_in_git(project: Project) -> str | None:
-    """The project's folder in git's common folder. Git is not started: every command asks."""
+    """Return the project's folder in git's common folder.
+
+    Every command calls this, so it reads files and does not start git.
+    """
     markers = (f"{folder}/.git" for folder in folders_upward(project.root))
     if not (marker := next(filter(os.path.exists, markers), None)):
         return None
@@ -119,7 +122,7 @@ def records_in_git(project: Project) -> str | None:
 
 
 def records_in_var(project: Project) -> Iterator[str]:
-    """Paths from `var/` to the records that lie there, as those of version 0.1.0 do."""
+    """Yield the paths, relative to `var/`, of the records that version 0.1.0 kept there."""
     for kind, pattern in _RECORDS_IN_VAR.items():
         folder = f"{project.root}/var/{kind}"
         if os.access(folder, os.R_OK) and os.path.isdir(folder):
@@ -140,7 +143,10 @@ def _is_record(entry: "os.DirEntry[str]", kind: str, pattern: str) -> bool:
 
 
 def pool_owner(pool: str) -> str:
-    """The root of the project that a pool of worktrees serves. Empty for any other folder."""
+    """Return the root of the project that a pool of worktrees serves.
+
+    Empty for any other folder.
+    """
     return _read_small_file(os.path.join(pool, POOL_OWNER))
 
 
@@ -159,12 +165,12 @@ def folders_upward(folder: str) -> Iterator[str]:
 
 
 def is_within(path: str, folder: str) -> bool:
-    """Whether a normalised path is the folder, or lies under it."""
+    """Return whether a normalised path is the folder, or lies under it."""
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
 def locate_project(folder: str | None = None) -> Project:
-    """The named folder, else the nearest one upward with `.plans/`, else the current one.
+    """Find the project: the named folder, the nearest with `.plans/`, or the current one.
 
     Records that it still keeps in `var/` are migrated.
     """
@@ -183,7 +189,7 @@ def _find_project(folder: str | None) -> Project:
         raise NoPlansTree(start)
     if os.path.basename(start) == ".plans":
         start = os.path.dirname(start)
-    # A worktree's copy of .plans/ is stale, so the main checkout stands in for it.
+    # A worktree's copy of .plans/ is stale, so use the checkout that owns the worktree.
     pool, checkout = (start.rpartition(f"/{p}")[0] for p in (POOLED_PREFIX, f"{AGENT_WORKTREES}/"))
     for owner in (pool and pool_owner(pool), checkout):
         if owner and _has_plans(owner):
@@ -200,13 +206,13 @@ def open_project(folder: str | None = None) -> Project:
 
 
 def require_home() -> None:
-    """Without one, the cache and the locks would land in a folder named `~` in the project."""
+    """Raise if there is no home folder. The cache and locks would go to a folder named `~`."""
     if os.path.expanduser("~") == "~":
         raise AnchorError("HOME is not set, and this user has no home: set it to a folder")
 
 
 def user_dir(kind: str, default: str) -> str:
-    """Our folder under an XDG base: `user_dir("CACHE", ".cache")`."""
+    """Return our folder under an XDG base, as in `user_dir("CACHE", ".cache")`."""
     base = os.environ.get(f"XDG_{kind}_HOME") or os.path.expanduser(f"~/{default}")
     return os.path.join(base, OUR_FOLDER)
 

@@ -1,4 +1,4 @@
-"""Sets a project up. What is already there is never rewritten."""
+"""`init`: set a project up, without rewriting any existing file."""
 
 import contextlib
 import os

@@ -22,7 +22,7 @@ _HANDS_OFF = re.compile(
     r"[*_.)]*(?:\s*$|:[*_]*|\s+(?=`|\S*[/.]\w|\S+/))",
     re.I,
 )
-# With no heading of its own, a scope must still count: missing it would allow every path.
+# A scope under a label, not a heading. Missing it would allow every path.
 _LABELLED = re.compile(
     r"\n[#*_ ]*+files in[ -]scope[*_ ]*+(?::(?:\*\*|__)?|$)"
     r"(.*+(?:(?:\n *+$)?\n[ \t]*+(?:[-*+•]|\d++[.)]) .*+)*+)",
@@ -47,7 +47,7 @@ class Scope:
 
 
 def read_scope(outline: Outline) -> Scope | None:
-    """The `Files in scope` section of a plan or task spec."""
+    """Return the `Files in scope` section of a plan or task spec."""
     if span := outline.span("files in scope"):
         body = _plain_lines(outline.text[span[0] : span[1]])
     elif lists := _LABELLED.findall(outline.prose):
@@ -82,7 +82,7 @@ def read_scope(outline: Outline) -> Scope | None:
 
 
 def _plain_lines(body: str) -> str:
-    """Without placeholders and struck-out text; a table's row is its first cell with a path."""
+    """Remove placeholders and struck-out text, and keep only a table row's first path cell."""
     body = re.sub("[\u00a0\u2002-\u200a\u202f\u3000]", " ", body)
     body = re.sub(r"(?m)^[ \t]*(?:[-*] )?<[^<>]*>|(?<!~)~~[^~\n]+~~", "", body)
     body = re.sub(r"`!", "!`", body)
@@ -97,7 +97,10 @@ def _row_as_line(row: re.Match[str]) -> str:
 
 
 def _out_of_scope(outline: Outline) -> list[str]:
-    """Only lines that are nothing but paths: "Caching in a.py" rules out a change, not a file."""
+    """Read forbidden paths from `Out of scope`, taking only lines that are nothing but paths.
+
+    "Caching in a.py" rules out a change, not a file.
+    """
     span = outline.span("out of scope")
     lines = outline.prose[span[0] : span[1]].split("\n") if span else []
     is_own_section = any(h.name == "out of scope" and h.level == 2 for h in outline.headings)
@@ -107,7 +110,7 @@ def _out_of_scope(outline: Outline) -> list[str]:
 
 
 def _entries(line: str) -> list[str]:
-    """The paths that open a line of a scope list, without the note that follows them."""
+    """Return the paths that open a line of a scope list, without the note that follows them."""
     if line.startswith(("<", "#", "(")):
         return []
     head = _NOTE.split(line, maxsplit=1)[0]
@@ -125,7 +128,7 @@ def read_generated(outline: Outline) -> tuple[str, ...]:
 
 
 def read_paths(text: str) -> list[str]:
-    """Code spans, list items of one word, and whatever looks like a path among other words."""
+    """Return code spans, one-word list items, and words that look like paths."""
     text = _CHOICES.sub(_each_choice, text)
     found = [span[2].strip() for span in re.finditer(CODE_SPAN, text)]
     bare = re.sub(r"\([^()]*\)(?![^\s,;])", " ", re.sub(CODE_SPAN, " _ ", text))
@@ -234,7 +237,7 @@ def matches(path: str, patterns: Iterable[str]) -> bool:
 
 
 def select(paths: Collection[str], patterns: Iterable[str]) -> list[str]:
-    """The paths that match, in the order of the patterns."""
+    """Return the paths that match, in the order of the patterns."""
     found: list[str] = []
     for pattern in patterns:
         plain = normalise(pattern)
@@ -248,7 +251,7 @@ def is_pattern(entry: str) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _compile(pattern: str) -> re.Pattern[str]:
-    """A plain name or `name/` takes its subtree. `*` and `?` stay in a segment; `**` crosses."""
+    """Compile a pattern. A plain name includes its subtree, and only `**` crosses a slash."""
     clean = re.sub(r"\*{3,}", "**", normalise(unicodedata.normalize("NFC", pattern))).lstrip("/")
     if clean == ".":
         clean = "**"
@@ -263,7 +266,7 @@ def _compile(pattern: str) -> re.Pattern[str]:
 
 
 def named_files(text: str, files: Collection[str]) -> list[str]:
-    """The files that a text names: by path, by a name that only one has, or as a Python module."""
+    """Return the files that a text names by path, by unique name, or as a Python module."""
     words = dict.fromkeys(word.rstrip(".") for word in re.findall(r"[\w./@+-]+", text))
     found, names = [], set()
     for word in words:

@@ -1,4 +1,4 @@
-"""The one list of secrets, and the masking of them in whatever a model, a plan or a record gets."""
+"""Find a project's secrets, and mask them in everything sent to a model, a plan or a record."""
 
 import bisect
 import contextlib
@@ -62,7 +62,7 @@ def is_secret_name(variable: str) -> bool:
 
 
 def is_masked_form(recorded: str, text: str) -> bool:
-    """Whether a record's text is this one, with or without secrets masked."""
+    """Return whether a record's text is this one, with or without secrets masked."""
     pattern = ".+".join(map(re.escape, _PLACEHOLDER.split(recorded)))
     return recorded == text or ("[secret:" in recorded and bool(re.fullmatch(pattern, text, re.S)))
 
@@ -70,7 +70,10 @@ def is_masked_form(recorded: str, text: str) -> bool:
 def secrets_of(
     project: Project, registry_path: str | None = None, also_keys: Collection[str] = ()
 ) -> "Secrets":
-    """Never raises: a project whose registry or settings cannot be read still has secrets."""
+    """Collect a project's secrets.
+
+    Never raises, even if its registry or settings are unreadable.
+    """
     # Slow to import, and whoever only reads a journal does not need them.
     from anchor_tui.engine.config import load_settings
     from anchor_tui.engine.fleet.agents import agent_secrets
@@ -89,7 +92,10 @@ def secrets_of(
 
 
 class Secrets:
-    """`keys` and `passed` name variables: those that hold keys, and those that commands get."""
+    """The secret values to mask.
+
+    `keys` names the variables that hold API keys, and `passed` those that commands receive.
+    """
 
     def __init__(self, keys: Collection[str] = (), passed: Collection[str] = ()) -> None:
         self.key_variables, self._passed = frozenset({*_ALWAYS_KEYS, *keys}), frozenset(passed)
@@ -102,7 +108,7 @@ class Secrets:
             self._add(name, _secrets_in(name, value.strip(), is_key, name in self._passed))
 
     def __reduce__(self) -> tuple[object, ...]:
-        """Only names travel to a cluster's node, which has values of its own."""
+        """Pickle only the variables' names. A cluster's node reads its own values."""
         return Secrets, (self.key_variables, self._passed)
 
     def add_project(self, root: str) -> None:
@@ -131,7 +137,7 @@ class Secrets:
         self._forget_ordinary_words(root, set(self._sorted) - known)
 
     def _forget_ordinary_words(self, root: str, values: Iterable[str]) -> None:
-        """A password such as the project's own name stands all over its code, and is no secret."""
+        """Stop masking plain words that occur in committed code, like the project's name."""
         for value in values:
             if re.fullmatch(r"[a-z]{1,15}(?:[_-][a-z]{1,15}){0,2}", value) and is_committed(
                 root, value
@@ -166,7 +172,7 @@ class Secrets:
         return {value for value in self._sorted if value in text}
 
     def hide(self, text: str) -> str:
-        """The text with `[secret:NAME]` in place of each secret."""
+        """Return the text with `[secret:NAME]` in place of each secret."""
         if not (found := sorted(self.found_in(text), key=len, reverse=True)):
             return text
         pattern = "|".join([*map(re.escape, found), _PLACEHOLDER.pattern])
@@ -177,7 +183,7 @@ class Secrets:
         return _PLACEHOLDER.sub(lambda match: self._values.get(match[0], match[0]), text)
 
     def hide_in(self, data: Any) -> Any:
-        """A copy of JSON-like data or a dataclass, with secrets hidden in its values."""
+        """Return a copy of JSON-like data or a dataclass, with secrets hidden in its values."""
         if isinstance(data, dict):
             return {name: self._hide_field(name, value) for name, value in data.items()}
         if isinstance(data, list | tuple):
@@ -196,7 +202,10 @@ class Secrets:
         return self.hide_in(value)
 
     def split_stream(self, text: str) -> tuple[str, str]:
-        """What is safe to write now, and an end that the next piece may turn into a secret."""
+        """Mask streamed text.
+
+        Return what is safe to write, and an ending that may begin a secret.
+        """
         text = self.hide(text)
         for start in range(max(len(text) - self._longest, 0), len(text)):
             place = bisect.bisect(self._sorted, end := text[start:])
@@ -210,7 +219,7 @@ class Secrets:
         return set(filter(_is_telling, values))
 
     def environment_without_keys(self) -> dict[str, str]:
-        """For the operator's own commands, which may need their other secrets."""
+        """Return the environment without API keys, for the operator's own commands."""
         keys = self.keys
         return {
             name: value
@@ -220,7 +229,7 @@ class Secrets:
 
 
 def is_committed(root: str, value: str, commit: str = "HEAD") -> bool:
-    """Whether a file of the commit holds a value, other than a secret file."""
+    """Return whether a file of the commit holds a value, other than a secret file."""
     try:  # The value goes by standard input, since any user can read a command line.
         names = git(
             root, "grep", "-lzFI", "-f", "-", commit, "--", stdin=max(value.split("\n"), key=len)
@@ -242,7 +251,7 @@ def _secrets_in(name: str, value: str, is_key: bool, long_ones: bool) -> Iterato
 
 
 def _is_telling(value: str) -> bool:
-    """Whether it could be a real secret. Masking a stand-in would hide ordinary words."""
+    """Return whether a value could be a real secret. Masking a dummy would hide ordinary words."""
     is_mixed = not (value.isalpha() or value.isdigit())
     return (
         len(value) >= (6 if is_mixed else 8) and value.lower() not in _STAND_INS and value[0] != "$"

@@ -1,4 +1,4 @@
-"""Text from plans, models and logs, made safe to show."""
+"""Make text from plans, models and logs safe to show, and small helpers for messages."""
 
 import re
 from collections.abc import Collection
@@ -16,7 +16,7 @@ _BLANK_LETTERS = re.compile(
 
 
 def literal(text: str) -> str:
-    """The text without escape sequences or control characters; newlines and tabs stay."""
+    """Return the text without escape sequences or control characters; newlines and tabs stay."""
     return text if text.replace("\n", "").isprintable() else re.sub(_CONTROLS, "", text)
 
 
@@ -35,7 +35,7 @@ def list_paths(paths: Collection[str], most: int = 8) -> str:
 
 
 def did_you_mean(word: str, choices: "list[str] | tuple[str, ...]") -> str:
-    """A clause to end an error message with, or nothing."""
+    """Return a clause to end an error message with, or nothing."""
     from difflib import get_close_matches
 
     close = get_close_matches(word, choices, n=1, cutoff=0.7)

@@ -1,4 +1,4 @@
-"""Model strength, as plans name it (fit tiers) and as the registry does."""
+"""Model strength tiers, as plans name them (fit tiers) and as the registry does."""
 
 FIT_TIERS = ("small", "mid", "reasoner", "frontier")
 

@@ -38,7 +38,7 @@ else:
 
 
 def read_yaml(path: str | os.PathLike[str]) -> object:
-    """The file's data; None if it is empty. A missing file raises FileNotFoundError."""
+    """Return the file's data, or None if it is empty. A missing file raises FileNotFoundError."""
     return parse_yaml(read_text(path, MAX_SIZE), os.fspath(path))
 
 
@@ -141,7 +141,7 @@ def _describe(error: yaml.MarkedYAMLError, text: str) -> str:
 
 @dataclass
 class _Node:
-    """`end` is just past the node's last character, so it leaves out comments that follow."""
+    """A YAML node's position. `end` is just past its last character, before any comment."""
 
     start: int
     end: int
@@ -210,7 +210,7 @@ def _without_flow_item(text: str, listed: _Node, index: int) -> str:
 
 
 def _outline(text: str) -> _Node:
-    """Unlike PyYAML's own nodes, an alias stands where it is written."""
+    """Parse the text into nodes with positions. Unlike in PyYAML, an alias has its own position."""
     stack = [_Node(0, 0)]
     events: Iterable[Any] = yaml.parse(_untabbed(text), yaml.SafeLoader)
     for event in events:
@@ -230,7 +230,10 @@ def _outline(text: str) -> _Node:
 
 
 def _untabbed(text: str) -> str:
-    """libyaml, which reads our files, allows a tab between tokens; the Python scanner does not."""
+    """Replace tabs with spaces.
+
+    libyaml allows a tab between tokens, but the Python scanner does not.
+    """
     return text.replace("\t", " ")
 
 

@@ -1,1 +1,4 @@
-"""The app's actions and their keys. No Textual loads here, since `flow next` prints them."""
+"""The app's actions and their keys.
+
+This must not import Textual, since `flow next` prints the keys.
+"""

@@ -1,6 +1,6 @@
-"""Every action, declared once. Keys, the key bar, help, the palette and the docs come from here.
+"""Every action, declared once. The keys, key bar, help, palette and docs are generated from this.
 
-An action named `x` is the method `action_x` of its place: the app, a page, or the focused pane.
+An action named `x` is the method `action_x` of the app, a page or the focused pane.
 """
 
 from typing import NamedTuple
@@ -30,7 +30,7 @@ class Action(NamedTuple):
     title: str  # in the palette and in help
     label: str = ""  # in the key bar, if it belongs there
     lanes: tuple[str, ...] | None = None  # offered only for a selected plan in one of these
-    call: str = ""  # in place of the name, for a method that takes an argument
+    call: str = ""  # the Textual action string, for a method that takes an argument
 
     @property
     def shown_keys(self) -> list[str]:

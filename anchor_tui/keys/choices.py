@@ -19,7 +19,7 @@ _KEY_COLUMN = 8
 class Choice(NamedTuple):
     next_action: NextAction
     title: str
-    keys: list[str]  # to press in turn, with the plan selected on the board
+    keys: list[str]  # the keys to press in order, with the plan selected on the board
 
 
 def choices_for(snapshot: Snapshot, plan: Plan, agent_id: str) -> list[Choice]:

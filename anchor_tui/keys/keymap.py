@@ -12,7 +12,7 @@ from anchor_tui.engine.text import did_you_mean, one_line
 from anchor_tui.keys.actions import ACTIONS, ANYWHERE, KEY_LABELS, MOVING, PAGES, Action, key_label
 
 _NAMES = [action.name for action in ACTIONS]
-# The palette cannot stand in for these.
+# These must have a key, because the palette cannot replace them.
 _NEED_A_KEY = {"command_palette", *(action.name for action in ACTIONS if action.place == MOVING)}
 _NAMED_KEY = re.compile(
     r"enter|escape|space|backspace|comma|(shift\+)?tab|f[1-9]|f1[0-2]|ctrl\+[a-z]"
@@ -51,12 +51,15 @@ def action_named(name: str) -> Action:
 
 
 def key(name: str) -> str:
-    """What to press for an action: its first key, or else the palette's."""
+    """Return the key to press for an action: its first key, or else the palette's key."""
     return next(iter(action_named(name).shown_keys), "") or key("command_palette")
 
 
 def with_keys(template: str) -> str:
-    """Fills in `Press {run}.` Only for our own words: a user's text may hold braces."""
+    """Fill in keys, as in `Press {run}.`
+
+    Use this only on our own text, since a user's may contain braces.
+    """
     return template.format_map(_Keys())
 
 
@@ -66,7 +69,7 @@ class _Keys:
 
 
 def keys_as_markdown(actions: Sequence[Action], first: Sequence[str] = ()) -> str:
-    """A table for each place, starting with the places in `first`."""
+    """Return a markdown table of keys for each page and pane, starting with those in `first`."""
     sections = []
     for place in dict.fromkeys([*first, *(action.place for action in actions)]):
         rows = [_row(action) for action in actions if action.place == place]
@@ -89,7 +92,7 @@ _SPELLINGS = {label.lower(): key for key, label in KEY_LABELS.items()} | {
 
 
 def remapped(path: str) -> tuple[list[Action], list[str]]:
-    """Every action with its keys, and what is wrong with the file."""
+    """Apply the user's keys file. Return every action with its keys, and the file's problems."""
     from anchor_tui.engine.yamlfile import read_yaml  # Slow, and most users have no keys file.
 
     try:
@@ -100,18 +103,18 @@ def remapped(path: str) -> tuple[list[Action], list[str]]:
         return list(ACTIONS), [str(error.strerror)]
     if not isinstance(given, dict):
         return list(ACTIONS), ["expected lines such as `run: ctrl+r`"]
-    wishes, faults = {}, []
+    remapped_keys, faults = {}, []
     for name, keys in given.items():
         try:
-            wishes[name] = _keys(str(name), keys)
+            remapped_keys[name] = _keys(str(name), keys)
         except ValueError as error:
             faults.append(one_line(f"{name}: {error}"))
-    # A wish that is dropped brings its default back, which may clash in turn.
-    while clash := next(_clashes(wishes), None):
+    # Repeat, because dropping a remapping restores its default key, which may clash in turn.
+    while clash := next(_clashes(remapped_keys), None):
         name, fault = clash
-        del wishes[name]
+        del remapped_keys[name]
         faults.append(f"{name}: {fault}")
-    return _applied(wishes), faults
+    return _applied(remapped_keys), faults
 
 
 def _keys(name: str, given: object) -> str:
@@ -138,17 +141,17 @@ def _key(given: object) -> str:
     return name
 
 
-def _applied(wishes: Mapping[str, str]) -> list[Action]:
-    return [action._replace(keys=wishes.get(action.name, action.keys)) for action in ACTIONS]
+def _applied(remapped_keys: Mapping[str, str]) -> list[Action]:
+    return [action._replace(keys=remapped_keys.get(action.name, action.keys)) for action in ACTIONS]
 
 
-def _clashes(wishes: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """Each wish for a key that another action has on the same page."""
-    actions = _applied(wishes)
+def _clashes(remapped_keys: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Return each remapping to a key that another action uses on the same page."""
+    actions = _applied(remapped_keys)
     for page in PAGES:
         owners: dict[str, str] = {}
         here = (action for action in actions if action.place in (page, MOVING, ANYWHERE))
-        for action in sorted(here, key=lambda action: action.name in wishes):
+        for action in sorted(here, key=lambda action: action.name in remapped_keys):
             for key in action.keys.split():
                 if (owner := owners.setdefault(key, action.name)) != action.name:
                     taken = f"{key_label(key)} is also the key of {owner} on the {page} page"

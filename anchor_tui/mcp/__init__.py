@@ -1,1 +1,1 @@
-"""The three MCP servers. They hold no rules."""
+"""The three MCP servers. They only call the engine, and hold no rules of their own."""

@@ -37,7 +37,10 @@ _REREAD_SECONDS = 2
 
 
 class MaskingServer(MCPServer):
-    """Its client is a model, and what that sends ends in plans. So secrets are masked both ways."""
+    """An MCP server that masks secrets in both directions.
+
+    Its client is a model, whose input ends up in plans.
+    """
 
     def __init__(self, name: str, instructions: str, project: Project) -> None:
         super().__init__(name, instructions=instructions, version=__version__, log_level="WARNING")
@@ -57,13 +60,16 @@ class MaskingServer(MCPServer):
 
 
 def failure(text: str) -> CallToolResult:
-    """A tool's error, in exactly these words. Without the mark, a client takes it for success."""
+    """Return a tool error with exactly this text.
+
+    Without the error flag, a client takes it for success.
+    """
     return CallToolResult(content=[TextContent(type="text", text=text)], is_error=True)
 
 
 @contextlib.contextmanager
 def explained(*, in_prompt: bool = False) -> Iterator[None]:
-    """The SDK hides the message of any error but its own."""
+    """Convert our errors to the SDK's, since it hides the message of any other kind."""
     try:
         yield
     except (AnchorError, OSError) as error:
@@ -73,7 +79,7 @@ def explained(*, in_prompt: bool = False) -> Iterator[None]:
 
 @contextlib.asynccontextmanager
 async def progress(context: Context) -> AsyncIterator[OnNotice]:
-    """Reports each notice, and repeats the last so that a client's timeout starts afresh."""
+    """Report each notice as progress, repeating the last to reset the client's timeout."""
     notices: asyncio.Queue[str] = asyncio.Queue()
 
     async def report() -> None:

@@ -1,4 +1,4 @@
-"""Home: the board, the fleet and the run log together."""
+"""The home page: the board, the fleet and the run log together."""
 
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -79,7 +79,10 @@ class BoardPage(Page):
         return bool(conditions.get(action.name, True))
 
     async def attend_to(self, need: Need) -> None:
-        """Answer a question; select any other plan, wherever it is hidden."""
+        """Open the plan's question if it has one.
+
+        Otherwise select the plan, even if it is hidden.
+        """
         if need.kind == "question":
             await self._commands.answer(need.plan)
             return

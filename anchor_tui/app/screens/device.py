@@ -78,7 +78,7 @@ class DevicePage(Page):
         self._draw_about()
 
     def update(self, topic: str) -> None:
-        """The wizard shows none of the live readings."""
+        """Do nothing: the wizard shows no live data."""
 
     def offers(self, action: Action) -> bool:
         wizard = self.wizard

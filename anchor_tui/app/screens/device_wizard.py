@@ -47,7 +47,10 @@ _QUESTIONS = {
 
 
 class Wizard:
-    """`changed` is called after every change, with the key of a row to select, if any."""
+    """The wizard's state.
+
+    `changed` is called after every change, with the key of a row to select, if any.
+    """
 
     def __init__(self, host: BaseApp, changed: Callable[[str | None], None]) -> None:
         self._host, self._changed = host, changed
@@ -143,7 +146,10 @@ class Wizard:
             await self._use(self.fit, recipe.port, typed)
 
     async def pick(self, what: str, model: Model) -> None:
-        """Each choice is listed with what it would mean for the selected model."""
+        """Let the user choose a setting.
+
+        Each choice is listed with its effect on the selected model.
+        """
         now = self.settings
         if what == "server":
             title, options = "Server", {name: now.on(server) for name, server in SERVERS.items()}

@@ -59,7 +59,7 @@ def scroll_hint() -> KeyHint:
 
 
 class Ask(Dialog[str]):
-    """One line of text."""
+    """A dialog that asks for one line of text."""
 
     def __init__(self, title: str, placeholder: str, verb: str, hint: str = "") -> None:
         super().__init__(title, KeyHint("Enter", verb, "focused.submit"))
@@ -78,7 +78,7 @@ class Ask(Dialog[str]):
 
 
 class Choose(Dialog[str]):
-    """One of some names, each with a few words about it."""
+    """A dialog that offers a list of names, each with a short description."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         binding(action, f"focused.cursor_{action.name}")
@@ -121,7 +121,10 @@ class MessageDialog(Dialog[bool]):
 
 
 class Confirm(MessageDialog):
-    """Enter is no answer here, so that a key typed ahead cannot agree to anything."""
+    """A yes-or-no dialog.
+
+    Enter is not an answer, so that a key typed ahead cannot agree to anything.
+    """
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "dismiss(True)"), Binding("n", "dismiss")]
 
@@ -130,7 +133,7 @@ class Confirm(MessageDialog):
 
 
 class GraphView(Dialog[Plan]):
-    """Gives the plan to go to."""
+    """Shows the dependency graph. Its result is the plan to go to."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose"), *browsing("graph")]
 
@@ -168,7 +171,10 @@ def _row(node: GraphNode) -> list[Span]:
 
 
 class RevisionView(Dialog[bool]):
-    """It opens when the planner is done, so only `y` accepts: Enter may have been typed ahead."""
+    """Shows a proposed revision.
+
+    It opens whenever the planner finishes, so only `y` accepts, never Enter.
+    """
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "dismiss(True)"),

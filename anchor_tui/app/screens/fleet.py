@@ -64,8 +64,8 @@ _FIELDS = {
 _REQUIRED = ("name", "base_url", "model")
 
 _HOST_SECONDS = 2
-_WIDE = 140  # Both score tables fit side by side.
-_TALL = 32  # The scores fit under a cluster's nodes.
+_WIDE = 140  # the width from which both score tables fit side by side
+_TALL = 32  # the height from which the scores fit under a cluster's nodes
 
 
 class BenchBar(Lines):
@@ -79,7 +79,10 @@ class BenchBar(Lines):
         return self._bench is not None
 
     async def run(self) -> bool:
-        """Ask, then benchmark the live endpoints. True if there are new results."""
+        """Confirm, then benchmark the endpoints that are up.
+
+        Return whether there are new results.
+        """
         if self.is_busy:
             raise AnchorError(f"A benchmark is running. Press {key('stop_bench')} to stop it.")
         if not await self._host.have_consent():
@@ -117,7 +120,7 @@ class BenchBar(Lines):
     ) -> BenchReport:
         self.display = True
         self._advance(0, len(endpoints) * len(tasks))
-        # The HTTP client is slow to import, and would hold up keys.
+        # Import in a thread: the HTTP client is slow to import, and would delay keys.
         await asyncio.to_thread(importlib.import_module, "anchor_tui.engine.models.bench")
         from anchor_tui.engine.models.bench import run_bench
 
@@ -130,7 +133,7 @@ class BenchBar(Lines):
 
 
 class EndpointForm(Dialog[str]):
-    """Gives the new endpoint's name."""
+    """The form for a new endpoint. Its result is the endpoint's name."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down", "app.focus_next"),
@@ -183,7 +186,7 @@ class FleetPage(Page):
         yield self._table
         yield self._gaps
         yield self._cluster
-        yield Horizontal(self._details, self._load, id="closeup")
+        yield Horizontal(self._details, self._load, id="endpoint-details")
         yield Horizontal(self._fitness, self._scores, id="scores")
         yield self._bench
 
@@ -294,11 +297,11 @@ class FleetPage(Page):
     def _show_nodes(self) -> None:
         self._cluster.show_nodes(self.live.supervisor.nodes)
         self.query_one("#scores").display = not self._is_crowded or self._wants_scores
-        self.query_one("#closeup").display = not (self._is_crowded and self._wants_scores)
+        self.query_one("#endpoint-details").display = not (self._is_crowded and self._wants_scores)
 
     @property
     def _is_crowded(self) -> bool:
-        """Then the details, the fitness and the benchmark take turns."""
+        """Return whether the details, fitness and benchmark do not fit together."""
         return bool(self.live.supervisor.nodes) and self.app.size.height < _TALL
 
     def _show_gaps(self) -> None:

@@ -29,7 +29,7 @@ _EMPTY = "Nothing needs you. Questions, failed runs, stale leases and reviews ga
 
 
 class NeedsYou(Dialog[Need]):
-    """Follows the board while it is open."""
+    """The list of what needs a person. It updates with the board while it is open."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose"), *browsing("needs_you")]
 

@@ -19,7 +19,7 @@ from anchor_tui.keys.keymap import (
 )
 from anchor_tui.widgets.bars import KeyBar, KeyHint, TitleBar
 
-_PAGES_BY_NAME = 150  # columns from which the key bar names each page
+_PAGES_BY_NAME = 150  # the width from which the key bar names each page
 
 
 class Page(Screen[None]):
@@ -49,7 +49,10 @@ class Page(Screen[None]):
         raise NotImplementedError
 
     def offers(self, action: Action) -> bool:
-        """Whether the key bar and the palette list an action now. Its key always answers."""
+        """Return whether the key bar and the palette list an action now.
+
+        Its key works either way.
+        """
         return True
 
     def compose(self) -> ComposeResult:
@@ -86,7 +89,7 @@ class Page(Screen[None]):
         self._key_bar.show_hints(hints(own), self._pinned())
 
     def _pinned(self) -> list[KeyHint]:
-        """The way to the other pages, to help and out is in sight at any usual width."""
+        """Return the keys that the bar always shows: other pages, help and quit."""
         anywhere = actions_in(ANYWHERE)
         here = action_named(f"go_{self.PLACE.lower()}").target
         pages = [

@@ -49,7 +49,7 @@ class ReadingDialog(Dialog[str]):
 
 
 class Help(ReadingDialog):
-    """The keys of the page that it was opened from come first."""
+    """The help dialog. It lists the current page's keys first."""
 
     BINDINGS = browsing("help")
 
@@ -82,7 +82,7 @@ class Details(ReadingDialog):
 
 
 def details_markdown(board: Board, card: Card, run: RunStatus | None) -> str:
-    """What the board knows about a plan, then the plan itself. Reads its file."""
+    """Return the plan's state and then its text, as markdown. This reads the plan's file."""
     plan, dependencies = card.plan, board.dependencies
     waits = [f"{slug} ({dependencies.whereabouts(slug) or 'no such plan'})" for slug in card.unmet]
     remedy = with_keys("{run} runs it, and {recover} can recover it")
@@ -122,11 +122,11 @@ class Drawing(ReadingDialog):
 
 
 async def browse_flows(app: BaseApp) -> None:
-    atlas = with_built_in(await asyncio.to_thread(load_flows, app.live.project))
-    flows = {one_line(flow.file) or flow.name: flow for flow in atlas.flows}
+    flow_set = with_built_in(await asyncio.to_thread(load_flows, app.live.project))
+    flows = {one_line(flow.file) or flow.name: flow for flow in flow_set.flows}
     choices = {name: count(len(flow.steps), "step") for name, flow in flows.items()}
     if name := await app.push_screen_wait(Choose("Draw a flow", choices)):
-        app.push_screen(Drawing("Flow", await asyncio.to_thread(draw_flow, atlas, flows[name])))
+        app.push_screen(Drawing("Flow", await asyncio.to_thread(draw_flow, flow_set, flows[name])))
 
 
 async def show_prospects(app: BaseApp, plan: Plan) -> None:

@@ -1,4 +1,4 @@
-"""Review: the queue, and for the selected plan the evidence and the diff."""
+"""The review page: the queue, and the selected plan's evidence and diff."""
 
 import asyncio
 import bisect
@@ -26,7 +26,8 @@ from anchor_tui.widgets.document import Document, Passage
 from anchor_tui.widgets.evidence import ReviewQueue, idle_passages, mark
 from anchor_tui.widgets.lines import Line, Lines, Span
 
-# A key pressed this soon after the page changed by itself was meant for what was there before.
+# Ignore a key pressed this soon after the page changed by itself: it was meant for what was shown
+# before.
 _REACTION_SECONDS = 0.5
 _PROGRESS_SECONDS = 0.125
 _ALWAYS_OFFERED = ("promote", "leave")
@@ -45,7 +46,7 @@ class ReviewPage(Page):
         )
         self._plans: dict[str, Plan] = {}
         self._plan: Plan | None = None  # selected
-        self._case: ReviewView | None = None  # on screen, and so what a key decides on
+        self._case: ReviewView | None = None  # the item on screen, to which a decision applies
         self._swapped_at, self._pane_title = 0.0, ""
         self._ticker = self.set_interval(_PROGRESS_SECONDS, self._show_progress, pause=True)
         yield self._headline

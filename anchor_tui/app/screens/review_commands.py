@@ -72,7 +72,7 @@ class ReviewCommands:
     ) -> None:
         self._app, self._live, self._project = app, app.live, app.live.project
         self._is_showing, self._show_progress, self._reread = is_showing, show_progress, reread
-        # Landings wait here and not in threads, of which there are few.
+        # Landings queue here and not in threads, because the thread pool is small.
         self._turn = asyncio.Lock()
 
     async def approve(self, case: ReviewView) -> None:
@@ -174,7 +174,7 @@ class ReviewCommands:
         land: Callable[[bool, OnProgress], decisions.Landed],
         confirmed: bool = False,
     ) -> decisions.Landed | None:
-        """None if the reviewer, asked a second time, thinks better of it."""
+        """Land the plan. Return None if the reviewer is asked to confirm and declines."""
 
         async def once(confirmed: bool) -> decisions.Landed:
             with self._under_way(name, "waiting to land") as on_progress:
@@ -191,7 +191,8 @@ class ReviewCommands:
         try:
             return await once(confirmed)
         except ConfirmationNeeded as doubt:
-            # A question that sprang up over other typing could be answered by accident.
+            # A dialog that opened while the user was typing elsewhere could be answered by
+            # accident.
             if not self._is_showing(plan):
                 raise AnchorError(f"{name} needs a second look: {doubt}") from None
             reasons = "\n".join(f"▲ {reason}" for reason in doubt.reasons)
@@ -201,7 +202,10 @@ class ReviewCommands:
 
     @contextlib.contextmanager
     def _under_way(self, name: str, news: str) -> Iterator[OnProgress]:
-        """The engine's thread only leaves its latest line here; the page draws it on a timer."""
+        """Show a landing's progress.
+
+        Its thread only stores the latest line, which the page draws on a timer.
+        """
         under_way = self._live.under_way
 
         def on_progress(entry: LogEntry) -> None:
@@ -225,7 +229,7 @@ class ReviewCommands:
             raise AnchorError(f"{name} is busy: {news}")
 
     async def _show_on_board(self, rel: str) -> Plan | None:
-        """So that the next key pressed there is for this plan."""
+        """Select the plan on the board too, so that the next key pressed there applies to it."""
         await self._live.reload()
         if plan := self._live.board.snapshot.plan(rel):
             self._select(plan)

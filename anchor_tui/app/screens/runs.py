@@ -1,4 +1,4 @@
-"""Runs past and present: a list, and the selected one's timeline, log and trace."""
+"""The runs page: a list of runs, and the selected run's timeline, log and trace."""
 
 import asyncio
 import time
@@ -26,7 +26,7 @@ from anchor_tui.widgets.run_views import AttemptTable, DayCharts, RunTable, Time
 
 _FIRST_RUNS = 50  # shown while the rest are read
 _STREAM_SECONDS, _LIVE_SECONDS, _QUIET_SECONDS = 0.125, 1, 3
-_WIDE = 120  # The log and the trace fit side by side.
+_WIDE = 120  # the width from which the log and the trace fit side by side
 
 
 class RunsPage(Page):
@@ -40,15 +40,15 @@ class RunsPage(Page):
         self._history = RunHistory(self.live.project)
         self._records: dict[str, RunRecord] = {}
         self._attempts: list[TracedAttempt] = []
-        self._closeup: RunDetailsFollower | None = None
-        self._list_due, self._closeup_due = asyncio.Event(), asyncio.Event()
+        self._details: RunDetailsFollower | None = None
+        self._list_due, self._details_due = asyncio.Event(), asyncio.Event()
         self._is_shown = asyncio.Event()
         self._prefers_trace = False
         self._live_on_board = 0
         self._to_select: str | None = None
         yield self._table
         yield Horizontal(self._timeline, self._charts, id="run-charts")
-        yield Horizontal(self._run_log, self._trace, id="run-closeup")
+        yield Horizontal(self._run_log, self._trace, id="run-details")
 
     def on_mount(self) -> None:
         self._follow_list()
@@ -80,7 +80,7 @@ class RunsPage(Page):
         return bool(conditions.get(action.name, True))
 
     def on_table_selected(self) -> None:
-        self._closeup_due.set()
+        self._details_due.set()
 
     def action_leave(self) -> None:
         self.host.action_page("board")
@@ -91,12 +91,12 @@ class RunsPage(Page):
         (self._trace if self._prefers_trace else self._table).focus()
 
     def action_read_attempt(self) -> None:
-        """From the list this goes to the trace, and from there into an attempt."""
+        """Go from the list to the trace, or from the trace into the selected attempt."""
         chosen = next((one for one in self._attempts if one.label == self._trace.selected), None)
-        if not chosen or not self._closeup:
+        if not chosen or not self._details:
             self.notify("There is no attempt to read.")
         elif self._trace.has_focus:
-            self.host.attempt(self._read(self._closeup.run_id, chosen))
+            self.host.attempt(self._read(self._details.run_id, chosen))
         else:
             self._prefers_trace = False
             self.action_switch_trace()
@@ -166,11 +166,11 @@ class RunsPage(Page):
         self._records = {record.status.id: record for record in records}
         if self._to_select in self._records:
             self._table.selected, self._to_select = self._to_select, None
-            self._closeup_due.set()
+            self._details_due.set()
         self._table.show_runs(self._records)
         self.update_keys()
 
-    @work(group="closeup")
+    @work(group="details")
     async def _follow_selected(self) -> None:
         while True:
             await self._is_shown.wait()
@@ -179,18 +179,18 @@ class RunsPage(Page):
             except (AnchorError, OSError) as error:
                 is_live = False
                 self._trace.show_rows({}, explain(error), "bad")
-            await pause(self._closeup_due, _STREAM_SECONDS if is_live else _QUIET_SECONDS)
+            await pause(self._details_due, _STREAM_SECONDS if is_live else _QUIET_SECONDS)
 
     async def _show_selected(self) -> bool:
         if (run_id := self._table.selected) is None:
-            self._closeup, self._attempts = None, []
+            self._details, self._attempts = None, []
             self._run_log.show_run(None, [])
             self._timeline.show_run(None, [])
             self._trace.show_attempts([])
             return False
-        if not self._closeup or self._closeup.run_id != run_id:
-            self._closeup = RunDetailsFollower(self.live.project, run_id)
-        run, entries, spans, self._attempts = await asyncio.to_thread(self._closeup.poll)
+        if not self._details or self._details.run_id != run_id:
+            self._details = RunDetailsFollower(self.live.project, run_id)
+        run, entries, spans, self._attempts = await asyncio.to_thread(self._details.poll)
         self._run_log.show_run(run, entries)
         self._timeline.show_run(run, spans)
         self._trace.show_attempts(self._attempts)

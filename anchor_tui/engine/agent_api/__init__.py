@@ -1,1 +1,1 @@
-"""What an outside agent may ask of a project and of its fleet."""
+"""The operations that an outside agent can call, through MCP or the command line."""

@@ -1,4 +1,4 @@
-"""Work that an outside agent hands to the fleet: a task, a double review, a health check."""
+"""Let an outside agent use the fleet: run a task, ask two critics, or check an endpoint."""
 
 import asyncio
 from dataclasses import dataclass
@@ -63,7 +63,11 @@ async def delegate(
 async def review_twice(
     project: Project, registry: Registry, spec: str, work: str, tell: OnNotice
 ) -> tuple[Opinion, Opinion]:
-    """The critics are dealt into two hands, so that no failover lets one speak for both."""
+    """Ask two critics to review the same work.
+
+    The critics are split into two disjoint groups, so that failover cannot make one endpoint give
+    both verdicts.
+    """
     critics = [
         endpoint for tier in tiers_serving(registry, "critic") for endpoint in round_robin(tier)
     ]
@@ -88,7 +92,10 @@ def agreed_verdict(first: Opinion, second: Opinion) -> str | None:
 
 
 async def ping(project: Project, endpoint: Endpoint) -> str | None:
-    """Why the endpoint is down, if it is. One with no free slot is only asked for its models."""
+    """Return why the endpoint is down, if it is.
+
+    An endpoint with no free slot is only asked for its model list.
+    """
     if not (slot := try_slot(endpoint, Holder("mcp health", project.root))):
         (reading,) = await read_once([endpoint])
         return None if reading.health.status == "up" else reading.health.cause

@@ -40,7 +40,7 @@ _STOP_WORDS = frozenset(
 
 
 def stale_warnings(snapshot: Snapshot, config: AgentConfig) -> list[dict[str, object]]:
-    """Abandoned work comes first, so that a shortened list keeps it."""
+    """Return the warnings, abandoned work first, so that a shortened list still shows it."""
     findings = (
         *_abandoned(snapshot, config),
         *_waiting(snapshot, config),
@@ -112,7 +112,7 @@ class Suggestions(NamedTuple):
 
 
 def suggest_dependencies(snapshot: Snapshot, text: str, exclude: str = "") -> Suggestions:
-    """`text` is a goal, a plan's text, or the slug of a plan."""
+    """Suggest plans that `text` may depend on. It is a goal, a plan's text, or a plan's slug."""
     excluded = {key_of(slug_of(exclude.strip()))}
     if (rels := snapshot.rels(key_of(text.strip()))) and (own := snapshot.plan(rels[0])):
         text, exclude = snapshot.text(own), exclude or own.slug

@@ -19,11 +19,11 @@ class ScopeCheck:
     changed: list[str]
     offending: list[str]
     role_offending: list[str]
-    suspected: list[str]  # ignored files that would offend, if it was this task that wrote them
+    suspected: list[str]  # ignored files that are out of scope, if this task wrote them
 
 
 def open_checkout(root: str | None) -> Repository:
-    """Seen from `root`, else from the nearest project upward in this checkout, else from here."""
+    """Open the checkout at `root`, else at the nearest project above, else here."""
     if root and not os.path.isdir(root):
         raise AnchorError(f"{root} is not a folder")
     repo = open_repository(root or os.getcwd())
@@ -37,7 +37,7 @@ def open_checkout(root: str | None) -> Repository:
 def choose_scope(
     spec: str | None, allowed: Sequence[str] | None, generated: Sequence[str] | None
 ) -> Scope | None:
-    """The spec's scope, with either list replaced if it is given."""
+    """Return the spec's scope, with either list of paths replaced if one is given."""
     scope = read_body(read_text(spec)).scope if spec else None
     if spec and scope is None and allowed is None:
         raise UnreadableFile(spec, "no `## Files in scope` section; add one")
@@ -65,14 +65,14 @@ def check_scope(
     specs = (in_project(spec),) if spec else ()
     if since:
         given = [in_project(since)]
-    else:  # a spec that is newer than the base is the task's input, not its work
+    else:  # a spec that is newer than the base is the task's input, not its output
         given = [path for path in specs if not is_in_commit(repo, start.commit, path)]
     changed = [path for path in changes.certain if path not in given]
     gate = Gate(scope, specs, role)
     return ScopeCheck(
         base=start.commit,
         changed=changed,
-        # Whatever the role, a spec cannot put itself in scope.
+        # A task may never edit its own spec, whatever the spec says.
         offending=[p for p in changed if gate.breaks_scope(p) or (scope and p in specs)],
         role_offending=list(filter(gate.breaks_role, changed)),
         suspected=[

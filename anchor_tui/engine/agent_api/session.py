@@ -20,7 +20,7 @@ class AgentSession:
         self._snapshot = take_snapshot(config.project)
 
     def scan(self) -> Snapshot:
-        """The tree as it is now. Only the files that changed are read again."""
+        """Return the plans as they are now. Only the files that changed are read again."""
         inside = os.path.join(os.path.realpath(self.config.project.plans), "")
         for lane in LANES:
             if not os.path.realpath(inside + lane).startswith(inside):
@@ -38,7 +38,7 @@ class AgentSession:
         return self.mover.renew(rel)
 
     def held(self, reference: str) -> str:
-        """The rel of a plan that is in progress."""
+        """Return the path under `.plans/` of a plan that is in progress."""
         plan = self.scan().resolve(reference)
         if plan.lane != IN_PROGRESS:
             raise AnchorError(f"{plan.rel} is not in progress; claim it first")
@@ -46,7 +46,10 @@ class AgentSession:
 
 
 def take_with_worktree(mover: Mover, plan: Plan) -> tuple[str, AgentWorktree]:
-    """The plan's new rel, and the worktree. If that cannot be made, a new claim is given back."""
+    """Claim a plan and make its worktree; return the plan's new path and the worktree.
+
+    If the worktree cannot be made, a new claim is released.
+    """
     rel = mover.take(plan.rel)
     try:
         return rel, ensure_agent_worktree(mover.project, mover.agent_id, plan.slug)

@@ -15,7 +15,10 @@ from anchor_tui.engine.verification import required_checks
 
 
 def work_prompt(snapshot: Snapshot, plan: Plan, agent_id: str | None = None) -> str:
-    """Writes nothing. Without an id, the commands use the holder's, else one for this plan."""
+    """Build the prompt without writing anything.
+
+    Without an agent id, its commands use the current holder's id, or else one made for this plan.
+    """
     text = snapshot.text(plan)
     work = read_body(text)
     lease, stale = snapshot.holding(plan)

@@ -6,7 +6,7 @@ import pickle
 import socket
 from typing import Any
 
-ChannelMessage = tuple[Any, ...]  # a name, then its arguments
+ChannelMessage = tuple[Any, ...]  # a name, followed by its arguments
 
 
 class Channel:
@@ -15,7 +15,8 @@ class Channel:
 
     @classmethod
     async def open(cls, path: str) -> "Channel":
-        # What is read gets unpickled, and anyone may take a freed name in the temporary folder.
+        # Check the peer's user: messages are unpickled, and any user can reuse a freed socket name
+        # in the temporary folder.
         if os.stat(path).st_uid != os.getuid():
             raise PermissionError(f"{path} belongs to another user")
         return cls(*await asyncio.open_unix_connection(path))
@@ -28,7 +29,7 @@ class Channel:
             self._writer.write(len(packed).to_bytes(8) + packed)
 
     async def receive(self) -> ChannelMessage | None:
-        """None once the other end has gone."""
+        """Return the next message, or None once the other end has closed."""
         packed = await self.receive_packed()
         return None if packed is None else tuple(pickle.loads(packed))
 

@@ -49,7 +49,7 @@ class ClusterConnection:
         with theirs:
             self._driver = subprocess.Popen(  # noqa: ASYNC220 (asyncio's would end it with us)
                 [sys.executable, "-P", "-m", _DRIVER, self._address],
-                cwd="/",  # Ray puts its driver's folder on every worker's import path
+                cwd="/",  # Ray adds the driver's folder to every worker's import path
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -68,7 +68,7 @@ class ClusterConnection:
             ) from None
 
     async def follow(self) -> None:
-        """Keep up with the nodes, and join again if the connection is lost."""
+        """Keep the list of nodes current, and reconnect if the connection is lost."""
         loop = asyncio.get_running_loop()
         while self._channel:
             silence = f"the Ray cluster at {self._address} does not answer"
@@ -78,7 +78,7 @@ class ClusterConnection:
             except AnchorError as error:
                 alarm.cancel()
                 self._channel.close()
-                if self.socket:  # Ray ends a driver that has lost its head with no clean-up
+                if self.socket:  # Ray kills a driver that loses the head node, without clean-up
                     shutil.rmtree(os.path.dirname(self.socket), ignore_errors=True)
                 self.socket = ""
                 self._set_outage(str(error).replace("\n", "; "))
@@ -103,11 +103,11 @@ class ClusterConnection:
         self._wake.set()
 
     def halt(self, needed: Resources) -> str:
-        """Why no run may start."""
+        """Return why no run may start, if that is so."""
         return self._outage or why_nowhere(self._nodes, needed)
 
     def states(self, needed: Resources) -> list[NodeState]:
-        """Also says, once, why a node that offers CPUs is left out."""
+        """Return each node's state, and report once why a node that offers CPUs is not used."""
         found = []
         for node in sorted(self._nodes, key=lambda node: node.name):
             cause = objection(node, needed)

@@ -25,7 +25,7 @@ from anchor_tui.engine.runs.spec import RunHost, RunResult, RunSpec
 from anchor_tui.engine.runs.step import OnLedgerRow
 
 CHUNK_BYTES = 8 << 20
-_MOST_LOSSES = 3  # in a row, with no commit between them
+_MOST_LOSSES = 3  # nodes lost in a row, with no commit in between
 _GRACE_SECONDS = 3
 _GONE = "lost the connection to the cluster"
 
@@ -59,7 +59,7 @@ class Coordinator:
                     raise AnchorError(f"lost {_MOST_LOSSES} nodes in a row; the last: {loss}")
 
     async def _try(self, channel: Channel) -> str | None:
-        """How the node was lost, if it was."""
+        """Try the run on one node. If the node was lost, return how."""
         router = self._router
         endpoints = router.registry.endpoints if isinstance(router, FleetRouter) else None
         channel.send("place", resources_for(self._spec.settings, endpoints))
@@ -68,7 +68,8 @@ class Coordinator:
             try:
                 return await asyncio.shield(listening)
             finally:
-                if self._node and not listening.done():  # so that its unfinished diff comes home
+                # So that the node sends back its unfinished diff.
+                if self._node and not listening.done():
                     channel.send("stop")
                     await asyncio.wait([listening], timeout=_GRACE_SECONDS)
                 listening.cancel()
@@ -107,7 +108,7 @@ class Coordinator:
     def _note(self, message: ChannelMessage) -> None:
         match message:
             case ("event", event):
-                self._journal.record(event)  # by our clock, not the node's
+                self._journal.record(event)  # by this host's clock, not the node's
             case ("keep", name, text):
                 self._journal.keep(os.path.basename(name), text)
             case ("outcome", task, row):
@@ -116,7 +117,7 @@ class Coordinator:
                 self._journal.record(Queued())
 
     def _end(self, result: RunResult | None, error: str) -> None:
-        # After an error it may name a commit that never came home.
+        # After an error the result may name a commit that the node never sent back.
         if result and result.commit in (self._spec.start, None):
             self._adopt(result)
         if error:
@@ -127,7 +128,10 @@ class Coordinator:
             setattr(self._result, field.name, getattr(result, field.name))
 
     async def _answer(self, channel: Channel, ticket: int, name: str, given: list[Any]) -> None:
-        """Whatever the call takes stays held until the node is done with it, or is lost."""
+        """Answer a node's call.
+
+        Any slot or lock that it takes is held until the node releases it or is lost.
+        """
         with contextlib.ExitStack() as held:
             services: dict[str, Callable[..., Awaitable[object]]] = {
                 "take": lambda *wanted: self._take(held, *wanted),
@@ -156,7 +160,10 @@ class Coordinator:
         return _chunk(path, offset)
 
     async def _deliver(self, commit: str, bundle: bytes, result: RunResult) -> None:
-        """With no pause between its parts, so a node is lost wholly before it or after it."""
+        """Record a delivery.
+
+        Nothing is awaited in between, so that losing the node cannot leave it half done.
+        """
         repo, spec = self._repo, self._spec
         read_bundle(repo, _saved(os.path.join(self._folder, "in.bundle"), bundle))
         move = (f"refs/heads/{spec.branch}", commit, spec.branch_tip or "")
@@ -189,7 +196,7 @@ def _saved(path: str, data: bytes) -> str:
 
 
 def resources_for(settings: Settings, endpoints: Iterable[Endpoint] | None) -> Resources:
-    """`endpoints` is None if the answers are replayed."""
+    """Return the Ray resources that the run needs. `endpoints` is None for a replay."""
     amounts = {"CPU": 1.0, **dict(settings.ray_resources)}
     resources = {name: n * GB if name == "memory" else n for name, n in amounts.items() if n}
     if endpoints is None:

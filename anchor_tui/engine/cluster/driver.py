@@ -29,14 +29,14 @@ if TYPE_CHECKING:
 LOCAL = "local"
 _PORT = 6379
 _CONNECT_SECONDS = 5
-_STORE_BYTES = 256 << 20  # only parts of bundles pass through it
+_STORE_BYTES = 256 << 20  # Ray's object store carries only pieces of git bundles
 _QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": "ERROR"}
 
 _SURVEY_SECONDS = 1
 
 
 def join(address: str, folder: str) -> None:
-    """`folder` is for a local cluster's own files."""
+    """Connect to the cluster. A local cluster keeps its own files in `folder`."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     if address == LOCAL:
         _start_local(folder)
@@ -47,7 +47,7 @@ def join(address: str, folder: str) -> None:
     import ray
     from ray._private.services import find_node_ids
 
-    # Ray itself would wait for one for a minute.
+    # Check first, because Ray would wait a minute before failing.
     if not find_node_ids():  # type: ignore[no-untyped-call]
         raise AnchorError(
             "this host must be a node of the cluster, and no Ray node runs here\n"
@@ -63,11 +63,12 @@ def join(address: str, folder: str) -> None:
 def _start_local(folder: str) -> None:
     os.environ.pop("RAY_AUTH_TOKEN_PATH", None)
     os.environ["RAY_AUTH_MODE"], os.environ["RAY_AUTH_TOKEN"] = "token", secrets.token_hex(32)
-    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on Linux too, listens on loopback only
+    # Makes Ray listen on loopback only, on Linux too.
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     import ray
 
-    # Even with the dashboard and usage reports off, this server would start, and would ask the
-    # cloud providers' metadata services where it is.
+    # Even with the dashboard and usage reports off, Ray would start this server, which contacts the
+    # cloud providers' metadata services.
     with mock.patch("ray._private.node.Node.start_api_server"):
         ray.init(
             LOCAL,
@@ -79,7 +80,7 @@ def _start_local(folder: str) -> None:
 
 
 def _reachable(address: str) -> str:
-    """Ray itself would try for minutes."""
+    """Check quickly whether the head node answers. Ray itself would keep trying for minutes."""
     try:
         place = urlsplit(f"//{address}")
         host, port = place.hostname, place.port or _PORT
@@ -158,7 +159,7 @@ async def main(address: str, folder: str) -> None:
 
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(number))
-    # A socket's path has room for about 100 bytes, and Ray's own take 70 of them.
+    # A socket's path is limited to about 100 bytes, and Ray's own names use 70 of them.
     own_folder = tempfile.mkdtemp(prefix="anchor-", dir="/tmp")
     try:
         asyncio.run(main(sys.argv[1], own_folder))

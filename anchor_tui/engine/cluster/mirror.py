@@ -19,8 +19,9 @@ _MOST_BYTES = 1 << 24
 
 
 def write_bundle(repo: Repository, path: str, commit: str, known: Iterable[str]) -> None:
-    """The commit and its history, less what the `known` commits hold. No other branch goes in."""
-    # A bundle needs a ref. This HEAD, laid out like a worktree's, leaves the real refs alone.
+    """Bundle the commit and its history, leaving out what the `known` commits contain."""
+    # A bundle needs a ref. A temporary HEAD, laid out like a worktree's, avoids touching the real
+    # refs.
     with tempfile.TemporaryDirectory() as folder:
         for name, text in (("HEAD", commit), ("commondir", repo.common_dir)):
             with open(os.path.join(folder, name), "wb") as file:
@@ -30,7 +31,7 @@ def write_bundle(repo: Repository, path: str, commit: str, known: Iterable[str])
 
 
 def read_bundle(repo: Repository, path: str) -> None:
-    """Take in its objects. No ref changes."""
+    """Add a bundle's objects to the repository, without changing any ref."""
     git(repo.top, "bundle", "unbundle", path)
 
 
@@ -41,7 +42,7 @@ class SourceRepository(NamedTuple):
     prefix: str
     object_format: str
     shallow: bytes  # the commits at which a shallow clone's history ends
-    ignore_rules: bytes  # those that no commit holds
+    ignore_rules: bytes  # rules that no commit contains, such as .git/info/exclude
     identity: dict[str, str]
 
 
@@ -76,10 +77,14 @@ def _read(path: str) -> bytes:
 
 
 class Mirror:
-    """Hold `lock` around all but `has`, `set_branch` and `drop_branch`."""
+    """A node's copy of the operator's repository.
+
+    Hold `lock` around every method except `has`, `set_branch` and `drop_branch`.
+    """
 
     def __init__(self, original: SourceRepository) -> None:
-        # Nodes may share a home folder, and locks do not always reach across one.
+        # One mirror for each host: nodes may share a home folder, and file locks do not always work
+        # across it.
         nodes = os.path.join(user_dir("CACHE", ".cache"), "mirrors", os.uname().nodename)
         self.root = os.path.realpath(os.path.join(nodes, original.name))
         self.lock = os.path.join(self.root, "var/mirror.lock")
@@ -90,7 +95,7 @@ class Mirror:
     def make_ready(self) -> None:
         original, folder = self._original, self.repo.top
         exclude = os.path.join(folder, "info/exclude")
-        if not os.path.exists(exclude):  # written last, so a start that was cut short is redone
+        if not os.path.exists(exclude):  # written last, so that an interrupted set-up is repeated
             make_folder(folder)
             flags = (
                 "--quiet",
@@ -107,7 +112,7 @@ class Mirror:
         return try_git(self.repo.top, "rev-list", "--quiet", commit, "--not", "--all") is not None
 
     def known(self) -> list[str]:
-        """The newest commits that it was sent."""
+        """Return the newest commits that the mirror has received."""
         flags = ("--sort=-committerdate", "--format=%(objectname)")
         return self._git("for-each-ref", *flags, _KNOWN).split()
 

@@ -19,7 +19,7 @@ SILENT = "has not answered yet"
 
 class Resources(NamedTuple):
     resources: dict[str, float]  # by Ray's names, and memory in bytes
-    local_only: str = ""  # something that only the operator's host can reach
+    local_only: str = ""  # something that the run needs and only the operator's host can reach
 
 
 class Node(NamedTuple):
@@ -27,19 +27,22 @@ class Node(NamedTuple):
     name: str
     address: str
     resources: dict[str, float]  # by Ray's names
-    fault: str = ""  # why it can take no run at all
+    fault: str = ""  # why the node can take no run at all
     is_this_host: bool = False
     runs: int = 0  # ours
 
 
 @functools.cache
 def introduce() -> dict[str, str]:
-    """What a host says of itself. Every version must be able to read this."""
+    """Describe this host. The format must stay readable by every version."""
     return {"build": _build(), "host": _host(), "git": shutil.which("git") or ""}
 
 
 def _build() -> str:
-    """Jobs travel pickled, so two commits of one version are not the same."""
+    """Return a digest of the source.
+
+    Runs are sent pickled, so the same version number is not enough.
+    """
     digest = hashlib.sha256()
     for folder, _, names in sorted(os.walk(engine.__path__[0])):
         for name in sorted(name for name in names if name.endswith(".py")):
@@ -49,7 +52,10 @@ def _build() -> str:
 
 
 def _host() -> str:
-    """Equal only where 127.0.0.1 is the same place: not in a container, nor a host of one name."""
+    """Return an id that is equal only for processes that share 127.0.0.1.
+
+    A container, or another host with the same name, gets a different id.
+    """
     marks = [os.uname().nodename]
     with contextlib.suppress(OSError), open("/proc/sys/kernel/random/boot_id") as boot:
         marks += [boot.read().strip(), os.readlink("/proc/self/ns/net")]
@@ -67,7 +73,7 @@ def judged(node: Node, theirs: dict[str, str]) -> Node:
 
 
 def objection(node: Node, needed: Resources) -> str:
-    """Why such a run cannot go there, to follow the node's name."""
+    """Return why the node cannot take such a run, worded to follow the node's name."""
     if node.fault:
         return node.fault
     for name, wanted in needed.resources.items():
@@ -80,8 +86,8 @@ def objection(node: Node, needed: Resources) -> str:
 
 
 def why_nowhere(nodes: Sequence[Node], needed: Resources) -> str:
-    """Empty if some node can take such a run."""
-    # A head with no CPUs is the least of the news.
+    """Return why no node can take such a run, or "" if one can."""
+    # List a head node without CPUs last, since that is normal.
     ranked = sorted(nodes, key=lambda node: "CPU" not in node.resources)
     causes = [f"{node.name} {cause}" for node in ranked if (cause := objection(node, needed))]
     if len(causes) < len(nodes):
@@ -96,7 +102,7 @@ class NodeState(NamedTuple):
     cpus: float
     gpus: float
     runs: int  # this supervisor's
-    objection: str  # why it takes no runs, to follow its name
+    objection: str  # why it takes no runs, worded to follow its name
 
     @property
     def in_words(self) -> str:

@@ -93,7 +93,8 @@ class Mailbox:
 
 
 def greet() -> dict[str, str]:
-    importlib.import_module("openai.resources.chat")  # warms the worker for its first run
+    # Import early, so that the worker's first run starts quickly.
+    importlib.import_module("openai.resources.chat")
     return introduce()
 
 
@@ -119,7 +120,7 @@ def serve(broker: Any, channel: int) -> None:
 
 @contextlib.contextmanager
 def _without_rays_variables() -> Iterator[None]:
-    """With these, a project whose tests start Ray would join the cluster."""
+    """Remove Ray's variables. With them, a project whose tests start Ray would join our cluster."""
     names = [n for n in os.environ if n.startswith("RAY_") and n != "RAY_AUTH_TOKEN"]  # a key
     if "PYTHONBREAKPOINT" in os.environ:
         names.append("PYTHONBREAKPOINT")  # Ray's waits for ever
@@ -131,7 +132,8 @@ def _without_rays_variables() -> Iterator[None]:
 
 
 _greet: Any = ray.remote(num_cpus=0, max_retries=0)(greet)
-# Ray would end a worker after each task with a GPU. Only our child processes use one.
+# By default Ray ends a worker after each task that has a GPU. Only our child processes use the GPU,
+# so keep the worker.
 _serve: Any = ray.remote(max_calls=0, max_retries=0, scheduling_strategy="SPREAD")(serve)
 _broker: Any = ray.remote(MessageBroker)
 
@@ -227,7 +229,11 @@ class Cluster:
             raise AnchorError(cause)
 
     def _unfit(self, needed: Resources) -> list[str]:
-        """Naming these, rather than the fit, lets a waiting run have an autoscaler add a node."""
+        """Return the nodes that cannot take the run.
+
+        Excluding these, instead of listing the suitable nodes, lets an autoscaler add a node for a
+        waiting run.
+        """
         return [node.id for node in self._nodes.values() if objection(node, needed)]
 
     async def _submit(
@@ -251,7 +257,10 @@ class Cluster:
     async def _relay(
         self, coordinator: Channel, needed: Resources, mailbox: Mailbox, task: asyncio.Future[None]
     ) -> bool:
-        """False if the run must be submitted again. Raises RayError if its node is lost."""
+        """Pass messages between the run and its coordinator.
+
+        Return False if the run must be submitted again. Raise RayError if its node is lost.
+        """
         first, unfit = asyncio.create_task(mailbox.receive()), self._unfit(needed)
         for turn in itertools.count():
             if await _outlives(first, task, _BEAT_SECONDS):
@@ -270,7 +279,8 @@ class Cluster:
         forwarding = asyncio.create_task(_forward(mailbox, coordinator))
         try:
             while not await _outlives(forwarding, task, _BEAT_SECONDS):
-                # Ray fails a task only when its connection breaks, and a silent node breaks none.
+                # Ray fails a task only when its connection breaks, which does not happen if a node
+                # just goes silent.
                 if id not in self._nodes or self._nodes[id].fault == _LOST:
                     raise ray.exceptions.NodeDiedError(_LOST)
             await forwarding
@@ -287,7 +297,7 @@ async def _forward(mailbox: Mailbox, coordinator: Channel) -> None:
 
 
 async def _outlives(reading: asyncio.Task[Any], task: asyncio.Future[None], seconds: float) -> bool:
-    """Whether the reading has ended by then. Raises if the task fails first."""
+    """Wait for the reader, and return whether it ended in time. Raise if the task fails first."""
     await asyncio.wait([reading, task], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
     if task.done() and (error := task.exception()):
         reading.cancel()

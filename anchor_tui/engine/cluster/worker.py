@@ -28,14 +28,14 @@ from anchor_tui.engine.project import Project
 from anchor_tui.engine.runs.loop import run_loop
 from anchor_tui.engine.runs.spec import RunHost, RunResult, RunSpec
 
-_FLUSH_SECONDS = 0.25  # each batch of tokens costs the operator's host two calls of Ray's
+_FLUSH_SECONDS = 0.25  # each batch of tokens costs the operator's host two Ray calls
 _LARGEST_COMMIT = 1 << 30  # bytes, packed
 
 Send = Callable[..., None]  # takes a message's parts
 
 
 async def serve_run(send: Send, receive: Callable[[], Awaitable[ChannelMessage]]) -> None:
-    """Do one order. `receive` gives `stop` once nobody is listening."""
+    """Carry out one run on this node. `receive` returns `stop` once the coordinator has gone."""
     kind, *order = await receive()
     if kind != "order":
         return
@@ -56,7 +56,7 @@ async def serve_run(send: Send, receive: Callable[[], Awaitable[ChannelMessage]]
 
 
 class _CoordinatorCalls:
-    """Questions to home. These are also the run's `Slots`."""
+    """Calls from the node to the coordinator. This is also the run's `Slots`."""
 
     def __init__(self, send: Send) -> None:
         self._send, self._tickets = send, itertools.count()
@@ -87,7 +87,10 @@ class _CoordinatorCalls:
 
 
 class _ForwardingJournal(Journal):
-    """Files are kept here too, since an agent reads its task from one."""
+    """Sends events to the coordinator.
+
+    Files are also kept here, since an agent reads its task from one.
+    """
 
     send: Send
 
@@ -128,7 +131,7 @@ class _Worker:
         async with contextlib.AsyncExitStack() as held:
             for task in (self._heartbeat.run(), journal.keep_flushing(_FLUSH_SECONDS)):
                 held.callback(asyncio.create_task(task).cancel)
-            # An earlier try of this run may still be winding down here.
+            # An earlier try of this run may still be shutting down on this node.
             branch_lock = self._host.project.path("var/branches", safe_name(spec.branch))
             await held.enter_async_context(self._holding(branch_lock))
             make_folder(journal.path(""))

@@ -1,4 +1,4 @@
-"""What a worktree's commands may reach: the policy that all share, and what each kind adds."""
+"""What commands in a worktree may access: the common policy, and what each kind of command adds."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,31 +12,32 @@ from anchor_tui.engine.commands.sandbox.policy import READ, WRITE, Policy
 from anchor_tui.engine.git.worktree import Checkout
 from anchor_tui.engine.project import is_within
 
-# All of git's common folder that `git status`, `diff` and `log` need. Our records are not in it.
+# The parts of git's common folder that `git status`, `diff` and `log` need. Our own records are
+# left out.
 _GIT_FILES = ("HEAD", "config", "info", "objects", "refs", "packed-refs", "reftable", "shallow")
 _GIT_FILES_OF_WORKTREES = ("worktrees", "modules", "index", "config.worktree")
 
 
 @dataclass(frozen=True, slots=True)
 class Access:
-    """What one kind of command gets beyond a check."""
+    """The access that one kind of command gets in addition to a check's."""
 
     network: bool = False
     read: Sequence[str] = ()
     write: Sequence[str] = ()
-    passed: Sequence[str] = ()  # the names of more of the user's variables
+    passed: Sequence[str] = ()  # names of further variables to pass on from the user's environment
     variables: Mapping[str, str] = field(default_factory=dict)
     is_setup: bool = False
     is_agent: bool = False
 
 
 def allow_worktree(policy: Policy, checkout: Checkout, borrower: Borrower) -> None:
-    """Add the toolchains, the worktree and git's history, and hide the operator's checkout."""
+    """Allow the toolchains, the worktree and git's history, and hide the operator's checkout."""
     source = borrower.source_folder
     for path in dict.fromkeys(environment.toolchain_paths(os.environ)):
         if not any(is_within(os.path.realpath(path), top) for top in (source, checkout.top)):
             policy.allow(path)
-    # A wrong import must fail, and never find the operator's code.
+    # Hide the checkout, so that a wrong import fails instead of testing the operator's code.
     for path in (source, checkout.common_dir, os.path.dirname(checkout.data_folder)):
         if not is_within(path, checkout.top):
             policy.limit(path)
@@ -51,7 +52,7 @@ def allow_worktree(policy: Policy, checkout: Checkout, borrower: Borrower) -> No
 
 
 def _protect_named_checkout(policy: Policy, checkout: Checkout, borrower: Borrower) -> None:
-    """In a checkout of the operator's, git's files and what is installed stay read-only."""
+    """In the operator's own checkout, keep git's files and installed packages read-only."""
     policy.limit(checkout.common_dir)
     for name in (".plans", ".anchor"):
         policy.limit(os.path.join(borrower.source_folder, checkout.prefix, name), READ)
@@ -65,9 +66,9 @@ def _protect_named_checkout(policy: Policy, checkout: Checkout, borrower: Borrow
 
 
 def grant(policy: Policy, access: Access, setup_home: str, cache: str, named: Iterable[str]) -> str:
-    """Add what one command gets, and return its home with the links made.
+    """Add one command's access to the policy, and fill and return its home folder.
 
-    `named` are the paths that the settings allow, which its home should show too.
+    `named` are the paths that the settings allow. They are linked into the home folder too.
     """
     policy.network |= access.network
     links = environment.home_links(for_setup=access.is_setup)

@@ -1,4 +1,4 @@
-"""Reading a failed command's output for what its surroundings lacked, and the way to supply it."""
+"""Find what a command was denied or lacked, from its output, and the setting that fixes it."""
 
 import glob
 import os
@@ -59,7 +59,7 @@ _NO_MODULE = re.compile(
 @dataclass(frozen=True, slots=True)
 class Denial:
     text: str  # what was refused or missing, and the setting that supplies it
-    buildable: str = ""  # a name that a plan might be about to create, in which case it is no fault
+    buildable: str = ""  # a name that the plan may be meant to create; if so, nothing was denied
     setting: str = ""  # under `sandbox`
 
 
@@ -76,7 +76,10 @@ class Surroundings:
 
 
 def find_denials(result: CommandResult, where: Surroundings) -> list[Denial]:
-    """For a command that passed, only the writes that were refused."""
+    """Return what the output says was denied or missing.
+
+    For a command that passed, only refused writes.
+    """
     result = replace(result, long_output=literal(result.long_output))  # without its colours
     lines = [line[-1000:] for line in result.long_output.splitlines()]
     paths = filter(None, (_about_path(line, where) for line in lines))
@@ -129,7 +132,7 @@ def _about_outside_path(
     is_refusal = bool(_REFUSAL.search(line))
     access = policy.access_to(real)
     nearest = next(filter(os.path.exists, folders_upward(real)))
-    # In a home or /tmp of its own, a file that the host lacks too is simply missing.
+    # In a private home or /tmp, a file that the host lacks too is missing, not denied.
     is_own |= policy.mechanism == "namespaces" and nearest in ("/tmp", "/var/tmp")
     if is_own and nearest != real and not is_refusal:
         return None
@@ -151,7 +154,10 @@ def _about_outside_path(
 
 
 def _in_the_commit(real: str, where: Surroundings) -> Denial | None:
-    """Allowing the checkout's copy of such a file would have the check test the wrong code."""
+    """Return whether the path is part of the commit.
+
+    Allowing the checkout's copy of such a file would make the check test the wrong code.
+    """
     path = os.path.relpath(real, where.checkout)
     if not is_within(real, where.checkout) or not os.path.exists(os.path.join(where.folder, path)):
         return None
@@ -190,7 +196,7 @@ def _about_modules(output: str, where: Surroundings) -> Iterator[Denial]:
                 f" {SETTINGS_FILE}",
                 buildable=name.rpartition(".")[2].rpartition("/")[2],
             )
-        elif inner:  # one of the project's own, which may be compiled or generated
+        elif inner:  # a module of the project itself, which may be compiled or generated
             pattern = f"{os.path.join(home, *inner)}.*"
             for path in glob.glob(pattern, root_dir=where.checkout):
                 if not os.path.lexists(os.path.join(where.folder, path)):

@@ -1,6 +1,7 @@
-"""What a confined command finds around it: the system, toolchains, variables and a home.
+"""The environment of a confined command: system folders, toolchains, variables and a home folder.
 
-Its home is not the user's. It is a folder of links to the parts of the user's that are listed here.
+The command does not get the user's home. It gets a folder of links to the parts that are listed
+here.
 """
 
 import contextlib
@@ -23,7 +24,7 @@ _SYSTEM = """
 /System/Library /System/Cryptexes /System/Volumes/Preboot /Library /Applications /var/db/timezone
 /var/select
 """
-# Root could read these.
+# Hidden explicitly, because a command run by root could read them.
 _SYSTEM_SECRETS = """
 /etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssh /etc/ssl/private /etc/pki/tls/private
 /etc/krb5.keytab /etc/letsencrypt /etc/wireguard /etc/kubernetes /etc/environment /etc/munge
@@ -39,7 +40,7 @@ _TOOLCHAINS = """
 .cargo/config.toml .config/go/env go/bin sdk .rbenv .rvm .sdkman .asdf .tool-versions
 .local/share/mise .config/mise .editorconfig .config/pypoetry/config.toml
 """
-# Checks read the user's. `setup` must write, so it fills caches of its own.
+# Package caches. Checks may read the user's. `setup` needs to write, so it gets its own.
 _PACKAGE_CACHES = """
 .cargo/registry .cargo/git go/pkg/mod .m2/repository .gem .local/share/gem .local/share/pnpm
 Library/pnpm .cache/node/corepack .cache/ms-playwright .cache/huggingface/hub .cache/torch
@@ -79,19 +80,19 @@ _INDEXES = re.compile(
     r"|POETRY_(?:HTTP_BASIC|REPOSITORIES)_\w+|GO(?:PROXY|PRIVATE|NOSUMDB|SUMDB)|HF_ENDPOINT",
     re.I,
 )
-# An unconfined agent finds its login through these.
+# An unconfined agent needs these variables to find its login.
 HOME_VARIABLES = (
     "HOME",
     "TMPDIR",
     *(f"XDG_{k}_HOME" for k in ("CONFIG", "DATA", "STATE", "CACHE")),
 )
 _CACHE_VARIABLES = ("GOCACHE", "UV_CACHE_DIR", "npm_config_cache", "CCACHE_DIR", "TRITON_CACHE_DIR")
-# Tests that make a repository need a name to commit under.
+# Tests that create a git repository need an author's name.
 _GIT_SETTINGS = "[user]\nname = anchor-tui\nemail = anchor-tui@localhost\n"
 
 
 def system_policy(mechanism: str, settings: SandboxSettings, project_root: str) -> Policy:
-    """The system, the devices, and what the settings add."""
+    """Return a policy that allows system folders, devices, and the paths in the settings."""
     policy = Policy(mechanism)
     for access, paths in ((WRITE, settings.write), (READ, settings.read)):
         for path in sorted(full_path(project_root, path) for path in paths):
@@ -114,7 +115,7 @@ def system_policy(mechanism: str, settings: SandboxSettings, project_root: str) 
 
 @contextlib.contextmanager
 def temporary_space(policy: Policy) -> Iterator[Policy]:
-    """A copy of a policy for one command, with an empty `tmp` and `home` that it may write."""
+    """Yield a copy of the policy for one command, with an empty, writable `tmp` and `home`."""
     policy = copy.copy(policy)
     policy.paths, policy.links = dict(policy.paths), dict(policy.links)
     policy.temp = os.path.realpath(tempfile.mkdtemp(prefix="anchor-"))
@@ -128,7 +129,7 @@ def temporary_space(policy: Policy) -> Iterator[Policy]:
 
 
 def listed_variables(names: Iterable[str], *, network: bool, indexes: bool) -> dict[str, str]:
-    """The user's variables that any command gets, and those in `names`."""
+    """Return the user's variables that every command gets, and those in `names`."""
     named = {*names, *_LOCATIONS.split()}
     return {
         name: value
@@ -141,9 +142,9 @@ def listed_variables(names: Iterable[str], *, network: bool, indexes: bool) -> d
 
 
 def home_variables(home: str, policy: Policy, cache: str | None) -> dict[str, str]:
-    """Point programs at the sandbox's folders, and tell them when there is no network."""
+    """Return variables that name the sandbox's folders and say when there is no network."""
     variables = {"HOME": home, "TMPDIR": os.path.join(policy.temp, "tmp")}
-    # Java takes the home folder from the list of users.
+    # Java ignores $HOME and reads the password database.
     variables |= {"MAVEN_OPTS": f"-Duser.home={home}", "GRADLE_USER_HOME": f"{home}/.gradle"}
     if cache:
         variables |= {name: os.path.join(cache, name.lower()) for name in _CACHE_VARIABLES}
@@ -153,13 +154,13 @@ def home_variables(home: str, policy: Policy, cache: str | None) -> dict[str, st
 
 
 def home_links(*, for_setup: bool) -> dict[str, str]:
-    """What a command sees of the user's home: by the place in its own home, the real one."""
+    """Map each place in a command's home folder to the part of the user's home that it links to."""
     patterns = [*_TOOLCHAINS.split(), *(INDEX_SETTINGS if for_setup else _PACKAGE_CACHES.split())]
     return {place: path for pattern in patterns for place, path in _user_paths(pattern).items()}
 
 
 def links_into_home(paths: Iterable[str]) -> dict[str, str]:
-    """Links for those of these paths that lie in the user's home."""
+    """Return links for those of the paths that lie in the user's home."""
     home, links = os.path.expanduser("~"), dict[str, str]()
     for path in paths:
         if os.path.normpath(path) == os.path.normpath(home):
@@ -170,7 +171,7 @@ def links_into_home(paths: Iterable[str]) -> dict[str, str]:
 
 
 def links_to_contents(home: str, folder: str = "") -> dict[str, str]:
-    """Links that show all that another home holds."""
+    """Return a link to each entry of another home folder."""
     links: dict[str, str] = {}
     with contextlib.suppress(FileNotFoundError), os.scandir(os.path.join(home, folder)) as entries:
         for entry in entries:
@@ -183,7 +184,7 @@ def links_to_contents(home: str, folder: str = "") -> dict[str, str]:
 
 
 def fill_home(home: str, links: Mapping[str, str]) -> None:
-    """Add the links whose places are free. Nothing is written through a link."""
+    """Create the links where nothing exists yet, never writing through an existing link."""
     for place in sorted(links):
         parts = place.split("/")
         above = (os.path.join(home, *parts[:depth]) for depth in range(1, len(parts)))
@@ -204,7 +205,7 @@ def remove_links(home: str, links: Mapping[str, str]) -> None:
 
 
 def toolchain_paths(variables: Mapping[str, str]) -> Iterator[str]:
-    """What the location variables name, and the installations behind the programs on PATH."""
+    """Return the paths in toolchain variables, and the installations of programs on PATH."""
     for name in _LOCATIONS.split():
         yield from filter(is_narrow, variables.get(name, "").split(":"))
     for folder in dict.fromkeys(filter(is_narrow, variables.get("PATH", "").split(":"))):
@@ -217,7 +218,7 @@ def toolchain_paths(variables: Mapping[str, str]) -> Iterator[str]:
 
 
 def program_paths(program: str) -> Iterator[str]:
-    """A program, and the installation that it needs in order to run."""
+    """Return a program's path, and the installation that it needs in order to run."""
     if os.path.isfile(program):
         yield program
         for path in {program, real := os.path.realpath(program)}:
@@ -227,7 +228,10 @@ def program_paths(program: str) -> Iterator[str]:
 
 
 def _installation(folder: str) -> Iterator[str]:
-    """The folder above a `bin`, if libraries stand beside it. Others may hold a login."""
+    """Return the folder above a `bin`, if it also holds libraries.
+
+    Any other such folder may hold a login.
+    """
     prefix = os.path.dirname(folder.rstrip("/"))
     has_libraries = any(os.path.isdir(f"{prefix}/{name}") for name in ("lib", "libexec"))
     is_project = os.path.lexists(f"{prefix}/.git")
@@ -240,13 +244,13 @@ def _installation(folder: str) -> Iterator[str]:
 
 
 def is_narrow(path: str) -> bool:
-    """Whether a path is absolute, and allowing it would not show the user's whole home."""
+    """Return whether a path is absolute, and allowing it would not expose the user's whole home."""
     folders = (os.path.realpath(os.path.expanduser(f)) for f in ("~", "~/.local", "/tmp"))
     return os.path.isabs(path) and not any(is_within(f, os.path.realpath(path)) for f in folders)
 
 
 def user_path(place: str) -> str:
-    """Where the user keeps what usually lies at this place under the home folder."""
+    """Return where the user really keeps what is usually at this place under the home folder."""
     for usual, variable in _MOVED_BY.items():
         if is_within(place, usual) and (moved := os.environ.get(variable)):
             return moved.partition(":")[0] + place[len(usual) :]

@@ -29,7 +29,10 @@ _DEPENDENCY_FILE = re.compile(
 
 @dataclass
 class Installed:
-    """What a pooled worktree holds beyond its commit, and keeps between plans. Paths are whole."""
+    """The files that a pooled worktree keeps between plans besides its commit.
+
+    Paths are absolute.
+    """
 
     recipe: str = ""  # identifies the `setup` that last passed
     commit: str = ""  # on which it did
@@ -49,7 +52,7 @@ class Installed:
         replace_file(file, marshal.dumps(tuple(vars(self).values())))
 
     def restore(self, present: list[str]) -> None:
-        """Of a worktree's untracked entries, keep only what is listed here and is unchanged."""
+        """Delete untracked entries, except those that are recorded here and unchanged."""
         for path in present:
             if path not in self.by_setup and path not in self.copied:
                 remove_tree(path)
@@ -65,9 +68,9 @@ class Installed:
             del self.copied[path]
 
     def copy_from(self, sources: list[str], relocation: Relocation) -> None:
-        """Bring the copies of these up to date."""
+        """Bring the worktree's copies of these dependency folders up to date."""
         wanted = {relocation.worktree + s[len(relocation.checkout) :]: s for s in sources}
-        # An install by `setup` is complete, so the checkout's packages must not be mixed into it.
+        # What `setup` installed is complete, so do not mix the checkout's packages into it.
         own = [os.path.dirname(path) for path in self.by_setup if copies.is_node_modules(path)]
         wanted = {t: s for t, s in wanted.items() if not any(is_within(t, top) for top in own)}
         fingerprints = {target: copies.fingerprint(source) for target, source in wanted.items()}
@@ -83,7 +86,7 @@ class Installed:
 
 
 def is_vacant(path: str) -> bool:
-    """Whether something can be made here without writing through a link."""
+    """Return whether something can be created at this path without writing through a link."""
     folder = os.path.dirname(path)
     return (
         not os.path.lexists(path) and os.path.isdir(folder) and os.path.realpath(folder) == folder
@@ -91,7 +94,7 @@ def is_vacant(path: str) -> bool:
 
 
 def setup_inputs(checkout: Checkout, project_root: str, command: str) -> list[str]:
-    """The files under `$ANCHOR_PROJECT` that the command, or a script that it names, uses."""
+    """Return the files under `$ANCHOR_PROJECT` that the command or its scripts use."""
     texts = [command]
     for path in _named_files(checkout, command):
         with contextlib.suppress(AnchorError, OSError):
@@ -107,7 +110,10 @@ def setup_inputs(checkout: Checkout, project_root: str, command: str) -> list[st
 
 
 def _is_safe(project_root: str, name: str) -> bool:
-    """A link that came with a clone could lead anywhere. One that the operator made is meant."""
+    """Return whether a path may be followed.
+
+    A link that came with the clone could lead anywhere. A link that the operator made is trusted.
+    """
     if is_within(os.path.realpath(os.path.join(project_root, name)), project_root):
         return True
     parts = name.split("/")
@@ -117,7 +123,7 @@ def _is_safe(project_root: str, name: str) -> bool:
 
 
 def setup_recipe(checkout: Checkout, command: str, inputs: list[str]) -> str:
-    """Changes with the command, the files that it names, and the dependency files."""
+    """Return a digest of the `setup` command, the files that it names, and the dependency files."""
     declared = (p for p in checkout.files if _DEPENDENCY_FILE.fullmatch(p.rpartition("/")[2]))
     tracked = sorted({*declared, *_named_files(checkout, command)})
     digest = hashlib.sha256(ascii([command, tracked, inputs, [*map(stamp, inputs)]]).encode())

@@ -9,7 +9,7 @@ from anchor_tui.engine.config import MECHANISMS, OFF, SETTINGS_FILE, SandboxSett
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.secrets import Secrets
 
-VARIABLE = "ANCHOR_TUI_SANDBOX"  # this host's choice, for projects whose settings make none
+VARIABLE = "ANCHOR_TUI_SANDBOX"  # this host's choice, for projects whose settings name none
 _TRIAL_SECONDS = 30
 _working: set[str] = set()
 
@@ -19,7 +19,10 @@ class NoSandbox(AnchorError):
 
 
 async def choose_mechanism(settings: SandboxSettings) -> str:
-    """The strongest that works, the one asked for, or `off`. Raises NoSandbox."""
+    """Return the mechanism that was asked for, else the strongest that works, or `off`.
+
+    Raise NoSandbox if none will do.
+    """
     wanted = settings.mechanism or os.environ.get(VARIABLE, "")
     if wanted == OFF:
         return OFF
@@ -40,7 +43,7 @@ async def choose_mechanism(settings: SandboxSettings) -> str:
 
 
 async def why_unusable(mechanism: str) -> str:
-    """Start a trial command. Empty if that worked."""
+    """Run a trial command under the mechanism. Return why it failed, or "" if it worked."""
     with temporary_space(system_policy(mechanism, SandboxSettings(), "/")) as policy:
         try:
             result = await run_command(
@@ -52,7 +55,7 @@ async def why_unusable(mechanism: str) -> str:
 
 
 def what_stays_open(mechanism: str) -> str:
-    """What a command can still do under a mechanism, to follow "cannot stop a command from"."""
+    """Return the mechanism's gaps, worded to follow "cannot stop a command from"."""
     if mechanism == "namespaces":
         return "reading git's history, or filling the disk"
     if mechanism == "seatbelt":

@@ -1,8 +1,9 @@
-"""A program that confines a command, starts it, and ends all that the command started.
+"""A small program that confines a command, starts it, and kills everything that it started.
 
-It reads its order from standard input. Only the run holds that pipe, so it closes on a timeout, a
-cancel and a `kill -9` alike. The command's output goes to standard output, and the reaper's own
-reports to standard error. It starts for every command, and so imports next to nothing.
+It reads its instructions from standard input. Only the run holds that pipe, so the pipe closes on a
+timeout, a cancel or a `kill -9` of the run. The command's output goes to standard output, and the
+reaper's own reports go to standard error. It starts once for every command, so it imports very
+little.
 """
 
 import _thread
@@ -12,7 +13,7 @@ import sys
 
 from anchor_tui.engine.commands.sandbox.policy import Policy
 
-FAILED = "failed"  # begins the report of a command that could not be confined or started
+FAILED = "failed"  # prefix of the report that a command could not be confined or started
 _SIGKILL, _SIGPIPE, _SIGXFSZ = 9, 13, 25
 
 
@@ -24,7 +25,8 @@ def main() -> None:
         code = _run(["/bin/sh", "-c", command], folder, variables, policy)
         if os.path.exists(heartbeat_file):
             os.utime(heartbeat_file)
-        if policy.temp and _has_lost_the_run():  # which would have deleted it
+        # The runner has died, and cannot delete the temporary folder itself.
+        if policy.temp and _has_lost_the_run():
             import shutil
 
             shutil.rmtree(policy.temp, ignore_errors=True)
@@ -76,7 +78,7 @@ def _spawn(arguments: list[str], variables: dict[str, str]) -> int:
 
 
 def _spawn_under_landlock(arguments: list[str], variables: dict[str, str], policy: Policy) -> int:
-    """Start the shell from a thread that confines itself and then ends."""
+    """Start the shell from a thread that confines itself, so that the reaper stays unconfined."""
     from anchor_tui.engine.commands.sandbox import landlock, seccomp
 
     started: list[tuple[int, int] | Exception] = []
@@ -107,7 +109,7 @@ def _wait_for(child: int) -> int:
 
 
 def _exit_code(status: int) -> int:
-    """As a shell would give it."""
+    """Convert a wait status to the exit code that a shell would report."""
     code = os.waitstatus_to_exitcode(status)
     return code if code >= 0 else 128 - code
 
@@ -115,7 +117,7 @@ def _exit_code(status: int) -> int:
 def _end_with_the_run(shell: int) -> None:
     os.read(0, 1)
     _kill(-shell)
-    _kill(shell)  # it may have become a program that left the group
+    _kill(shell)  # the shell may have been replaced by a program that left the group
 
 
 def _has_lost_the_run() -> bool:
@@ -127,13 +129,13 @@ def _has_lost_the_run() -> bool:
 
 
 def _end_orphans() -> None:
-    """Each that dies hands its own children to us."""
+    """Kill our remaining children. Repeat, because the children of each one then become ours."""
     try:
         while True:
             if not os.waitpid(-1, os.WNOHANG)[0]:
                 killed = [pid for pid in _children() if _kill(pid)]
                 if not killed:
-                    return  # what is left is another user's
+                    return  # the remaining processes belong to another user
                 for pid in killed:
                     os.waitpid(pid, 0)
     except ChildProcessError:

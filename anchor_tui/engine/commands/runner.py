@@ -31,7 +31,7 @@ _REAPER = (
 
 
 class CannotStart(AnchorError):
-    """The command was not started. It is never tried again with less confinement."""
+    """The command could not be started. It is never retried with less confinement."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,12 +45,12 @@ class CommandResult:
 
     @property
     def output(self) -> str:
-        """As much of the end as a model or a note is given."""
+        """The end of the output, cut to the length that a model or a note is given."""
         return self.long_output[-_TAIL_CHARACTERS:]
 
     @property
     def failure(self) -> str:
-        """What went wrong, or nothing if it passed."""
+        """What went wrong, or "" if the command passed."""
         if self.exceeded:
             return f"was stopped at the sandbox's limit of {self.exceeded}"
         if self.exit_code is None:
@@ -84,24 +84,25 @@ async def run_command(
         env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
         start_new_session=True,
     )
-    lifeline = transport.get_pipe_transport(0)
-    assert isinstance(lifeline, asyncio.WriteTransport)
+    stdin = transport.get_pipe_transport(0)
+    assert isinstance(stdin, asyncio.WriteTransport)
     try:
-        lifeline.write(marshal.dumps(order))
+        stdin.write(marshal.dumps(order))
         exceeded = await _wait(listener.exited, transport.get_pid(), began + time_limit, policy)
         exit_code = None if exceeded else transport.get_returncode()
         seconds = time.monotonic() - began
     finally:
-        lifeline.close()
+        stdin.close()
         await asyncio.wait([listener.exited], timeout=5)
-        # Only Linux hands orphans to the reaper, and an unconfined command can kill the reaper.
+        # Kill by process group too: only Linux passes orphans to the reaper, and an unconfined
+        # command can kill the reaper.
         if sys.platform != "linux" or transport.get_returncode() not in range(256):
             _end_marked(mark)
         await asyncio.wait([listener.exited, *listener.drained.values()], timeout=2)
         transport.close()
     output, reports = listener.finish(), os.fsdecode(listener.reports).splitlines()
     if exit_code != 0 and is_out_of_space(folder, output):
-        raise DiskFull(folder)  # which is no fault of the work
+        raise DiskFull(folder)  # not the fault of the work that is being checked
     for kind, _, cause in (report.partition(" ") for report in reports):
         if kind == reaper.FAILED:
             raise CannotStart(f"cannot start a command in {folder}: {cause}")
@@ -111,7 +112,10 @@ async def run_command(
 async def _wait(
     exited: asyncio.Future[None], pid: int, deadline: float, policy: Policy | None
 ) -> str:
-    """Wait for the end, the deadline or a cap. Returns the cap that was exceeded, if one was."""
+    """Wait until the command ends, times out or exceeds a resource limit.
+
+    Return that limit, if any.
+    """
     while (left := deadline - time.monotonic()) > 0:
         await asyncio.wait([exited], timeout=min(left, _POLL_SECONDS) if policy else left)
         if exited.done():
@@ -141,7 +145,7 @@ def _exceeded_cap(pid: int, most_bytes: int) -> str:
         return ""
     if len(processes) > MOST_PROCESSES:
         return "processes"
-    # The quick figure counts shared pages once for each process, so the slow one confirms it.
+    # The quick figure counts shared pages once for each process, so confirm it with the exact one.
     is_over = total(lambda p: p.memory_info().rss) > most_bytes and total(own_share) > most_bytes
     return "memory" if is_over else ""
 

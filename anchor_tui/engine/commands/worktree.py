@@ -38,7 +38,7 @@ from anchor_tui.engine.text import list_paths
 _FOLDER = re.compile(r"dist|_?build|out|target|esm|cjs|gen|generated|\.next|\.output")
 _COMPILED = re.compile(r".+\.(?:so|dylib|pyd|node|o|a|wasm)")
 _NEVER_COMPILED = (".py", ".pyi", ".js", ".md", ".rst", ".txt")
-# These notice a changed source by themselves, and need what is already there.
+# These build tools notice changed source themselves, and need their earlier output.
 _INCREMENTAL = re.compile(r"\b(?:c?make|ninja|meson|cargo|mvnw?|gradlew?|mix)\b")
 
 _PORT_TAKEN = re.compile(r"address already in use|EADDRINUSE|AddrInUse|BindException", re.I)
@@ -53,7 +53,7 @@ def is_build_output(path: str) -> bool:
 
 
 def is_outdated(output: str, changed: Collection[str], command: str) -> bool:
-    """Whether the changed files may have gone into it, and the command would not build it again."""
+    """Return whether this build output's source changed and the command won't rebuild it."""
     if _COMPILED.fullmatch(output):
         sources = [path for path in changed if not path.endswith(_NEVER_COMPILED)]
     else:  # A package's output lies in the package's folder.
@@ -62,7 +62,7 @@ def is_outdated(output: str, changed: Collection[str], command: str) -> bool:
 
 
 def is_missed(output: str, said: str) -> bool:
-    """Whether a failed command names output that is not there."""
+    """Return whether a failed command's output names build output that is missing."""
     name = re.escape(os.path.basename(output).lstrip(".").partition(".")[0])
     return not os.path.lexists(output) and bool(re.search(rf"[/.'\"]{name}\b|\b{name}/", said))
 
@@ -72,13 +72,16 @@ def found_port_taken(result: CommandResult) -> bool:
 
 
 def shared_a_port(result: CommandResult) -> bool:
-    """Whether a command used a port at the same time as another confined one."""
+    """Return whether a command used a port at the same time as another confined command."""
     return any(report.startswith(PORT_CLASH) for report in result.reports)
 
 
 @contextlib.asynccontextmanager
 async def turn(on_wait: Callable[[], None], *, alone: bool) -> AsyncIterator[None]:
-    """Whoever waits to run alone holds the queue's lock, so no new check gets ahead of it."""
+    """Wait for a turn to run a check, shared or alone.
+
+    A check that waits to run alone holds the queue's lock, so that no new check overtakes it.
+    """
     lock = os.path.join(user_dir("STATE", ".local/state"), "checks", os.uname().nodename)
     async with contextlib.AsyncExitStack() as held:
         async with locked_when_free(f"{lock}.queue", on_wait):
@@ -87,7 +90,7 @@ async def turn(on_wait: Callable[[], None], *, alone: bool) -> AsyncIterator[Non
 
 
 class EnvironmentFault(AnchorError):
-    """The host or the settings keep a command from working. It says nothing about the model."""
+    """The host or the settings stop a command from working. This is not the model's fault."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +104,7 @@ class CommandOutcome:
 
 
 class WorktreeRunner:
-    """Call `prepare` on a started checkout, and then run commands in it."""
+    """Runs commands in one worktree. Call `prepare` first."""
 
     def __init__(
         self,
@@ -120,7 +123,8 @@ class WorktreeRunner:
         self._cache = os.path.join(checkout.data_folder, "cache")
         self._borrower = Borrower(checkout, project_root)
         self._inputs: list[str] = []  # the checkout's files that `setup` names
-        self._built: list[str] = []  # by `setup`, from the files of `_built_from`
+        # Build output that `setup` made from the files of `_built_from`.
+        self._built: list[str] = []
         self._built_from = ""
         self._shared_policy: Policy | None = None
 
@@ -134,7 +138,7 @@ class WorktreeRunner:
         return self._borrower.borrowed
 
     async def prepare(self, *, repeat_setup: bool = False) -> None:
-        """Clear what earlier checks left, run `setup` if it is due, and borrow dependencies."""
+        """Clear what earlier checks left, run `setup` if due, and provide dependencies."""
         checkout = self.checkout
         make_folder(self._cache)
         if checkout.is_users:
@@ -180,7 +184,8 @@ class WorktreeRunner:
         try:
             outcome = await self.run(command, self._settings.check_timeout, access)
         finally:
-            # Checks see this home, and must not meet the settings that only `setup` may read.
+            # Checks use this home folder too, and must not see the settings that only `setup` may
+            # read.
             environment.remove_links(self._setup_home, environment.home_links(for_setup=True))
             rewritten = checkout.undo_tracked_changes()
             made = checkout.untracked_entries()
@@ -196,7 +201,7 @@ class WorktreeRunner:
             self._on_note(f"undid setup's changes to tracked {list_paths(rewritten)}")
 
     async def check(self, command: str, access: Access | None = None) -> CommandOutcome:
-        """Run a check on the staged files. What `setup` built from older ones is deleted first."""
+        """Run a check on the staged files, after deleting outdated output of `setup`."""
         changed = self.checkout.staged_since(self._built_from) if self._built else []
         outdated = [path for path in self._built if is_outdated(path, changed, command)]
         for path in filter(self.checkout.is_plain, outdated):
@@ -208,13 +213,16 @@ class WorktreeRunner:
         return replace(outcome, denials=[*denials, *outcome.denials])
 
     async def _run_check(self, command: str, access: Access) -> CommandOutcome:
-        """Where checks share the host's ports, one that meets a taken port runs again, alone."""
+        """Run a check.
+
+        If checks share the host's ports and it finds its port taken, run it again alone.
+        """
         limit = self._settings.check_timeout
         if self._mechanism == "namespaces" and not self._settings.sandbox.network:
             return await self.run(command, limit, access)
         async with turn(self._touch, alone=False):
             outcome = await self.run(command, limit, access)
-        # Unless the guard prevents it, a check can also pass against another check's server.
+        # Without the seccomp filter, a check could also pass by reaching another check's server.
         is_guarded = self._mechanism == "landlock" and not self._settings.sandbox.network
         has_clashed = found_port_taken(outcome.result) or shared_a_port(outcome.result)
         if not has_clashed or (is_guarded and not outcome.result.failure):
@@ -229,7 +237,7 @@ class WorktreeRunner:
     async def refuse_environment_fault(
         self, failed: CommandOutcome, suspects: list[Denial], base: str
     ) -> None:
-        """Raise if the check meets one of these denials on the untouched base too."""
+        """Raise EnvironmentFault if the unchanged base meets one of these denials too."""
         if not suspects:
             return
         command, on_base = failed.result.command, failed
@@ -268,7 +276,7 @@ class WorktreeRunner:
 
     @contextlib.contextmanager
     def _sandbox(self, access: Access) -> Iterator[tuple[Policy, str]]:
-        """One command's policy and home."""
+        """Yield the policy and the home folder for one command."""
         sandbox, root = self._settings.sandbox, self._project_root
         if self._shared_policy is None:
             self._shared_policy = environment.system_policy(self._mechanism, sandbox, root)
@@ -293,7 +301,8 @@ class WorktreeRunner:
             )
         else:
             variables = self._secrets.environment_without_keys()
-            # Python trusts a cached module whose source has the same size and second.
+            # Python would trust a cached module if the edited source has the same size and time in
+            # seconds.
             variables.pop("PYTHONPYCACHEPREFIX", None)
         variables = self._borrower.activate(variables, for_setup=access.is_setup)
         return {**variables, "PYTHONDONTWRITEBYTECODE": "1", **access.variables}

@@ -1,4 +1,4 @@
-"""Makes the demo project: real commits, real plans, and one real run waiting for review."""
+"""Create the demo project: commits, plans, and one real run that waits for review."""
 
 import asyncio
 import os
@@ -42,7 +42,10 @@ _WATCHABLE_SPEED = 12
 def open_demo(
     folder: str | None, base_url: str | None = None, model: str | None = None
 ) -> tuple[Project, bool]:
-    """The demo in `folder`, or in a new temporary one, and whether it was made just now."""
+    """Open or create the demo in `folder`, or in a new temporary folder.
+
+    Also return whether it is new.
+    """
     if model and not base_url:
         raise AnchorError("--model needs --base-url")
     is_new = not folder or _is_vacant(folder)
@@ -53,7 +56,8 @@ def open_demo(
         try:
             _build(project)
         except BaseException:
-            _empty(project.root)  # it was empty before, and half a demo would be refused
+            # The folder was empty before, and a half-made demo would be refused next time.
+            _empty(project.root)
             raise
     if endpoint:
         _use_endpoint(project, endpoint)
@@ -61,7 +65,10 @@ def open_demo(
 
 
 def _is_vacant(folder: str) -> bool:
-    """False for an earlier demo. Anything else in the way is refused."""
+    """Return whether the folder is empty, or False if it holds an earlier demo.
+
+    Raise for anything else.
+    """
     if os.path.isfile(os.path.join(folder, _MARKER)):
         return False
     if os.path.lexists(folder) and (not os.path.isdir(folder) or os.listdir(folder)):
@@ -101,7 +108,7 @@ def _use_endpoint(project: Project, endpoint: Endpoint) -> None:
     _write(project, PLACES[0], yaml.safe_dump(registry, sort_keys=False))
     settings: Any = read_yaml(path) if os.path.exists(path := project.path(SETTINGS_FILE)) else {}
     if settings and "replay" in settings and settings.get("sandbox") is False:
-        del settings["sandbox"]  # That was for the replay, and not for a model.
+        del settings["sandbox"]  # The replay needed this, but a real model must not run unconfined.
     if kept := {key: value for key, value in (settings or {}).items() if "replay" not in key}:
         _write(project, SETTINGS_FILE, yaml.safe_dump(kept, sort_keys=False))
     else:
@@ -159,7 +166,10 @@ def _add_plan(project: Project, rel: str, text: str) -> None:
 
 
 def _replay_at(project: Project, speed: int) -> None:
-    """Its answers are our own, so they may run on a host that cannot confine them."""
+    """Replay the recorded run.
+
+    Its replies are our own, so it may run on a host that has no sandbox.
+    """
     text = f"replay: {_ANSWERS}\nreplay_speed: {speed}\n"
     try:
         asyncio.run(choose_mechanism(SandboxSettings()))

@@ -1,1 +1,1 @@
-"""What a machine can hold, and how to serve a model on it."""
+"""Work out which models fit a machine, and how to serve one on it."""

@@ -1,4 +1,4 @@
-"""The models that we know, best for coding first, and the tables that come with them."""
+"""The catalogue of known models, best for coding first, and its tables of sizes."""
 
 import csv
 import functools
@@ -15,7 +15,10 @@ DATA = os.path.join(os.path.dirname(__file__), "data")
 
 @dataclass(frozen=True)
 class Shape:
-    """What memory depends on. A width is the keys that one layer keeps for one token."""
+    """The dimensions that decide a model's memory use.
+
+    A width is the number of key values that one layer caches for one token.
+    """
 
     heads: int
     hidden: int
@@ -28,7 +31,10 @@ class Shape:
 
 @dataclass(frozen=True)
 class Weights:
-    """`source` is a repository or a local path. `size` is None if it comes in many sizes."""
+    """A model's weights.
+
+    `source` is a repository or a local path. `size` is None if there are many sizes.
+    """
 
     source: str
     quant: str = ""
@@ -44,7 +50,7 @@ class Model:
     name: str
     tier: str
     params: float
-    active_share: float  # of the weights, read for each token
+    active_share: float  # the share of the weights that is read for each token
     max_context: int
     shape: Shape
     gguf: Weights | None = None
@@ -64,7 +70,7 @@ def catalogue() -> tuple[Model, ...]:
 
 
 def catalogue_model(typed: str) -> Model:
-    """By name or repository, in any case and punctuation, or by a start that only one has."""
+    """Find a model by name, repository or unique prefix, ignoring case and punctuation."""
     wanted = _plain(typed)
     for model, row in zip(catalogue(), table("models"), strict=True):
         if wanted in map(_plain, (model.name, row["hf_id"], row["gguf_repo"])):

@@ -26,7 +26,7 @@ _VLLM_OVERHEAD = 3123 * MIB  # measured for an 8B model on one H100: vllm pull 1
 _CELL_PADDING = 256
 _LOGIT_ROWS = 512
 
-MARGIN_MIB = 1024  # for each card, as llama.cpp keeps
+MARGIN_MIB = 1024  # left free on each card, as llama.cpp does
 _EFFICIENCY = 0.55  # the share of the bandwidth that generation reaches, as llmfit assumes
 _SLOW_TOKENS_PER_SECOND = 5
 _SLOW_PARAMS_ON_A_CPU = 10e9
@@ -54,7 +54,10 @@ class Quant(NamedTuple):
 
 @dataclass(frozen=True)
 class ServerSettings:
-    """`context` is the total across slots. `kv_type` is one type, or `KEYS/VALUES`."""
+    """How to run a server.
+
+    `context` is the total across slots. `kv_type` is one type, or `KEYS/VALUES`.
+    """
 
     server: Server = LLAMA
     quant: str = "Q4_K_M"
@@ -89,12 +92,15 @@ class ServerSettings:
         return self.context // self.slots
 
     def on(self, server: Server) -> "ServerSettings":
-        """For another server, with its own cache type if it lacks this one."""
+        """Adapt these settings to another server, which may lack this cache type."""
         kv_type = self.kv_type if self.kv_type in server.cache_types else server.cache_types[0]
         return replace(self, server=server, kv_type=kv_type)
 
     def for_backend(self, backend: str | None) -> "ServerSettings":
-        """On a CPU, llama.cpp's flash attention slows the reply to a long prompt."""
+        """Fill in the defaults for a backend.
+
+        On a CPU, flash attention slows llama.cpp on long prompts.
+        """
         if self.flash_attention is not None:
             return self
         may_go_without = self.server is LLAMA and CACHE_BITS[self.cache_types[1]] >= 16
@@ -111,7 +117,7 @@ class ServerSettings:
 
     @property
     def served_quant(self) -> Quant:
-        """The quantisation asked for, or the nearest in the format that this server reads."""
+        """Return the quantisation asked for, or the nearest that this server reads."""
         wanted = read_quant(self.quant)
         return min(
             quants_of(self.server),
@@ -148,7 +154,7 @@ def default_context(model: Model | None, slots: int) -> int:
 def default_server(
     backend: str, quant: str = "q4", kv_type: str = "f16", model: Model | None = None
 ) -> Server:
-    """The server that can load weights of this kind on this backend."""
+    """Return the server that can load weights of this kind on this backend."""
     if model and model.gguf and not model.checkpoint:
         return LLAMA
     has_cards = backend in ("cuda", "rocm")
@@ -201,7 +207,10 @@ def _cache(shape: Shape, settings: ServerSettings) -> float:
 
 
 def _compute(shape: Shape, settings: ServerSettings) -> float:
-    """One buffer serves attention and then the logits, so the larger of the two sets its size."""
+    """Estimate the compute buffer.
+
+    Attention and the logits share it, so the larger sets its size.
+    """
     mask = settings.context * settings.ubatch * 4
     if settings.flash_attention is False:
         attention = shape.heads * mask
@@ -220,7 +229,10 @@ def _padded(cells: int) -> int:
 
 @dataclass(frozen=True)
 class Fit:
-    """`problem` is empty when it fits. `speed` is in tokens/s, for one request."""
+    """Whether a model fits.
+
+    `problem` is empty if it does. `speed` is tokens a second for one request.
+    """
 
     model: Model
     settings: ServerSettings
@@ -253,7 +265,10 @@ def gib(mib: float) -> str:
 def fit_model(
     model: Model, settings: ServerSettings, machine: Machine | None, gpus: int = 1
 ) -> Fit:
-    """`gpus` counts only when there is no machine."""
+    """Estimate the model's memory use and speed on a machine.
+
+    `gpus` is used only if no machine is given.
+    """
     settings = settings.for_backend(machine.backend if machine else None)
     need = estimate(model, settings, len(machine.pools) if machine else gpus)
     room = _room(machine, settings) if machine else None
@@ -272,7 +287,7 @@ def fit_model(
 
 
 def rank(models: Iterable[Model], settings: ServerSettings, machine: Machine) -> list[Fit]:
-    """Those that fit, in the order given but with the slow ones last; then the near misses."""
+    """Return the models that fit, in order but with slow ones last, then the near misses."""
     fits = [fit_model(model, settings, machine) for model in models]
     return sorted(fits, key=lambda f: (2, f.estimate.total_mib) if f.problem else (f.slow, 0))
 

@@ -1,4 +1,4 @@
-"""How busy this machine is now. What cannot be read is None, never 0."""
+"""How busy this machine is now. A figure that cannot be read is None, never 0."""
 
 import time
 from collections.abc import Callable
@@ -25,7 +25,10 @@ class GpuLoad:
 
 @dataclass(frozen=True)
 class HostLoad:
-    """`cpu_percent` is 0 to 100 over all cores. In a container, memory is the container's."""
+    """The host's load.
+
+    `cpu_percent` is 0 to 100 over all cores. In a container, memory is the container's.
+    """
 
     cpu_percent: float | None
     memory_used_mib: int | None
@@ -34,10 +37,11 @@ class HostLoad:
 
 
 def host_load(host: Host | None = None) -> HostLoad:
-    """Cheap enough for every two seconds, from any thread; CPU use is since the previous call.
+    """Measure the host's load. CPU use is the average since the previous call.
 
-    The first call samples for 0.1 s, and without NVML each call runs `nvidia-smi`, so the app
-    calls this in a thread. Every GPU is listed, whatever CUDA_VISIBLE_DEVICES says.
+    This is cheap enough to call every two seconds, from any thread. It blocks: the first call
+    samples for 0.1 s, and without NVML each call runs `nvidia-smi`. Every GPU is listed, whatever
+    CUDA_VISIBLE_DEVICES says.
     """
     host = host or Host(seconds=2)
     gpus = [*(_from_nvml() or _from_nvidia_smi(host))]
@@ -51,7 +55,10 @@ def host_load(host: Host | None = None) -> HostLoad:
 
 
 class _CpuMeter:
-    """`psutil.cpu_percent` keeps its last sample per thread, and gives 0 on each new one."""
+    """Measures CPU use across threads.
+
+    `psutil.cpu_percent` keeps a sample for each thread, and gives 0 on a new one.
+    """
 
     def __init__(self) -> None:
         self._last = self._sample()
@@ -67,7 +74,7 @@ class _CpuMeter:
     def _sample() -> tuple[float, float, float]:
         spent = psutil.cpu_times()._asdict()
         idle = spent.pop("idle") + spent.pop("iowait", 0)
-        # Linux counts a guest's time as the user's too.
+        # Linux includes a guest's time in the user time, so do not count it twice.
         busy = sum(seconds for kind, seconds in spent.items() if not kind.startswith("guest"))
         return time.monotonic(), busy, idle
 
@@ -77,7 +84,7 @@ _cpu_meter = cache(_CpuMeter)
 
 @cache
 def _nvml() -> Any:
-    """The library, started once; None if the driver's part of it is missing."""
+    """Return NVML, initialised once, or None if the driver's library is missing."""
     import pynvml
 
     try:
@@ -126,7 +133,7 @@ def _gpu(name: str, percent: int | None, used: int | None, total: int | None) ->
 
 
 def host_meters(load: HostLoad) -> list[tuple[str, float | None, str]]:
-    """For each part of the host: its name, the share in use, and that in words."""
+    """Return the name, the share in use and a description for each resource of the host."""
     meters = [_busy("CPU", load.cpu_percent)]
     meters.append(_filled("RAM", load.memory_used_mib, load.memory_total_mib))
     for index, gpu in enumerate(load.gpus):

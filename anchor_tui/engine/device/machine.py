@@ -17,7 +17,7 @@ _BACKENDS: dict[str, Backend] = {
     "apple": "metal", "mac": "metal", "metal": "metal", "mlx": "metal", "cpu": "cpu",
 }  # fmt: skip
 _FILLER = {"geforce", "radeon", "tesla", "instinct", "rtx", "rx", "gb", "gib", "ram", "vram"}
-# These name another card, with another bandwidth, than the same name without them.
+# With one of these words, a name means a different card with a different bandwidth.
 _VARIANTS = {"ti", "super", "laptop", "ada", "mig", "nvl"}
 _CARD_SHARE = 0.95  # the driver and the display keep the rest
 
@@ -26,7 +26,7 @@ _CARD_SHARE = 0.95  # the driver and the display keep the rest
 class Pool:
     """Memory that a model can be loaded into: a card, a MIG slice, or unified or CPU memory.
 
-    `free_mib` is what a server started now could take, after every cap and before any margin.
+    `free_mib` is what a server started now could use, after all limits and before any margin.
     """
 
     name: str
@@ -36,10 +36,11 @@ class Pool:
 
 @dataclass(frozen=True)
 class Machine:
-    """There is at least one pool. Several pools are cards that one server can use together.
+    """A machine and its memory pools.
 
-    `unified` means that the GPU shares the system's memory. `notes` are lines for the user: what
-    was assumed, capped, left out or could not be read.
+    There is at least one pool. Several pools are cards that one server can use together. `unified`
+    means that the GPU shares the system's memory. `notes` tell the user what was assumed, limited,
+    left out or unreadable.
     """
 
     name: str
@@ -50,14 +51,14 @@ class Machine:
 
     @classmethod
     def of_cards(cls, backend: Backend, cards: list[Pool]) -> "Machine":
-        """Named after its cards, as in `2 × RTX 4090`."""
+        """Return a machine named after its cards, as in `2 × RTX 4090`."""
         counts = Counter(card.name for card in cards)
         name = " + ".join(f"{n} × {card}" if n > 1 else card for card, n in counts.items())
         return cls(name, backend, tuple(cards))
 
 
 def bandwidth_of(machine: Machine) -> float | None:
-    """In GB/s, of the slowest card. None unless every card is known."""
+    """Return the slowest card's memory bandwidth in GB/s, or None unless every card is known."""
     rows = [_card(pool.name) for pool in machine.pools]
     if machine.backend == "cpu" or not all(rows):
         return None
@@ -65,13 +66,13 @@ def bandwidth_of(machine: Machine) -> float | None:
 
 
 def known_machines() -> list[Machine]:
-    """Each card and chip, in each size that it is sold in."""
+    """Return a machine for each known card and chip, in each memory size that it is sold in."""
     sizes = ((row, size) for row in table("cards") for size in row["memory_gb"].split("|"))
     return [_assumed(row, _BACKENDS[row["vendor"].lower()], float(size), 1) for row, size in sizes]
 
 
 def machine_with(gib: float, backend: str, gpus: int = 1) -> Machine:
-    """A machine of which only the usable memory, across its cards, is known."""
+    """Return a machine of which only the total usable memory is known."""
     if not 0 < gib < 1e6 or gpus > 64:
         raise AnchorError("give the memory in GB, such as 24, and at most 64 cards")
     kind, each = _BACKENDS[backend], int(gib * 1024 / gpus)
@@ -127,7 +128,7 @@ def _words(name: str) -> list[str]:
 
 @functools.cache
 def _card(name: str) -> dict[str, str] | None:
-    """The row with the longest name whose words are all in this one."""
+    """Return the known card with the longest name whose words all appear in this name."""
     words = set(_words(name))
 
     def overlap(row: dict[str, str]) -> int:

@@ -19,8 +19,8 @@ _STRING, _ARRAY = 8, 9
 _MAX_ITEMS = 1 << 22  # in all of a file's arrays
 _MAX_FIELDS = 1 << 12
 _MAX_TENSORS = 1 << 16
-_MAX_KEPT = 1024  # items of an array, or bytes of a string
-# Tensor type: the weights in a block, and its bytes.
+_MAX_KEPT = 1024  # the most items of an array, or bytes of a string, that are kept
+# For each tensor type: the number of weights in a block, and the block's size in bytes.
 _BLOCKS = {
     0: (1, 4), 1: (1, 2), 2: (32, 18), 3: (32, 20), 6: (32, 22), 7: (32, 24), 8: (32, 34),
     10: (256, 84), 11: (256, 110), 12: (256, 144), 13: (256, 176), 14: (256, 210),
@@ -29,7 +29,8 @@ _BLOCKS = {
 }  # fmt: skip
 _CUT_SHORT = "the file is cut short; finish its download, or fetch it again"
 
-# In these families every nth layer is full and the rest slide, though the file does not say so.
+# In these families every nth layer has full attention and the rest use a sliding window. The file
+# does not say so.
 _SLIDING_PERIODS = {"gemma2": 2, "gemma3": 6, "gemma3n": 5, "gpt-oss": 2, "cohere2": 4}
 _QUANT_IN_NAME = r"(?i)[-._]((?:UD-)?(?:I?Q\d(?:_[A-Z0-9]{1,3}){1,2}|B?F16|F32|MXFP4))(?=[-._]|$)"
 _MAX_LAYERS = 1024
@@ -41,16 +42,20 @@ _LATENT = "its latent attention needs another formula, so its cache size is unkn
 
 
 class GgufHeader(NamedTuple):
-    """`path` is the first part's. An array of strings, or a long one, stands as its length."""
+    """A GGUF file's header.
+
+    `path` is that of the first part. A long array, or an array of strings, is replaced by its
+    length.
+    """
 
     path: str
     fields: dict[str, Any]
-    tensors: dict[str, int]  # how many weights each has
+    tensors: dict[str, int]  # the number of weights in each
     weight_bytes: int
 
 
 def read_header(path: str) -> GgufHeader:
-    """Any part of a split file stands for all of them."""
+    """Read a GGUF header. Given any part of a split file, read all the parts."""
     paths = [path]
     if split := re.fullmatch(r"(.*)-\d{5}-of-(?!0+\.)(\d{5})\.gguf", path):
         stem, count = split.groups()
@@ -149,7 +154,7 @@ class _Reader:
 
 
 def find_model(typed: str) -> Model:
-    """A path, as typed or as dragged into a terminal, or else a name in the catalogue."""
+    """Find a model by a typed or dragged-in path, or else by its name in the catalogue."""
     path = os.path.abspath(os.path.expanduser(typed.strip().strip("'\"")))
     path = path if os.path.exists(path) else path.replace("\\ ", " ")
     if os.path.isdir(path):
@@ -186,7 +191,7 @@ def _size(value: Any, limit: int = 1 << 32) -> int:
 
 
 def _state_bytes(kernel: int, inner: int, groups: int, state: int) -> int:
-    """One recurrent layer's convolution window and state, at 32 bits."""
+    """Return the size of one recurrent layer's convolution window and state, at 32 bits."""
     return (max(kernel - 1, 0) * (inner + 2 * groups * state) + state * inner) * 4
 
 
@@ -315,7 +320,7 @@ def _layer_types(config: dict[str, Any], layers: int) -> list[str]:
 
 
 def _config_params(config: dict[str, Any], shape: Shape) -> tuple[int, int]:
-    """All the parameters, and those read for each token, counted from the layers' sizes."""
+    """Count the total parameters, and those read for each token, from the layers' sizes."""
     layers, hidden = int(config["num_hidden_layers"]), shape.hidden
     queries = shape.heads * int(config.get("head_dim", hidden // shape.heads))
     attention = 2 * hidden * (queries * layers + sum(shape.full_widths + shape.sliding_widths))

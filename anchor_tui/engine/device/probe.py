@@ -16,7 +16,7 @@ _ASK_METAL = (
 def _probe_apple(host: Host, memory: Pool, notes: list[str]) -> Machine | None:
     if host.platform != "darwin":
         return None
-    # Unlike the architecture, the brand is true under Rosetta too.
+    # Use the CPU's brand, because under Rosetta the architecture reads as x86.
     chip = _sysctl(host, "machdep.cpu.brand_string")
     if not chip.startswith("Apple"):
         return None
@@ -42,10 +42,10 @@ def _sysctl(host: Host, name: str) -> str:
 
 
 def probe_machine(host: Host | None = None) -> Machine:
-    """The first of NVIDIA, AMD and Apple that is usable, else the CPU.
+    """Describe this machine: the first usable of NVIDIA, AMD and Apple, or else the CPU.
 
     A tool that fails or hangs becomes a note, never an error. This blocks, usually for under a
-    second, so the app calls it in a thread. A card's pool has the name that its vendor gives it.
+    second. A card's pool has the name that its vendor gives it.
     """
     host = host or Host()
     notes: list[str] = []

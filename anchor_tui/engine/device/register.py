@@ -1,4 +1,4 @@
-"""Putting a served model into the registry, and measuring it with one request."""
+"""Add a served model to the registry, and measure it with one request."""
 
 import asyncio
 import time
@@ -36,7 +36,10 @@ class NameTaken(AnchorError):
 
 @dataclass(frozen=True)
 class Measured:
-    """`cause` is empty if the request worked. None is unknown. `speed` is in tokens/s."""
+    """The result of a test request.
+
+    `cause` is empty if it worked. `speed` is tokens a second. None means unknown.
+    """
 
     cause: str = ""
     speed: float | None = None
@@ -49,9 +52,9 @@ class Measured:
 def choose_port(
     project: Project, registry: str | None, fit: Fit, name: str | None, *, free: bool
 ) -> int:
-    """The port that this endpoint already has, else the first that no other has claimed.
+    """Return the endpoint's existing port, or else the first that no other endpoint has.
 
-    `free` is for a server that has yet to start here: it skips the ports in use.
+    With `free`, for a server that is yet to start, also skip ports that are in use.
     """
     name = name or endpoint_name(fit)
     if ours := next((server for server in running_servers() if server.name == name), None):
@@ -67,7 +70,10 @@ def choose_port(
 async def follow(
     server: StartedServer, endpoint: Endpoint
 ) -> AsyncIterator[tuple[ServerState, list[str]]]:
-    """The server's state and new log lines, until it ends. Once ready it is asked nothing more."""
+    """Yield the server's state and new log lines until it ends.
+
+    Once it is ready, it gets no more requests.
+    """
     state: ServerState = "loading"
     offset = 0
     while state != "ended":
@@ -75,7 +81,7 @@ async def follow(
             state = "ended"
         elif state == "loading":
             [reading] = await read_once([endpoint])
-            # Waiting cannot mend a missing key; the test request will name it.
+            # Waiting will not fix a missing key. The test request will report it.
             if reading.is_live or reading.health.status == "unauthorized":
                 state = "ready"
         lines, offset = await asyncio.to_thread(read_log, server, offset)
@@ -84,7 +90,10 @@ async def follow(
 
 
 def register(project: Project, registry: str | None, endpoint: Endpoint, replace: bool) -> str:
-    """Returns the registry's path. An endpoint that is already there, unchanged, is left alone."""
+    """Add the endpoint to the registry, unless it is already there unchanged.
+
+    Return the registry's path.
+    """
     earlier = next((e for e in _registered(project, registry) if e.name == endpoint.name), None)
     if earlier == endpoint:
         return load_registry(project, registry).path
@@ -96,7 +105,10 @@ def register(project: Project, registry: str | None, endpoint: Endpoint, replace
 
 
 async def measure(endpoint: Endpoint) -> Measured:
-    """The speed is timed from the first token to the last, so loading does not count."""
+    """Send a test request.
+
+    Speed is timed from the first token to the last, so loading does not count.
+    """
     arrivals: list[float] = []
     started = time.monotonic()
     try:
@@ -118,7 +130,7 @@ async def measure(endpoint: Endpoint) -> Measured:
 
 
 def comparison(fit: Fit, measured: Measured) -> list[tuple[str, str, str]]:
-    """Rows of a label, what was estimated and what was measured."""
+    """Return rows of a label, the estimate and the measurement."""
 
     def shown(value: float | None, style: str = "{:,}") -> str:
         return "unknown" if value is None else style.format(value)

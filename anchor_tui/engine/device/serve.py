@@ -45,7 +45,10 @@ _STOP_SECONDS = 10
 
 @dataclass(frozen=True)
 class Recipe:
-    """Shell commands: `command` is the server, and `then` needs it to be listening."""
+    """The shell commands that serve a model.
+
+    `command` starts the server, and `then` runs once it listens.
+    """
 
     server: Server
     port: int
@@ -54,11 +57,12 @@ class Recipe:
     weights: str  # a link, or a local path
     install: str
     endpoint: Endpoint
-    signature: str  # what was chosen; the command also varies with the memory that was free
+    # Identifies the choices made; the command also depends on the memory that was free.
+    signature: str
 
     @property
     def script(self) -> str:
-        """Both commands, as one script that lasts as long as the server."""
+        """Both commands as one script, which runs as long as the server does."""
         if not self.then:
             return self.command
         listens = f"OLLAMA_HOST={HOST}:{self.port} ollama list >/dev/null 2>&1"
@@ -179,7 +183,7 @@ def _ollama(fit: Fit, weights: Weights, port: int) -> tuple[str, str, str]:
         return command, f"{host} ollama pull {shlex.quote(model)}", model
     if re.search(r'["\n]|-\d{5}-of-\d{5}\.gguf$', weights.source):
         raise AnchorError("ollama cannot load a split GGUF, or a path with a quote; use llama.cpp")
-    # `ollama create` replaces a model of the same name, so ours cannot be one that was pulled.
+    # `ollama create` replaces a model of the same name, so choose a name that no pulled model has.
     model = f"{_alias(fit)}:local-gguf"
     modelfile = shlex.join(["printf", r'FROM "%s"\n', weights.source])
     return command, f"{modelfile} | {host} ollama create {model} -f /dev/stdin", model
@@ -252,7 +256,7 @@ def server_of(recipe: Recipe) -> StartedServer | None:
 
 
 def start_server(recipe: Recipe) -> StartedServer:
-    """A server that already runs with these settings is returned as it is."""
+    """Start the server, or return the one that is already running with these settings."""
     if not is_installed(recipe):
         raise AnchorError(f"{recipe.server.program} is not on PATH; install it: {recipe.install}")
     with locked(os.path.join(_folder(), "lock")):
@@ -300,7 +304,7 @@ def stop_server(server: StartedServer) -> None:
 
 
 def read_log(server: StartedServer, offset: int = 0) -> tuple[list[str], int]:
-    """The latest whole lines after `offset`, and the offset to go on from."""
+    """Return the latest whole lines after `offset`, and the offset to continue from."""
     with open(server.log, "rb") as log:
         start = log.seek(max(offset, os.fstat(log.fileno()).st_size - _TAIL_BYTES))
         data = log.read(_TAIL_BYTES)

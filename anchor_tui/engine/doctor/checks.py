@@ -49,7 +49,10 @@ _ADD_ONE = "run `anchor-tui device` to serve a model and register it"
 def examine(
     project: Project, registry_path: str | None = None, *, deep: bool = False
 ) -> list[Diagnosis]:
-    """At least one row for each area. Writes nothing in the project and generates no token."""
+    """Run all the checks, giving at least one row for each area.
+
+    This writes nothing in the project and generates no token.
+    """
     areas: dict[str, Callable[[], Iterator[Diagnosis]]] = {
         "git": lambda: check_git(project),
         "tree": lambda: check_tree(project),
@@ -132,12 +135,12 @@ def check_disk(project: Project) -> Iterator[Diagnosis]:
 def _pool(project: Project) -> str:
     try:
         return pool_folder(project, load_settings(project).worktrees_dir)
-    except AnchorError:  # The registry's row names the fault in the settings.
+    except AnchorError:  # The registry's row already reports the fault in the settings.
         return pool_folder(project, None)
 
 
 def check_storage(project: Project) -> Iterator[Diagnosis]:
-    """Say what is kept for the project, and remove the worktrees of projects that are gone."""
+    """Report the disk space that the project uses, and remove the worktrees of deleted projects."""
     for place in storage(project):
         yield Diagnosis("storage", "ok", place.in_words)
     if any(records_in_var(project)) and records_in_git(project):

@@ -1,4 +1,4 @@
-"""The sandbox, and a trial of the project's own commands in a confined worktree."""
+"""Check the sandbox, and try the project's own commands in a confined worktree."""
 
 import asyncio
 import os
@@ -39,7 +39,7 @@ _SET_BY_THE_RUNNER = ("HOME", "TMPDIR", "PWD", "OLDPWD", "SHLVL")
 
 
 async def sandbox_row(sandbox: SandboxSettings) -> Diagnosis:
-    """The mechanism and what it cannot stop, for `doctor` and the fleet page."""
+    """Describe the sandbox mechanism and its gaps, for `doctor` and the fleet page."""
     try:
         mechanism = await choose_mechanism(sandbox)
     except NoSandbox as error:
@@ -101,7 +101,7 @@ async def _try_commands(
 
 
 async def _difference(repo: Repository, runner: WorktreeRunner, failed: CommandOutcome) -> str:
-    """What the checkout has and the worktree lacks, from the output or else by experiment."""
+    """Find what the worktree lacks, from the command's output or else by experiment."""
     if causes := [denial.text for denial in failed.denials]:
         return "; ".join(causes)
     command, checkout = failed.result.command, runner.checkout
@@ -138,7 +138,7 @@ async def _difference(repo: Repository, runner: WorktreeRunner, failed: CommandO
 
 
 def _mentioned_variables(checkout: Checkout, command: str) -> list[str]:
-    """The user's variables that the command or a tracked file names."""
+    """Return the user's variables that the command or a tracked file names."""
     names = [name for name in os.environ if len(name) > 2 and name not in _SET_BY_THE_RUNNER]
     patterns = (part for name in names for part in ("-e", name))
     found = (try_git(checkout.root, "grep", "-hoIwF", *patterns) or "").split()
@@ -146,7 +146,7 @@ def _mentioned_variables(checkout: Checkout, command: str) -> list[str]:
 
 
 def _only_in_checkout(repo: Repository, checkout: Checkout) -> list[str]:
-    """Untracked and ignored files, and build output, from the top."""
+    """Return the untracked and ignored files and build output, relative to the repository's top."""
     paths = (os.path.relpath(path, repo.top) for path in untracked_entries(repo.top))
     return [
         path

@@ -10,7 +10,7 @@ BEST_TO_WORST: tuple[Status, ...] = ("ok", "warn", "unknown", "fail")
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """Every row that is not `ok` has a `fix`."""
+    """The result of one check. Every row that is not `ok` has a `fix`."""
 
     area: str
     status: Status

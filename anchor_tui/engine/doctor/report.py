@@ -1,7 +1,7 @@
 """A bug report that is safe to publish.
 
-Nothing is scrubbed. It is built from numbers, flags and words of our own, so text from the
-project, the registry or the machine has no way in.
+It needs no scrubbing. It is built only from numbers, flags and our own words, so no text from the
+project, the registry or the machine can get in.
 """
 
 import os
@@ -64,7 +64,8 @@ def _versions() -> dict[str, str]:
 def _system() -> dict[str, object]:
     return {
         "name": platform.system(),
-        "release": _version_in(platform.release()),  # a kernel's suffix can name its builder
+        # A kernel version's suffix can name whoever built it.
+        "release": _version_in(platform.release()),
         "machine": platform.machine(),
         "cores": os.cpu_count(),
         "terminal": _among(os.environ.get("TERM", "").partition("-")[0], _TERMINALS),
@@ -96,7 +97,7 @@ def _run(project: Project, run_id: str) -> dict[str, object]:
 
 
 def _numbers(values: dict[str, Any]) -> dict[str, object]:
-    """Anything but a number or a flag is only said to be set."""
+    """Keep numbers and flags. For any other value, report only that it is set."""
     return {
         name: value if isinstance(value, int | float) else "set"
         for name, value in values.items()

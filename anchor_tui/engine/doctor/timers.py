@@ -38,7 +38,7 @@ def _systemd(project: Project) -> Iterator[Diagnosis]:
         folder = unit_project(f"{stem}.service")
         if folder == project.root:
             rows.append(_unit_file_fault(name, stem, service) or _unit_state(name))
-        # Another project may have the same name, so only a unit without a folder counts as ours.
+        # Another project may have the same name, so match by name only if the unit names no folder.
         elif name.startswith(prefix) and not os.path.isdir(folder):
             cause = f"{folder} is gone" if folder else "its service is missing or names no folder"
             fix = f"correct {stem}.service, or run `{_control('disable --now', name)}`"
@@ -140,7 +140,7 @@ def _cron_fault(line: str, words: list[str]) -> str:
 
 
 def _missing_program(words: list[str]) -> str:
-    """Why the command cannot start, as after its virtual environment has moved."""
+    """Return why the command cannot start, for example after its virtual environment has moved."""
     if words[:1] == ["cd"]:
         words = words[3:]
     program, *arguments = [word for word in words if not re.match(r"\w+=", word)] or [""]

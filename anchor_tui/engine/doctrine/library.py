@@ -1,6 +1,7 @@
 """Look up the doctrine and a project's conventions.
 
-A project's own file, in `anchor/` or else `.anchor/`, replaces ours.
+A project's own file, in `anchor/` or else `.anchor/`, replaces ours. Ours paraphrase the doctrine,
+prompts and templates of Anchor (https://github.com/carefreeinv/anchor, MIT licence).
 """
 
 import os
@@ -24,7 +25,7 @@ def doctrine(project: Project) -> str:
 
 
 def system_prompt(project: Project, model: str = "core") -> str:
-    """The core prompt or, for one of VARIANTS, the core with a few lines for that family."""
+    """Return the core system prompt. For a family in VARIANTS, add that family's lines."""
     if model in ("core", "mythos-core"):
         return _find(project, "system-prompts/mythos-core.md")
     if model not in VARIANTS:
@@ -34,7 +35,7 @@ def system_prompt(project: Project, model: str = "core") -> str:
 
 
 def template(project: Project, name: str) -> str:
-    """`name` is one of TEMPLATES."""
+    """Return the template with this name, which is one of TEMPLATES."""
     if name not in TEMPLATES:
         raise AnchorError(f"Unknown template {name!r}; use {', '.join(TEMPLATES)}")
     return _find(project, f"templates/{name}.md")
@@ -72,7 +73,10 @@ class Conventions(NamedTuple):
 
 
 def read_conventions(project: Project) -> Conventions:
-    """A link that leaves the project is passed over: a clone can hold a link to any file."""
+    """Read the project's conventions.
+
+    Ignore a link that leaves the project, since a clone can link to any file.
+    """
     inside = os.path.join(os.path.realpath(project.root), "")
     for name in _FILES:
         path = os.path.realpath(project.path(name))

@@ -36,7 +36,7 @@ from anchor_tui.engine.project import is_within
 from anchor_tui.engine.scope import matches
 from anchor_tui.engine.text import list_paths, one_line
 
-# By program, patterns under the home folder. An agent writes these when it renews its login.
+# Each agent's login files, as patterns under the home folder. It may write these.
 _LOGINS = {
     "aider": (".aider", ".aider.*"),
     "claude": (".claude", ".claude.json"),
@@ -62,7 +62,7 @@ _KNOWN = (
 )
 _AIDERS_RULES = re.compile(rb"(?:\r?\n)?(?:\.aider\*\r?\n)?(?:\.env\r?\n)?")
 
-# It comes first: aider would run a message that starts with `/` or `!` as a command.
+# This comes first because aider runs a message that starts with `/` or `!` as a command.
 _OPENING = (
     "Do one step of a plan by editing the files in this folder. Nobody can answer questions. "
     "Do not commit or switch branches. Leave `.plans/` and files that git ignores alone. "
@@ -152,7 +152,10 @@ class CommandExecutor:
 
 
 def agent_access(agent: Agent, project_root: str, task_file: str, git_dir: str) -> Access:
-    """The user has consented to the agent's command, and so to the files that it names."""
+    """List what an agent may reach.
+
+    Consent to its command covers the files that the command names.
+    """
     words = [word for word in agent.command[1:] if "=" not in word]
     programs = [program(project_root, agent)]
     if os.path.basename(programs[0]) == "env" and words:
@@ -178,14 +181,14 @@ def agent_access(agent: Agent, project_root: str, task_file: str, git_dir: str) 
 
 
 def is_scratch(agent: Agent, path: str) -> bool:
-    """A pattern holds in any folder, and takes all that is under it."""
+    """Return whether a path is one of the agent's own files. Patterns match at any depth."""
     names = [name.strip("/") for name in (*_KNOWN, *agent.scratch)]
     return matches(f"{path.rstrip('/')}/", [f"**/{name}/**" for name in names])
 
 
 @contextlib.contextmanager
 def without_aiders_ignore_rules(top: str) -> Iterator[None]:
-    """Unless it is told not to, aider appends its own files to `.gitignore` as it starts."""
+    """Undo the lines that aider appends to `.gitignore` when it starts."""
     path = os.path.join(top, ".gitignore")
     before = _content(path)
     yield

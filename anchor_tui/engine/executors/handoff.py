@@ -1,4 +1,4 @@
-"""A model that runs out of room hands its task on, and a fresh context continues it."""
+"""Handoffs: a model that runs out of context describes what is left, and a fresh call continues."""
 
 import re
 from collections.abc import Iterable
@@ -60,7 +60,7 @@ def read_handoff(text: str) -> Handoff | None:
 
 
 def merged(handoffs: list[Handoff]) -> Handoff:
-    """Every window's lists, without repeats, and the newest Remaining."""
+    """Combine the handoffs' lists without repeats, keeping only the newest Remaining."""
 
     def joined(lists: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(line for lines in lists for line in lines))
@@ -75,7 +75,7 @@ def merged(handoffs: list[Handoff]) -> Handoff:
 
 
 def continuation(task: str, handoffs: list[Handoff]) -> str:
-    """The task as the next window sees it."""
+    """Return the task as the next window sees it."""
     whole = merged(handoffs)
     parts = {
         "Done, do not redo": whole.done,

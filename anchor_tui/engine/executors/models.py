@@ -56,12 +56,12 @@ class ModelClient(Protocol):
     async def answer(
         self, label: str, request: Request, on_delta: OnDelta, on_notice: OnNotice
     ) -> Answer:
-        """`label` names the question within its run: `step-1-try-2`, `review`."""
+        """Answer a request. `label` names it within its run, as in `step-1-try-2` or `review`."""
 
 
 @dataclass(frozen=True, slots=True)
 class FleetModel:
-    """The first of these endpoints that has a free slot and works."""
+    """A model served by the first of these endpoints that has a free slot and works."""
 
     dispatcher: Dispatcher
     tiers: Tiers
@@ -73,7 +73,10 @@ class FleetModel:
 
     @property
     def context_tokens(self) -> int | None:
-        """The largest of the preferred tier. The dispatcher passes over those with no room."""
+        """The largest context in the preferred tier.
+
+        The dispatcher skips endpoints that are too small.
+        """
         return max(endpoint.quirks.max_context or 0 for endpoint in self.tiers[0]) or None
 
     async def answer(
@@ -90,7 +93,7 @@ class FleetModel:
 
 @dataclass(frozen=True, slots=True)
 class ReplayModel:
-    """Answers from `<label>.reply.md` files, the names under which a run keeps its replies."""
+    """Recorded answers, read from `<label>.reply.md` files like those that a run saves."""
 
     folder: str
     words_per_second: float

@@ -1,7 +1,7 @@
-"""What the executor is told.
+"""Build the executor's prompt.
 
-A small model copies what it saw last, so the format is taught by worked examples in earlier turns
-and the task comes at the very end. All that never changes comes first, for the server's cache.
+A small model copies what it saw last, so worked examples in earlier turns teach the format, and the
+task comes at the very end. The parts that never change come first, for the server's cache.
 """
 
 import os
@@ -93,7 +93,7 @@ _FUNCTION = _Format(
     "Write a new {function}.",
     lambda e: e.focus.source.replace(e.old, e.new),
 )
-# A model that sent the function back as it was cannot copy what it does not see.
+# If the model returned the function unchanged, hide its body so that it cannot copy it again.
 _FUNCTION_AFRESH = _FUNCTION._replace(hides_body=True)
 
 
@@ -129,7 +129,7 @@ def executor_messages(
 
 
 def _choose_format(context: StepContext, sources: Sources) -> tuple[_Format, str]:
-    """The format, and the line that asks for it."""
+    """Return the format, and the line that asks for it."""
     if (focus := sources.focus) and not may_change_nothing(context.step):
         # Only a check can tell whether a function written blind does what the old one did.
         afresh = context.left_unchanged and context.checks and focus.without_body()
@@ -157,7 +157,7 @@ def _worked_examples(form: _Format) -> Iterator[Message]:
 
 
 def copies_example(reply: str, context: StepContext, sources: Sources) -> bool:
-    """Whether a reply holds a worked example, which neither its task nor its files are about."""
+    """Return whether a reply copies a worked example that has nothing to do with its task."""
     texts = [*sources.shown.values(), *(part.text for part in sources.excerpts), *sources.found]
     own = "\n".join([context.plan.goal, context.step.text, *texts]).lower()
     for example in _EXAMPLES:

@@ -56,9 +56,9 @@ def has_footer(reply: str) -> bool:
 
 
 def read_claim(reply: str) -> Claim:
-    """The claim in the first `## Result` section.
+    """Classify the claim in the first `## Result` section.
 
-    "Not done" and its kin are `blocked`, or `unparseable` beside a word of success.
+    A denial such as "not done" is `blocked`, or `unparseable` if a word of success is there too.
     """
     # An edit to a markdown file may hold such a heading too, inside its fence.
     section = has_footer(reply) and (_RESULT.search(Outline(reply).prose) or _RESULT.search(reply))
@@ -79,7 +79,7 @@ def read_claim(reply: str) -> Claim:
 
 
 def read_suggestion(reply: str) -> str | None:
-    """The SUGGEST-ESCALATE, -DOWNGRADE or -REROUTE line among the first twelve, outside code."""
+    """Find a SUGGEST-ESCALATE, -DOWNGRADE or -REROUTE line in the first twelve of prose."""
     prose = Outline(reply).prose[1:]
     for line in islice(re.finditer(r"\S.*", reply), _OPENING_LINES):
         if _SUGGESTION.match(prose, line.start()):
@@ -96,7 +96,7 @@ def require_whole(reply: Reply) -> None:
 
 
 def require_finished(text: str, task: str) -> None:
-    """The footer gate, and the model's own word that it could not do the task."""
+    """Raise EditError if the reply has no footer, or says that the model is blocked."""
     prose = Outline(text).prose
     if line := _BLOCKED_LINE.search(prose):
         raise EditError(f"The reply says that it is blocked: {one_line(line[0])[:300]}")
@@ -107,12 +107,15 @@ def require_finished(text: str, task: str) -> None:
 
 
 def result_of(text: str) -> str:
-    """What the reply says under `## Result`."""
+    """Return what the reply says under `## Result`."""
     return Outline(text).section("result") or text.rpartition("## Result")[2].strip()
 
 
 def _without_echoes(text: str, task: str) -> str:
-    """ "Listed the blocked users" reports no trouble, when the task speaks of blocked users."""
+    """Remove phrases that repeat the task.
+
+    Otherwise "listed the blocked users" would be read as the model being blocked.
+    """
     for first, second in set(pairwise(re.findall(r"\w+", task.lower())[:200])):
         if first not in ("not", "no", "is", "was", "am", "are", "to", "how"):
             text = re.sub(rf"\b{first} {second}\b", "it", text, flags=re.I)
@@ -124,7 +127,7 @@ class UnusableReply(AnchorError):
 
 
 def whole_text(reply: Reply) -> str:
-    """The reply's text. Raises UnusableReply if it is empty or was cut off."""
+    """Return the reply's text. Raises UnusableReply if it is empty or was cut off."""
     if reply.is_cut:
         raise UnusableReply("the reply was cut off before its end")
     if not reply.text.strip():
@@ -133,7 +136,7 @@ def whole_text(reply: Reply) -> str:
 
 
 def read_document(reply: str, kind: str) -> str:
-    """From the title (`# <kind>: …`) or the first section, up to the footer."""
+    """Cut the document out of a reply, from its title or first section up to the footer."""
     text = _unfenced(literal(reply))
     headings = Outline(text).headings
     own = [heading for heading in headings if heading.name not in _FOOTER_HEADINGS]
@@ -147,7 +150,7 @@ def read_document(reply: str, kind: str) -> str:
 
 
 def _unfenced(text: str) -> str:
-    """Models nest ``` inside ```, so an inner fence is told by its language or by what follows."""
+    """Remove a fence around the whole document. Models nest ``` inside ```, so this is a guess."""
     sections = (h.start for h in Outline(text).headings if h.name in ("goal", "steps"))
     first_section = next(sections, len(text))
     fences = list(_FENCE.finditer(text))

@@ -21,16 +21,16 @@ from anchor_tui.engine.tiers import TIER_NAMES
 
 class Router(Protocol):
     async def find(self, role: str) -> ModelClient:
-        """Raises if nobody for the role is up."""
+        """Return the model for a role. Raise if no endpoint for it is up."""
 
     async def require_executor(self) -> None:
-        """Raises if no endpoint is up and no agent is installed that could take a step."""
+        """Raise unless an endpoint is up, or an agent is installed, that could take a step."""
 
     async def executor(self, route: str) -> tuple[Executor, str]:
-        """For a step with this `Route to`, and why that was not honoured, if it was not."""
+        """Return the executor for a step's `Route to`, and a warning if it is another."""
 
     async def stronger(self, tier: str) -> Executor | None:
-        """The executors above a registry tier."""
+        """Return the executors above a registry tier."""
 
 
 @dataclass(frozen=True, slots=True)

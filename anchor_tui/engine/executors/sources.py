@@ -23,7 +23,7 @@ _SUBJECT = re.compile(
     r"(?i:fix|correct|repair|make|change|update) (?:the )?(?:function |method )?`?(?:\w+\.)*(\w+)"
 )
 _IMPORT = re.compile(r"import [\w., ]+|from [\w.]+ import [\w, ]+")
-# A few lines sent for a long file are more likely a botched rewrite, and stay refused.
+# Limits for asking for one function. For a longer file, a short reply is more likely a bad rewrite.
 _MOST_CHARACTERS = 1500
 _MOST_HIDDEN_LINES = 10
 
@@ -55,7 +55,7 @@ class Focus:
         return "\n".join(self.lines[self.function.lineno - 1 : _stop(self.function)])
 
     def without_body(self) -> str | None:
-        """The file with this function left to write, if it is short enough to write afresh."""
+        """Return the file without this function's body, if that is short enough to rewrite."""
         body = self.function.body[ast.get_docstring(self.function) is not None :]
         stop = _stop(self.function)
         if not body or not self.function.lineno < body[0].lineno > stop - _MOST_HIDDEN_LINES:
@@ -64,7 +64,10 @@ class Focus:
         return "\n".join([*self.lines[: body[0].lineno - 1], gap, *self.lines[stop:]])
 
     def in_place(self, edit: Edit) -> Edit:
-        """A reply of just this function becomes the whole file with it put in. Others stand."""
+        """Turn a reply that holds only this function into the whole file.
+
+        Other edits are unchanged.
+        """
         if not isinstance(edit, WholeFile) or edit.path != self.path:
             return edit
         sent = textwrap.dedent("\n".join(edit.lines)).split("\n")
@@ -104,7 +107,10 @@ class Focus:
 
 
 def find_focus(task: str, editable: Mapping[str, str]) -> Focus | None:
-    """For a task such as "Fix total in cart.py", when that is the only file it may change."""
+    """Find the one function that a task such as "Fix total in cart.py" is about.
+
+    Asked for a whole file, a small model tends to copy it, bug included.
+    """
     subject = _SUBJECT.match(task)
     if not subject or len(editable) != 1:
         return None
@@ -150,7 +156,7 @@ class Excerpt(NamedTuple):
 
 
 def line_range(path: str, lines: list[str], first: int, last: int, room: int) -> Excerpt | None:
-    """Whole lines from `first`, as far towards `last` as `room` characters go."""
+    """Return whole lines from `first`, as far towards `last` as `room` characters go."""
     kept = []
     for line in lines[first - 1 : last]:
         if (room := room - len(line) - 1) < 0:
@@ -165,7 +171,7 @@ def split_lines(text: str) -> list[str]:
 
 
 def relevant_parts(path: str, text: str, about: str, room: int) -> list[Excerpt]:
-    """The lines around the words of `about` that are rarest in the file, else its start."""
+    """Return the lines around the words of `about` that are rarest in the file, else its start."""
     lines, wanted = split_lines(text), set(_WORD.findall(about.lower()))
     words = [wanted.intersection(_WORD.findall(line.lower())) for line in lines]
     uses = Counter(word for found in words for word in found)
@@ -200,7 +206,7 @@ class Sources:
 
 
 class FileReader:
-    """The files that a model may see: never a plan, a link, or an ignored or secret file."""
+    """Reads the files that a model may see: never a plan, a link, or an ignored or secret file."""
 
     def __init__(self, workspace: Workspace, written: Collection[str]) -> None:
         checkout = self._checkout = workspace.checkout
@@ -225,7 +231,7 @@ class FileReader:
 def gather_sources(
     context: StepContext, reader: FileReader, related: list[str], room: int
 ) -> Sources:
-    """At most `room` characters in all: whole files first, then parts of the step's long ones."""
+    """Choose at most `room` characters to show: whole files first, then parts of long ones."""
     step, files = context.step, reader.files
     named = [normalise(path) for path in step.touches] + named_files(step.task, files)
     wanted, background = _candidates(context, files, named, related)
@@ -260,7 +266,7 @@ def gather_sources(
 def _candidates(
     context: StepContext, files: set[str], named: list[str], related: list[str]
 ) -> tuple[list[str], list[str]]:
-    """The files that the step is about, and those that may help."""
+    """Return the files that the step is about, and those that may help."""
     step, scope = context.step, context.gate.scope
     background = named_files(f"{context.plan.goal}\n{step.criterion}", files)
     wanted = select(files, [*step.touches, *named])

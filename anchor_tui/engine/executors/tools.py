@@ -27,7 +27,7 @@ class Lookup(NamedTuple):
 
 
 def read_lookups(reply: str) -> list[Lookup]:
-    """A reply that also holds code is an answer, and asks for nothing."""
+    """Find READ and SEARCH requests. A reply that also holds code is an answer, and has none."""
     other_lines = _REQUEST.sub("", reply)
     if _CODE.search(_EMPTY_FENCE.sub("", other_lines)):
         return []
@@ -36,7 +36,7 @@ def read_lookups(reply: str) -> list[Lookup]:
 
 
 def look_up(reader: FileReader, sources: Sources, lookup: Lookup, room: int) -> Sources:
-    """The sources with the answer added, in at most `room` more characters."""
+    """Return the sources with the answer added, in at most `room` more characters."""
     room = min(room, _MOST_CHARACTERS)
     if lookup.verb == "SEARCH":
         return _noted(sources, f"SEARCH {lookup.subject}:\n{_search(reader, lookup.subject, room)}")

@@ -32,13 +32,14 @@ class Workspace:
             self.checkout.require_untouched()
         changes, secrets = prepare_changes(self.checkout.root, edits), self.journal.secrets
         old = os.fsdecode(b"\n".join(change.old or b"" for change in changes))
-        # A value that the model wrote out without being shown it is common knowledge, unless a key.
+        # A value that the model wrote without being shown it is not secret, unless it is an API
+        # key.
         old += "\n".join(["", *secrets.found_in(reply) - secrets.keys])
         self._refuse_new_secrets(old, os.fsdecode(b"\n".join(c.new or b"" for c in changes)))
         return changes
 
     def carry(self, changes: Sequence[Change]) -> None:
-        """Put back what earlier windows of this step wrote."""
+        """Write again what this step wrote before a handoff."""
         if changes:
             self.checkout.require_untouched()
             for change in changes:  # one by one, since several may be to one file
@@ -72,11 +73,11 @@ class Workspace:
             raise Violation("not committed, so not ours to change", foreign)
 
     def admit_written(self, paths: Collection[str]) -> None:
-        """Judge what an agent has written already. A folder's name ends in a slash."""
+        """Apply the gates to what an agent has already written. A folder's name ends in a slash."""
         self.admit([path.rstrip("/") for path in paths])
         assert self.tree
         staged = {change.path for change in self.checkout.changes(self.checkout.head, self.tree)}
-        # A folder's own ignore rule, or its own repository, has been swept away with it.
+        # These were hidden by a folder's own `.gitignore` or repository, and have been deleted.
         if hidden := set(paths) - staged:
             raise Violation("hidden from git", hidden)
         self.refuse_secrets_staged_since(self.checkout.head)

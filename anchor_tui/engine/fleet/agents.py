@@ -1,4 +1,4 @@
-"""Agent commands as members of the fleet: their place in its tiers, their slots, their keys."""
+"""Agent commands as members of the fleet: their tiers, their slots and their API keys."""
 
 import os
 import re
@@ -19,12 +19,12 @@ from anchor_tui.engine.fleet.registry import (
 from anchor_tui.engine.fleet.slots import holders
 from anchor_tui.engine.project import Project
 
-# An agent may list these too, and they hold no key.
+# An agent's `env` may list these variables, which are not secrets.
 _EVERYDAY = re.compile(r"USER|LOGNAME|TERM|TZ|LANG|LC_\w+|PATH|(?i:(?:https?|no)_proxy)")
 
 
 def load_optional_registry(project: Project, path: str | None, agents: Sequence[Agent]) -> Registry:
-    """The endpoints alone. A project with agents may have none."""
+    """Load the registry of endpoints, which may be missing if the project has agents."""
     try:
         registry = load_registry(project, path)
     except NoRegistry:
@@ -47,13 +47,16 @@ def find_member(registry: Registry, agents: Sequence[Agent], name: str) -> Membe
 
 
 def agent_secrets(agents: Sequence[Agent]) -> frozenset[str]:
-    """A variable that an agent names counts as a key, unless it holds the path of a file."""
+    """Return the values of the variables that agents list, except those that are paths of files."""
     listed = {name for agent in agents for name in agent.env if not _EVERYDAY.fullmatch(name)}
     return frozenset(name for name in listed if not os.path.exists(os.environ.get(name, "")))
 
 
 def program(project_root: str, agent: Agent) -> str:
-    """A relative path is the main checkout's file, which no step can have rewritten."""
+    """Return the agent's program.
+
+    A relative path is taken from the main checkout, which no step can edit.
+    """
     name = os.path.expanduser(agent.command[0])
     return os.path.join(project_root, name) if "/" in name else shutil.which(name) or name
 
@@ -68,7 +71,7 @@ def why_missing(project_root: str, agent: Agent) -> str:
 
 
 def read_agents(project_root: str, agents: Sequence[Agent]) -> tuple[AgentReading, ...]:
-    """Looks at files only: no command is run."""
+    """Return each agent's state, judging by files alone. No command is run."""
     return tuple(
         AgentReading(agent, why_missing(project_root, agent), tuple(holders(agent)))
         for agent in agents

@@ -34,20 +34,23 @@ _PROMPT_SIZE = re.compile(
     r"(\d+) (?:tokens from the input messages|in the messages|of text input)"
     r"|has (\d+) input tokens"
 )
-# vLLM stops counting once the prompt passes what `max_tokens` leaves, so its count is no guide.
+# vLLM stops counting once the prompt exceeds the room that `max_tokens` leaves, so ignore its
+# count.
 _REPLY_BLAMED = re.compile(r"requested \d+ output tokens|tokens=\d+ ?cannot be greater")
 _REPLY_CAP = re.compile(r"supports at most (\d+) completion tokens")
 _UNSUPPORTED = re.compile(r"unsupported|not support", re.I)
 
-# Tokenizers split text about here before they merge, so each piece costs at least one token.
-# Counting characters instead would raise false alarms on indentation, rules and long words.
+# Tokenizers split text at about these places before merging, so each piece costs at least one
+# token. Counting characters instead would give false alarms on indentation, ruled lines and long
+# words.
 _PIECE = re.compile(
     r"[!-/:-@\[-`{-~]?[A-Za-z\u00c0-\u1fff']{1,32}"
     r"|[0-9]{1,16}"
     r"|[\u3040-\u9fff\uac00-\ud7af]{1,4}"
     r"|[!-/:-@\[-`{-~]+"
 )
-_SMALLEST_CUT = 250  # half of the smallest context in use; a lower count is a made-up one
+# Half of the smallest context in use; a server that reports fewer tokens is not counting.
+_SMALLEST_CUT = 250
 _MARGIN = 0.75
 _NEAR = 8
 _MOST_BYTES_PER_TOKEN = 5  # on average, over prose or code
@@ -57,10 +60,11 @@ _ASK_SECONDS = 2
 async def chat(
     endpoint: Endpoint, request: Request, on_delta: Callable[[str, bool], None]
 ) -> Reply:
-    """The reply, or an EndpointError. `on_delta` gets each piece and whether it is reasoning.
+    """Send a chat request and return the reply, or raise EndpointError.
 
-    It is sent again only if the server names a setting to change. Cancelling closes the
-    connection, which frees the server's slot.
+    `on_delta` is called with each piece of text and whether it is reasoning. The request is
+    repeated only if the server names a setting to change. Cancelling closes the connection, which
+    frees the server's slot.
     """
     body = request_body(endpoint.model, endpoint.quirks, request)
     async with await asyncio.to_thread(_sdk_client, endpoint) as client:
@@ -132,7 +136,7 @@ async def _stream(
                 reader.feed(chunk)
                 if reader.done:
                     break
-                if reader.size > size:  # keep-alive lines buy no time
+                if reader.size > size:  # keep-alive lines do not extend the timeout
                     limit.reschedule(min(now() + patience, end))
     except TimeoutError:
         cause = f"timed out: no token for {patience:g} s; the quirk `timeout` sets this limit"
@@ -148,7 +152,7 @@ def _refuse_cut_prompt(
     endpoint: Endpoint, body: dict[str, Any], reply: Reply, served: int | None
 ) -> None:
     read, cached = reply.prompt_tokens or 0, reply.cached_tokens or 0
-    if cached > read:  # this server counts the two apart
+    if cached > read:  # this server counts reasoning and answer separately
         read += cached
     prompt = "\n".join(message["content"] for message in body["messages"])
     if was_cut(prompt, read, served or endpoint.quirks.max_context, halves=bool(served)):
@@ -160,15 +164,19 @@ def _refuse_cut_prompt(
 
 
 def reply_allowance(body: dict[str, Any]) -> str:
-    """The key that limits the reply."""
+    """Return the name of the request's field that limits the reply's length."""
     return "max_tokens" if "max_tokens" in body else "max_completion_tokens"
 
 
 def amended(body: dict[str, Any], said: str, prompt_tokens: int) -> dict[str, Any] | None:
-    """A body that answers the server's complaint, if there is one. `prompt_tokens` is a guess."""
+    """Return a request body changed to satisfy the server's complaint, or None.
+
+    `prompt_tokens` is an estimate.
+    """
     body, key = dict(body), reply_allowance(body)
     if _UNSUPPORTED.search(said):
-        # OpenAI's reasoning models. Ollama ignores the newer key, so it cannot be the default.
+        # OpenAI's reasoning models need the newer field. Ollama ignores it, so it cannot be the
+        # default.
         if key == "max_tokens" and "max_completion_tokens" in said:
             body["max_completion_tokens"] = body.pop(key)
             return body
@@ -179,7 +187,10 @@ def amended(body: dict[str, Any], said: str, prompt_tokens: int) -> dict[str, An
 
 
 def _room(said: str, prompt_tokens: int) -> int:
-    """Some servers refuse a prompt that fits if the longest reply does not fit beside it."""
+    """Return how many tokens are left for the reply.
+
+    Some servers refuse a prompt that fits, unless the longest allowed reply fits as well.
+    """
     if cap := _REPLY_CAP.search(said):
         return int(cap[1])
     if not (window := _WINDOW.search(said)):
@@ -190,22 +201,26 @@ def _room(said: str, prompt_tokens: int) -> int:
 
 
 def was_cut(prompt: str, read: int, context: int | None, *, halves: bool = False) -> bool:
-    """`read` is the server's count. `halves` is for Ollama, which may cut to half its context."""
+    """Return whether the server silently cut the prompt.
+
+    `read` is the server's count of prompt tokens. `halves` is for Ollama, which may cut a prompt to
+    half its context.
+    """
     if read < _SMALLEST_CUT:
         return False
     if context and 0 <= context - read <= _NEAR:
-        return True  # even if whole, it left no room for an answer
-    # Ollama adds half of the few tokens that it keeps from the start.
+        return True  # even if the prompt was read whole, it left no room for an answer
+    # Ollama's count includes half of the few tokens that it keeps from the prompt's start.
     is_half = bool(halves and context and 0 <= read - context // 2 <= _NEAR)
     if is_half and len(prompt.encode(errors="replace")) > read * _MOST_BYTES_PER_TOKEN:
         return True
-    # A count that sits on a context size is suspect already, so it needs no margin.
+    # A count that equals a usual context size is already suspicious, so it needs no margin.
     is_suspect = is_half or any(abs(read - 2**power) <= _NEAR for power in range(8, 21))
     return read < _PIECE.subn("", prompt)[1] * (1 if is_suspect else _MARGIN)
 
 
 async def ollama_context(endpoint: Endpoint) -> int | None:
-    """The context that Ollama has loaded the model with."""
+    """Return the context size that Ollama has loaded the model with."""
     url = f"{endpoint.base_url.removesuffix('/v1')}/api/ps"
     try:
         async with (

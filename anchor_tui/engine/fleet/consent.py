@@ -16,7 +16,7 @@ from anchor_tui.engine.project import Project, user_dir
 
 
 def consent_needed(project: Project, registry: Registry | None, settings: Settings) -> list[str]:
-    """A line for each thing asked for, or none if the user has agreed to all of them."""
+    """Return a line for each thing that the project asks for, unless all are agreed to."""
     endpoints = registry.endpoints if registry else ()
     theirs = (e for e in endpoints if registry and e.name in registry.project_defined)
     asked = [line for endpoint in theirs for line in _asked_by(endpoint)]
@@ -26,12 +26,12 @@ def consent_needed(project: Project, registry: Registry | None, settings: Settin
 
 
 def give_consent(project: Project, lines: Sequence[str]) -> None:
-    """Agree to the lines that `consent_needed` gave, and withdraw any other."""
+    """Record consent to the lines from `consent_needed`, and withdraw all other consent."""
     _save(project, list(lines))
 
 
 def consent_to_endpoint(project: Project, endpoint: Endpoint) -> None:
-    """For an endpoint that the user typed in. What others ask for stays as it was."""
+    """Record consent to an endpoint that the user typed in, leaving other consent unchanged."""
     _save(project, [*_agreed(project), *_asked_by(endpoint)])
 
 
@@ -49,7 +49,7 @@ def _notify_record(project: Project, command: str) -> str:
 
 
 def _asked_by_agent(agent: Agent) -> str:
-    # Escaped, so that it is one line and no character of it can hide.
+    # Escape it, so that it stays on one line and has no invisible characters.
     words = (shlex.quote(word) if word.isprintable() else ascii(word) for word in agent.command)
     given = ", ".join(f"${name}" for name in agent.env)
     return f"Run the agent {agent.name}{given and f' with {given}'}: {' '.join(words)}"

@@ -69,11 +69,11 @@ class _Candidate:
     ready_at: float = 0.0
 
     def back_off(self, outage: Outage) -> bool:
-        """Set the time of the next try. False when the endpoint's limit allows none."""
+        """Set the time of the next try. Return False if the endpoint's retry limit is used up."""
         now, quirks = time.monotonic(), self.endpoint.quirks
         if outage.busy:
             self.busy_since = self.busy_since or now
-            self.failing_since = 0.0  # the server lives, so earlier faults have passed
+            self.failing_since = 0.0  # the server answers, so earlier faults are over
             since, limit = self.busy_since, quirks.busy_seconds
         else:
             self.failures = self.failures if self.failing_since else 0
@@ -81,13 +81,17 @@ class _Candidate:
             since, limit = self.failing_since, quirks.retry_seconds
         pause = min(min(_FIRST_PAUSE, limit / 10) * 2 ** min(self.failures, 20), _LONGEST_PAUSE)
         self.failures += 1
-        # Jitter keeps workers that failed together from coming back together.
+        # Jitter stops workers that failed together from retrying together.
         self.ready_at = now + (outage.retry_after or 0) + pause * random.uniform(0.5, 1)
         return self.ready_at < since + limit
 
 
 class Dispatcher:
-    """Keep one for a whole run: it asks last an endpoint that failed in the past minute."""
+    """Sends requests to the fleet, with failover and retries.
+
+    Keep one for a whole run: it remembers which endpoints failed in the past minute, and asks them
+    last.
+    """
 
     def __init__(self, slots: Slots, secrets: Secrets) -> None:
         self.slots, self.secrets = slots, secrets
@@ -100,13 +104,14 @@ class Dispatcher:
         on_delta: Callable[[str, bool], None] = lambda *_: None,
         on_notice: OnNotice = lambda _: None,
     ) -> Dispatched:
-        """The reply of the first endpoint in `tiers` that has a free slot and works.
+        """Return the reply of the first endpoint in `tiers` that has a free slot and works.
 
-        Secrets in the request are masked. Waits for a slot without limit;
-        cancelling frees it. An outage is retried within the
-        endpoint's quirks `retry_seconds` (5) or, when it says that it is busy, `busy_seconds`
-        (300); 0 means one try. When nobody is left this raises an EndpointError with every cause,
-        which is a ContextOverflow only if no endpoint that might have had room was out of order.
+        Secrets in the request are masked. This waits for a slot without limit, and cancelling frees
+        the slot. An outage is retried for the endpoint's quirk `retry_seconds` (5), or
+        `busy_seconds` (300) if it says that it is busy; 0 means one try.
+
+        When no endpoint is left, raise an EndpointError that lists every cause. It is a
+        ContextOverflow only if no endpoint that might have had room was down.
         """
         request = self.secrets.hide_in(request)
         everyone = [_Candidate(endpoint) for tier in tiers for endpoint in round_robin(tier)]
@@ -150,7 +155,10 @@ class Dispatcher:
 
 
 def dispatcher_for(project: Project, job: str) -> Dispatcher:
-    """For work that is no run. `job` names it wherever the slots' holders are shown."""
+    """Return a dispatcher for work outside a run.
+
+    `job` is its name in lists of who holds a slot.
+    """
     return Dispatcher(Holder(job, project.root), secrets_of(project))
 
 
@@ -170,7 +178,7 @@ def _has_room(candidate: _Candidate, request: Request) -> bool:
 def _after_failure(
     failed: _Candidate, error: EndpointError, left: list[_Candidate]
 ) -> list[_Candidate]:
-    """Who is still worth asking, in order."""
+    """Return the endpoints that are still worth asking, in order."""
     failed.error = error
     others = [candidate for candidate in left if candidate is not failed]
     if isinstance(error, ContextOverflow):
@@ -198,7 +206,7 @@ def _combined(errors: list[EndpointError]) -> EndpointError:
 
 @dataclass(frozen=True)
 class TrialRequest:
-    """`cause` is empty if it passed."""
+    """The result of a trial chat request. `cause` is empty if it passed."""
 
     cause: str = ""
     seconds: float | None = None
@@ -207,13 +215,13 @@ class TrialRequest:
 async def send_trial_requests(
     readings: list[EndpointReading], project_root: str
 ) -> dict[str, TrialRequest]:
-    """All at once, by name."""
+    """Send a trial request to all the endpoints at once. Return the results by name."""
     trials = await asyncio.gather(*(_try(reading, project_root) for reading in readings))
     return {r.endpoint.name: trial for r, trial in zip(readings, trials, strict=True)}
 
 
 async def _try(reading: EndpointReading, project_root: str) -> TrialRequest:
-    """Nothing is sent to a server that has just been silent, or has refused the key."""
+    """Send one trial request, unless the server has just timed out or refused the key."""
     if reading.health.status == "unauthorized" or reading.health.latency is None:
         return TrialRequest(reading.health.cause)
     quirks = replace(reading.endpoint.quirks, retry_seconds=0, busy_seconds=0)
@@ -226,6 +234,6 @@ async def _try(reading: EndpointReading, project_root: str) -> TrialRequest:
     except EndpointError as error:
         return TrialRequest(error.cause)
     reply = answer.reply
-    # A thinking model may spend so few tokens without a word of answer.
+    # A thinking model may use up so few tokens before it begins its answer.
     has_spoken = reply.text.strip() or reply.reasoning or reply.finish_reason == "length"
     return TrialRequest("" if has_spoken else "the reply was empty", reply.seconds)

@@ -39,7 +39,7 @@ _KEY = "endpoints"
 def typed_endpoint(
     name: str, tier: str, base_url: str, model: str, quirks: Mapping[str, object]
 ) -> Endpoint:
-    """What someone typed, read by the registry's own rules."""
+    """Build an endpoint from what the user typed, validated like an entry of the registry."""
     for quirk in quirks.keys() - set(QUIRK_NAMES):
         raise AnchorError(f"unknown quirk `{quirk}`{did_you_mean(quirk, QUIRK_NAMES)}")
     given = {"name": name, "tier": tier, "base_url": base_url, "model": model}
@@ -51,12 +51,15 @@ def typed_endpoint(
 
 
 def stanza(endpoint: Endpoint) -> str:
-    """The endpoint as an item of the `endpoints` list: not indented, and ending in a newline."""
+    """Return the endpoint as an unindented YAML list item that ends in a newline."""
     return block_item(_entry(endpoint))
 
 
 def add_endpoint(project: Project, registry_path: str | None, endpoint: Endpoint) -> str:
-    """Append it, and record consent for this endpoint alone. Returns the file's path."""
+    """Append the endpoint to the registry and record consent for it alone.
+
+    Return the file's path.
+    """
     path, entry = _target(project, registry_path), _entry(endpoint)
 
     def change(text: str, entries: list[Any]) -> tuple[str, list[Any]]:
@@ -64,13 +67,16 @@ def add_endpoint(project: Project, registry_path: str | None, endpoint: Endpoint
             raise AnchorError(f"an endpoint named {endpoint.name} exists; choose another name")
         return append_item(text, _KEY, entry), [*entries, entry]
 
-    # Consent comes first, or a sweep in between would ask for it.
+    # Record consent first, or a health sweep between the two writes would ask for it.
     _rewrite(project, path, change, lambda: consent.consent_to_endpoint(project, endpoint))
     return path
 
 
 def remove_endpoint(project: Project, registry_path: str | None, name: str) -> str:
-    """Remove it; comments on lines of their own stay. Returns the file's path."""
+    """Remove the endpoint from the registry, keeping whole-line comments.
+
+    Return the file's path.
+    """
     load_registry(project, registry_path).endpoint(name)
     path = _target(project, registry_path)
     for other, _ in registry_files(project, registry_path):

@@ -1,4 +1,4 @@
-"""Which endpoints answer, found without generating a token."""
+"""Find out which endpoints answer, without generating a token."""
 
 import asyncio
 import time
@@ -21,8 +21,9 @@ Status = Literal["up", "loading", "down", "unauthorized"]
 
 @dataclass(frozen=True)
 class Health:
-    """`cause` is empty when up. `latency` is in seconds; it and `code` are None when nothing
-    answered.
+    """Whether an endpoint is up.
+
+    `cause` is empty if it is. `latency` is in seconds. It and `code` are None if nothing answered.
     """
 
     name: str
@@ -34,7 +35,10 @@ class Health:
 
 @dataclass(frozen=True)
 class HttpResponse:
-    """An answer to a GET. `server` is its Server header. One too long has an empty body."""
+    """The response to a GET.
+
+    `server` is its Server header. An oversized response has an empty body.
+    """
 
     code: int
     body: str
@@ -43,7 +47,10 @@ class HttpResponse:
 
 
 async def sweep(endpoints: Iterable[Endpoint], seconds: float = SWEEP_SECONDS) -> list[Health]:
-    """Ask all at once for their model lists. The results keep the endpoints' order."""
+    """Ask all the endpoints at once for their model lists.
+
+    The results keep the endpoints' order.
+    """
     listed = list(endpoints)
     async with await asyncio.to_thread(transport.new_client, listed) as client:
         answers = await asyncio.gather(*(list_models(client, e, seconds) for e in listed))
@@ -97,7 +104,10 @@ def _judge(endpoint: Endpoint, page: HttpResponse) -> tuple[Status, str]:
 
 
 def is_worth_asking(health: Health) -> bool:
-    """Some gateways serve chat but no model list. A trial chat would need a slot, and its time."""
+    """Return whether to send work to the endpoint, even if it has no model list.
+
+    Some gateways serve only chat, and a trial chat would take a slot and time.
+    """
     if health.status != "down" or health.code is None:
         return health.status == "up"
     return health.code < 500 or health.code == 501

@@ -7,7 +7,7 @@ from anchor_tui.engine.errors import AnchorError
 
 
 def tokens(text: str) -> int:
-    """An estimate that needs no tokenizer."""
+    """Estimate the number of tokens in a text, without a tokenizer."""
     return len(text) // 4 + 1
 
 
@@ -26,13 +26,13 @@ class Request:
 
     @property
     def size(self) -> int:
-        """The prompt's estimated tokens."""
+        """The prompt's estimated size in tokens."""
         return tokens("".join(message.content for message in self.messages))
 
 
 @dataclass(frozen=True)
 class Reply:
-    """`text` holds no reasoning. A count is None when the server gave none."""
+    """A model's reply. `text` excludes its reasoning. A count is None if the server gave none."""
 
     text: str
     reasoning: str = ""
@@ -44,7 +44,7 @@ class Reply:
 
     @property
     def is_cut(self) -> bool:
-        """By the token limit, or by the provider's filter."""
+        """Whether the reply was cut short, by the token limit or by the provider's filter."""
         return self.finish_reason in ("length", "content_filter")
 
 
@@ -62,9 +62,9 @@ class EndpointError(AnchorError):
 
 
 class Outage(EndpointError):
-    """The same request may work later, or elsewhere. `retry_after` is in seconds.
+    """A failure after which the same request may work later, or at another endpoint.
 
-    `busy` means that the server asked for patience: it is rate-limiting, or loading its model.
+    `retry_after` is in seconds. `busy` means that the server is rate-limiting or loading its model.
     """
 
     def __init__(
@@ -80,7 +80,7 @@ class Unauthorized(EndpointError):
 
 
 class Rejected(EndpointError):
-    """This endpoint will never take this request: an unknown model, no credit left."""
+    """This endpoint will never accept the request: an unknown model, or no credit left."""
 
 
 class ContextOverflow(EndpointError):

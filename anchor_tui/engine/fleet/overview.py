@@ -31,7 +31,10 @@ class FleetOverview:
         return self.registry.endpoints if self.registry else ()
 
     def pause(self, *, watched: bool, has_runs: bool) -> float:
-        """Seconds until the next sweep. It grows with the fleet, so that the cost does not."""
+        """Return the seconds until the next sweep.
+
+        A larger fleet is swept less often, to keep the cost level.
+        """
         size = len(self.readings)
         if watched:
             return max(1, size / 20)
@@ -40,7 +43,7 @@ class FleetOverview:
 
 
 def read_fleet(project: Project, registry_path: str | None) -> FleetOverview:
-    """What the files say, without any request."""
+    """Read the fleet from its files, without sending any request."""
     from anchor_tui.engine.fleet.agents import load_optional_registry, read_agents
     from anchor_tui.engine.fleet.consent import consent_needed
     from anchor_tui.engine.fleet.registry import NoRegistry
@@ -66,7 +69,7 @@ def read_fleet(project: Project, registry_path: str | None) -> FleetOverview:
 
 
 class FleetWatch:
-    """Reads the registry afresh at each look, and sweeps it."""
+    """Watches the fleet: each look reads the registry again and sweeps its endpoints."""
 
     def __init__(self, project: Project, registry_path: str | None) -> None:
         self._project, self._registry_path = project, registry_path
@@ -76,14 +79,16 @@ class FleetWatch:
         fleet = await asyncio.to_thread(read_fleet, self._project, self._registry_path)
         if fleet.consent or not fleet.endpoints:
             return fleet
-        # In a loop of its own: the HTTP client imports much of itself on first use.
+        # Sweep in a thread with its own event loop: the HTTP client's first use imports enough to
+        # freeze the app.
         abandoned: Future[None] = Future()
         try:
             readings = await asyncio.to_thread(
                 lambda: asyncio.run(self._sweep(fleet, watched, retry_keys, abandoned))
             )
         except asyncio.CancelledError:
-            abandoned.cancel()  # or quitting would wait for every silent server
+            # Otherwise quitting would wait for every server that does not answer.
+            abandoned.cancel()
             raise
         return replace(fleet, readings=tuple(readings))
 

@@ -19,7 +19,7 @@ from anchor_tui.engine.fleet.registry import Endpoint
 from anchor_tui.engine.fleet.transport import at, objects, parse_json, string, whole_number
 from anchor_tui.engine.text import one_line
 
-# Without the prefix, which is the engine's name and a colon or an underscore, or nothing in NIM 1.
+# Metric names without their prefix: the engine's name and a colon or underscore (NIM 1 has none).
 _FIGURES = {
     "running": ("num_requests_running", "num_running_reqs", "requests_processing"),
     "waiting": ("num_requests_waiting", "num_queue_reqs", "requests_deferred"),
@@ -29,7 +29,7 @@ _FIGURES = {
 }
 _PREFIX = re.compile("^(?:vllm|sglang|llamacpp)[:_]")
 _NAMES = "|".join(name for names in _FIGURES.values() for name in names)
-# A page is mostly histograms, and parsing them would cost more than the rest of a sweep.
+# Pick out only these lines. Parsing the page's histograms would cost more than the rest of a sweep.
 _WANTED = re.compile(rf"{_PREFIX.pattern}(?:{_NAMES})[{{ ].*|^(?:{_NAMES})[{{ ].*", re.M)
 # SGLang can repeat one scheduler's figure for each shard of the model.
 _SHARDS = ("tp_rank", "pp_rank", "moe_ep_rank", "pid")
@@ -106,9 +106,10 @@ def _series(page: str) -> dict[str, dict[object, float]]:
 
 @dataclass
 class Inspection:
-    """One look at a server that has listed its models. What was learnt stays if time runs out.
+    """One inspection of a server that has listed its models.
 
-    `may_disturb` allows requests that put off the sleep of a llama.cpp that is awake.
+    If time runs out, what was learnt so far is kept. `may_disturb` allows requests that would keep
+    an idle llama.cpp from going to sleep.
     """
 
     client: httpx2.AsyncClient
@@ -127,7 +128,7 @@ class Inspection:
         self.choose(self.endpoint.model)
 
     def choose(self, *names: str) -> dict[str, Any]:
-        """Take the listed model that has one of these names as the one served."""
+        """Record the listed model that has one of these names as the one being served."""
         for model in self.models:
             aliases = model.get("aliases")
             for name in [model.get("id"), *(aliases if isinstance(aliases, list) else ())]:
@@ -138,7 +139,7 @@ class Inspection:
         return {}
 
     def choose_only_model(self) -> dict[str, Any]:
-        """For a server that answers with its own model, whatever name it is given."""
+        """Record the served model, for a server that ignores the name that it is given."""
         return self.choose(self.endpoint.model) or self.choose(*self.served.models[:1])
 
     def learn(self, **facts: Any) -> None:
@@ -157,63 +158,71 @@ class Inspection:
         self.metrics = read_metrics(page.body if page.code == 200 else "")
 
 
-async def recognise(visit: Inspection) -> str:
-    """By bodies, since some servers answer 200 on any path."""
-    if visit.owner == "llamacpp" or visit.listing.server == "llama.cpp":
+async def recognise(inspection: Inspection) -> str:
+    """Recognise the server by its response bodies, since some answer 200 on any path."""
+    if inspection.owner == "llamacpp" or inspection.listing.server == "llama.cpp":
         return "llama.cpp"
-    if not visit.endpoint.base_url.endswith("/v1"):
+    if not inspection.endpoint.base_url.endswith("/v1"):
         return GENERIC
-    if visit.owner in ("vllm", "sglang", "system"):
-        metadata = await visit.json("/v1/metadata")
+    if inspection.owner in ("vllm", "sglang", "system"):
+        metadata = await inspection.json("/v1/metadata")
         is_nim = isinstance(metadata, dict) and metadata and "error" not in metadata
-        return "NIM" if is_nim else _OWNERS.get(visit.owner, GENERIC)
-    if visit.owner == "organization_owner":
+        return "NIM" if is_nim else _OWNERS.get(inspection.owner, GENERIC)
+    if inspection.owner == "organization_owner":
         return "LM Studio"
     # mlx_lm.server names no owner, and is built on Python's http.server.
-    if visit.models and not visit.owner and visit.listing.server.startswith("BaseHTTP/"):
-        return "MLX" if await visit.json("/health") == {"status": "ok"} else GENERIC
-    if isinstance(at(await visit.json("/api/ps"), "models"), list):
+    if (
+        inspection.models
+        and not inspection.owner
+        and inspection.listing.server.startswith("BaseHTTP/")
+    ):
+        return "MLX" if await inspection.json("/health") == {"status": "ok"} else GENERIC
+    if isinstance(at(await inspection.json("/api/ps"), "models"), list):
         return "Ollama"
-    if isinstance(at(await visit.json("/api/v1/models"), "models"), list):
+    if isinstance(at(await inspection.json("/api/v1/models"), "models"), list):
         return "LM Studio"
     return GENERIC
 
 
-async def inspect(server: str, visit: Inspection) -> None:
+async def inspect(server: str, inspection: Inspection) -> None:
     if inspector := _INSPECTORS.get(server):
-        await inspector(visit)
+        await inspector(inspection)
 
 
-async def _llama(visit: Inspection) -> None:
+async def _llama(inspection: Inspection) -> None:
     query = ""
-    if any("status" in model for model in visit.models):  # a router of several models
-        model = visit.choose(visit.endpoint.model)
+    if any("status" in model for model in inspection.models):  # a router of several models
+        model = inspection.choose(inspection.endpoint.model)
         state = _ROUTER_STATES.get(_text(at(model, "status", "value")), "not loaded")
-        visit.learn(state=state if model else "missing")
+        inspection.learn(state=state if model else "missing")
         if state == "loaded":
-            query = "?" + urlencode({"model": visit.endpoint.model, "autoload": "false"})
+            query = "?" + urlencode({"model": inspection.endpoint.model, "autoload": "false"})
     else:
-        visit.choose_only_model()
-    # The model list needs no key, so this is the first request to prove it.
-    page = await visit.get(f"/props{query}")
-    visit.is_refused = page.code == 401
+        inspection.choose_only_model()
+    # The model list needs no key, so this is the first request that tests the key.
+    page = await inspection.get(f"/props{query}")
+    inspection.is_refused = page.code == 401
     props = parse_json(page.body)
-    if page.code != 200 or visit.served.state not in (None, "loaded"):
+    if page.code != 200 or inspection.served.state not in (None, "loaded"):
         return
-    visit.learn(
+    inspection.learn(
         state="asleep" if at(props, "is_sleeping") else "loaded",
-        context=_count(at(props, "default_generation_settings", "n_ctx")) or visit.served.context,
+        context=_count(at(props, "default_generation_settings", "n_ctx"))
+        or inspection.served.context,
         slots=_count(at(props, "total_slots")),
     )
-    if visit.served.state == "loaded" and visit.may_disturb:
-        await _llama_traffic(visit, query, has_metrics=bool(at(props, "endpoint_metrics")))
+    if inspection.served.state == "loaded" and inspection.may_disturb:
+        await _llama_traffic(inspection, query, has_metrics=bool(at(props, "endpoint_metrics")))
 
 
-async def _llama_traffic(visit: Inspection, query: str, has_metrics: bool) -> None:
-    """Its token counter moves only when a request ends, so the slots' own counts are used."""
-    # Each is answered between two decoding steps, so asking in turn would wait for two.
-    metrics = visit.read_metrics(f"/metrics{query}") if has_metrics else asyncio.sleep(0)
-    _, listed = await asyncio.gather(metrics, visit.json(f"/slots{query}"))
+async def _llama_traffic(inspection: Inspection, query: str, has_metrics: bool) -> None:
+    """Read llama.cpp's traffic from its slots.
+
+    Its token counter is no use here, because it moves only when a request ends.
+    """
+    # Send both at once: each is answered only between two decoding steps.
+    metrics = inspection.read_metrics(f"/metrics{query}") if has_metrics else asyncio.sleep(0)
+    _, listed = await asyncio.gather(metrics, inspection.json(f"/slots{query}"))
     if slots := objects(listed):
         running = sum(bool(slot.get("is_processing")) for slot in slots)
         counters: dict[object, tuple[object, float]] = {}
@@ -221,58 +230,58 @@ async def _llama_traffic(visit: Inspection, query: str, has_metrics: bool) -> No
             progress = slot.get("next_token")  # an object, or in newer builds a list of one
             decoded = at(next(iter(objects(progress)), progress), "n_decoded")
             counters[number] = slot.get("id_task"), _count(decoded) or 0
-        visit.metrics = Metrics(replace(visit.metrics.traffic, running=running), counters)
+        inspection.metrics = Metrics(replace(inspection.metrics.traffic, running=running), counters)
 
 
-async def _vllm(visit: Inspection, metrics: str = "/metrics") -> None:
-    visit.learn(state="loaded" if visit.served.model else "missing")
-    await visit.read_metrics(metrics)
+async def _vllm(inspection: Inspection, metrics: str = "/metrics") -> None:
+    inspection.learn(state="loaded" if inspection.served.model else "missing")
+    await inspection.read_metrics(metrics)
 
 
-async def _sglang(visit: Inspection) -> None:
-    """Never /health, which generates a token."""
-    visit.choose_only_model()
-    visit.learn(state="loaded")
-    await visit.read_metrics("/metrics")
+async def _sglang(inspection: Inspection) -> None:
+    """Inspect SGLang, avoiding /health, which generates a token."""
+    inspection.choose_only_model()
+    inspection.learn(state="loaded")
+    await inspection.read_metrics("/metrics")
 
 
-async def _nim(visit: Inspection) -> None:
-    await _vllm(visit, "/v1/metrics")
+async def _nim(inspection: Inspection) -> None:
+    await _vllm(inspection, "/v1/metrics")
 
 
-async def _ollama(visit: Inspection) -> None:
-    names = visit.endpoint.ollama_names
-    if not visit.choose(*(name for name in visit.served.models if name.lower() in names)):
-        visit.learn(state="missing")
+async def _ollama(inspection: Inspection) -> None:
+    names = inspection.endpoint.ollama_names
+    if not inspection.choose(*(name for name in inspection.served.models if name.lower() in names)):
+        inspection.learn(state="missing")
         return
-    running = at(await visit.json("/api/ps"), "models")
+    running = at(await inspection.json("/api/ps"), "models")
     if isinstance(running, list):
-        visit.learn(state="not loaded")
+        inspection.learn(state="not loaded")
     for model in objects(running):
         if _text(model.get("name")).lower() in names:
             size, on_gpu = _count(model.get("size")), _count(model.get("size_vram"))
             share = on_gpu / size if size and on_gpu else None
-            visit.learn(
+            inspection.learn(
                 state="loaded", context=_count(model.get("context_length")), gpu_share=share
             )
 
 
-async def _lm_studio(visit: Inspection) -> None:
-    name = visit.endpoint.model
-    for model in objects(at(await visit.json("/api/v1/models"), "models")):
+async def _lm_studio(inspection: Inspection) -> None:
+    name = inspection.endpoint.model
+    for model in objects(at(await inspection.json("/api/v1/models"), "models")):
         if model.get("key") == name:
-            visit.learn(model=name, state="not loaded")
+            inspection.learn(model=name, state="not loaded")
         for instance in objects(model.get("loaded_instances")):
             if name in (instance.get("id"), model.get("key")):
                 context = _count(at(instance, "config", "context_length"))
                 slots = _count(at(instance, "config", "parallel"))
-                visit.learn(model=name, state="loaded", context=context, slots=slots)
+                inspection.learn(model=name, state="loaded", context=context, slots=slots)
                 return
 
 
-async def _mlx(visit: Inspection) -> None:
-    """It lists what is downloaded, which says nothing of what it serves."""
-    visit.served = ServedModel()
+async def _mlx(inspection: Inspection) -> None:
+    """Inspect mlx_lm.server. It lists every downloaded model, not the one that it serves."""
+    inspection.served = ServedModel()
 
 
 _INSPECTORS: dict[str, Callable[[Inspection], Awaitable[None]]] = {
@@ -311,10 +320,10 @@ class Prober:
     async def sweep(
         self, endpoints: Sequence[Endpoint], *, watched: bool = True, retry_keys: bool = False
     ) -> list[EndpointReading]:
-        """Read all at once, within the time limit.
+        """Read all the endpoints at once, within the time limit.
 
-        Unless `watched`, a llama.cpp that we give no work is left to fall asleep, and its traffic
-        is unknown. A key that was refused is sent again only with `retry_keys`.
+        Unless `watched`, an idle llama.cpp is allowed to go to sleep, and its traffic is unknown. A
+        key that was refused is sent again only with `retry_keys`.
         """
         self._memories = {e: self._memories[e] for e in endpoints if e in self._memories}
         async with await asyncio.to_thread(transport.new_client, list(endpoints)) as client:
@@ -338,20 +347,26 @@ class Prober:
         reading = EndpointReading(endpoint, state, holders=tuple(slots.holders(endpoint)))
         if state.status == "up" and listing:
             is_busy = bool(reading.holders or (last and last.slots_in_use))
-            visit = Inspection(client, endpoint, listing, watched or is_busy)
-            await _inspect(visit, memory, deadline)
-            traffic = _traffic(visit.metrics, memory)
-            reading = replace(reading, server=memory.server, served=visit.served, traffic=traffic)
-            reading = replace(reading, health=_revised(state, visit))
+            inspection = Inspection(client, endpoint, listing, watched or is_busy)
+            await _inspect(inspection, memory, deadline)
+            traffic = _traffic(inspection.metrics, memory)
+            reading = replace(
+                reading, server=memory.server, served=inspection.served, traffic=traffic
+            )
+            reading = replace(reading, health=_revised(state, inspection))
         else:
-            memory.server, memory.counters = None, {}  # Another kind may take the port.
+            # Another kind of server may start on this port.
+            memory.server, memory.counters = None, {}
         history = (*(last.history if last else ()), reading.traffic.tokens_per_second)
         memory.last = replace(reading, history=history[-_HISTORY:])
         return memory.last
 
 
 async def read_once(endpoints: Sequence[Endpoint]) -> list[EndpointReading]:
-    """For a command. Servers that are generating are read twice, which gives their speed."""
+    """Read the fleet for a one-off command.
+
+    Servers that are generating are read twice, to get their speed.
+    """
 
     async def settled(endpoint: Endpoint, client: httpx2.AsyncClient) -> EndpointReading:
         prober, deadline = Prober(), asyncio.get_running_loop().time() + SWEEP_SECONDS
@@ -367,20 +382,23 @@ async def read_once(endpoints: Sequence[Endpoint]) -> list[EndpointReading]:
         return await asyncio.gather(*(settled(endpoint, client) for endpoint in endpoints))
 
 
-async def _inspect(visit: Inspection, memory: _Memory, deadline: float) -> None:
-    """The server has listed its models, so it is up even if it is too busy to say more."""
-    if visit.owner != memory.owner:
-        memory.server, memory.owner = None, visit.owner
+async def _inspect(inspection: Inspection, memory: _Memory, deadline: float) -> None:
+    """Inspect a server.
+
+    It has listed its models, so it counts as up even if it is too busy to say more.
+    """
+    if inspection.owner != memory.owner:
+        memory.server, memory.owner = None, inspection.owner
     with contextlib.suppress(TimeoutError, httpx2.HTTPError, httpx2.InvalidURL):
         async with asyncio.timeout_at(deadline):
-            memory.server = memory.server or await recognise(visit)
-            await inspect(memory.server, visit)
+            memory.server = memory.server or await recognise(inspection)
+            await inspect(memory.server, inspection)
 
 
-def _revised(state: Health, visit: Inspection) -> Health:
-    if visit.is_refused:
-        return replace(state, status="unauthorized", cause=health.key_refusal(visit.endpoint))
-    if visit.served.state == "loading":
+def _revised(state: Health, inspection: Inspection) -> Health:
+    if inspection.is_refused:
+        return replace(state, status="unauthorized", cause=health.key_refusal(inspection.endpoint))
+    if inspection.served.state == "loading":
         return replace(state, status="loading", cause="loading the model")
     return state
 

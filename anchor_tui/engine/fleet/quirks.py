@@ -23,7 +23,7 @@ _Text = Annotated[str, rule("text; put it in quotes")]
 
 @dataclass(frozen=True)
 class Prices:
-    """For a million tokens."""
+    """Prices for a million tokens."""
 
     input: _Number
     output: _Number
@@ -36,7 +36,7 @@ class Prices:
 
 def _variable(value: object) -> str | None:
     name = value.removeprefix("$").strip("{}") if isinstance(value, str) else ""
-    # Keys such as hf_… and gsk_… are valid names too, but long and in mixed case.
+    # An API key such as hf_… or gsk_… is a valid variable name too, but is long and in mixed case.
     looks_like_a_key = len(name) > 24 and not name.isupper() and re.search(r"\d", name)
     return name if name.isascii() and name.isidentifier() and not looks_like_a_key else None
 
@@ -91,7 +91,10 @@ QUIRK_NAMES = keys_of(Quirks)
 
 
 def read_quirks(given: Mapping[str, object]) -> dict[str, Any]:
-    """The known quirks among those given, typed. ValueError names a wrong one, never its value."""
+    """Return the known quirks among those given.
+
+    A ValueError names a wrong quirk, but never its value.
+    """
     for key in given:
         if key not in QUIRK_NAMES:
             _refuse_typo(str(key))
@@ -99,7 +102,10 @@ def read_quirks(given: Mapping[str, object]) -> dict[str, Any]:
 
 
 def _refuse_typo(key: str) -> None:
-    """Anchor may gain quirks, so an unknown one passes unless it is plainly one of ours."""
+    """Raise if an unknown quirk looks like a misspelling of ours.
+
+    Others pass, since Anchor may add quirks.
+    """
     if key.isdecimal():
         raise ValueError("a number in `quirks` has a comma; write it like 16384 or 0.2")
     if key in ("api_key", "key", "token"):
@@ -112,7 +118,7 @@ def _refuse_typo(key: str) -> None:
 
 
 def request_body(model: str, quirks: Quirks, request: Request) -> dict[str, Any]:
-    """The JSON body of a chat completion, but for the keys that ask for a stream."""
+    """Return the JSON body of a chat completion, without the keys that ask for a stream."""
     body = dict((quirks.sampling_thinking if request.thinking else quirks.sampling) or {})
     max_tokens = max(request.max_tokens, quirks.min_completion_tokens or 0)
     body.update(

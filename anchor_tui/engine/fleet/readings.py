@@ -18,7 +18,7 @@ UNKNOWN = "?"
 
 @dataclass(frozen=True)
 class ServedModel:
-    """`model` is the listed one that requests would reach. `context` is for one request."""
+    """The listed model that requests would reach, and the context size of one request."""
 
     models: tuple[str, ...] = ()
     model: str | None = None
@@ -30,7 +30,10 @@ class ServedModel:
 
 @dataclass(frozen=True)
 class Traffic:
-    """Everyone's requests, not only ours. `cache` is the share in use, from 0 to 1."""
+    """A server's load from all its clients.
+
+    `cache` is the share of its cache in use, from 0 to 1.
+    """
 
     running: int | None = None
     waiting: int | None = None
@@ -40,7 +43,10 @@ class Traffic:
 
 @dataclass(frozen=True)
 class EndpointReading:
-    """`history` is tokens a second at each sweep, oldest first."""
+    """What a sweep found out about an endpoint.
+
+    `history` is tokens a second at each sweep, oldest first.
+    """
 
     endpoint: "Endpoint"
     health: "Health"
@@ -56,12 +62,12 @@ class EndpointReading:
 
     @property
     def slots_in_use(self) -> int:
-        """The server's count if it gives one, and never fewer than our own requests."""
+        """The server's own count if it gives one, but never fewer than our own requests."""
         return max(self.traffic.running or 0, len(self.holders))
 
     @property
     def warnings(self) -> list[str]:
-        """Where the server is not what the registry says."""
+        """The ways in which the server differs from its entry in the registry."""
         served, model, quirks = self.served, self.endpoint.model, self.endpoint.quirks
         found = []
         if served.state == "missing":
@@ -81,7 +87,7 @@ class EndpointReading:
 
 @dataclass(frozen=True)
 class AgentReading:
-    """`cause` says why the agent's command cannot be run, and is empty if it can."""
+    """An agent's state. `cause` says why its command cannot be run, and is empty if it can."""
 
     agent: "Agent"
     cause: str = ""
@@ -106,7 +112,7 @@ def holder(held_by: "Holder") -> str:
 
 
 def endpoint_cells(reading: "EndpointReading") -> dict[str, str]:
-    """By column title."""
+    """Return an endpoint's row of the fleet table, by column title."""
     latency, traffic = reading.health.latency, reading.traffic
     return {
         "Endpoint": reading.endpoint.name,
@@ -125,7 +131,7 @@ def endpoint_cells(reading: "EndpointReading") -> dict[str, str]:
 
 
 def agent_cells(reading: "AgentReading") -> dict[str, str]:
-    """Under the same titles as an endpoint's."""
+    """Return an agent's row of the fleet table, with the same column titles as an endpoint's."""
     agent = reading.agent
     return {
         "Endpoint": agent.name,

@@ -43,7 +43,10 @@ _KEYS = (*_REQUIRED, "quirks", "local", "aliases", "machine", "effort")
 
 
 def base_url(typed: str) -> str:
-    """The URL that `/chat/completions` is appended to. ValueError never quotes what was typed."""
+    """Return the URL that `/chat/completions` is appended to.
+
+    A ValueError never quotes the input.
+    """
     if "@" in typed or "?" in typed:
         raise ValueError(
             "`base_url` may not hold a user, a password or a query;"
@@ -108,7 +111,10 @@ class Endpoint:
 
     @property
     def ollama_names(self) -> tuple[str, str]:
-        """Ollama ignores case, and lists a model that has no tag with one."""
+        """Return the names under which Ollama may list a model.
+
+        It ignores case, and adds a missing tag.
+        """
         return self.model.lower(), f"{self.model.lower()}:latest"
 
 
@@ -117,14 +123,14 @@ class Registry:
     path: str
     endpoints: tuple[Endpoint, ...]
     roles: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    # Endpoints whose address or key variable a file in the project chose.
+    # Endpoints whose address or key variable comes from a file in the project. These need consent.
     project_defined: frozenset[str] = frozenset()
 
     def endpoint(self, name: str) -> Endpoint:
         return named(self.endpoints, name, self.path)
 
     def for_role(self, role: str) -> list[list[Endpoint]]:
-        """The endpoints of each of the role's tiers that has any, the preferred tier first."""
+        """Return the role's endpoints grouped by tier, the preferred tier first."""
         tiers = self.roles.get(role, STOCK_ROLES.get(role, ()))
         groups = ([e for e in self.endpoints if e.tier == tier] for tier in tiers)
         return [group for group in groups if group]
@@ -133,7 +139,10 @@ class Registry:
 def load_registry(
     project: Project, path: str | None = None, unsaved: Mapping[str, str] | None = None
 ) -> Registry:
-    """`unsaved` maps a file to the text that stands in for it."""
+    """Load and merge the registry's files.
+
+    `unsaved` gives text to use in place of a file's content.
+    """
     merged = _Merged()
     files = list(registry_files(project, path))
     for file, in_project in files:
@@ -153,7 +162,7 @@ def load_registry(
 
 
 def registry_files(project: Project, path: str | None) -> Iterator[tuple[str, bool]]:
-    """The files to merge, in order, and whether each may have come with a clone."""
+    """Return the files to merge, in order, and for each whether it may have come with a clone."""
     if path:
         path = os.path.abspath(os.path.expanduser(path))
         yield path, os.path.realpath(path).startswith(project.path(""))
@@ -166,7 +175,7 @@ def registry_files(project: Project, path: str | None) -> Iterator[tuple[str, bo
 
 
 class _Merged:
-    """Several registry files laid over each other by endpoint name."""
+    """Several registry files merged by endpoint name. A later file overrides an earlier one."""
 
     def __init__(self) -> None:
         self.entries: dict[str, dict[str, Any]] = {}
@@ -215,7 +224,7 @@ def _sections(data: object) -> tuple[dict[str, dict[str, Any]], dict[str, tuple[
     data = {} if data is None else data
     if not isinstance(data, dict):
         raise ValueError("expected `endpoints:` at the top, with a list under it")
-    # Other top-level keys may hold YAML anchors, so only near misses are refused.
+    # Other top-level keys may hold YAML anchors, so refuse only likely misspellings.
     refuse_misspelt_keys(data, ("endpoints", "roles"), "key")
     if data and not data.keys() & {"endpoints", "roles"}:
         raise ValueError("expected `endpoints:` at the top, with a list under it")

@@ -25,7 +25,7 @@ _PHRASES = {
 
 
 def tiers_serving(registry: Registry, role: str) -> Tiers:
-    """The role's tiers as the registry lists them. Raises if it has no endpoint."""
+    """Return the role's endpoints grouped by tier. Raise if the role has none."""
     if tiers := registry.for_role(role):
         return tiers
     wanted = " or ".join(registry.roles.get(role, STOCK_ROLES.get(role, ()))) or "(none listed)"

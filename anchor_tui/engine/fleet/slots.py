@@ -1,7 +1,8 @@
-"""An endpoint's `slots` cap, held across all of the user's processes and projects.
+"""Enforce an endpoint's `slots` limit across all of the user's processes and projects.
 
 Slot `n` is the OS lock on the file `n` in the endpoint's folder. Its holder also locks `n.holder`,
-which says who it is. Onlookers test only that one, so looking never makes a free slot seem taken.
+which identifies it. Code that only displays slots tests that second lock, so it never makes a free
+slot seem taken.
 """
 
 import asyncio
@@ -36,14 +37,20 @@ class Slots(Protocol):
     """Where a run gets its slots: on this host or, from a cluster's node, on the operator's."""
 
     async def take(self, members: Sequence[Member], patience: float) -> Slot | None:
-        """A slot of the first that has one free, or None after `patience` seconds."""
+        """Take a slot of the first member that has one free.
+
+        Return None after `patience` seconds.
+        """
 
     async def has_free(self, members: Sequence[Member]) -> bool: ...
 
 
 @dataclass(frozen=True)
 class Holder:
-    """`run` is a run's id or, outside a run, the command's name. `project` is its root."""
+    """Who holds a slot.
+
+    `run` is a run's id or, outside a run, a command's name. `project` is its root.
+    """
 
     run: str
     project: str
@@ -64,7 +71,10 @@ class Holder:
 
 
 def try_slot(member: Member, holder: Holder) -> contextlib.ExitStack | None:
-    """A free slot, held until the result's `with` block ends or the process dies; else None."""
+    """Take a free slot, or return None.
+
+    It is held until the result's `with` block ends or the process dies.
+    """
     folder = _folder(member)
     for number in range(member.slots):
         path = os.path.join(folder, str(number))
@@ -78,7 +88,7 @@ def try_slot(member: Member, holder: Holder) -> contextlib.ExitStack | None:
 
 
 def holders(member: Member) -> list[Holder]:
-    """Who holds the endpoint's slots now."""
+    """Return who holds the endpoint's slots now."""
     folder, found = _folder(member), []
     for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
         if name.endswith(".holder") and is_locked(path := os.path.join(folder, name)):
@@ -87,7 +97,7 @@ def holders(member: Member) -> list[Holder]:
 
 
 def round_robin(tier: Sequence[Endpoint]) -> list[Endpoint]:
-    """The tier, starting one endpoint later than at the last call by any process."""
+    """Return the tier, rotated one endpoint further than at the last call by any process."""
     if len(tier) < 2:
         return list(tier)
     path = f"{_place(*map(_folder, tier))}.turn"
@@ -104,7 +114,7 @@ def _folder(member: Member) -> str:
     if isinstance(member, Agent):
         return _place(os.uname().nodename.lower(), member.name, *member.command)
     url = urlsplit(member.base_url)
-    # Hosts that share a home folder each have a loopback of their own.
+    # Include the host's name: hosts that share a home folder each have their own loopback.
     host = os.uname().nodename.lower() if url.hostname in THIS_HOST else url.hostname
     port = url.port or (443 if url.scheme == "https" else 80)
     return _place(f"{host}:{port}{url.path}", member.model)

@@ -27,7 +27,10 @@ _BROKEN_OFF = ("abort", "aborted", "error", "insufficient_system_resource")
 
 
 class ThinkSplitter:
-    """Sorts content by think tags. A tag in code or in quotes is text, and stays."""
+    """Splits streamed text into reasoning and answer at think tags.
+
+    A tag in code or quotes stays as text.
+    """
 
     def __init__(self, on_delta: Callable[[str, bool], None]) -> None:
         self._on_delta = on_delta
@@ -53,7 +56,7 @@ class ThinkSplitter:
             self._take(part)
 
     def finish(self) -> tuple[str, str]:
-        """The answer and the reasoning."""
+        """Return the answer and the reasoning."""
         self._take(self._held)
         return "".join(self._text).strip(), "".join(self._reasoning).strip()
 
@@ -76,7 +79,7 @@ class ThinkSplitter:
 
 
 class _CodeTracker:
-    """Whether the text so far ends in a fence, an edit block, a diff or a quotation."""
+    """Tracks whether the text so far ends inside a fence, edit block, diff or quotation."""
 
     def __init__(self) -> None:
         self._line = ""
@@ -110,7 +113,10 @@ class _CodeTracker:
 
 
 class CompletionReader:
-    """The SDK's own reader has no size limit, and takes a stream that just stops for a reply."""
+    """Reads a streamed completion.
+
+    The SDK's own reader has no size limit, and treats a stream that breaks off as a whole reply.
+    """
 
     def __init__(self, endpoint: Endpoint, on_delta: Callable[[str, bool], None]) -> None:
         self.done = False
@@ -205,6 +211,6 @@ class CompletionReader:
 
 
 def _text(value: object) -> str:
-    """Content is a string, or a list of parts."""
+    """Return the text of a message's content, which is a string or a list of parts."""
     parts = (part.get("text") for part in objects(value) if part.get("type") == "text")
     return string(value) or "".join(map(string, parts))

@@ -72,7 +72,10 @@ def string(value: object) -> str:
 def server_error(
     endpoint: Endpoint, status: int, body: str, retry_after: str | None = None
 ) -> EndpointError:
-    """Inside a 200 response, the body's own code stands in for the status."""
+    """Convert a server's error to an EndpointError.
+
+    In a 200 response, the body's code is used as the status.
+    """
     said, code, kind = _read_error(body)
     if status == 200 and re.fullmatch(r"[45][0-9][0-9]", code):
         status = int(code)
@@ -114,7 +117,7 @@ def _classify(
 
 
 def _read_error(body: str) -> tuple[str, str, str]:
-    """Its message, code and type."""
+    """Return the message, code and type in an error's body."""
     data = parse_json(body)
     if isinstance(data, list) and data:
         data = data[0]
@@ -125,14 +128,15 @@ def _read_error(body: str) -> tuple[str, str, str]:
         return string(str(error)), "", ""
     kind = string(at(error, "metadata", "error_type") or error.get("type"))
     said = string(str(error.get("message") or error.get("detail") or kind))
-    # OpenRouter says only "Provider returned error", and keeps the provider's words apart.
+    # OpenRouter says only "Provider returned error", and puts the provider's message in another
+    # field.
     raw = string(at(error, "metadata", "raw"))
     provider = string(at(parse_json(raw), "error", "message")) or raw
     return ": ".join(filter(None, [said, provider])), str(error.get("code")), kind
 
 
 def _seconds(retry_after: str | None) -> float | None:
-    """Retry-After holds seconds or a date."""
+    """Convert a Retry-After header, which holds seconds or a date, to seconds."""
     for read in (
         float,
         lambda date: email.utils.parsedate_to_datetime(date).timestamp() - time.time(),
@@ -153,7 +157,10 @@ def headers_for(endpoint: Endpoint) -> dict[str, str]:
 
 
 def new_client(endpoints: list[Endpoint]) -> httpx2.AsyncClient:
-    """A client with no proxy, redirect or time limit. This blocks, so call it in a thread."""
+    """Create a client with no proxy, redirects or time limit.
+
+    This blocks, so call it in a thread.
+    """
     secure = any(endpoint.base_url.startswith("https:") for endpoint in endpoints)
     return httpx2.AsyncClient(
         verify=_certificates() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
@@ -185,7 +192,10 @@ async def raise_for_status(endpoint: Endpoint, response: httpx2.Response) -> Non
 
 
 def connection_cause(error: BaseException) -> str:
-    """A few words. A library's own text is not used, since it can quote the request."""
+    """Describe a connection error in a few words.
+
+    The library's own text could quote the request.
+    """
     link: BaseException | None = error
     while link:
         if isinstance(link, ssl.SSLCertVerificationError):

@@ -1,1 +1,1 @@
-"""Flows: steps, and the links between them."""
+"""Flow files: named steps and the links between them, checked and drawn."""

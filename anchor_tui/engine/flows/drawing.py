@@ -15,8 +15,8 @@ _LABEL_COLUMN = 32
 
 DIRECTIONS = ("TD", "LR", "RL", "BT")
 
-# ASCII punctuation can be syntax, HTML or markdown there. Its lexer also takes any line
-# that holds `direction TB` for a statement.
+# In Mermaid, ASCII punctuation can be syntax, HTML or markdown. Its lexer also takes any line that
+# contains `direction TB` for a statement.
 _UNSAFE = re.compile(r"[^A-Za-z0-9 ,.'?/\x80-\U0010ffff-]|(?<=direction) ")
 _COLOURS = {
     "entry": "fill:#dbeafe,stroke:#1d4ed8,color:#111",
@@ -28,32 +28,33 @@ class Row(NamedTuple):
     lead: str = ""
     text: str = ""
     tone: Literal["strong", "plain", "muted", "warn", "bad"] = "plain"
-    hang: str = ""  # what leads its further lines
+    hang: str = ""  # the prefix of its continuation lines
 
     def folded(self, width: int) -> list[tuple[str, str]]:
-        """Each line's lead and text."""
-        # textwrap counts characters, so a wide one is followed by a filler while it does.
+        """Wrap the text, and return each line's prefix and text."""
+        # textwrap counts characters and not cells, so pad each wide character while it wraps.
         text = "".join(c + ("\0" if east_asian_width(c) in "WF" else "") for c in self.text)
-        room = width - len(self.lead) - ("\0" in text)  # A break may part the two.
+        # A line break may separate a character from its padding.
+        room = width - len(self.lead) - ("\0" in text)
         lines = textwrap.wrap(text, max(room, 10), break_on_hyphens=False) or [""]
         leads = [self.lead, *[self.hang.ljust(len(self.lead))] * (len(lines) - 1)]
         return [(lead, line.replace("\0", "")) for lead, line in zip(leads, lines, strict=True)]
 
 
-def draw_flow(atlas: FlowSet, flow: Flow) -> list[Row]:
+def draw_flow(flow_set: FlowSet, flow: Flow) -> list[Row]:
     rows = [Row("", one_line(f"{flow.name} · {flow.file or 'built in'}"), "strong")]
     rows.append(Row("", LEGEND if flow.steps else "It has no steps.", "muted"))
     for step in flow.steps:
-        rows += [Row(), *draw_step(atlas, step, is_entry=step is flow.steps[0])]
+        rows += [Row(), *draw_step(flow_set, step, is_entry=step is flow.steps[0])]
     return rows
 
 
-def draw_step(atlas: FlowSet, step: FlowStep, *, is_entry: bool = False) -> list[Row]:
+def draw_step(flow_set: FlowSet, step: FlowStep, *, is_entry: bool = False) -> list[Row]:
     mark = ("►" if is_entry else "") + ("■" if step.terminal else "") or "●"
     rows = [Row(f"{mark} ", f"{step.code}  {step.title}".rstrip(), "strong")]
-    branches = list(_branches(atlas, step))
+    branches = list(_branches(flow_set, step))
     if step.action:
-        lacks = atlas.lacks_action(step)
+        lacks = flow_set.lacks_action(step)
         fits = f"fits {step.action}" + (", which is not declared" if lacks else "")
         rail = "│ " if branches else "  "
         rows.append(Row(rail, fits, "warn" if lacks else "muted", rail))
@@ -64,37 +65,40 @@ def draw_step(atlas: FlowSet, step: FlowStep, *, is_entry: bool = False) -> list
     return rows
 
 
-def _branches(atlas: FlowSet, step: FlowStep) -> Iterator[list[Row]]:
-    """Each way out, followed by its notes. Links that differ only in target share a branch."""
+def _branches(flow_set: FlowSet, step: FlowStep) -> Iterator[list[Row]]:
+    """Return each link out of a step, followed by its notes.
+
+    Links that differ only in target share a branch.
+    """
     groups = [
-        (_caption(atlas, links[0]), links)
+        (_caption(flow_set, links[0]), links)
         for _, group in groupby(step.links, key=lambda link: (link.result, link.condition))
         if (links := list(group))
     ]
     column = min(max((len(caption) for caption, _ in groups), default=0), _LABEL_COLUMN)
     for caption, links in groups:
-        missing = any(link.target not in atlas.steps for link in links)
+        missing = any(link.target not in flow_set.steps for link in links)
         shaft = f"{caption} ".lstrip().ljust(column + 1, "─")
-        text = f"{shaft}─► {_destinations(atlas, links)}"
+        text = f"{shaft}─► {_destinations(flow_set, links)}"
         rows = [Row("", text, "bad" if missing else "plain")]
-        if (result := atlas.result_of(links[0])) and result.suggestion:
+        if (result := flow_set.result_of(links[0])) and result.suggestion:
             rows.append(Row("", f"suggests: {result.suggestion}", "muted"))
         yield rows
-    for result in atlas.unrouted(step):
+    for result in flow_set.unrouted(step):
         yield [Row("", one_line(f"{result.code} {result.name} is not routed"), "warn")]
     if step.is_dead_end:
         yield [Row("", "dead end: it has no exit, and is not marked @terminal", "bad")]
 
 
-def _caption(atlas: FlowSet, link: Link) -> str:
-    result = atlas.result_of(link)
+def _caption(flow_set: FlowSet, link: Link) -> str:
+    result = flow_set.result_of(link)
     name = result.name if result and not link.condition.startswith(result.name) else ""
     return " ".join(filter(None, (link.result, name, link.condition)))
 
 
-def _destinations(atlas: FlowSet, links: list[Link]) -> str:
+def _destinations(flow_set: FlowSet, links: list[Link]) -> str:
     def name(code: str) -> str:
-        if not (step := atlas.steps.get(code)):
+        if not (step := flow_set.steps.get(code)):
             return f"{code} (no such step)"
         # A built-in step's code is a word, which needs no title.
         return f"{code} {step.title}".rstrip() if step.file else code
@@ -102,7 +106,7 @@ def _destinations(atlas: FlowSet, links: list[Link]) -> str:
     return ", ".join(name(link.target) for link in links)
 
 
-def flowchart(atlas: FlowSet, flows: list[Flow], direction: str = "TD") -> str:
+def flowchart(flow_set: FlowSet, flows: list[Flow], direction: str = "TD") -> str:
     direction = direction.upper() if direction.upper() in DIRECTIONS else "TD"
     lines = []
     for number, flow in enumerate(flows, 1):
@@ -113,10 +117,12 @@ def flowchart(atlas: FlowSet, flows: list[Flow], direction: str = "TD") -> str:
         lines += nodes
     steps = [step for flow in flows for step in flow.steps]
     outside = {link.target for step in steps for link in step.links} - {s.code for s in steps}
-    lines += (_node(atlas.steps.get(c) or FlowStep(c, "no such step", ())) for c in sorted(outside))
+    lines += (
+        _node(flow_set.steps.get(c) or FlowStep(c, "no such step", ())) for c in sorted(outside)
+    )
     for step in steps:
         for link in step.links:
-            label = _escaped(atlas.label(link))
+            label = _escaped(flow_set.label(link))
             arrow = f'-->|"{label}"|' if label else "-->"
             lines.append(f"{_id(step.code)} {arrow} {_id(link.target)}")
     entries = [flow.steps[0] for flow in flows if flow.steps]

@@ -49,12 +49,12 @@ def read_nodes(text: str, file: str) -> Iterator[FlowStep | FlowResult]:
 
 
 def _sections(text: str) -> list[tuple[str, str, int, _Lines]]:
-    """Each coded heading's code, title and line, with the lines that it owns."""
+    """Return the code, title, line number and body of each heading that has a code."""
     outline = Outline(text)
     headings = {heading.start: heading.text for heading in outline.headings}
     sections: list[tuple[str, str, int, _Lines]] = []
     start = 0
-    # Blanking keeps offsets but not line ends, so the source says where the lines are.
+    # Blanking keeps offsets but removes line ends, so take line numbers from the source.
     for number, source in enumerate(text.split("\n"), 1):
         end = start + 1 + len(source)
         if match := _HEADING.match(one_line(headings.get(start, ""))):
@@ -93,7 +93,7 @@ def _is_result(code: str) -> bool:
 
 
 def locate_flows(folder: str | None) -> Project:
-    """The named folder, else the nearest one upward that has flow files or `.plans/`."""
+    """Return the named folder, or else the nearest one upward that has flow files or `.plans/`."""
     if folder is None:
         for project in map(Project, folders_upward(os.getcwd())):
             if _files(project):
@@ -104,7 +104,7 @@ def locate_flows(folder: str | None) -> Project:
 
 
 def load_flows(project: Project) -> FlowSet:
-    """Raises UnreadableFile."""
+    """Read a folder's flow files. Raise UnreadableFile if one cannot be read."""
     flows: list[Flow] = []
     results: list[FlowResult] = []
     room = MAX_NODES
@@ -141,51 +141,51 @@ class FlowFinding(NamedTuple):
         return "warning" if self.kind in _WARNINGS else "error"
 
 
-def audit(atlas: FlowSet) -> list[FlowFinding]:
-    found = list(_duplicates(atlas))
-    reached = _reachable(atlas)
-    for flow in atlas.flows:
+def audit(flow_set: FlowSet) -> list[FlowFinding]:
+    found = list(_duplicates(flow_set))
+    reached = _reachable(flow_set)
+    for flow in flow_set.flows:
         if not flow.steps:
             advice = "a step is a heading that starts with a code, as in `### TIDY-P01 - lint`"
             found.append(FlowFinding(flow.file, 1, "empty flow", advice))
-    for step in atlas.steps.values():
-        found += _faults(atlas, step)
+    for step in flow_set.steps.values():
+        found += _faults(flow_set, step)
         if step.code not in reached:
             message = f"no path from a flow's first step leads to {step.code}"
             found.append(FlowFinding(step.file, step.line, "unreachable step", message))
     return sorted(found)
 
 
-def _duplicates(atlas: FlowSet) -> Iterator[FlowFinding]:
-    nodes: list[FlowStep | FlowResult] = [step for flow in atlas.flows for step in flow.steps]
-    for node in (*nodes, *atlas.declared_results):
-        if (first := atlas.steps.get(node.code) or atlas.results[node.code]) is not node:
+def _duplicates(flow_set: FlowSet) -> Iterator[FlowFinding]:
+    nodes: list[FlowStep | FlowResult] = [step for flow in flow_set.flows for step in flow.steps]
+    for node in (*nodes, *flow_set.declared_results):
+        if (first := flow_set.steps.get(node.code) or flow_set.results[node.code]) is not node:
             message = f"{node.code} is already declared at {first.file}:{first.line}"
             yield FlowFinding(node.file, node.line, "duplicate code", message)
 
 
-def _faults(atlas: FlowSet, step: FlowStep) -> Iterator[FlowFinding]:
+def _faults(flow_set: FlowSet, step: FlowStep) -> Iterator[FlowFinding]:
     def finding(kind: str, message: str, line: int = step.line) -> FlowFinding:
         return FlowFinding(step.file, line, kind, f"{step.code} {message}")
 
     if step.is_dead_end:
         yield finding("dead end", "has no exit; add one, or `> @terminal`")
-    if atlas.lacks_action(step):
+    if flow_set.lacks_action(step):
         yield finding("undeclared action", f"fits {step.action}, which declares no results")
-    for result in atlas.unrouted(step):
+    for result in flow_set.unrouted(step):
         yield finding("unrouted result", f"has no exit for {result.code} {result.name}".rstrip())
     for link in step.links:
-        if link.target not in atlas.steps:
+        if link.target not in flow_set.steps:
             yield finding("dangling link", f"leads to {link.target}, which is no step", link.line)
-        if link.result and not atlas.result_of(link):
+        if link.result and not flow_set.result_of(link):
             yield finding("dangling link", f"routes {link.result}, which is no result", link.line)
 
 
-def _reachable(atlas: FlowSet) -> set[str]:
-    waiting = [flow.steps[0].code for flow in atlas.flows if flow.steps]
+def _reachable(flow_set: FlowSet) -> set[str]:
+    waiting = [flow.steps[0].code for flow in flow_set.flows if flow.steps]
     reached: set[str] = set()
     while waiting:
-        if (code := waiting.pop()) not in reached and code in atlas.steps:
+        if (code := waiting.pop()) not in reached and code in flow_set.steps:
             reached.add(code)
-            waiting += (link.target for link in atlas.steps[code].links)
+            waiting += (link.target for link in flow_set.steps[code].links)
     return reached

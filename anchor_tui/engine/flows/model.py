@@ -81,7 +81,7 @@ class FlowSet:
 
     @cached_property
     def actions(self) -> dict[str, list[FlowResult]]:
-        """An action is the results that share a prefix."""
+        """Group a step's results into actions, by the prefix that they share."""
         actions: dict[str, list[FlowResult]] = {}
         for code in sorted(self.results):
             actions.setdefault(code.partition("-")[0], []).append(self.results[code])
@@ -128,6 +128,9 @@ def run_flow() -> Flow:
     return Flow("run", tuple(steps))
 
 
-def with_built_in(atlas: FlowSet) -> FlowSet:
-    """Their steps are in lower case, so none can clash with a code."""
-    return FlowSet((*atlas.flows, lifecycle_flow(), run_flow()), atlas.declared_results)
+def with_built_in(flow_set: FlowSet) -> FlowSet:
+    """Add the built-in flows.
+
+    Their steps are in lower case, so none can clash with a user's code.
+    """
+    return FlowSet((*flow_set.flows, lifecycle_flow(), run_flow()), flow_set.declared_results)

@@ -75,7 +75,7 @@ class NextActions:
                 yield self._dry_run(action, lane, command, move)
 
     def _reworks(self) -> Iterator[NextAction]:
-        """Offered only after a failed landing."""
+        """Return the actions that rework a plan. They are offered only after a failed landing."""
         if self._plan.lane not in lanes.APPROVE.sources:
             return
         from anchor_tui.engine.review.evidence import gather_evidence

@@ -69,7 +69,7 @@ def ensure_agent_worktree(
 
 
 def list_agent_worktrees(project: Project) -> list[AgentWorktree]:
-    """What git knows to exist, under the ids that the registry gives."""
+    """List the agents' worktrees that git knows, with the agent ids from the registry."""
     repo = open_repository(project.root)
     owners = {
         _path_for(project, agent_id): agent_id for agent_id in read_worktree_registry(project)
@@ -95,7 +95,7 @@ def find_agent_worktree(project: Project, agent_id: str) -> AgentWorktree:
 def remove_agent_worktree(
     project: Project, agent_id: str, *, force: bool = False, delete_branch: bool = False
 ) -> AgentWorktree:
-    """Uncommitted work goes only with `force`, and an unmerged branch never does."""
+    """Remove the worktree. Uncommitted work needs `force`; an unmerged branch is never deleted."""
     worktree = find_agent_worktree(project, agent_id)
     repo, inner = open_repository(project.root), open_repository(worktree.path)
     if not force and (dirty := uncommitted_paths(inner)):
@@ -171,7 +171,7 @@ def read_worktree_registry(project: Project) -> dict[str, dict[str, str]]:
         ]
         return {name: entry for name, entry in agents.items() if isinstance(entry, dict)}
     except (FileNotFoundError, UnreadableFile, ValueError, LookupError, TypeError, AttributeError):
-        return {}  # only a convenience: git is the authority
+        return {}  # The registry is only a convenience. Git has the real list.
 
 
 def _write_registry(project: Project, entries: dict[str, dict[str, str]]) -> None:

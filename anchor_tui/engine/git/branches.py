@@ -26,7 +26,7 @@ _LOCAL, _ORIGIN = "refs/heads/", "refs/remotes/origin/"
 class Branch:
     name: str
     commit: str
-    local: bool = True  # false if only `origin` has it, or nobody yet
+    local: bool = True  # false if it exists only on `origin`, or not at all yet
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +38,10 @@ class Base:
 
 
 def find_base(repo: Repository) -> Base:
-    """The integration branch's tip, or mainline's if it is merely behind. Changes nothing."""
+    """Find where new work starts: the integration branch, or mainline if that is ahead of it.
+
+    Changes nothing.
+    """
     mainline = find_mainline(repo)
     integration = find_branch(repo, *INTEGRATIONS)
     if integration is None:
@@ -68,7 +71,7 @@ def update_integration_branch(repo: Repository, base: Base) -> None:
 
 
 def newer_on_mainline(repo: Repository, base: Base) -> list[str]:
-    """Files that mainline has changed and the base has not caught up with."""
+    """Return files that mainline has changed and the base has not caught up with."""
     fork = merge_base(repo, base.commit, base.mainline.commit)
     if fork == base.mainline.commit:
         return []
@@ -83,14 +86,14 @@ def find_branch(repo: Repository, *names: str) -> Branch | None:
 
 
 def branch_tips(repo: Repository, *names: str) -> dict[str, str]:
-    """By ref, here and on `origin`. With no names, of every branch."""
+    """Map each ref of these branches, local and on `origin`, to its tip. No names means all."""
     refs = _refs(names) or (_LOCAL, _ORIGIN)
     listing = git(repo.top, "for-each-ref", "--format=%(refname) %(objectname)", *refs)
     return dict(line.split(" ") for line in listing.split("\n") if line)
 
 
 def first_branch(tips: dict[str, str], *names: str) -> Branch | None:
-    """The first of these that exists here, else the first that `origin` has."""
+    """Return the first of these that exists here, else the first that `origin` has."""
     for ref in _refs(names):
         if ref in tips:
             local = ref.startswith(_LOCAL)
@@ -103,7 +106,7 @@ def _refs(names: tuple[str, ...]) -> list[str]:
 
 
 def find_mainline(repo: Repository) -> Branch:
-    """`main` or `master`, else the remote's default branch, else the current one."""
+    """Return `main` or `master`, else the remote's default branch, else the current one."""
     if branch := find_branch(repo, *MAINLINES):
         return branch
     for pointer, place in ((f"{_ORIGIN}HEAD", _ORIGIN), ("HEAD", _LOCAL)):
@@ -131,14 +134,14 @@ def local_tip(repo: Repository, branch: str) -> str | None:
 
 
 def local_branches(repo: Repository) -> dict[str, str]:
-    """Each one's tip."""
+    """Map each local branch to its tip."""
     shape = "--format=%(refname:lstrip=2) %(objectname)"
     listing = git(repo.top, "for-each-ref", shape, "refs/heads/")
     return dict(line.split(" ") for line in listing.split("\n") if line)
 
 
 def commits_ahead(repo: Repository, target: str, tips: list[str]) -> dict[str, int]:
-    """For each tip, what `git rev-list --count target..tip` would say."""
+    """Count each tip's commits that `target` lacks, in one walk of the history."""
     wanted = "".join(f"{commit}\n" for commit in (f"^{target}", *tips))
     rows = git(repo.top, "rev-list", "--parents", "--stdin", stdin=wanted).splitlines()
     graph = {commit: parents for commit, *parents in map(str.split, rows)}

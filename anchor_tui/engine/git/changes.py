@@ -17,7 +17,7 @@ from anchor_tui.engine.git.untracked import STATUS, differing, read_status, stam
 from anchor_tui.engine.project import is_own_record
 
 _SECTION = re.compile(r"^(?=[ \t]*\[)", re.M)
-# Everyday work writes these: a push with -u, an editor, a large file's first download.
+# Config sections that ordinary work writes: `push -u`, editors, Git LFS.
 _EVERYDAY = re.compile(r"\s*\[(?:branch|submodule|lfs|gui)\b[^\]\n]*\]\s*\n", re.I)
 _CONFIG = "config"
 
@@ -25,7 +25,7 @@ _LARGEST_START = 256 << 20
 
 
 def _read_controls(common_dir: str) -> dict[str, str]:
-    """Each file's kind or mode, a newline and its content, by its path in the git folder."""
+    """Read git's hooks and config. Map each path to its mode, a newline and its content."""
     hooks = os.path.join(common_dir, "hooks")
     names = [f"hooks/{name}" for name in os.listdir(hooks)] if os.path.isdir(hooks) else []
     found = {}
@@ -72,7 +72,7 @@ class Changes:
 
 
 def fork_point(repo: Repository, revision: str | None) -> SavedState:
-    """Where HEAD left `revision`, or else the mainline and integration branches."""
+    """Find the commit at which HEAD forked from `revision`, or else from the trunk branches."""
     head = try_git(repo.top, "rev-parse", "--verify", "--quiet", "HEAD")
     if revision:
         arguments = ("--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
@@ -99,7 +99,8 @@ def present_state(repo: Repository) -> SavedState:
     root = os.path.join(repo.top, repo.prefix)
     status = read_status(repo, git(repo.top, *STATUS, "--untracked-files=all"))
     ignored = _not_ours(without_caches(root, status.ignored))
-    # A private plan is judged like any other, and a folder's own rule is no word of the project's.
+    # Treat these as ordinary files although git ignores them: private plans, and files that only an
+    # ignored `.gitignore` hides.
     hiding = tuple(p.removesuffix(".gitignore") for p in ignored if p.endswith("/.gitignore"))
     plain = {path for path in ignored if path.startswith(hiding)}
     plans = {path for path in _files_under(root, ignored, ".plans/") if path.endswith(".md")}
@@ -111,7 +112,7 @@ def present_state(repo: Repository) -> SavedState:
 
 
 def changes_since(repo: Repository, start: SavedState) -> Changes:
-    """Commits, edits and new files. A plan that only changed lanes is not among them."""
+    """List the paths changed by commits, edits and new files, except plans that only moved."""
     now = present_state(repo)
     ignored = now.ignored or {}
     before, after = start.files | (start.ignored or {}), now.files | ignored
@@ -152,7 +153,7 @@ def _not_ours(paths: list[str]) -> list[str]:
 
 
 def _files_under(root: str, paths: list[str], top: str) -> list[str]:
-    """Those of the paths that lie in `top`, with folders opened."""
+    """Return those of the paths that lie in `top`, with folders opened."""
     found = [path for path in paths if path.startswith(top)]
     for path in [path for path in found if path.endswith("/")]:
         for folder, _, names in os.walk(root + path):
@@ -161,7 +162,7 @@ def _files_under(root: str, paths: list[str], top: str) -> list[str]:
 
 
 def _hidden(repo: Repository) -> set[str]:
-    """Changed files that `git status` passes over, since they are marked as unchanged."""
+    """Return changed files that `git status` passes over, since they are marked as unchanged."""
     root = os.path.join(repo.top, repo.prefix)
     entries = git(repo.top, "ls-files", "-v", "--stage", "-z").split("\0")[:-1]
     marked = (entry.split("\t", 1) for entry in entries if entry[0] not in "HM")
@@ -171,7 +172,7 @@ def _hidden(repo: Repository) -> set[str]:
 
 
 def _fingerprints(root: str, paths: list[str]) -> dict[str, str]:
-    """Git's id for a file's content, so that it compares with a commit's, and its x bit."""
+    """Fingerprint each file by its git blob id, which compares with a commit's, and its x bit."""
     marks = {path: stamp(root + path) for path in paths}
     files = [
         path
@@ -216,7 +217,7 @@ def _written_after(repo: Repository, commit: str, ignored: dict[str, str]) -> li
             place = os.path.join(repo.common_dir, path.removeprefix(".git/"))
         else:
             place = os.path.join(repo.top, repo.prefix, path)
-        # Git itself writes the configuration too often for its time to mean anything.
+        # Git rewrites its config so often that the file's time means nothing.
         if path != ".git/config" and os.path.lexists(place) and os.lstat(place).st_mtime >= made:
             found.append(path)
     return sorted(found)

@@ -1,4 +1,4 @@
-"""Running git."""
+"""Run git commands."""
 
 import os
 import subprocess
@@ -10,7 +10,7 @@ from anchor_tui.engine.files import DiskFull, is_out_of_space
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
 
 
-# A hook can be a tracked file that a model has edited, and it would run with our keys.
+# Hooks are off because one can be a tracked file that a model edited, and would run with our keys.
 NO_HOOKS = ("core.hooksPath=/dev/null",)
 
 
@@ -33,7 +33,7 @@ def git(
     config: tuple[str, ...] = (),
     outlives_terminal: bool = False,
 ) -> str:
-    """Git's output without the final newline. Raises GitError if it fails."""
+    """Return git's output without the final newline. Raises GitError if it fails."""
     inherited = environment_without_repository()
     try:
         done = subprocess.run(
@@ -57,7 +57,7 @@ def git(
 
 
 def try_git(folder: str | os.PathLike[str], *arguments: str) -> str | None:
-    """For questions that git answers with its exit code: None means no."""
+    """Run git, and return None if it fails. For questions that git answers with its exit code."""
     try:
         return git(folder, *arguments)
     except GitError:

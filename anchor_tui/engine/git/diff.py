@@ -20,13 +20,13 @@ class FileChange:
 
 class BranchWork(NamedTuple):
     base: str | None  # the merge base, which is the tip itself once it is merged
-    commits: dict[str, str]  # by tree, the newest that has it
+    commits: dict[str, str]  # maps each tree to the newest commit that has it
     files: list[FileChange]
     hiding: list[str]  # files that gain characters which leave no mark
 
 
 def read_branch_work(repo: Repository, target: str, tips: Iterable[str]) -> dict[str, BranchWork]:
-    """By tip."""
+    """Read what each tip adds to `target`, in a fixed number of git calls. Keyed by tip."""
     if not (tips := set(tips)):
         return {}
     wanted = "".join(f"{commit}\n" for commit in (f"^{target}", *tips))
@@ -73,7 +73,7 @@ def changed_paths(repo: Repository, old: str, new: str) -> list[str]:
 
 
 def uncommitted_paths(repo: Repository) -> list[str]:
-    """Staged, modified and untracked files."""
+    """Return staged, modified and untracked files."""
     listing = git(repo.top, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
     return [repo.relative(entry[3:]) for entry in listing.split("\0") if entry]
 

@@ -1,4 +1,4 @@
-"""Keeps our own files out of `git status` without editing a tracked `.gitignore`."""
+"""Keep our own files out of `git status` without editing a tracked `.gitignore`."""
 
 import contextlib
 import os
@@ -22,7 +22,10 @@ def exclude_our_files(root: str) -> None:
 
 
 def make_ignored_folder(folder: str) -> None:
-    """Packers such as npm read a folder's `.gitignore`, but not git's exclude file."""
+    """Make a folder that ignores itself.
+
+    Tools such as `npm pack` do not read git's exclude file.
+    """
     with contextlib.suppress(FileExistsError):
         create_file(os.path.join(folder, ".gitignore"), b"*\n")
 

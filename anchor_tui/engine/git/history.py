@@ -11,7 +11,10 @@ _TIMEOUT_SECONDS = 8
 
 
 def commit_times(root: str, revision: str, folders: tuple[str, ...]) -> dict[str, int]:
-    """Each path ever committed under `folders`, with its newest commit time. Empty on any error."""
+    """Return each path ever committed under `folders`, with its newest commit time.
+
+    Empty on any error.
+    """
     if (state := state_of_refs(root)) is None:
         return {}
     name, version = f"history.{revision}", (folders, state)
@@ -24,7 +27,10 @@ def commit_times(root: str, revision: str, folders: tuple[str, ...]) -> dict[str
 
 
 def state_of_refs(root: str) -> list[int] | None:
-    """Timestamps that change when any ref does: empty if unreliable, None with no repository."""
+    """Return timestamps that change when any ref does.
+
+    The result is empty if they are unreliable, and None if there is no repository.
+    """
     markers = (os.path.join(folder, ".git") for folder in folders_upward(root))
     if (git_dir := next(filter(os.path.exists, markers), None)) is None:
         return None

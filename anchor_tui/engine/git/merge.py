@@ -19,8 +19,8 @@ _MOST_NAMED = 20
 _LOCK_SECONDS = 2
 _BLOCK_BYTES = 4096
 
-# Gets the paths that a move changes, and those with uncommitted changes, both from the top.
-# Gives the paths whose state on disk is to outlast the move.
+# A function from the paths that a move changes, and the paths with uncommitted changes, to the
+# paths that must stay as they are on disk. All are relative to the repository's top.
 PathsToKeep = Callable[[Collection[str], Collection[str]], set[str]]
 
 
@@ -39,12 +39,15 @@ class Merger(WorkingTree):
         return self._git("diff-files", "--cc", "--diff-filter=U")
 
     def abandon(self) -> None:
-        """Forget any merge under way, even a dead process's."""
+        """Abort any merge in progress, even one that a dead process left."""
         self._git("reset", "--quiet", "--hard")
         self._checkout.touch()
 
     def combine(self, other: str, *, favour_other: bool) -> str:
-        """The tree of a merge with `other`, where one side wins each conflict. HEAD stays."""
+        """Return the tree of a merge with `other`, where one side wins each conflict.
+
+        HEAD stays.
+        """
         side, winner = ("theirs", other) if favour_other else ("ours", self.head())
         flags = ("--no-commit", "--no-ff", "--no-verify-signatures", f"--strategy-option={side}")
         self.abandon()
@@ -74,7 +77,7 @@ class Merger(WorkingTree):
 
 
 class TipMoved(AnchorError):
-    """The compare-and-swap was lost."""
+    """Someone else moved the branch first."""
 
 
 class Overlap(AnchorError):
@@ -95,7 +98,7 @@ class BranchMove:
 
 
 def require_can_advance(repo: Repository, move: BranchMove, keep: PathsToKeep) -> None:
-    """Raise now what `advance` would. Changes nothing."""
+    """Raise any error that `advance` would, without changing anything."""
     if holder := _holder(repo, move):
         _entries_to_stage(repo, holder, move, keep, resuming=False)
 
@@ -108,7 +111,10 @@ def advance(
     *,
     resuming: bool = False,
 ) -> None:
-    """Safe to repeat: when `resuming`, files that an interrupted move wrote are taken as found."""
+    """Fast-forward a branch, and any checkout that has it, keeping uncommitted work.
+
+    With `resuming`, accept the files that an interrupted call has already written.
+    """
     try:
         if not (holder := _holder(repo, move)):
             swap = (f"refs/heads/{move.branch}", move.new, move.old or "")
@@ -162,7 +168,7 @@ def _holder(repo: Repository, move: BranchMove) -> str | None:
 
 
 def _require_unlocked(lock: str) -> None:
-    """An editor's `git status` holds one for a moment."""
+    """Wait briefly for one of git's lock files to go. An editor's `git status` can hold one."""
     deadline = time.monotonic() + _LOCK_SECONDS
     while os.path.exists(lock):
         if time.monotonic() > deadline:
@@ -171,7 +177,7 @@ def _require_unlocked(lock: str) -> None:
 
 
 def _require_room_on_disk(holder: str, changes: dict[str, list[str]]) -> None:
-    """A git that is stopped halfway leaves the operator with files cut short."""
+    """Raise unless the new files fit. Git would otherwise leave the operator's files cut short."""
     require_writable(*{os.path.dirname(os.path.join(holder, path)) for path in changes})
     blobs = "".join(f"{facts[3]}\n" for facts in changes.values())
     sizes = git(holder, "cat-file", "--batch-check=%(objectsize)", stdin=blobs).split("\n")
@@ -183,7 +189,7 @@ def _require_room_on_disk(holder: str, changes: dict[str, list[str]]) -> None:
 def _entries_to_stage(
     repo: Repository, holder: str, move: BranchMove, keep: PathsToKeep, *, resuming: bool
 ) -> dict[str, str]:
-    """From old index entry to new, for files that are kept or already right. Raises Overlap."""
+    """Map old index entries to new, for files that are kept or already match. Raises Overlap."""
     fields = git(holder, "diff-tree", "-r", "-z", move.old or "", move.new).split("\0")[:-1]
     changes = {path: facts.split() for facts, path in zip(fields[::2], fields[1::2], strict=True)}
     status = read_status(repo.seen_from(""), git(holder, *STATUS, "--untracked-files=all"))
@@ -215,7 +221,7 @@ def _entries_to_stage(
 
 
 def _in_the_way(holder: str, changes: dict[str, list[str]], dirty: Collection[str]) -> list[str]:
-    """Files that stand where the move makes a folder, or in a folder that it makes a file."""
+    """Return files in the way of a move that turns a file into a folder, or the reverse."""
     added = {path for path, facts in changes.items() if facts[4] == "A"}
     found = {folder for path in added for folder in _folders_of(path)}
     found.update(path for path in dirty if not added.isdisjoint(_folders_of(path)))

@@ -39,11 +39,11 @@ from anchor_tui.engine.project import (
 )
 
 IN_USE = "a run is live"
-_LEFT_CLEAN = "left-clean"  # in a worktree's data folder; its time is when the last run let go
+_LEFT_CLEAN = "left-clean"  # a file in a worktree's data folder, written when a run releases it
 
 
 def pool_folder(project: Project, worktrees_dir: str | None) -> str:
-    """`worktrees_dir` is the setting. Each user of a project has a pool of their own."""
+    """Return this user's pool for the project. `worktrees_dir` is the setting of that name."""
     digest = hashlib.sha256(os.fsencode(f"{os.getuid()}:{project.root}")).hexdigest()[:8]
     name = f"{safe_name(os.path.basename(project.root))[:24]}-{digest}"
     parent = project.path(os.path.expanduser(worktrees_dir)) if worktrees_dir else _all_pools()
@@ -59,7 +59,7 @@ def require_outside(pool: str, repo: Repository) -> None:
 
 
 def _all_pools() -> str:
-    """It holds each of the user's pools, or a link to it."""
+    """Return the folder that holds each of the user's pools, or a link to it."""
     return os.path.join(user_dir("STATE", ".local/state"), "worktrees")
 
 
@@ -74,7 +74,7 @@ def pooled_checkout(
 ) -> Iterator[Checkout]:
     """Lock a clean worktree on a detached HEAD, making one at `commit` if none is free.
 
-    If the run dies, whoever comes next puts what it left into the folder of `run_id`.
+    If the run dies, the worktree's next user saves its unfinished work in the folder of `run_id`.
     """
     _make_pool(project, pool, repo)
     for number in itertools.count(1):
@@ -147,14 +147,14 @@ def clear_worktree(repo: Repository | None, path: str, *, apply: bool = True) ->
 
 
 def abandoned_pools() -> list[str]:
-    """The user's pools whose project has been deleted or moved."""
+    """Return the user's pools whose project has been deleted or moved."""
     listed = glob.glob(f"{glob.escape(_all_pools())}/*")
     owners = {os.path.realpath(pool): pool_owner(pool) for pool in sorted(listed)}
     return [pool for pool, owner in owners.items() if owner and not os.path.isdir(owner)]
 
 
 def remove_if_empty(pool: str) -> None:
-    """Call it only for a pool that no new run can ask for."""
+    """Remove a pool that has no worktrees. Call this only if no new run can ask for the pool."""
     if not worktrees_in(pool):
         for leftover in glob.glob(f"{glob.escape(pool)}/{POOLED_PREFIX}*"):
             remove_tree(leftover)
@@ -165,10 +165,11 @@ def remove_if_empty(pool: str) -> None:
 
 
 def remove_old_pool(project: Project, repo: Repository) -> None:
-    """Version 0.1.0 kept the pool in the checkout, among outside agents' worktrees."""
+    """Remove the pool that version 0.1.0 kept in the checkout's `var/worktrees/`."""
     folder = os.path.realpath(project.agent_worktrees)
     for path in worktrees_in(folder):
-        with contextlib.suppress(AnchorError, OSError):  # `doctor` names what stays
+        # `doctor` reports what could not be removed.
+        with contextlib.suppress(AnchorError, OSError):
             if not clear_worktree(repo, path):
                 remove_file(f"{path}.lock")
     with contextlib.suppress(OSError):
@@ -181,7 +182,7 @@ def _delete(path: str) -> None:
 
 
 def _has_unsaved_work(path: str) -> str:
-    """For a worktree that git no longer knows, only the times of its files can tell."""
+    """Say why a worktree that git no longer knows must stay, judging by its files' times."""
     mark = os.path.join(Checkout.data_folder_of(path), _LEFT_CLEAN)
     is_unchanged = last_change(path) <= last_change(mark)
     return "" if is_unchanged else "may hold unsaved work, and its repository is gone"
@@ -195,7 +196,7 @@ def _why_needed(repo: Repository, checkout: Checkout) -> str:
             return "has uncommitted work"
         if status.branch != DETACHED or _has_own_commits(checkout):
             return "holds someone's branch or commits"
-        # Git would delete ignored files without a word. Those that a run left can be made again.
+        # Git would silently delete ignored files. That is safe only for those that a run made.
         run_ended = last_change(os.path.join(checkout.data_folder, _LEFT_CLEAN))
         for path in without_caches(checkout.root, status.ignored):
             place, twin = (os.path.join(t, repo.prefix, path) for t in (checkout.top, repo.top))
@@ -208,7 +209,7 @@ def _why_needed(repo: Repository, checkout: Checkout) -> str:
 
 
 def _open(repo: Repository, path: str) -> Checkout | None:
-    """Go by the repository's own records, since a command may have rewritten the `.git` file."""
+    """Open a pooled worktree from the repository's records. Its `.git` file may be rewritten."""
     if not os.path.isdir(path):
         return None
     for record in glob.glob(f"{glob.escape(repo.common_dir)}/worktrees/*/gitdir"):
@@ -220,13 +221,14 @@ def _open(repo: Repository, path: str) -> Checkout | None:
 
 
 def _make_ready(project: Project, checkout: Checkout, on_note: Callable[[str], None]) -> bool:
-    """False if a person may have left something here, which nothing may destroy."""
+    """Prepare a worktree for a run. Return False if it may hold a person's work."""
     checkout.restore_git_file()
     if not checkout.is_filled and os.listdir(checkout.top) == [".git"]:
         try:
             checkout.fill()
         except (AnchorError, OSError):
-            remove_tree(checkout.top)  # Half filled, it would pass for someone's work.
+            # A half-filled worktree would be mistaken for someone's work.
+            remove_tree(checkout.top)
             raise
         return True
     try:
@@ -242,7 +244,7 @@ def _make_ready(project: Project, checkout: Checkout, on_note: Callable[[str], N
 
 
 def _has_own_commits(checkout: Checkout) -> bool:
-    """Whether someone has since committed here, to no branch."""
+    """Return whether someone has since committed here, to no branch."""
     head = os.path.join(checkout.git_dir, "HEAD")
     if _last_change(head) <= _last_change(checkout.heartbeat_file):
         return False
@@ -252,7 +254,10 @@ def _has_own_commits(checkout: Checkout) -> bool:
 def _reclaim(
     project: Project, checkout: Checkout, dirty: set[str], on_note: Callable[[str], None]
 ) -> bool:
-    """We hold the lock, so the last run is over. What is no newer than its end was its own."""
+    """Save a dead run's changes as a patch and reset. Return False if they may not be the run's.
+
+    We hold the lock, so that run is over. Changes no newer than its last heartbeat were its own.
+    """
     run_id = os.fsdecode(read_bytes(checkout.heartbeat_file))
     ended = _last_change(checkout.heartbeat_file)
     for path in dirty:
@@ -278,5 +283,5 @@ def _all_under(place: str) -> Iterator[str]:
 
 
 def _last_change(place: str) -> int:
-    """For a deleted file, the folder that held it tells."""
+    """Return when a path last changed. For a deleted file, use the folder that held it."""
     return os.lstat(next(filter(os.path.lexists, folders_upward(place)))).st_ctime_ns

@@ -1,4 +1,4 @@
-"""Questions about a repository: where it is, its branches, and who has them checked out."""
+"""Locate a repository and its worktrees."""
 
 import contextlib
 import os
@@ -27,7 +27,7 @@ class Repository:
         return replace(self, prefix=prefix)
 
     def relative(self, path: str) -> str:
-        """A path as git gives it, from the top, seen from the folder."""
+        """Return a path as git gives it, from the top, seen from the folder."""
         return posixpath.relpath(f"/{path}", f"/{self.prefix}") if self.prefix else path
 
 
@@ -49,7 +49,7 @@ def merge_base(repo: Repository, one: str, other: str) -> str | None:
 
 
 def checkouts(repo: Repository) -> dict[str, str | None]:
-    """Each worktree's path, and its branch unless it is detached."""
+    """Return each worktree's path, and its branch unless it is detached."""
     with worktrees_locked(repo):
         listing = git(repo.top, "worktree", "list", "--porcelain")
     found: dict[str, str | None] = {}
@@ -65,13 +65,16 @@ def checked_out_in(repo: Repository, branch: str) -> str | None:
 
 @contextlib.contextmanager
 def worktrees_locked(repo: Repository) -> Iterator[None]:
-    """Git fails if it comes across a worktree that another process is still making."""
+    """Lock the repository's worktrees. Git fails if it meets one that is still being made."""
     with locked(repo.common_dir, wait=600):
         yield
 
 
 def untracked_entries(top: str) -> list[str]:
-    """The whole paths of what a checkout holds beyond its index. A folder stands for its files."""
+    """Return the whole paths of what a checkout holds beyond its index.
+
+    A folder stands for its files.
+    """
     return entries_of(top, git(top, *UNTRACKED))
 
 
@@ -80,5 +83,5 @@ def entries_of(top: str, listing: str) -> list[str]:
 
 
 def safe_name(text: str, extra: str = "") -> str:
-    """Text as a folder or branch name. `extra` lists further characters to keep."""
+    """Make text safe as a folder or branch name. `extra` lists further characters to keep."""
     return re.sub(rf"[^A-Za-z0-9._{extra}-]+", "-", text)

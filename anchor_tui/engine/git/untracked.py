@@ -26,13 +26,13 @@ _CACHE = re.compile(
 
 _ENVIRONMENT_FILE = re.compile(r"(?:^|/)\.env(?:rc|\.[^/]*)?$")
 
-# By inner path, the time of each file's last change, which no program can set back. A folder has 0.
+# Maps each inner path to its ctime, which no program can set back. A folder has 0.
 Inventory = dict[str, int]
 
 
 @dataclass(frozen=True, slots=True)
 class Status:
-    """A folder's name ends in a slash."""
+    """The parsed output of `git status`. A folder's name ends in a slash."""
 
     head: str
     branch: str
@@ -64,7 +64,7 @@ def read_status(repo: Repository, output: str) -> Status:
 
 
 def without_caches(root: str, ignored: list[str]) -> list[str]:
-    """Leaves out what build tools make: known by its name, or by its folder's CACHEDIR.TAG."""
+    """Leave out build output and caches, known by their names or by a CACHEDIR.TAG file."""
     tagged = tuple(p.removesuffix("CACHEDIR.TAG") for p in ignored if p.endswith("/CACHEDIR.TAG"))
     return [
         path
@@ -76,7 +76,7 @@ def without_caches(root: str, ignored: list[str]) -> list[str]:
 
 
 def stamp(path: str) -> str:
-    """Differs after any write to a file, without reading it. Empty if there is none."""
+    """Return a value that changes on any write to the file, or "" if there is no file."""
     try:
         status = os.lstat(path)
     except OSError:
@@ -106,28 +106,31 @@ class UntrackedFiles:
         return [path for path in untracked if path not in files and not path.startswith(folders)]
 
     def look(self, status: Status) -> list[str]:
-        """The ignored and kept files that changed since the last look, caches aside."""
+        """List the ignored and kept files that changed since the last call, apart from caches."""
         paths = without_caches(self._root, [*status.ignored, *self.kept])
         before, self._stamps = self._stamps, {path: stamp(self._place(path)) for path in paths}
         return [] if before is None else differing(before, self._stamps)
 
     def tidy(self, status: Status, keep_output: bool = True) -> tuple[list[str], list[str]]:
-        """Keep a check's writes from deciding later checks.
+        """Delete ignored files that a check wrote, so that they cannot affect later checks.
 
-        Returns all that it wrote, and the environment files among them that it found there.
+        Return all the paths that it wrote, and those among them that are existing `.env` files.
         """
         before = self._stamps or {}
         changed = self.look(status)
         tampered = [path for path in changed if path in before and _ENVIRONMENT_FILE.search(path)]
         for path in changed:
-            # A new folder that the project ignores is a build's output under a name of its own.
+            # Keep a new ignored folder: it is probably build output with an unusual name.
             is_output = keep_output and path.endswith("/") and not path.startswith(".plans/")
             if path in tampered or not (path in before or is_output):
                 self._remove(path)
         return changed, tampered
 
     def forget_bytecode(self, sources: Iterable[str], tracked: Collection[str]) -> None:
-        """Python would run a cached module whose source kept its size and its second."""
+        """Delete these files' cached bytecode.
+
+        Python would miss a same-size edit within one second.
+        """
         for path in sources:
             folder, name = os.path.split(self._place(path))
             if name.endswith(".py"):
@@ -148,7 +151,7 @@ class UntrackedFiles:
 
 
 def take_inventory(path: str, known: Inventory | None = None) -> Inventory:
-    """Everything at and under a path. What `known` does not list is deleted on the way."""
+    """List everything at and under a path. If `known` is given, delete what it does not list."""
     found: Inventory = {}
 
     def add_folder(name: str, parent: int | None, inner: str) -> None:

@@ -28,7 +28,7 @@ from anchor_tui.engine.git.exclude import literal_rule
 from anchor_tui.engine.git.repository import UNTRACKED, Repository, entries_of
 from anchor_tui.engine.git.untracked import STATUS, Status, UntrackedFiles, read_status, stamp
 
-# Nor may git look into a submodule's folder, where a command can have put a repository's settings.
+# Git must not look into a submodule's folder either: a command may have put a git config there.
 _CONFIG = (
     *NO_HOOKS,
     "checkout.workers=0",
@@ -61,14 +61,14 @@ def branch_moved(branch: str, commit: str, error: GitError) -> CheckoutDisturbed
 
 
 class WorkingTree:
-    """Paths in and out are relative to `root`, the project's folder in this working tree."""
+    """Runs git in one working tree. Paths are relative to `root`, the project's folder in it."""
 
     def __init__(self, repo: Repository) -> None:
         self.root = os.path.join(repo.top, repo.prefix).rstrip("/")
         self._repo = repo
 
     def ignored(self, paths: Collection[str]) -> list[str]:
-        """Which of these an ignore rule names, tracked or not."""
+        """Return which of these an ignore rule names, tracked or not."""
         paths = [path for path in paths if self.is_plain(path)]
         if not paths:
             return []
@@ -85,7 +85,7 @@ class WorkingTree:
         return [path for path, rule in rules if rule and not rule.startswith("!")]
 
     def is_plain(self, path: str) -> bool:
-        """Whether the path reaches its file without passing through a link."""
+        """Return whether the path reaches its file without passing through a link."""
         full = os.path.join(self.root, path)
         return os.path.realpath(full) == full
 
@@ -110,13 +110,17 @@ class WorkingTree:
         top = self._repo.top
         if not os.path.exists(os.path.join(top, ".git")):
             raise CheckoutDisturbed(f"the worktree {top} was removed during the run")
-        # Named outright: left to search upward, git could find the operator's checkout.
+        # Name the repository explicitly. Searching upward, git could find the operator's checkout.
         place = {"GIT_DIR": self._repo.git_dir, "GIT_WORK_TREE": top}
         return git(top, *arguments, stdin=stdin, env={**place, **(env or {})}, config=_CONFIG)
 
 
 def start_index_refresh(top: str) -> subprocess.Popen[bytes]:
-    """Wait for it before changing a file or the index. If it fails, only speed is lost."""
+    """Backdate a new worktree's files and refresh its index, in the background.
+
+    Git rereads, at every command, each file whose time is within a second of the index's. Wait for
+    this before changing a file or the index. If it fails, only speed is lost.
+    """
     earlier = time.strftime("%Y%m%d%H%M.%S", time.gmtime(time.time() - 2))
     return subprocess.Popen(
         ["/bin/sh", "-c", _SCRIPT, "sh", earlier],
@@ -129,7 +133,10 @@ def start_index_refresh(top: str) -> subprocess.Popen[bytes]:
 
 
 class Checkout(WorkingTree):
-    """A pooled checkout is ours to clean. In a `borrowed` one we undo only what we wrote."""
+    """A run's working tree.
+
+    We may reset a pooled one freely. In the user's own (`is_users`), we undo only what we wrote.
+    """
 
     def __init__(self, repo: Repository, *, is_users: bool = False) -> None:
         super().__init__(repo)
@@ -138,12 +145,12 @@ class Checkout(WorkingTree):
         self.data_folder = self.data_folder_of(repo.top)
         self.lock_file = os.path.join(repo.git_dir, "anchor-tui-run")
         self.git_dir, self.common_dir = repo.git_dir, repo.common_dir
-        # Names the run that holds a pooled checkout. Its time is when that run last wrote here.
+        # Holds the id of the run that has this checkout. Its time is when that run last wrote here.
         self.heartbeat_file = os.path.join(repo.git_dir, "anchor-tui-holder")
         self.untracked = UntrackedFiles(self.root, repo.git_dir)
         self.on_ignored_writes: Callable[[list[str]], None] = lambda _: (
             None
-        )  # ignored files a check wrote
+        )  # Called with the ignored files that a check wrote.
         self.head = ""
         self.files: set[str] = set()  # tracked at `head`
         self._branch = ""
@@ -199,7 +206,7 @@ class Checkout(WorkingTree):
         return entries_of(self.top, self._git(*UNTRACKED))
 
     def keep_untracked(self) -> None:
-        """Take what is here now as supplied, so that only later files count as a check's."""
+        """Accept the present untracked files, so that only later ones count as a check's."""
         self.untracked.keep([])
         status = self.status() if self.untracked_entries() else Status("", "")
         self.untracked.keep(status.untracked)
@@ -216,7 +223,7 @@ class Checkout(WorkingTree):
 
     @contextlib.contextmanager
     def showing(self, commit: str) -> Iterator[None]:
-        """Have another commit's files in place of the staged ones, for a while."""
+        """Temporarily replace the staged files with those of another commit."""
         tree = self._git("write-tree")
         changed = changed_paths(self._repo, tree, commit)
         # In a checkout of the operator's, git refuses rather than overwrite their work.
@@ -234,13 +241,13 @@ class Checkout(WorkingTree):
         self.untracked.forget_bytecode(changed, self.files)
 
     def staged_since(self, commit: str) -> list[str]:
-        """The whole paths of the files in which the index differs from a commit."""
+        """Return the whole paths of the files in which the index differs from a commit."""
         return entries_of(
             self.top, self._git("diff-index", "--cached", "--name-only", "-z", commit)
         )
 
     def alternates(self) -> list[str]:
-        """The folders of other repositories from which this one takes objects."""
+        """Return the folders of other repositories from which this one takes objects."""
         objects = os.path.join(self.common_dir, "objects")
         if not os.path.exists(listing := os.path.join(objects, "info/alternates")):
             return []
@@ -312,14 +319,14 @@ class Checkout(WorkingTree):
         )
 
     def foreign(self, paths: Collection[str]) -> list[str]:
-        """Which of these are untracked files of the operator's, or of setup's making."""
+        """Return which of these are untracked files of the operator's, or of setup's making."""
         unknown = set(paths) - self.files - self._written
         if not self.is_users:
             unknown -= set(self.untracked.not_kept(list(unknown)))
         return [path for path in unknown if os.path.isfile(os.path.join(self.root, path))]
 
     def require_untouched(self) -> None:
-        """A person may be typing in a borrowed checkout, and our edits must not land on theirs."""
+        """Raise if someone changed the user's own checkout. Our edits must not overwrite theirs."""
         self.wait_for_index()
         if self.is_users and (altered := self.altered_since(None)):
             raise CheckoutDisturbed(f"{altered[0]} was changed in {self.root} during the run")
@@ -342,7 +349,7 @@ class Checkout(WorkingTree):
         return tree
 
     def _is_displaced(self, path: str) -> bool:
-        """Whether a folder has taken the file's place, or a link that of its folder."""
+        """Return whether a folder has taken the file's place, or a link that of its folder."""
         place = os.path.normpath(os.path.join(self.root, path))
         folder = os.path.dirname(place)
         is_folder = os.path.isdir(place) and not os.path.islink(place)
@@ -354,10 +361,10 @@ class Checkout(WorkingTree):
             os.utime(self.heartbeat_file)
 
     def altered_since(self, tree: str | None) -> list[str]:
-        """The tracked files that a check changed since `tree` was staged, or since the last commit.
+        """List the tracked files that a check changed since `tree`, or since the last commit.
 
-        Files that it added are swept away. Of those, and of ignored files, only plans and
-        environment files are returned. Commits that it made are undone and judged by their content.
+        New files are deleted, and are listed only if they are plans or `.env` files. Commits that
+        the check made are undone, and their changes are listed.
         """
         if not self.is_users and stamp(self._index) != self._index_stamp:
             self.unhide()
@@ -375,7 +382,7 @@ class Checkout(WorkingTree):
         return sorted({*status.modified, *staged, *forbidden})
 
     def unhide(self) -> None:
-        """`git status` passes over a file that is marked as unchanged."""
+        """Clear the marks (assume-unchanged, skip-worktree) that hide a file from `git status`."""
         entries = self._git("ls-files", "-v", "-z").split("\0")[:-1]
         marked = ((entry[0], entry[2:]) for entry in entries if entry[0] != "H")
         # A sparse checkout marks the files that it leaves out.
@@ -437,7 +444,7 @@ class Checkout(WorkingTree):
         self.clean()
 
     def clean(self) -> None:
-        """Remove untracked files, but for those that setup made."""
+        """Remove untracked files, except those that `setup` made."""
         kept = (f"--exclude=/{literal_rule(path)}" for path in self._from_top(self.untracked.kept))
         self._git("clean", "-ffdq", *kept)
 
@@ -449,9 +456,10 @@ class Checkout(WorkingTree):
         return {}
 
     def stage_agent_work(self, is_scratch: Callable[[str], bool]) -> tuple[str, list[str]]:
-        """Stage what an agent changed in a pooled checkout, and sweep away its other files.
+        """Stage what an agent changed in a pooled checkout, and delete its other files.
 
-        Returns the tree, and all that it wrote but caches and scratch, ignored files included.
+        Return the tree, and every path that it wrote, ignored ones included, apart from caches and
+        scratch.
         """
         status = self.status()
         others = self._git("ls-files", "--others", "--exclude-standard", "-z").split("\0")[:-1]
@@ -467,7 +475,7 @@ class Checkout(WorkingTree):
         return tree, sorted({*changed_paths(self._repo, self.head, tree), *new, *ignored})
 
     def save_and_reset(self, keep: Callable[[str], None]) -> None:
-        """Hand over everything uncommitted as a patch, and only then clear it away."""
+        """Pass everything uncommitted to `keep` as a patch, and only then reset."""
         status = self.status()
         paths = "".join(f":(literal){path}\0" for path in self._from_top(status.untracked))
         self._git("update-index", "--remove", "-z", "--stdin", stdin=self._list(status.modified))

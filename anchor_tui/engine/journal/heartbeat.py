@@ -11,7 +11,7 @@ _BUSY_SHARE = 0.01  # of one core; a process that only waits stays below it
 
 
 class Heartbeat:
-    """Beats while a model is being asked, which has time limits of its own, or a check computes."""
+    """Beats while the run waits for a model, which has its own time limits, or a check uses CPU."""
 
     def __init__(self, on_beat: Callable[[], None], stall_after: float) -> None:
         self._on_beat, self._seconds = on_beat, min(_LONGEST_INTERVAL, stall_after / 4)
@@ -28,7 +28,7 @@ class Heartbeat:
         while True:
             await asyncio.sleep(self._seconds)
             now = await asyncio.to_thread(_cpu_seconds_of_children)
-            # The sum also falls, when a process that worked has left.
+            # The sum can fall too, when a busy process exits. That is also a sign of work.
             if self._asking or abs(now - before) > self._seconds * _BUSY_SHARE:
                 self._on_beat()
             before = now

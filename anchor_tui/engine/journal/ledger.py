@@ -1,4 +1,4 @@
-"""The ledger of outcomes: a line for each task, with what the model claimed and what was found."""
+"""The ledger: a line for each finished step, with the model's claim and the checks' result."""
 
 import hashlib
 import json
@@ -28,7 +28,7 @@ class LedgerRow:
 
 
 def task_id(task: str, slug: str | None = None) -> str:
-    """Give a continuation its original task's text, so that the two count as one task."""
+    """Hash a step's text. Pass the original text after a handoff, so that it counts as one task."""
     digest = hashlib.sha256(task.strip().encode(errors="replace")).hexdigest()[:16]
     return f"{slug}:{digest}" if slug else digest
 

@@ -11,7 +11,7 @@ from anchor_tui.engine.journal.events import Event, parse_event
 from anchor_tui.engine.project import Project
 
 JOURNAL_FILE = "journal.jsonl"
-OTHER_CALLS = ".calls"  # stands where a run's id would: the journal of calls that no run made
+OTHER_CALLS = ".calls"  # used in place of a run's id, for the journal of calls that no run made
 
 _RUN_ID = re.compile(r"\d{8}-\d{6}-\d{6}-(.+)", re.S)
 
@@ -57,7 +57,7 @@ class JournalReader:
 
 
 def run_ids(project: Project) -> list[str]:
-    """Oldest first, from the folder names alone."""
+    """List the runs' ids, oldest first, from the folder names alone."""
     try:
         names = os.listdir(project.runs)
     except (FileNotFoundError, NotADirectoryError):
@@ -66,5 +66,5 @@ def run_ids(project: Project) -> list[str]:
 
 
 def latest_runs(project: Project) -> dict[str, str]:
-    """Each slug's newest run id."""
+    """Return each slug's newest run id."""
     return {slug_of_run(name) or name: name for name in run_ids(project)}

@@ -28,7 +28,7 @@ RunState = Literal["running", "passed", "failed", "stopped", "died"]
 FIRST_PHASE = "plan"
 _STOPPED = "a stop, or a step for a person"
 
-# From each phase: where a run may go, and when. A try that stays in its phase is no change.
+# For each phase, the phases that may follow and why. The `run` flow is drawn from this.
 PHASE_CHANGES: dict[str, dict[str, str]] = {
     "plan": {
         "execute": "a step is to do",
@@ -102,13 +102,13 @@ class RunFollower:
         self._last_sign, self._quiet_since, self._looked_at = (0.0, 0.0), 0.0, -math.inf
 
     def poll(self) -> tuple[RunStatus, list[LogEntry]]:
-        """The status now, and what happened since the last poll."""
+        """Return the status now, and what happened since the last poll."""
         status, events = self.read()
         return status, [entry for event in events if (entry := event.log_entry())]
 
     def read(self) -> tuple[RunStatus, list[Event]]:
-        """Like `poll`, with the events as they were written."""
-        # The lock first: a run that ends between the two looks must not read as dead.
+        """Like `poll`, but return the events themselves."""
+        # Check the lock first, or a run that ends between the two reads would seem to have died.
         alive = is_locked(self._lock)
         events = self._reader.read()
         for event in events:
@@ -152,7 +152,7 @@ class RunFollower:
 
 
 class PhaseCheck:
-    """Objects, and never raises: a gap in the table must not cost anyone a run."""
+    """Reports a phase change that the table lacks. It never raises, so a gap cannot end a run."""
 
     def __init__(self) -> None:
         self.phase = FIRST_PHASE
@@ -183,7 +183,10 @@ class RunMonitor:
         self._shown: tuple[str, RunFollower] | None = None
 
     def poll(self, snapshot: Snapshot, selected_slug: str | None) -> RunUpdate:
-        """The log is of the selected plan's run, else a live one, else the one shown before."""
+        """Read what is new.
+
+        The log is the selected plan's run, else a live one, else the last shown.
+        """
         self._list_runs(snapshot)
         before, self._statuses = self._statuses, {}
         by_plan = {}

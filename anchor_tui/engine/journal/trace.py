@@ -64,7 +64,7 @@ class Exchange:
 
 @dataclass(frozen=True, slots=True)
 class TracedAttempt:
-    """`exchanges` and `diff` are empty until `with_texts` has read them."""
+    """An attempt as the journal shows it. `with_texts` fills in `exchanges` and `diff`."""
 
     label: str
     role: str
@@ -126,7 +126,7 @@ def with_texts(project: Project, run_id: str, attempt: TracedAttempt) -> TracedA
 
 
 def as_markdown(attempt: TracedAttempt) -> str:
-    """Whatever a plan, a model or a check wrote stands in a fence, and so stays text."""
+    """Format an attempt as markdown. Text from plans, models and checks is fenced."""
     who = " ".join(filter(None, dict.fromkeys((attempt.role, attempt.endpoint, attempt.model))))
     facts = (who, one_line(attempt.task), attempt.result or "no result")
     parts = [("Summary", "\n".join(filter(None, facts)))]
@@ -199,7 +199,7 @@ class PhaseSpan(NamedTuple):
 
 
 def timeline(events: Iterable[Event], now: float | None = None) -> list[PhaseSpan]:
-    """A stretch for each try and each check. `now` ends the last one of a live run."""
+    """Return a span for each try and each check. `now` ends the last one of a live run."""
     spans: list[PhaseSpan] = []
     for event in events:
         if spans:
@@ -248,7 +248,7 @@ def follow_events(project: Project, run_id: str) -> Iterator[tuple[Event, dict[s
 
 
 def wait_for(project: Project, run_id: str, seconds: float | None = None) -> RunStatus:
-    """Returns once the process has let go of everything, so that the plan can be run again."""
+    """Wait until the run's process has released its lock, so that the plan can be run again."""
     began = time.monotonic()
     while is_locked(project.run_lock(run_id)):
         if seconds is not None and time.monotonic() - began >= seconds:

@@ -35,7 +35,7 @@ class ModelCall(NamedTuple):
     cached_tokens: int | None
     cost: float | None
     seconds: float
-    estimated: bool | None = None  # it was cut off, so the counts are ours
+    estimated: bool | None = None  # the call was cut off, so we estimated the counts
 
 
 class RunRecord(NamedTuple):
@@ -48,7 +48,7 @@ _CACHE = "runs", (2, _STATUS_FIELDS, ModelCall._fields)
 
 
 def read_records(project: Project, ids: Iterable[str] | None = None) -> list[RunRecord]:
-    """Of these runs. If None, of all, newest first, and then the calls that no run made."""
+    """Read these runs' records. With None, read all, newest first, then the calls outside runs."""
     history = RunHistory(project)
     if ids is None:
         return history.poll() + history.other_calls()
@@ -56,7 +56,7 @@ def read_records(project: Project, ids: Iterable[str] | None = None) -> list[Run
 
 
 class RunHistory:
-    """Poll it as often as you like: it reads only what live runs have added."""
+    """The records of a project's runs. Ended runs are cached, so polling reads only what is new."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
@@ -68,7 +68,7 @@ class RunHistory:
         self._others_reader = JournalReader(project, OTHER_CALLS)
 
     def poll(self, limit: int | None = None) -> list[RunRecord]:
-        """The newest runs first."""
+        """Return the records, newest first."""
         if self._cached is None:
             self._cached = cache.load(self._project.root, *_CACHE) or {}
         ids = run_ids(self._project)
@@ -80,7 +80,10 @@ class RunHistory:
         return records
 
     def other_calls(self) -> list[RunRecord]:
-        """Those that no run made, such as a second opinion's. Their statuses have no id."""
+        """Return the calls that no run made, such as a second opinion's.
+
+        Their statuses have no id.
+        """
         for event in self._others_reader.read():
             slug = event.slug if isinstance(event, Replied) else None
             status = RunStatus(id="", slug=slug or "", state="stopped")
@@ -104,7 +107,7 @@ class RunHistory:
         follower = self._followers.get(run_id) or RunFollower(self._project, run_id)
         status, events = follower.read()
         calls += _calls_in(events)
-        # With no lock and no event, a run may be about to begin. Another host's may only seem dead.
+        # Keep following a run with no lock: it may be about to begin, or be on another host.
         self._followers[run_id] = follower
         if status.state != "running" and status.ended:
             del self._followers[run_id]
@@ -148,7 +151,7 @@ class Usage(Totals):
 
 
 def usage(project: Project, run_ids: Iterable[str] | None = None) -> Usage:
-    """Of these runs, live ones included; of all, if None."""
+    """Total the usage of these runs, or of all if None. Live runs are included."""
     return usage_of(read_records(project, run_ids))
 
 
@@ -201,7 +204,7 @@ class Day(NamedTuple):
 
 
 def find_run(project: Project, reference: str) -> str:
-    """The run with this id, else this plan's newest, else the only one whose id begins so."""
+    """Find a run by its id, its plan's slug (the newest run), or a unique prefix of its id."""
     ids, latest = run_ids(project), latest_runs(project)
     if reference in ids:
         return reference
@@ -230,7 +233,7 @@ def seconds_taken(run: RunStatus) -> float | None:
 
 
 def summary(run: RunStatus) -> str:
-    """What it is doing, or how it ended."""
+    """Say what a run is doing, or how it ended."""
     said = _summary(run)
     return f"{said} · on {run.node}" if run.node else said
 
@@ -267,7 +270,7 @@ def _precision_mark(spent: Totals, calls_left_out: int) -> str:
 
 
 def by_day(records: Sequence[RunRecord], days: int) -> list[Day]:
-    """The last so many local days, today last."""
+    """Total the records for each of the last `days` local days, ending with today."""
     today = date(*time.localtime(time.time())[:3])
     dates = [today - timedelta(back) for back in reversed(range(days))]
     midnights = [time.mktime(day.timetuple()) for day in dates]

@@ -29,9 +29,9 @@ _STREAMED_BYTES = 4 << 20  # for a run's replies, and as much again for its chec
 
 
 def new_run_id(slug: str, newest: str = "") -> str:
-    """The UTC time, so that ids sort, then the slug as it stands: it is a file name already.
+    """Make a run's id from the UTC time, so that ids sort, and the slug.
 
-    If the clock has been set back, it counts on from the `newest` id instead.
+    If the clock has been set back, count on from the `newest` id instead.
     """
     seconds, nanoseconds = divmod(time.time_ns(), 10**9)
     now = f"{time.strftime('%Y%m%d%H%M%S', time.gmtime(seconds))}{nanoseconds // 1000:06}"
@@ -40,7 +40,7 @@ def new_run_id(slug: str, newest: str = "") -> str:
 
 
 class Journal:
-    """Writes a run's events, with secrets hidden, and hands each to a listener."""
+    """Writes a run's events, with secrets masked, and passes each to a listener."""
 
     def __init__(
         self,
@@ -128,7 +128,10 @@ class Journal:
 
 
 class RacerJournal(Journal):
-    """One racer's share of a journal. Only the first streams its reply, for a legible log."""
+    """One racer's view of the journal.
+
+    Only the first racer's reply is streamed, to keep it legible.
+    """
 
     def __init__(self, journal: Journal, racer: int) -> None:
         super().__init__(journal._project, journal._run_id, journal._listener, journal.secrets)

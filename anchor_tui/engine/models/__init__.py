@@ -1,1 +1,1 @@
-"""Which model deserves the work: benchmarks, the ledger's verdict, and routing."""
+"""Choosing between models: benchmarks, fitness from the ledger, and routing."""

@@ -1,8 +1,4 @@
-"""Runs every task on every endpoint.
-
-report = await run_bench(project, bench_endpoints(registry), load_tasks(), on_progress)
-save_report(project, report)  # bench_results.latest_scores reads these back
-"""
+"""Run every benchmark task on every endpoint."""
 
 import asyncio
 import time
@@ -32,7 +28,7 @@ class BenchProgress:
 
 
 def bench_endpoints(registry: Registry, tiers: Sequence[str] = ()) -> list[Endpoint]:
-    """Those of the named registry tiers, or all. Raises if that is none."""
+    """Return the endpoints of the named tiers, or all of them. Raise if there are none."""
     served = list(dict.fromkeys(endpoint.tier for endpoint in registry.endpoints))
     if not served:
         raise AnchorError(f"{registry.path}: no endpoints; add one with `anchor-tui device`")
@@ -54,7 +50,7 @@ async def run_bench(
     tasks: Sequence[BenchTask],
     on_progress: Callable[[BenchProgress], None] = lambda _: None,
 ) -> BenchReport:
-    """Endpoints work at once, each within its slots, and none answers for another.
+    """Run the tasks on all the endpoints at once, each within its slots and without failover.
 
     An endpoint's failure is a result, not an error. Cancelling frees every slot.
     """
@@ -111,7 +107,10 @@ class _Entrant:
         return self._result(task, reply, passed=passed)
 
     def _target(self) -> Endpoint:
-        """After an outage each task gets one try, so that a dead server is waited for once."""
+        """Return the endpoint to ask.
+
+        After an outage it gets no retries, so a dead server is waited for only once.
+        """
         hasty = replace(self.endpoint.quirks, retry_seconds=0, busy_seconds=0)
         return replace(self.endpoint, quirks=hasty) if self._is_out else self.endpoint
 

@@ -1,4 +1,4 @@
-"""A task's check, in a process of its own: nothing else can stop a search that backtracks."""
+"""Match a task's pattern in a separate process, the only way to stop a regex that backtracks."""
 
 import json
 import re
@@ -19,7 +19,10 @@ print(re.search(pattern, text, flags) is not None)
 
 
 def matches(check: re.Pattern[str], text: str) -> bool:
-    """This blocks. Raises AnchorError if the search gives no answer."""
+    """Return whether the pattern matches.
+
+    This blocks, and raises AnchorError if the search times out.
+    """
     job = json.dumps([check.pattern, check.flags, text, CHECK_SECONDS]).encode()
     command = [sys.executable, "-I", "-S", "-c", _SEARCH]
     search = subprocess.run(command, input=job, capture_output=True, check=False)

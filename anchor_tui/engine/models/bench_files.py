@@ -38,7 +38,7 @@ class BenchTask:
 
 
 def load_tasks(path: str | None = None) -> tuple[BenchTask, ...]:
-    """A file's tasks, or the default set. The first fault is raised, with its line."""
+    """Load a file's tasks, or the default set. Raise for the first fault, giving its line."""
     path = path or _DEFAULT_TASKS
     try:
         text = read_text(path, _MAX_BYTES)
@@ -59,7 +59,7 @@ def load_tasks(path: str | None = None) -> tuple[BenchTask, ...]:
 
 
 def _objects(path: str, text: str) -> Iterator[tuple[int, Any]]:
-    """Each value and where it starts, so that an indented file or an array reads the same."""
+    """Yield each JSON value and its offset, from JSON lines, indented JSON or an array."""
     decoder, end = json.JSONDecoder(), 0
     while (gap := _BETWEEN_TASKS.match(text, end)) and (start := gap.end()) < len(text):
         try:
@@ -104,7 +104,7 @@ def _check(pattern: object) -> re.Pattern[str] | None:
 
 
 def _whole(text: str) -> str:
-    """JSON can carry half of a surrogate pair, which no request or file takes."""
+    """Replace lone surrogates, which JSON can carry but no request or file accepts."""
     return text.encode(errors="replace").decode()
 
 
@@ -143,7 +143,7 @@ class BenchScore:
 
 @dataclass(frozen=True)
 class BenchReport:
-    """`results` are in the registry's order, then the tasks'."""
+    """A finished benchmark. `results` are ordered by endpoint as in the registry, then by task."""
 
     time: float
     results: tuple[BenchResult, ...]
@@ -157,7 +157,10 @@ class BenchReport:
 
 
 def latest_scores(project: Project) -> list[BenchScore]:
-    """Each endpoint's newest score in the last 20 saved benchmarks. Bad files are skipped."""
+    """Return each endpoint's newest score in the last 20 saved benchmarks.
+
+    Bad files are skipped.
+    """
     latest: dict[str, BenchScore] = {}
     names = sorted(
         name for name in list_names(project.path(BENCH_RESULTS)) if name.endswith(".json")
@@ -183,7 +186,7 @@ def save_report(project: Project, report: BenchReport) -> None:
 
 
 def check_csv_path(path: str, inputs: list[str]) -> None:
-    """Refuse now a path that would fail, or destroy an input, once the work is done."""
+    """Refuse, before any work, a path that cannot be written or would overwrite an input."""
     exists = os.path.exists(path)
     if os.path.isdir(path) or path.endswith("/"):
         raise UnreadableFile(path, "a folder; name a file for the results")
@@ -202,13 +205,16 @@ def write_csv(path: str, report: BenchReport) -> None:
         names = map(_as_text, (row.endpoint, row.model, row.tier, row.task))
         figures = (row.passed, row.footer_ok, f"{row.seconds:.1f}", row.chars)
         writer.writerow([*names, *figures, _as_text(row.error)[:200]])
-    # Not replaced by a rename: the path may be a link, a pipe or /dev/null.
+    # Write in place, without a rename: the path may be a link, a pipe or /dev/null.
     with open(path, "wb") as file:
         file.write(table.getvalue().encode(errors="replace"))
 
 
 def _as_text(cell: str) -> str:
-    """An apostrophe stops a formula. In many locales, a semicolon starts a cell too."""
+    """Prefix an apostrophe wherever a spreadsheet could see a formula.
+
+    In many locales a semicolon starts a cell too.
+    """
     return re.sub(r"(^|;)(?=[\s\"]*[=+\-@＝＋－＠])", r"\1'", cell)
 
 

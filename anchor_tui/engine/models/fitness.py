@@ -1,4 +1,4 @@
-"""Which model deserves the work: its claims in the ledger, set against what the checks found."""
+"""Each model's fitness: what it claimed in the ledger, compared with what the checks found."""
 
 import contextlib
 import os
@@ -20,7 +20,10 @@ _RECENT_RUNS = 50
 
 @dataclass(frozen=True)
 class ModelFitness:
-    """The fields are the JSON keys. A rate is 0 to 1, or None on too few rows."""
+    """One model's figures.
+
+    The fields are the JSON keys. A rate is 0 to 1, or None if there are too few rows.
+    """
 
     model: str
     tier: str
@@ -43,7 +46,10 @@ class ModelFitness:
 
 @dataclass(frozen=True)
 class FitnessReport:
-    """`models` has the most used first. `skipped_lines` could not be read."""
+    """Every model's fitness, the most used first.
+
+    `skipped_lines` counts lines that could not be read.
+    """
 
     ledger: str
     min_n_for_rate: int
@@ -81,7 +87,7 @@ class _Tally:
 
 
 def fitness_report(ledger_path: str) -> FitnessReport:
-    """A missing ledger gives no models. For a project's own, pass `project.path(LEDGER)`."""
+    """Build the report from a ledger. A missing ledger gives no models."""
     tallies: defaultdict[tuple[str, str], _Tally] = defaultdict(_Tally)
     skipped = _tally(ledger_path, tallies)
     latencies = _latencies(ledger_path)
@@ -92,12 +98,12 @@ def fitness_report(ledger_path: str) -> FitnessReport:
 
 
 def median(values: list[float]) -> float | None:
-    """The upper of two middle values, as Anchor has it."""
+    """Return the median. Like Anchor, take the upper of two middle values."""
     return sorted(values)[len(values) // 2] if values else None
 
 
 def _tally(path: str, tallies: defaultdict[tuple[str, str], _Tally]) -> int:
-    """Count each line as it is read, and return how many were bad."""
+    """Add each line to the totals as it is read, and return the number of bad lines."""
     skipped = 0
     try:
         with open(path, encoding="utf-8-sig", errors="replace") as file:
@@ -117,7 +123,7 @@ def _tally(path: str, tallies: defaultdict[tuple[str, str], _Tally]) -> int:
 
 
 def _latencies(ledger_path: str) -> dict[str, float | None]:
-    """By model, from the journals of the project that the ledger belongs to."""
+    """Return reply times by model, from the journals of the ledger's project."""
     path, seconds = os.path.abspath(ledger_path), defaultdict(list)
     if not path.endswith(f"/{LEDGER}"):
         return {}

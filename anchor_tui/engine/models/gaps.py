@@ -1,4 +1,4 @@
-"""Work that the fleet cannot take."""
+"""Find the roles and plans that no member of the fleet can serve."""
 
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -18,8 +18,8 @@ _NAMED_PLANS = 3
 
 
 class Gaps(NamedTuple):
-    roles: list[str]  # with no working endpoint or agent
-    plans: list[Plan]  # ready, and fit for no endpoint or agent
+    roles: list[str]  # roles with no working endpoint or agent
+    plans: list[Plan]  # ready plans that suit no endpoint or agent
 
     @property
     def in_words(self) -> list[str]:
@@ -41,7 +41,10 @@ def find_gaps(
     agents: "Sequence[AgentReading]",
     snapshot: Snapshot | None,
 ) -> Gaps:
-    """`working` names endpoints. An installed agent executes, whatever its tier."""
+    """Find the gaps.
+
+    `working` names the endpoints that are up. Any installed agent counts as an executor.
+    """
     installed = [found.agent for found in agents if not found.cause]
     roles = [r for r in _unserved_roles(registry, working) if r != "executor" or not installed]
     members: list[Member] = [*registry.endpoints, *installed]
@@ -49,7 +52,10 @@ def find_gaps(
 
 
 def _unserved_roles(registry: "Registry", working: Collection[str]) -> list[str]:
-    """Roles with none of these endpoints. One given an empty list of tiers is not wanted."""
+    """Return the roles that none of these endpoints serves.
+
+    A role with an empty list of tiers is switched off.
+    """
     from anchor_tui.engine.fleet.registry import STOCK_ROLES
 
     tiers = {endpoint.tier for endpoint in registry.endpoints if endpoint.name in working}
@@ -58,17 +64,17 @@ def _unserved_roles(registry: "Registry", working: Collection[str]) -> list[str]
 
 
 def is_relied_on(registry: "Registry", role: str) -> bool:
-    """Plans can run with no tuner, critic or planner, so a registry need not provide for them."""
+    """Return whether a role must be served. Plans can run without a tuner, critic or planner."""
     return role == "executor" or role in registry.roles or bool(registry.for_role(role))
 
 
 def _unfit_plans(members: "Sequence[Member]", snapshot: Snapshot) -> list[Plan]:
-    """Ready plans that a worker on any registered endpoint would pass over."""
+    """Return the ready plans that a worker on any registered endpoint would skip."""
     workers = {describe_worker(fit_tier(e.tier), e.model) for e in members}
     plans = [plan for plan in snapshot.plans(READY) if not plan.header.person]
     unmet = {
-        wish
-        for wish in {(plan.header.tiers, plan.header.models) for plan in plans}
-        if not any(fit(worker, *wish) in ("good", "unknown") for worker in workers)
+        preference
+        for preference in {(plan.header.tiers, plan.header.models) for plan in plans}
+        if not any(fit(worker, *preference) in ("good", "unknown") for worker in workers)
     }
     return [plan for plan in plans if (plan.header.tiers, plan.header.models) in unmet]

@@ -33,7 +33,10 @@ def role_by_keywords(task: str) -> str | None:
 
 
 async def role_by_model(task: str, registry: Registry, dispatcher: Dispatcher) -> str | None:
-    """The tuner's opinion, if there is a tuner and it answers with a role."""
+    """Ask the tuner which role the task belongs to.
+
+    Return None if there is no tuner or no usable answer.
+    """
     request = Request([Message("system", _QUESTION), Message("user", task)], max_tokens=8)
     try:
         answer = await dispatcher.ask(registry.for_role("tuner"), request)
@@ -59,7 +62,10 @@ async def route(
     ask_model: bool,
     on_notice: OnNotice,
 ) -> Routed:
-    """If sent, the endpoint is the one that answered; otherwise the one whose turn it is."""
+    """Choose a role and an endpoint for the task.
+
+    If the task is sent, the endpoint is the one that answered.
+    """
     dispatcher = dispatcher_for(project, "route")
     role = role_by_keywords(task)
     if not role and ask_model:

@@ -1,1 +1,1 @@
-"""The `.plans/` tree: reading it, choosing from it and moving plans through it."""
+"""The `.plans/` tree: read it, choose from it, and move plans through it."""

@@ -23,8 +23,11 @@ class Throughput(NamedTuple):
 
 
 def throughput(snapshot: Snapshot) -> Throughput:
-    """Counts a plan by its logged event or, if it was moved by hand, by commit time or mtime."""
-    # A day's lead allows for other hosts' clocks; more is from a clock that was wrong.
+    """Count the plans completed and reviewed lately.
+
+    A plan is dated by its events, else by its commit time, else by its file's mtime.
+    """
+    # Allow a day for other hosts' clocks. Anything later comes from a wrong clock.
     since, until = time.time() - WINDOW_DAYS * 86400, time.time() + 86400
     committed: dict[str, int] | None = None
     counts = []
@@ -68,7 +71,7 @@ class Card(NamedTuple):
 
 class Board:
     def __init__(self, snapshot: Snapshot, *, with_past: bool = True) -> None:
-        """The past, completed plans and events, is most of a tree. A first frame leaves it out."""
+        """Without `with_past`, skip completed plans and events, so that a first frame is quick."""
         self.snapshot = snapshot
         self.columns = {
             name: snapshot.plans(members if with_past or lanes.COMPLETED not in members else ())
@@ -91,7 +94,7 @@ class Board:
         return sorted(completed, key=lambda plan: -_moved_at(plan, last_event(plan.key)))
 
     def holdings_changed(self) -> bool:
-        """Whether a lease has expired, or a run has died, since this board was drawn."""
+        """Return whether a lease has expired, or a run has died, since this board was drawn."""
         return self._read_holdings() != self._holdings
 
     def card(self, plan: Plan) -> Card:
@@ -111,7 +114,7 @@ def _moved_at(plan: Plan, last_event: MoveEvent | None) -> float:
 
 
 def matching(board: Board, plans: list[Plan], query: str) -> list[Plan]:
-    """Plans with every word in their title, path, priority, models, assignee or owner."""
+    """Keep the plans with every word in their title, path, priority, models, assignee or owner."""
     words = query.casefold().split()
     if not words:
         return plans

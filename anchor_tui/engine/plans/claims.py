@@ -11,7 +11,7 @@ from anchor_tui.engine.plans.triage import Checks, Triage, holds
 def admit(
     snapshot: Snapshot, plan: Plan, *, allow_assigned: bool = False, allow_unmet: bool = False
 ) -> None:
-    """Raise unless a plan that was asked for by name may be worked on. Naming overrides fit."""
+    """Raise unless a plan that was asked for by name may be worked on. Its model fit is ignored."""
     if plan.lane not in (*READY, IN_PROGRESS):
         raise AnchorError(
             f"{plan.rel} is not ready; only ready and in-progress plans are worked on"

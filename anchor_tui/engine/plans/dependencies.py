@@ -26,7 +26,10 @@ class Dependencies:
         self._lanes: dict[str, str | None] = {}
 
     def whereabouts(self, slug: str) -> str | None:
-        """The lane of a dependency, where any open copy counts first. None if nothing has it."""
+        """Return the lane of a dependency, where any open copy counts first.
+
+        None if nothing has it.
+        """
         if slug not in self._lanes:
             self._lanes[slug] = self._find(key_of(slug))
         return self._lanes[slug]
@@ -35,7 +38,8 @@ class Dependencies:
         rels = self._snapshot.rels(key)
         lane = rels[0].partition("/")[0] if rels else None
         if lane in (None, COMPLETED) and key in self._discarded:
-            # An older plan of that name must not stand in for it; a later one may.
+            # An earlier completed plan with that slug does not satisfy the dependency. A later one
+            # does.
             event = self._snapshot.last_events.get(key) if lane else None
             return COMPLETED if event and event.target != DISCARDED else DISCARDED
         return lane or (COMPLETED if key in self._completed_in_history else None)
@@ -50,7 +54,7 @@ class Dependencies:
         return [slug for slug in plan.header.depends_on if self.whereabouts(slug) is None]
 
     def consult_history(self) -> None:
-        """Make the one git call now, if any plan will need it, so that later questions are free."""
+        """Read git's history now, if any plan will need it, so that later calls do no I/O."""
         any(
             self.unknown(plan)
             for plan in self._snapshot.plans(OPEN_LANES)
@@ -62,7 +66,7 @@ class Dependencies:
         return [other for other in waiting if plan.key in map(key_of, other.header.depends_on)]
 
     def cycle(self, plan: Plan) -> str | None:
-        """A cycle that the plan is part of, as `a → b → a`."""
+        """Return a cycle that the plan is part of, as `a → b → a`."""
         ring = self._rings.get(plan.key)
         if ring is None:
             return None
@@ -72,7 +76,7 @@ class Dependencies:
 
     @cached_property
     def _rings(self) -> dict[str, tuple[list[str], int]]:
-        """Disjoint cycles, found in one depth-first walk. Mending them uncovers any others."""
+        """Find disjoint cycles in one depth-first walk. Fixing them reveals any others."""
         waits_on = {
             plan.key: list(map(key_of, plan.header.depends_on))
             for plan in self._snapshot.plans(OPEN_LANES)
@@ -148,7 +152,7 @@ def waits_by_key(snapshot: Snapshot) -> dict[str, list[str]]:
 
 
 def leads_to(waits: Mapping[str, Sequence[str]], start: str, goal: str) -> bool:
-    """Whether `start` is `goal` or waits on it, however indirectly."""
+    """Return whether `start` is `goal` or waits on it, however indirectly."""
     seen, left = {start}, [start]
     while left and goal not in seen:
         found = set(waits.get(left.pop(), ())) - seen
@@ -178,7 +182,7 @@ def dependency_graph(snapshot: Snapshot) -> Graph:
 
 
 def _stages(waits: Mapping[str, Sequence[str]]) -> dict[str, int]:
-    """Prerequisites come first. Plans that a cycle holds up are left out."""
+    """Give each plan its stage, prerequisites first. Plans blocked by a cycle are left out."""
     dependents: dict[str, list[str]] = {key: [] for key in waits}
     for key, prerequisites in waits.items():
         for prerequisite in prerequisites:
@@ -198,7 +202,10 @@ def _stages(waits: Mapping[str, Sequence[str]]) -> dict[str, int]:
 def _drawn(
     order: list[str], parents: Mapping[str, str], critical: set[str]
 ) -> Iterator[tuple[str, str]]:
-    """The largest branch goes straight down, so the indent grows only with the log of the size."""
+    """Yield each key with its tree lines.
+
+    The largest branch goes straight down, to limit the indent.
+    """
     sizes = dict.fromkeys(order, 1)
     children: dict[str | None, list[str]] = {}
     for key in reversed(order):

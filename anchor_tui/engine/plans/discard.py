@@ -17,7 +17,7 @@ from anchor_tui.engine.plans.scan import DiscardedCopy, Snapshot, UnknownPlan, d
 from anchor_tui.engine.project import DISCARDED_FOLDER, Project
 from anchor_tui.engine.text import did_you_mean, one_line
 
-# The folder's own rule holds in a repository that is made later, too.
+# The folder gets its own `.gitignore`, which also works in a repository that is created later.
 _IGNORED = ["/.gitignore", "*.[lL][oO][cC][aA][lL].[mM]*"]
 
 
@@ -33,7 +33,10 @@ class Discarded:
 
 class Discarder(Mover):
     def discard(self, rel: str, reason: str, *, force: bool = False) -> Discarded:
-        """Its branch stays. As in any move, a holder gives way only to force, a live run never."""
+        """Discard a plan, keeping its branch.
+
+        A held plan needs `force`; a running one is refused.
+        """
         reason = one_line(checked_text(reason, "reason"))
         lanes.DISCARD.require(rel)
         lane, name = split_rel(rel)
@@ -58,7 +61,7 @@ class Discarder(Mover):
         return _describe(self.project, copy)
 
     def restore(self, reference: str) -> str:
-        """Bring back the newest discarded plan with this slug, and give its rel."""
+        """Restore the newest discarded plan with this slug, and return its rel."""
         copies = discarded_copies(self.project)
         key = key_of(slug_of(os.path.basename(reference)))
         if key not in copies:
@@ -79,13 +82,13 @@ class Discarder(Mover):
 
 
 def list_discarded(project: Project) -> list[Discarded]:
-    """What `restore` would bring back for each slug, newest first."""
+    """Return what `restore` would bring back for each slug, newest first."""
     found = (_describe(project, copies[-1]) for copies in discarded_copies(project).values())
     return sorted(found, key=lambda discarded: -discarded.time)
 
 
 def _describe(project: Project, copy: DiscardedCopy) -> Discarded:
-    """Without a sound record, the plan is still restorable: as a draft."""
+    """Read a discarded plan's record. If that is damaged, the plan is restored as a draft."""
     bare = Discarded(slug_of(copy.name), copy.rel)
     try:
         record = json.loads(read_text(os.path.join(project.plans, copy.record_rel)))

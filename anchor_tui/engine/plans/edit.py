@@ -35,7 +35,10 @@ class Splice(NamedTuple):
 
 
 def splice_file(path: str, choose: Callable[[str], Splice]) -> None:
-    """`choose` sees the text with `\\n` line ends; the file keeps its own, and its encoding."""
+    """Apply the splice that `choose` returns, keeping the file's encoding and line ends.
+
+    `choose` is given the text with `\\n` line ends.
+    """
     path = os.path.realpath(path)
     data = read_bytes(path)
     text, encoding = decode(data, path)
@@ -66,13 +69,16 @@ def end_of_line(text: str, offset: int) -> int:
 
 
 def append_to_section(text: str, span: tuple[int, int] | None, title: str, lines: str) -> Splice:
-    """`span` is the section's in an Outline, whose offsets are one ahead; None makes a new one."""
+    """Append lines to a section, or to a new one if `span` is None.
+
+    `span` comes from an Outline, whose offsets are one ahead of the text's.
+    """
     offset = end_of_line(text, len(text[: span[1] - 1 if span else None].rstrip()))
     return Splice(offset, offset, ("\n" if span else f"\n\n## {title}\n") + lines)
 
 
 def add_note(path: str, note: str, section: str = "Progress") -> None:
-    """The first line becomes a dated bullet at the end of the section; the rest is fenced."""
+    """Append a note to a section. Its first line becomes a dated bullet, and the rest is fenced."""
 
     def choose(text: str) -> Splice:
         outline = Outline(text)
@@ -84,7 +90,7 @@ def add_note(path: str, note: str, section: str = "Progress") -> None:
 
 
 def checked_text(text: str, what: str) -> str:
-    """What a person typed for a note, which is refused sooner than cut short."""
+    """Clean what a person typed for a note. Raise if it is empty or too long."""
     if not (text := literal(text).strip()):
         raise AnchorError(f"the {what} is empty")
     if len(text) > MAX_TEXT:
@@ -93,7 +99,7 @@ def checked_text(text: str, what: str) -> str:
 
 
 def _format(note: str, mark: str) -> str:
-    """Nothing in the note can be read as a field, a heading, a step or a comment."""
+    """Format a note so that nothing in it reads as a field, a heading, a step or a comment."""
     summary, _, detail = literal(note).strip()[:MAX_NOTE].partition("\n")
     summary = summary.replace("<!--", "<\\!--").replace("TODO(", "TODO\\(")
     bullet = f"- {time.strftime('%Y-%m-%d %H:%M')} {summary}"
@@ -106,7 +112,8 @@ def add_dependency(path: str, slug: str) -> None:
         before = parse_header(text, path)
         if slug in before.depends_on:
             return Splice(0, 0, "")
-        # Fields are typed in many ways, so the parser judges each edit: only this may differ.
+        # Fields are typed in many ways, so parse each candidate edit, and take one that changes
+        # only the dependencies.
         for splice in _candidates(text, slug):
             after = parse_header(splice.applied_to(text), path)
             is_added = set(after.depends_on) == {*before.depends_on, slug}
@@ -133,7 +140,7 @@ def _candidates(text: str, slug: str) -> Iterator[Splice]:
 
 
 def _into_field(prose: str, value: int, slug: str, *, in_yaml: bool) -> Splice:
-    """The slug goes first, since a note or a comment may follow the last one."""
+    """Insert the slug first in the field, since a note or a comment may follow the last one."""
     end = end_of_line(prose, value)
     typed = prose[value:end].lstrip()
     if not typed or typed[0] in "|#":

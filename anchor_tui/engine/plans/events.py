@@ -29,7 +29,7 @@ class MoveEvent(NamedTuple):
 
 
 def log_move(project: Project, name: str, source: str, target: str) -> None:
-    """The move has happened, so an unwritable log leaves it to count as one made by hand."""
+    """Log a move. If that fails the move still stands, and counts as one made by hand."""
     now = datetime.now(UTC)
     row = io.StringIO()
     cells = [now.isoformat(), slug_of(name), f"entered-{target}", source, target]

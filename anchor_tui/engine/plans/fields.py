@@ -15,7 +15,7 @@ _LABEL = (
 )
 _MARK = r"(?:\*\*?|__?|`)?"
 _FIELD = re.compile(
-    # The lookahead turns most lines away before the costly part.
+    # The lookahead rejects most lines before the costly part.
     r"\n(?=(?-i:[^a-zA-Z\n]*+[vpadblsVPADBLS])(?:al|r[ie]|ss|ep|lo|an|ta))"
     rf"([ \t>]*+)([-*+•](?=[ \t])|\d+[.)]|\|)?[ \t]*+({_MARK}){_LABEL}"
     rf"{_MARK}[ \t]*([:：|])(?:\3(?![^\s]))?(.*)",
@@ -70,7 +70,7 @@ _DECORATION = "`*_\"'“”‘’[]. "
 
 
 def find_fields(outline: Outline, body_start: int) -> dict[str, list[str]]:
-    """Every value typed for each field above `body_start`, or else the first one below it."""
+    """Return each field's values above `body_start`, or else its first value below it."""
     found: dict[str, list[str]] = {}
     for match in _FIELD.finditer(outline.prose):
         indent, bullet, mark, label, separator, typed = match.groups()
@@ -89,7 +89,7 @@ def find_fields(outline: Outline, body_start: int) -> dict[str, list[str]]:
 
 
 def missed_fields(outline: Outline, body_start: int, found: dict[str, list[str]]) -> list[str]:
-    """The proper labels of fields that seem to be meant, but are mistyped or set as a heading."""
+    """Return the proper labels of fields that are mistyped or written as a heading."""
     meant = {m.lastindex for m in _ALMOST_A_FIELD.finditer(outline.prose, 0, body_start)}
     if "assignee" in outline.names:
         meant.add(1)
@@ -100,7 +100,7 @@ def missed_fields(outline: Outline, body_start: int, found: dict[str, list[str]]
 
 
 def field_lines(outline: Outline) -> list[tuple[str, int, int]]:
-    """Each line that looks like a field: its name, and where the line and its value start."""
+    """Return the name, line offset and value offset of each line that looks like a field."""
     return [
         (_field_name(match[4]), match.start(), match.start(6) - 1)
         for match in _FIELD.finditer(outline.prose)
@@ -131,7 +131,10 @@ def _tidy(value: str) -> str:
 
 
 def _counts_in_body(match: re.Match[str], found: dict[str, list[str]]) -> bool:
-    """In running text, `Value: 42` is prose. Only a bold field counts, or one unsafe to miss."""
+    """Decide whether a field below the header counts.
+
+    In running text, `Value: 42` is prose. A field counts only if it is bold, or unsafe to miss.
+    """
     _, bullet, mark, label, separator, _ = match.groups()
     name = _field_name(label)
     if name in found or separator == "|" or label.lower().startswith(("dependencies", "blocked")):
@@ -142,7 +145,7 @@ def _counts_in_body(match: re.Match[str], found: dict[str, list[str]]) -> bool:
 
 
 def _continued(value: str, prose: str, end: int, indent: int, bullet: str | None) -> str:
-    """The value joined with the wrapped lines or nested bullets under it."""
+    """Return the value joined with the wrapped lines or nested bullets under it."""
     parts = [value]
     # `Depends on:` without a bullet may be followed by a list at its own depth.
     opens_list = not value and not bullet
@@ -189,7 +192,7 @@ def _one_of(raw: str, words: dict[str, str], field: str, choices: str) -> str | 
 
 
 def read_preferred(raw: str) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
-    """The tiers, model names and profile tags."""
+    """Return the tiers, model names and profile tags."""
     _refuse_placeholder(raw, "Preferred models")
     text, upward = _UPWARD.subn(" ", _PARENTHESES.sub(" ", raw.lower()))
     tiers, models, profiles = [], [], []
@@ -208,7 +211,10 @@ def read_preferred(raw: str) -> tuple[tuple[str, ...], tuple[str, ...], tuple[st
 
 
 def _refuse_mistyped_tier(item: str) -> None:
-    """Read as a model's name, a mistyped tier would let any worker claim the plan."""
+    """Raise for a mistyped tier.
+
+    Taken for a model's name, it would let any worker claim the plan.
+    """
     for tier in FIT_TIERS:
         alike = item.isalpha() and item[:2] == tier[:2] and did_you_mean(item, (tier,))
         if alike or sorted(item) == sorted(tier) or (item, tier) == ("medium", "mid"):
@@ -218,7 +224,7 @@ def _refuse_mistyped_tier(item: str) -> None:
 
 
 def read_person(raw: str) -> str | None:
-    """The first assignee that is not an agent."""
+    """Return the first assignee that is not an agent."""
     text = _DASH_NOTE.split(_PARENTHESES.sub(" ", _LINK.sub(r"\1", raw)))[0]
     return next((name for name in _items(text) if name.lower() not in _AGENTS), None)
 
@@ -239,7 +245,7 @@ def read_dependencies(raw: str) -> list[str]:
 
 
 def listed_dependencies(section: str) -> list[str]:
-    """The slug that leads each bullet of a `## Depends on` section, or stands alone on a line."""
+    """Return the slugs in a `## Depends on` section: each starts a bullet or fills a line."""
     slugs = []
     for item in _LIST_ITEM.findall(section):
         text = _LINK.sub(_link_target, item).strip()

@@ -51,7 +51,7 @@ def describe_worker(
     effort: str | None = None,
     profile: str | None = None,
 ) -> Worker:
-    """A Worker from what a person typed. A mistyped word is an error, never a default."""
+    """Make a Worker from what a person typed. A mistyped word is an error."""
     level = _choose("effort", re.sub("[-_]", "", effort), _EFFORT_ALIASES) if effort else None
     rank = _choose("tier", tier or "mid", TIER_NAMES)
     specialty = _choose("profile", profile, {name: name for name in PROFILES}) if profile else None
@@ -60,7 +60,7 @@ def describe_worker(
 
 @functools.lru_cache(maxsize=4096)
 def fit(worker: Worker, tiers: tuple[str, ...], models: tuple[str, ...]) -> str:
-    """`good`, `unknown`, `overqualified` or `underqualified`."""
+    """Rate the worker for a plan: `good`, `unknown`, `overqualified` or `underqualified`."""
     if worker.tier in tiers or any(_names_match(listed, worker.name) for listed in models):
         return "good"
     ranks = [FIT_TIERS.index(tier) for tier in tiers]
@@ -92,7 +92,7 @@ def specialty_hint(profile: str | None, profiles: tuple[str, ...]) -> dict[str, 
 
 
 def _names_match(listed: str, worker: str) -> bool:
-    """`Qwen3 32B` fits `Qwen/Qwen3-32B-FP8`, and `Claude Opus` fits `opus`; no other size does."""
+    """Match model names loosely: `Qwen3 32B` fits `Qwen/Qwen3-32B-FP8`, but no other size does."""
     wanted, own = re.findall(_NAME_WORDS, listed), re.findall(_NAME_WORDS, worker.lower())
     if not wanted or not own or worker.lower() in TIER_NAMES:
         return False
@@ -100,7 +100,7 @@ def _names_match(listed: str, worker: str) -> bool:
 
 
 def _grok_tier(model: str, effort: str | None) -> str | None:
-    """Grok's strength is set by its effort, not by the tier it is registered under."""
+    """Return a Grok model's tier, which depends on its effort and not on the registry."""
     words = re.split(r"[\s_/.-]+", model.lower().strip())
     if "grok" not in words:
         return None

@@ -32,18 +32,24 @@ class Need(NamedTuple):
 
     @property
     def word(self) -> str:
-        """The kind as a person would say it, who may have stopped the run themselves."""
+        """The kind to show.
+
+        A stopped run is not called stale, since the person may have stopped it.
+        """
         return "stopped" if self.is_stopped else self.kind
 
 
 def needs(snapshot: Snapshot) -> list[Need]:
-    """By kind, then in board order. Opens no file that the board has not."""
+    """List what needs a person, by kind and then in board order. Opens no new file."""
     found = filter(None, (_need(snapshot, plan) for plan in snapshot.plans(_LANES)))
     return sorted(found, key=lambda need: KINDS.index(need.kind))
 
 
 class NewNeeds:
-    """Tells each need once. Those present at the start are not news; one that returns is."""
+    """Reports each need once, when it appears or returns.
+
+    Those present at the start are skipped.
+    """
 
     def __init__(self, present: list[Need]) -> None:
         self._known = {need.plan.rel for need in present}
@@ -53,7 +59,7 @@ class NewNeeds:
         self._known.intersection_update(rels)
         if not (unknown := [rel for rel in rels if rel not in self._known]):
             return []
-        # Halfway through a move, a plan has no lease yet or no question yet. The lock waits it out.
+        # Halfway through a move, a plan has no lease or question yet. The lock waits for the move.
         with locked_tree(snapshot.project):
             fresh = snapshot.refreshed(os.path.join(snapshot.project.plans, rel) for rel in unknown)
             plans = filter(None, map(fresh.plan, unknown))
@@ -108,7 +114,7 @@ def _how_to_answer(step: "Step") -> str:
 
 
 def escalate(mover: Mover, plan: Plan, question: str) -> str:
-    """Park a ready plan, or the mover's own, until a person answers. Gives its new rel."""
+    """Park a ready plan, or the mover's own, until a person answers. Return its new rel."""
     return mover.park(plan.rel, lanes.AMBIGUOUS, one_line(checked_text(question, "question")))
 
 
@@ -129,9 +135,10 @@ def decide(mover: Mover, plan: Plan, answer: str) -> str:
 
 
 def unblock(project: Project, plan: Plan, draft: Draft, slug: str | None = None) -> str:
-    """File a draft that the plan then depends on, and give the draft's rel. The plan stays put.
+    """Write a draft that the plan then depends on, and return the draft's rel.
 
-    The draft is as private as the plan: a tracked plan must not wait on one that no clone has.
+    The draft gets the plan's priority and value. It is also as private as the plan: a tracked plan
+    must not wait on one that no clone has.
     """
     lanes.UNBLOCK.require(plan.rel)
     draft = draft._replace(priority=plan.header.priority, value=plan.header.value)
@@ -149,7 +156,7 @@ def unblock(project: Project, plan: Plan, draft: Draft, slug: str | None = None)
 def _decision(plan: Plan, answer: str) -> str:
     asked = plan.parked_for[:MAX_TEXT]
     if (note := plan.park_note) and note.kind == PERSON_STEP:
-        # A run takes a person's step as done once a decision opens with its name.
+        # A run counts a person's step as done once a decision begins with `Step N:`.
         return f"Step {note.step}: Asked: {note.subject[:MAX_TEXT]} Answer: {answer}"
     if not asked:
         return f"Decided: {answer}"

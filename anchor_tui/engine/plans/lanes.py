@@ -12,7 +12,7 @@ AMBIGUOUS = "ambiguous"
 BLOCKED = "blocked"
 REVIEW = "review-needed"
 COMPLETED = "completed"
-DISCARDED = "discarded"  # no lane: in events, and as a dependency's whereabouts
+DISCARDED = "discarded"  # not a lane; used in events, and for a dependency's location
 
 READY = (BUGS, FEATURES)
 PARKED = (AMBIGUOUS, BLOCKED)
@@ -59,7 +59,8 @@ RESTORE = Transition("restore", (DISCARDED,), tuple(one for one in LANES if one 
 REVISE = Transition("revise", (DRAFTS,), ())
 UNBLOCK = Transition("unblock", OPEN_LANES, ())
 
-# Every move but a person's free one. The `lifecycle` flow is drawn from this.
+# Every move, except that a person may also move a plan anywhere. The `lifecycle` flow is drawn from
+# this.
 TRANSITIONS = (
     *(PROMOTE, CLAIM, DELIVER, DECIDE, RETURN, PARK),
     *(APPROVE, NEEDS_WORK, DEFER, SUPERSEDE, DISCARD, RESTORE),
@@ -69,7 +70,7 @@ _SUFFIXES = (".md", ".markdown")
 
 
 def is_markdown(name: str) -> bool:
-    """Names with a leading dot are editors' and macOS's own files."""
+    """Return whether a file is markdown. Dot files belong to editors and macOS, and are skipped."""
     return name.lower().endswith(_SUFFIXES) and name[0] != "."
 
 
@@ -87,7 +88,7 @@ def is_private(name: str) -> bool:
 
 
 def key_of(slug: str) -> str:
-    """What slugs are compared by: no case, and no `YYYY-MM-DD-` prefix."""
+    """Return the key by which slugs are compared: lower case, without a `YYYY-MM-DD-` prefix."""
     if not slug.isascii():  # macOS can store an accent apart from its letter.
         import unicodedata
 

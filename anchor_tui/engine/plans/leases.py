@@ -32,7 +32,7 @@ class Lease(NamedTuple):
     written_at: float = 0
 
     def staleness(self, project: Project) -> str | None:
-        """Why the lease no longer protects its plan: `expired`, or `run ended`."""
+        """Return why the lease no longer protects its plan: `expired`, or `run ended`."""
         if self.run:
             # The lock is proof either way, whatever the clock has done.
             return None if is_locked(project.run_lock(self.run)) else "run ended"
@@ -44,7 +44,7 @@ class Lease(NamedTuple):
 
 
 def locked_tree(project: Project) -> contextlib.AbstractContextManager[None]:
-    """Our processes change the tree one at a time."""
+    """Lock `.plans/`, so that our processes change it one at a time."""
     if not os.path.isdir(project.plans):
         raise NoPlansTree(project.root)
     return locked(project.plans)
@@ -55,7 +55,7 @@ def lease_path(project: Project, rel: str) -> str:
 
 
 def read_lease(project: Project, rel: str) -> Lease | None:
-    """None for a lease that is missing or cannot be parsed."""
+    """Read a plan's lease. Return None if it is missing or cannot be parsed."""
     return _read(lease_path(project, rel), rel)
 
 
@@ -94,7 +94,7 @@ def read_leases(project: Project) -> dict[str, Lease]:
 
 
 def create_lease(project: Project, lease: Lease) -> bool:
-    """False if the plan already has a lease file."""
+    """Create the lease. Return False if the plan already has a lease file."""
     try:
         create_file(lease_path(project, lease.plan), _encode(lease))
     except FileExistsError:
@@ -103,7 +103,10 @@ def create_lease(project: Project, lease: Lease) -> bool:
 
 
 def swap_stale_lease(project: Project, old: Lease | None, lease: Lease, settle: float) -> bool:
-    """False if another tool recovers the plan too. Such a tool reads, unlinks, then creates."""
+    """Replace a stale lease. Return False if another tool is recovering the plan too.
+
+    Such a tool reads the lease, unlinks it, and then creates its own.
+    """
     path = lease_path(project, lease.plan)
     # Unlike an unlink, a rename shows what was taken away, and can be undone.
     aside = os.path.join(os.path.dirname(path), f".{os.urandom(8).hex()}.tmp")
@@ -124,7 +127,7 @@ def swap_stale_lease(project: Project, old: Lease | None, lease: Lease, settle: 
         remove_file(aside)
     if not old:
         return True
-    # A tool that read the old lease is about to unlink ours in its stead, and cannot be told.
+    # A tool that read the old lease may be about to unlink ours by mistake, so wait and look again.
     time.sleep(settle)
     return (kept := read_lease(project, lease.plan)) is not None and kept.agent_id == lease.agent_id
 
@@ -150,5 +153,5 @@ def _encode(lease: Lease) -> bytes:
 
 
 def operator_id() -> str:
-    """The person at this terminal."""
+    """Return the agent id of the person at this terminal."""
     return f"{os.environ.get('USER') or os.getuid()}@{os.uname().nodename}"

@@ -43,7 +43,7 @@ class StepLinter:
                     yield f"step {step.label}: {path} does not exist (did you mean {near}?)"
 
     def _meant(self, path: str) -> str | None:
-        """The one tracked file that a missing one is a slip away from."""
+        """Return the tracked file that a missing path probably means, if there is just one."""
         if "*" in path or os.path.lexists(os.path.join(self._root, path)):
             return None
         near = {file for key in _similarity_keys(path) for file in self._files.get(key, ())} - {
@@ -61,7 +61,7 @@ class StepLinter:
 
 
 def _similarity_keys(path: str) -> tuple[str, str]:
-    """Alike for a file in another folder, a module that is a package, or a name mistyped."""
+    """Return keys that match for a moved file, a module that is a package, or a mistyped name."""
     folder, name = os.path.split(re.sub(r"/(?:__init__|index|mod)(?=\.\w+$)", "", path))
     stem, extension = os.path.splitext(name.lower())
     letters = sorted(re.sub(r"(\D)\1|[_-]|s$", r"\1", stem))  # swapped, doubled or a plural
@@ -72,7 +72,7 @@ def _similarity_keys(path: str) -> tuple[str, str]:
 class Finding(NamedTuple):
     rel: str
     problem: str
-    # A warning is about work in hand (a draft, a lease), which should not fail a CI job.
+    # A warning concerns unfinished work (a draft, a lease), and does not fail a CI job.
     warning: bool = False
 
 
@@ -97,11 +97,11 @@ def plan_findings(snapshot: Snapshot, plans: Iterable[Plan]) -> Iterator[Finding
 
 def proofread(snapshot: Snapshot, plans: Iterable[Plan]) -> Iterator[Finding]:
 
-    slips = StepLinter(snapshot.project.root)
+    linter = StepLinter(snapshot.project.root)
     for plan in plans:
         with contextlib.suppress(FileNotFoundError, UnreadableFile):
             text = "" if plan.header.unreadable else snapshot.text(plan)
-            yield from (Finding(plan.rel, slip, warning=True) for slip in slips.of(text))
+            yield from (Finding(plan.rel, problem, warning=True) for problem in linter.of(text))
 
 
 def misplaced_files(project: Project) -> Iterator[Finding]:
@@ -121,7 +121,7 @@ def misplaced_files(project: Project) -> Iterator[Finding]:
 
 
 def foreign_layout(project: Project) -> str | None:
-    """A message if `.plans/` holds another tool's files and no lane of ours."""
+    """Return a message if `.plans/` holds another tool's files and no lane of ours."""
     if set(list_names(project.plans)) & (set(lanes.LANES) - {lanes.DRAFTS, lanes.COMPLETED}):
         return None
     stray = next(misplaced_files(project), None)

@@ -1,4 +1,4 @@
-"""A plan as the board knows it.
+"""A plan and its header, as the board knows them.
 
 These are named tuples: 10,000 frozen dataclasses take longer to build than to read from disk.
 """

@@ -39,7 +39,7 @@ def origin_lane(project: Project, name: str) -> str:
 
 
 def keep_origin(project: Project, name: str) -> None:
-    """Before a lease goes, log the claim if only the lease knows of it: Anchor logs none."""
+    """Log a claim that only its lease records, before the lease is dropped. Anchor logs none."""
     lane = _from_leases(project, name)
     if lane and lane != _from_events(project, name):
         log_move(project, name, lane, IN_PROGRESS)
@@ -74,7 +74,7 @@ class NeedsRecovery(NotYours):
 
 
 class BeingClaimed(LostRace):
-    """A picker goes on to the next plan; a worker that named this one has met a foreign lease."""
+    """Another agent is claiming the plan. A picker skips it; for a named plan it is an error."""
 
     exit_code = Exit.ERROR
 
@@ -110,7 +110,7 @@ class Mover:
         self.run = run
 
     def take(self, rel: str) -> str:
-        """Claim a ready plan, resume your own, or adopt one whose run has ended."""
+        """Claim a ready plan, resume this agent's own, or adopt one whose run has ended."""
         with self._turn(rel):
             if split_rel(rel)[0] != IN_PROGRESS:
                 lanes.CLAIM.require_move(rel, IN_PROGRESS)
@@ -148,7 +148,7 @@ class Mover:
                 leases.create_lease(self.project, self._new_lease(rel, ready))
 
     def release(self, rel: str, *, force: bool = False) -> bool:
-        """Drop the lease and leave the plan where it is. False if there was none."""
+        """Drop the lease and leave the plan where it is. Return False if there was none."""
         with leases.locked_tree(self.project):
             self._refuse_foreign(rel, force)
             if split_rel(rel)[0] == IN_PROGRESS and self._exists(rel):
@@ -170,7 +170,7 @@ class Mover:
         return self._leave(lanes.PROMOTE, rel, lane)
 
     def move_as_person(self, rel: str, lane: str, note: str = "", *, force: bool = False) -> str:
-        """A person may make any move, but takes a plan from its holder only by force."""
+        """Move a plan to any lane. Taking it from its holder needs `force`."""
         if lane not in lanes.LANES:
             raise AnchorError(f"no lane {lane!r}; use one of {', '.join(lanes.LANES)}")
         if lane == split_rel(rel)[0]:
@@ -184,12 +184,12 @@ class Mover:
     def follow(
         self, transition: Transition, rel: str, lane: str, note: str = "", *, force: bool = False
     ) -> str:
-        """A person's move that has a name, and so must be in the table."""
+        """Make a person's move that must match one of the named transitions."""
         transition.require_move(rel, lane)
         return self.move_as_person(rel, lane, note, force=force)
 
     def origin_lane(self, rel: str) -> str:
-        """The ready lane that a plan last came from."""
+        """Return the ready lane that a plan last came from."""
         return origin_lane(self.project, split_rel(rel)[1])
 
     def _leave(self, transition: Transition, rel: str, lane: str, note: str = "") -> str:
@@ -224,7 +224,7 @@ class Mover:
                     add_note(self._path(target), f"{self.agent_id} moved this to {lane}: {note}")
                 is_lost = lane == IN_PROGRESS and not leases.create_lease(self.project, claimed)
             except (OSError, AnchorError):
-                self._rename(target, rel)  # A full disk must not part a move from its reason.
+                self._rename(target, rel)  # If the note or lease cannot be written, undo the move.
                 raise
             if is_lost:
                 raise _outrun(target)
@@ -253,7 +253,7 @@ class Mover:
 
     @contextlib.contextmanager
     def _ready_key(self, rel: str) -> Iterator[None]:
-        """Keeps Anchor's pickers off a plan while it leaves or enters a ready lane."""
+        """Hold a short lease during a move, so that Anchor's scripts do not claim the plan."""
         if split_rel(rel)[0] not in READY:
             yield
             return
@@ -290,7 +290,7 @@ class Mover:
                 leases.drop_lease(self.project, f"{lane}/{name}")
 
     def _succeed(self, old: Lease | None, lease: Lease) -> None:
-        """Put a lease in the place of `old`, which one of Anchor's scripts may be doing too."""
+        """Replace the lease `old`. One of Anchor's scripts may be doing so at the same time."""
         if old and (time.time() < old.expires_at or not old.staleness(self.project)):
             leases.rewrite_lease(self.project, lease)
             return
@@ -319,7 +319,10 @@ class Mover:
         return lease
 
     def _owns(self, lease: Lease) -> bool:
-        """A live run's lease is that run's alone, even against its own agent id."""
+        """Return whether the lease is ours.
+
+        A live run's belongs to that run, whatever its agent id.
+        """
         runs_elsewhere = lease.run not in (None, self.run) and not lease.staleness(self.project)
         return lease.agent_id == self.agent_id and not runs_elsewhere
 
@@ -338,7 +341,7 @@ class Mover:
 
 
 class DryRunMover(Mover):
-    """Its moves raise what a Mover's would. They take no lock and change no file."""
+    """A Mover that raises the same errors, but takes no lock and changes no file."""
 
     def require_free(self, rel: str) -> None:
         self._refuse_foreign(rel)

@@ -1,4 +1,4 @@
-"""From a plan's text to its Header."""
+"""Parse a plan's text into its Header."""
 
 import functools
 import re
@@ -39,7 +39,7 @@ def read_header(path: str, name: str) -> Header:
 
 
 def parse_header(text: str, name: str) -> Header:
-    """`name` is the file's, and stands in for a missing title."""
+    """Parse a plan's header. `name` is its file name, which stands in for a missing title."""
     outline = Outline(literal(text) if "\x1b" in text else text)
     goal_span = outline.span("goal")
     first_section = goal_span or outline.span("steps") or (len(outline.prose), 0)
@@ -92,7 +92,7 @@ def _untagged_note(lane: str, text: str) -> MoveNote:
 
 @functools.lru_cache(maxsize=1024)
 def _terms(priority: _Typed, value: _Typed, preferred: _Typed, assignee: _Typed) -> Header:
-    """The fields that many plans share word for word, so that each wording is read once."""
+    """Parse priority, value, preferred models and assignee. Cached, since many plans share them."""
     doubts: list[str] = []
     tiers, models, profiles = _agreed("Preferred models", preferred, fields.read_preferred, doubts)
     people = [person for raw in assignee if (person := fields.read_person(raw[:_MAX_VALUE]))]
@@ -122,7 +122,7 @@ def _agreed(label: str, typed: _Typed, read: Callable[[str], _Value], doubts: li
 
 
 def _attempt(label: str, raw: str, read: Callable[[str], _Value], doubts: list[str]) -> _Value:
-    """The value or, with a doubt noted, what an empty field means."""
+    """Read a field's value. If it is unclear, add to `doubts` and return the default."""
     try:
         if len(raw) > _MAX_VALUE:
             raise fields.UnclearValue(f"{label} is longer than {_MAX_VALUE:,} characters")

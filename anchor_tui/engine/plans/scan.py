@@ -49,7 +49,10 @@ class FolderReader(NamedTuple):
 def read_folder(
     project: Project, folder: str, reader: FolderReader, known: Rows | None = None
 ) -> Rows:
-    """All of a folder's rows. Without `known`, the cache on disk is used and kept up to date."""
+    """Return all of a folder's rows.
+
+    Without `known`, the cache on disk is used and kept up to date.
+    """
     path = os.path.join(project.plans, folder)
     names = list_names(path)
     if known is not None or not names:
@@ -99,7 +102,7 @@ def _read_rows(folder: str, names: Iterable[str], reader: FolderReader, known: R
 
 @functools.cache
 def _reader_version() -> list[int]:
-    """Changes when the code that fills the cache does, so an upgrade never shows old readings."""
+    """Identify the code that fills the cache, so that an upgrade does not reuse old entries."""
     here = os.path.dirname(__file__)
     return [os.stat(os.path.join(here, source)).st_ctime_ns for source in _READER_SOURCES]
 
@@ -135,7 +138,7 @@ class DiscardedCopy(NamedTuple):
 
 
 def discarded_copies(project: Project) -> dict[str, list[DiscardedCopy]]:
-    """By key, oldest first. Reads no file."""
+    """Map each key to its discarded copies, oldest first. Reads no file."""
     names = list_names(os.path.join(project.plans, DISCARDED_FOLDER))
     stems = (name[:-4].rpartition(".") for name in names if name.endswith(".txt"))
     copies = (
@@ -163,7 +166,7 @@ class Holding(NamedTuple):
 
     @property
     def is_stopped(self) -> bool:
-        """Whether a run held the plan, and has ended without moving it."""
+        """Return whether a run held the plan, and has ended without moving it."""
         return bool(self.stale and self.lease and self.lease.run)
 
     def is_claimed_by_other(self, agent_id: str) -> bool:
@@ -172,7 +175,7 @@ class Holding(NamedTuple):
         return is_by_hand and self.owner != agent_id
 
     def remedy(self, slug: str) -> str:
-        """The command for a stale plan. Recovering runs nothing, so it is for a claim by hand."""
+        """Return the command that continues a stale plan."""
         import shlex
 
         command = "runs resume" if self.is_stopped else "work --recover --slug"
@@ -189,7 +192,7 @@ class Snapshot:
         self._lanes: dict[str, list[Plan]] = {}
 
     def lane(self, lane: str) -> list[Plan]:
-        """A lane's plans in board order."""
+        """Return a lane's plans in board order."""
         if lane not in self._lanes:
             plans = [
                 Plan(
@@ -226,17 +229,17 @@ class Snapshot:
         return read_text(self.path(plan))
 
     def rels(self, key: str) -> list[str]:
-        """Where plans with this key stand, in lane order. Reads no file."""
+        """List the rels of the plans with this key, in lane order. Reads no file."""
         return self._index.get(key, [])
 
     @cached_property
     def events(self) -> list[MoveEvent]:
-        """Oldest first."""
+        """The logged moves, oldest first."""
         events = [event for *_, event in self._folder(LOGS).values() if event]
         return list(map(MoveEvent._make, sorted(events)))
 
     def ignored_events(self) -> list[str]:
-        """The rels of the event files that could not be read."""
+        """Return the rels of the event files that could not be read."""
         return sorted(
             f"{LOGS}/{name}" for name, (*_, event) in self._folder(LOGS).items() if not event
         )
@@ -266,7 +269,7 @@ class Snapshot:
         return FREE
 
     def resolve(self, reference: str) -> Plan:
-        """The plan that a slug, a rel or a path names."""
+        """Return the plan that a slug, a rel or a path names."""
         for base in (os.getcwd(), self.project.root, self.project.plans):
             folder, name = os.path.split(os.path.join(base, reference))
             rel = os.path.relpath(os.path.realpath(folder), os.path.realpath(self.project.plans))
@@ -285,7 +288,7 @@ class Snapshot:
         return found[0]
 
     def refreshed(self, changed: Iterable[str] | None = None) -> "Snapshot":
-        """A new snapshot that reads only the changed paths again; all of them if None."""
+        """Return a new snapshot, rereading only the changed paths, or all of them if None."""
         names = self._changes_by_folder(changed)
         fresh = Snapshot(self.project)
         for folder, known in self._rows.items():
@@ -308,7 +311,7 @@ class Snapshot:
             self.events, self.last_events = older.events, older.last_events
 
     def _changes_by_folder(self, changed: Iterable[str] | None) -> dict[str, set[str]] | None:
-        """File names by folder, where an empty name stands for the whole folder."""
+        """Group changed file names by folder. An empty name stands for the whole folder."""
         if changed is None:
             return None
         names: dict[str, set[str]] = {}
@@ -358,7 +361,7 @@ def _read_plan(path: str, name: str, is_link: bool) -> tuple[str, str, tuple[obj
 
 @functools.cache
 def _parser() -> Callable[[str, str], Header]:
-    """Compiling the parser's patterns is left to commands that meet a changed file."""
+    """Import the parser on demand. Most commands meet no changed file, and it is slow to load."""
     from anchor_tui.engine.plans.parse import read_header
 
     return read_header

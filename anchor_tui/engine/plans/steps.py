@@ -1,4 +1,4 @@
-"""What a run needs from a plan's text: its goal, its steps with their checks, and its scope."""
+"""Parse a plan's body: its goal, its steps with their checks, and its scope."""
 
 import re
 from collections.abc import Iterator
@@ -66,7 +66,7 @@ class Step:
     label: str = ""  # what the plan calls it, such as `2a`
     route: str = ""  # its `Route to`, in lower case
     touches_nothing: bool = False  # `Touches` says so, which an empty cell does not
-    done: bool = False  # ticked, or a person's and answered
+    done: bool = False  # ticked, or a step for a person that has been answered
 
     @property
     def is_for_person(self) -> bool:
@@ -108,7 +108,7 @@ def read_body(text: str) -> PlanBody:
 def _mark_done(steps: tuple[Step, ...], outline: Outline) -> tuple[Step, ...]:
     ticked, answered = _named(_TICKED, outline, "progress"), _named(_ANSWERED, outline, "decisions")
     labels = [step.label for step in steps]
-    # Where each phase counts from 1 again, only a step's place tells which one is meant.
+    # If labels repeat, as when each phase counts from 1, refer to the steps by position.
     if "" in labels or len(set(labels)) < len(labels):
         labels = [str(step.number) for step in steps]
     marked = []
@@ -119,7 +119,7 @@ def _mark_done(steps: tuple[Step, ...], outline: Outline) -> tuple[Step, ...]:
 
 
 def _named(line: re.Pattern[str], outline: Outline, section: str) -> set[str]:
-    """The steps that such lines of a section name, singly or as a range."""
+    """Return the steps that such lines of a section name, singly or as a range."""
     start, end = outline.span(section) or (0, 0)
     labels: set[str] = set()
     for first, last, *bare in set(line.findall(outline.prose[start:end])):
@@ -130,7 +130,7 @@ def _named(line: re.Pattern[str], outline: Outline, section: str) -> set[str]:
 
 
 def _untick(task: str) -> tuple[str, bool]:
-    """A task without its checkbox, and whether that was ticked or the task struck out."""
+    """Return a task without its checkbox, and whether that was ticked or the task struck out."""
     if tick := _TICK.match(task):
         return task[tick.end() :], tick[1] != " "
     return task, bool(re.fullmatch(r"~~[^~]+~~", task))
@@ -160,13 +160,13 @@ def _alike(table: list[list[str]], first: list[list[str]]) -> bool:
 
 
 def _opening(outline: Outline) -> tuple[int, int]:
-    """The text above the first section, which is all of a plan that is only a list."""
+    """Return the text above the first section, which is all of a plan that is only a list."""
     sections = (heading.start for heading in outline.headings if heading.level > 1)
     return 0, next(sections, len(outline.text))
 
 
 def _tables(prose: str) -> Iterator[list[list[str]]]:
-    """Each table's rows. A header above a rule starts a new table; a blank line does not."""
+    """Yield each table's rows. A header above a rule starts a new table; a blank line does not."""
     rows: list[list[str]] = []
     for line in prose.split("\n"):
         cells = _cells(line) if "|" in line and not _NUMBERED.match(line) else []
@@ -181,7 +181,7 @@ def _tables(prose: str) -> Iterator[list[list[str]]]:
 
 
 def _cells(line: str) -> list[str]:
-    """A pipe inside a code span belongs to the command, escaped or not."""
+    """Split a table row into cells. A pipe inside a code span does not split, escaped or not."""
     line = line.strip()
     bars = [part.start() for part in _CELL_PART.finditer(line) if part[0] == "|"]
     edges = zip([-1, *bars], [*bars, len(line)], strict=True)
@@ -242,7 +242,7 @@ def _row_step(number: int, text: str, cell: dict[str, str]) -> Step:
 
 
 def _list_steps(prose: str, text: str) -> list[Step]:
-    """Numbered items with all that stands under them, code and inner lists included."""
+    """Read a step from each numbered item, with the code and inner lists under it."""
     kinds = (list(kind.finditer(prose)) for kind in (_STEP_HEADING, _NUMBERED, _STEP_LINE))
     items = next(filter(None, kinds), [])
     depth = len(items[0][1].expandtabs(4)) + 1 if items else 0
@@ -254,6 +254,6 @@ def _list_steps(prose: str, text: str) -> list[Step]:
 
 
 def may_change_nothing(step: Step) -> bool:
-    """`Touches` says so or, where it names no file, the task only asks to look or to run."""
+    """Return whether a step needs no edit: `Touches` says so, or the task only looks or runs."""
     only_looks = _LOOKS.match(step.task) and not _THEN_WRITES.search(step.task)
     return step.touches_nothing or bool(only_looks and not step.touches)

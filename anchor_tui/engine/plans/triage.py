@@ -18,14 +18,14 @@ _Result = TypeVar("_Result")
 
 
 def unfit_to_work(plan: Plan) -> str | None:
-    """Why nobody can work on the plan as it stands."""
+    """Return why nobody can work on the plan as it stands."""
     if plan.header.unreadable:
         return f"unreadable: {plan.header.unreadable}"
     return None if plan.header.goal else "missing ## Goal section"
 
 
 def holds(snapshot: Snapshot, plan: Plan) -> tuple[str, ...]:
-    """Why the plan is not claimed unless a person names it."""
+    """Return why the plan is not claimed unless a person names it."""
     rels = snapshot.rels(plan.key)
     if len(rels) < 2:
         if plan.lane in READY and plan.key in snapshot.merged:
@@ -40,7 +40,7 @@ def holds(snapshot: Snapshot, plan: Plan) -> tuple[str, ...]:
 
 
 def problems(snapshot: Snapshot, dependencies: Dependencies, plan: Plan) -> list[str]:
-    """Everything that a person should mend, worst first."""
+    """Return everything that a person should fix, worst first."""
     if plan.lane == COMPLETED and not plan.header.unreadable:
         return []
     unfit = unfit_to_work(plan)
@@ -130,7 +130,8 @@ class Triage:
     ) -> _Result | None:
         """Call `take` on each eligible plan in turn, until one call returns.
 
-        A lost race passes in silence. A plan that `take` finds Unavailable is not offered again.
+        A lost race is skipped silently. A plan for which `take` raises Unavailable is not offered
+        again.
         """
         for attempt in range(_RESCANS):
             lost = False
@@ -147,7 +148,7 @@ class Triage:
                         on_refusal(assessment.plan, refusal)
             if not lost:
                 break
-            # Plans may have become ready while we lost, so one pass does not prove idleness.
+            # More plans may have become ready meanwhile, so scan again before reporting idle.
             time.sleep(0.005 * attempt)
             self.look_again()
         return None

@@ -1,4 +1,4 @@
-"""Tells when the `.plans/` tree has changed."""
+"""Watch the `.plans/` tree for changes."""
 
 import asyncio
 import os
@@ -13,9 +13,10 @@ _WAKE_MS = 250
 
 
 async def changes(project: Project, rescan_seconds: float) -> AsyncIterator[set[str] | None]:
-    """Yields changed paths; an empty set as time passes; None when anything may have changed.
+    """Yield changed paths, an empty set as time passes, or None if anything may have changed.
 
-    The slow rescan catches what watchers miss: network file systems, and overflowing queues.
+    A slow periodic rescan catches what watchers miss on network file systems or when a queue
+    overflows.
     """
     stop = threading.Event()
     batches = _batches(project.plans, stop)
@@ -36,13 +37,13 @@ def _batches(folder: str, stop: threading.Event) -> Iterator[set[str] | None]:
         try:
             yield from _watch(folder, stop)
         except (OSError, RuntimeError):
-            # The tree is gone, or the host is out of watches: look by hand until one starts.
+            # The tree is gone, or the host has no watches left. Poll until a watcher can start.
             yield None
             stop.wait(1)
 
 
 def _watch(folder: str, stop: threading.Event) -> Iterator[set[str] | None]:
-    """Ends when the folder is deleted or replaced, after which a watcher is silent for good."""
+    """Yield changes until the folder is deleted or replaced, which would silence the watcher."""
     from watchfiles import watch
 
     watched, tick_at = os.stat(folder).st_ino, 0.0

@@ -1,1 +1,1 @@
-"""Reviewing, landing and deciding: what a person does with work."""
+"""Review delivered work, and merge it."""

@@ -1,7 +1,7 @@
 """A person's decisions on reviewed work.
 
-Each call blocks and raises AnchorError on a refusal; the kinds worth telling apart are in `record`.
-`on_progress` gets the LogEntry items that a run pane shows. At start, call `queue.recover_landing`.
+Each call blocks, and raises AnchorError on a refusal; `record` has the specific errors.
+`on_progress` gets lines for a log. Call `merge_queue.recover_landing` at start-up.
 """
 
 import os
@@ -122,7 +122,7 @@ def approve(
 
 
 def commit_meant(project: Project, plan: Plan, named: str | None) -> str | None:
-    """What an approval binds to where nothing was shown: the commit named, else the delivered."""
+    """Return the commit to approve when none was shown: the one named, else the delivered one."""
     if named is None:
         evidence = gather_evidence(project, plan)
         return evidence.commit and (evidence.delivered or evidence.commit)
@@ -188,7 +188,7 @@ def second_opinion(
 def promote(
     project: Project, confirmed: bool = False, on_progress: OnProgress | None = None
 ) -> Landed:
-    """Land integration on mainline, behind the project's `verify`.
+    """Merge integration into mainline, if the project's `verify` passes.
 
     Raises ConfirmationNeeded while plans await review, Unavailable if there is nothing to promote,
     and LandingFailed.

@@ -1,4 +1,4 @@
-"""What an outside agent says it did, set against its branch. A claim, never evidence."""
+"""What an outside agent says it did, compared with its branch. It is a claim, not evidence."""
 
 import json
 import os
@@ -48,7 +48,7 @@ def record_delivery(
     files: Iterable[str] = (),
     agent_id: str = "",
 ) -> Delivery:
-    """Replaces the plan's earlier delivery. A mismatch is recorded, and refuses nothing."""
+    """Save a delivery in place of the plan's earlier one. Mismatches are recorded, not refused."""
     if not (summary := literal(summary).strip()):
         raise AnchorError("a delivery needs a summary of what was done")
     declared = tuple(dict.fromkeys(_as_in_diff(project, name) for name in files if name.strip()))
@@ -83,7 +83,10 @@ def deliver(
     unproven: Iterable[str] = (),
     files: Iterable[str] = (),
 ) -> tuple[str, Delivery]:
-    """Record the holder's delivery, then send the plan for review. Gives its new rel too."""
+    """Record the holder's delivery and send the plan for review.
+
+    Return its new rel and the record.
+    """
     DELIVER.require(plan.rel)
     mover.renew(plan.rel)  # Only the holder may replace the record.
     said = {"decisions": decisions, "unproven": unproven, "files": files}
@@ -92,7 +95,7 @@ def deliver(
 
 
 def read_delivery(project: Project, slug: str) -> Delivery | None:
-    """The latest one. Its `commit` tells whether it still describes the branch."""
+    """Read the latest delivery. Its `commit` tells whether it still describes the branch."""
     path = _path(project, slug)
     try:
         saved = json.loads(read_text(path))

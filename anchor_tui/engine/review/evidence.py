@@ -80,7 +80,8 @@ class Spend:
 
 def runs_by_key(project: Project, plans: list[Plan]) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {plan.key: [] for plan in plans}
-    endings = tuple(found) if len(found) == 1 else ""  # spares one plan the reading of every name
+    # A quick filter for the usual case of one plan.
+    endings = tuple(found) if len(found) == 1 else ""
     for name in list_names(project.runs):
         if name.lower().endswith(endings) and (key := key_of(slug_of_run(name) or "")) in found:
             found[key].append(name)
@@ -252,14 +253,14 @@ class _Shared:
 
 
 def review_queue(project: Project) -> list[Plan]:
-    """In board order."""
+    """List the plans in review, in board order."""
     return Snapshot(project).lane(REVIEW)
 
 
 def queue_evidence(
     project: Project, plans: list[Plan]
 ) -> list[tuple[Plan, Evidence | AnchorError]]:
-    """For the whole queue. One bad plan must not hide the rest."""
+    """Gather the evidence for each plan. An error for one plan does not hide the others."""
     if not plans:
         return []
     try:
@@ -344,7 +345,10 @@ def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
 
 
 def diff_text(project: Project, evidence: Evidence, *paths: str) -> str:
-    """The unified diff of the commit shown, for all files or those named. Not yet made literal."""
+    """Return the diff of the commit shown, for all files or those named.
+
+    It may hold escape codes.
+    """
     if not (evidence.base and evidence.commit):
         return ""
     names = [f":(literal){path}" for path in paths]

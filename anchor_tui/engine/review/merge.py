@@ -128,7 +128,7 @@ class TrialMerge:
                     runner, self.journal, command, f"{checkout.head}^{{tree}}"
                 )
             finally:
-                # Each check must meet the commit, and not what the one before left of it.
+                # Each check must see the commit itself, without an earlier check's changes.
                 if altered := checkout.altered_since(None):
                     self.journal.note(f"undid its changes to {list_paths(altered)}")
                     checkout.roll_back()
@@ -177,9 +177,10 @@ def land(
     still_wanted: Callable[[], object],
     on_progress: OnProgress | None,
 ) -> str:
-    """Returns the target's new tip. Call it within `queue.landing_turn`.
+    """Merge, check, and move the target branch. Return its new tip.
 
-    `find_target` gives the branch and the commit to merge with. `still_wanted` raises if not.
+    Call this under `merge_queue_lock`. `find_target` returns the branch and the commit to merge
+    with. `still_wanted` raises if the approval no longer holds.
     """
     trial = TrialMerge(project, repo, key, merge, on_progress)
 
@@ -222,7 +223,7 @@ def land(
 
 
 def _until_won(attempt: Callable[[], str]) -> str:
-    """A merge that was checked against a tip that has moved is made and checked again."""
+    """Repeat the merge and its checks if the target branch moved meanwhile."""
     for _ in range(_MOST_RACES - 1):
         try:
             return attempt()

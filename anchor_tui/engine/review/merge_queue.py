@@ -1,6 +1,6 @@
-"""The merge queue's turn, and the note that lets the next start finish or undo a landing.
+"""The merge queue: one landing at a time, with a record that lets a killed one be recovered.
 
-Light to import, since every start looks here.
+Every start imports this, so keep it quick to import.
 """
 
 import contextlib
@@ -58,7 +58,7 @@ def recover_landing(project: Project) -> str | None:
 
 @contextlib.contextmanager
 def merge_queue_lock(project: Project, on_progress: OnProgress | None = None) -> Iterator[None]:
-    """One at a time, across processes."""
+    """Wait for our turn in the merge queue, which is shared between processes."""
     moved_between = (os.path.join(project.plans, lane) for lane in (lanes.REVIEW, lanes.COMPLETED))
     require_writable(project.runs, *moved_between)
     require_space(project.root)
@@ -90,7 +90,7 @@ def complete_merged(
     target: str,
     transition: lanes.Transition = lanes.APPROVE,
 ) -> str:
-    """Complete a plan whose work is in `target`, and any that it is the synthesis of."""
+    """Complete a plan whose work is in `target`, and any plan that it replaces as a synthesis."""
     key = _key(rel)
     for event in read_record(project, key):
         if isinstance(event, Synthesises) and branch_contains(repo, target, event.commit):
@@ -102,7 +102,7 @@ def complete_merged(
 
 
 def complete(project: Project, rel: str, transition: lanes.Transition = lanes.APPROVE) -> str:
-    """The merge itself may have moved the plan, or an earlier try."""
+    """Move a plan to `completed/`, unless the merge or an earlier try has already done so."""
     name = lanes.split_rel(rel)[1]
     if os.path.lexists(os.path.join(project.plans, rel)):
         Mover(project, operator_id()).follow(transition, rel, lanes.COMPLETED)
@@ -113,7 +113,7 @@ def complete(project: Project, rel: str, transition: lanes.Transition = lanes.AP
 
 
 def plans_to_keep(changed: Collection[str], dirty: Collection[str]) -> set[str]:
-    """A plan's place on disk is its state, so a merge must not bring back a moved one."""
+    """Return the plan files that a merge must not touch, because they have since moved."""
     moved = {_key(path) for path in dirty if _is_plan(path)}
     return {path for path in changed if _is_plan(path) and _key(path) in moved}
 
@@ -126,7 +126,8 @@ def _recover(project: Project) -> str | None:
         )
     except FileNotFoundError:
         return None
-    except (ValueError, KeyError, TypeError):  # Torn by a power cut. Approving again mends it.
+    # The file was cut short by a power cut. Approving again repairs it.
+    except (ValueError, KeyError, TypeError):
         intent = PendingLanding("a branch", None)
     try:
         outcome = _finish(project, intent)
@@ -149,7 +150,8 @@ def _finish(project: Project, intent: PendingLanding) -> str:
         except Overlap as overlap:
             return f"{undone} ({overlap})"
         except TipMoved:
-            if not branch_contains(repo, move.branch, move.new):  # Its git may have outlived it.
+            # The killed process's git may have finished the move.
+            if not branch_contains(repo, move.branch, move.new):
                 return undone
     if intent.rel:
         complete_merged(project, repo, intent.rel, move.branch)

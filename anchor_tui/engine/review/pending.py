@@ -39,7 +39,10 @@ class PendingMerge:
 
 
 def pending_merges(project: Project, *, worktrees: bool = True) -> list[PendingMerge]:
-    """Completed plans first, then most commits, then by name. A badge needs no `worktrees`."""
+    """List completed plans first, then by most commits, then by name.
+
+    Without `worktrees`, skip the slow look at worktrees.
+    """
     repo = open_repository(project.root)
     tips = local_branches(repo)
     shared = [name for name in INTEGRATIONS if name in tips]
@@ -68,7 +71,7 @@ def is_held(project: Project, rel: str) -> bool:
 
 
 def is_dirty(worktree: str) -> bool:
-    """Plans aside, which move all the time."""
+    """Return whether a worktree has uncommitted changes, other than to plans."""
     if not os.path.exists(os.path.join(worktree, ".git")):
         return False
     return any(".plans/" not in path for path in uncommitted_paths(open_repository(worktree)))

@@ -41,7 +41,7 @@ class LandingFailure:
 
     @property
     def needs_rework(self) -> bool:
-        """Whether another attempt or a synthesis can help. An overlap is the operator's to mend."""
+        """Whether another attempt or a synthesis can help. Only the operator can fix an overlap."""
         return self.kind != "overlap"
 
 
@@ -75,12 +75,12 @@ class BranchMoved(AnchorError):
 
 
 def record_id(key: str) -> str:
-    """Stands where a run's id would."""
+    """Return the name that a plan's review record has in place of a run's id."""
     return f"{REVIEW_FOLDER}/plans/{key}"
 
 
 def read_record(project: Project, key: str) -> list[Event]:
-    """Since the last landing, for a slug may be used again."""
+    """Read the record's events since the last landing, since a slug may be used again."""
     events = JournalReader(project, record_id(key)).read()
     landed = [place for place, event in enumerate(events, 1) if isinstance(event, MergeLanded)]
     return events[max(landed, default=0) :]
@@ -98,7 +98,7 @@ def open_record(
             make_folder(calls.path(""))
             calls.record(replace(event, slug=key))
         if on_progress and (entry := event.log_entry()):
-            # A closed pipe or terminal must not end a landing.
+            # Ignore errors when showing progress: a closed pipe must not stop a landing.
             with contextlib.suppress(OSError):
                 on_progress(entry)
 

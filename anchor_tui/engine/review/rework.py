@@ -47,7 +47,7 @@ def prepare_retry(project: Project, plan: Plan) -> None:
     is_there = branch == evidence.branch and local_tip(repo, branch)
     move = BranchMove(branch, evidence.commit if is_there else None, start.commit)
     require_can_advance(repo, move, plans_to_keep)
-    # The notes go in first: a branch that had lost lines without them could pass for finished.
+    # Write the notes first. Without them, a branch that had lost lines could look finished.
     add_note(os.path.join(project.plans, plan.rel), start.notes, "Review notes")
     advance(repo, move, plans_to_keep, secrets_of(project).key_variables)
     open_record(project, plan.key).record(Retried(evidence.commit, onto=start.onto))

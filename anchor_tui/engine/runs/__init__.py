@@ -1,1 +1,1 @@
-"""From a plan's steps to verified commits."""
+"""Runs: from a plan's steps to verified commits."""

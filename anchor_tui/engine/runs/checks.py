@@ -93,7 +93,10 @@ async def first_failure(
 
 
 async def require_programs(spec: RunSpec, runner: WorktreeRunner) -> None:
-    """Before a model is asked. A path is left until its check runs: another may build it."""
+    """Raise, before any model is asked, if a check's program is missing.
+
+    A program named by a path is left until its check runs, since an earlier step may build it.
+    """
     due = [step.check for step in spec.steps if not (step.done or step.number in spec.passed)]
     search_path = runner.variables(Access()).get("PATH")
     commands = filter(None, [*due, spec.verify, spec.settings.verify])

@@ -1,4 +1,4 @@
-"""Removing what runs leave behind, but never live, dirty or unmerged work, nor open evidence."""
+"""Remove what runs leave behind, except live, dirty or unmerged work and evidence still needed."""
 
 import os
 import shutil
@@ -56,7 +56,10 @@ class StorageUse:
 
 
 def clean(project: Project, *, days: float = DEFAULT_DAYS, apply: bool = False) -> list[Leftover]:
-    """Every run folder, run's branch and pooled worktree, with its fate. `days` is for folders."""
+    """List each run folder, branch and pooled worktree, and with `apply` remove those not needed.
+
+    `days` is how long a run's folder is kept.
+    """
     runs = [record.status for record in RunHistory(project).poll()]
     repo = open_repository(project.root)
     tips, merged = _branches(repo), _branches(repo, f"--merged={find_base(repo).commit}")
@@ -103,7 +106,7 @@ def _why_folder_stays(folder: str, run: RunStatus, days: float) -> str:
 
 
 def clear_worktrees(project: Project, repo: Repository, *, apply: bool) -> list[Leftover]:
-    """The project's pooled worktrees, with any that version 0.1.0 left in the checkout."""
+    """Clear the project's pooled worktrees, and any that version 0.1.0 left in the checkout."""
     pool = pool_folder(project, load_settings(project).worktrees_dir)
     folders = dict.fromkeys(
         [pool, pool_folder(project, None), os.path.realpath(project.agent_worktrees)]
@@ -112,7 +115,7 @@ def clear_worktrees(project: Project, repo: Repository, *, apply: bool) -> list[
 
 
 def clear_abandoned_pools(*, apply: bool) -> list[Leftover]:
-    """The worktrees of projects that are gone."""
+    """Clear the worktrees of projects that no longer exist."""
     items = []
     for pool in abandoned_pools():
         items += [_clear(None, path, apply) for path in worktrees_in(pool)]
@@ -129,7 +132,7 @@ def _clear(repo: Repository | None, path: str, apply: bool) -> Leftover:
 
 
 def storage(project: Project) -> list[StorageUse]:
-    """Where the project's files are kept outside its checkout."""
+    """Report where the project's files are kept outside its checkout, and their size."""
     pool = pool_folder(project, load_settings(project).worktrees_dir)
     return [
         StorageUse("run", project.records, len(run_ids(project)), _bytes_in(project.records)),

@@ -40,7 +40,7 @@ def commit_message(spec: "RunSpec", step: Step, checks: list[str], changed: list
 
 
 def _naming(paths: list[str]) -> str:
-    """A subject that tells no more than the diff does."""
+    """Return a subject that tells no more than the diff does."""
     if not paths:
         return ""
     first = one_line(paths[0]) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
@@ -51,7 +51,7 @@ def _naming(paths: list[str]) -> str:
 def passed_steps(
     repo: Repository, slug: str, steps: tuple[Step, ...], branch: str, commits: str
 ) -> frozenset[int]:
-    """The steps, with today's text, that a range of commits holds."""
+    """Return the steps, with today's text, that a range of commits holds."""
     trailers = _trailers(repo, commits)
     plans = {line for line in trailers if line.startswith("Anchor-Plan: ")}
     if plans and f"Anchor-Plan: {_digest(slug)}" not in plans:
@@ -60,7 +60,7 @@ def passed_steps(
 
 
 def steps_ending(repo: Repository, slug: str, steps: tuple[Step, ...], tip: str) -> frozenset[int]:
-    """The steps in a merged branch's last commits, whose range can no longer be told."""
+    """Return the steps in the last commits of a merged branch, whose fork point is lost."""
     trailers = _trailers(repo, "--no-merges", f"--max-count={len(steps)}", tip)
     is_ours = f"Anchor-Plan: {_digest(slug)}" in trailers
     return _steps_among(steps if is_ours else (), trailers)
@@ -76,7 +76,7 @@ def _steps_among(steps: tuple[Step, ...], trailers: set[str]) -> frozenset[int]:
 
 
 def _step_id(step: Step, steps: tuple[Step, ...]) -> str:
-    """The same wherever the step moves to; two steps with one text still differ."""
+    """Hash a step's text, so that its id survives reordering. Repeated steps get different ids."""
     repeats = sum(other.text == step.text for other in steps[: step.number - 1])
     return _digest(f"{repeats} {' '.join(step.text.split())}")
 
@@ -92,7 +92,8 @@ def review_steps(work: PlanBody, project_verify: str | None = None) -> tuple[Ste
     steps: list[Step] = []
     for text in rounds:
         if text.lower().strip("-*_(). ") not in ("", "none", "n/a"):
-            whole = f"Address the review notes:\n{text}"  # the date tells two like rounds apart
+            # The date distinguishes two rounds with the same notes.
+            whole = f"Address the review notes:\n{text}"
             task = _DATED_NOTE.sub("\n", whole, count=1)
             check = _check_for(text.partition("\n")[0], work, project_verify)
             steps.append(Step(len(work.steps) + len(steps) + 1, whole, task, check=check))
@@ -100,7 +101,7 @@ def review_steps(work: PlanBody, project_verify: str | None = None) -> tuple[Ste
 
 
 def _check_for(summary: str, work: PlanBody, project_verify: str | None) -> str | None:
-    """The known check that the notes name, as a failed landing's do; else the last step's."""
+    """Return the check that a failed landing's notes name, or else the last step's."""
     checks = [step.check for step in reversed(work.steps) if step.check]
     named = (c for c in (*checks, project_verify) if c and f"`{c}`" in summary)
     return next(named, checks[0] if checks else None)
@@ -109,7 +110,7 @@ def _check_for(summary: str, work: PlanBody, project_verify: str | None) -> str 
 def steps_done_elsewhere(
     repo: Repository, work: PlanBody, steps: tuple[Step, ...], passed: frozenset[int], commits: str
 ) -> frozenset[int]:
-    """A branch that was made without us, and then reviewed, holds all but the newest notes."""
+    """Return the steps to skip on someone else's branch: all but the newest review notes."""
     if len(steps) == len(work.steps) or any(step.number in passed for step in work.steps):
         return frozenset()
     unmarked = ("--first-parent", "--no-merges", "--invert-grep", "--grep=^Anchor-Step: ")

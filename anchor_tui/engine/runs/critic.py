@@ -58,7 +58,7 @@ async def ask_critic(
 
 
 def read_verdict(review: str) -> str | None:
-    """None unless the review gives exactly one verdict, in its own voice."""
+    """Return the verdict, or None unless there is exactly one outside quotes and code."""
     own_words = re.sub(r"(?ms)^```.*?^```|^>[^\n]*", "", review)
     found = set()
     for verdict, rest in _LABELLED.findall(own_words) + _OPENING_A_LINE.findall(own_words):

@@ -91,7 +91,7 @@ def _lets_go(lock: str) -> bool:
 
 
 def resume_arguments(project: Project, run_id: str) -> tuple[str, RunOptions]:
-    """The plan and the options for `run_plan`, which skips the steps that have passed."""
+    """Return the plan and the options for `run_plan`, which skips the steps that have passed."""
     status, events = RunFollower(project, run_id).read()
     if status.state == "running":
         raise Unavailable(f"run {run_id} is still going; stop it first")

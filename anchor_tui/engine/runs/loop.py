@@ -195,7 +195,7 @@ class _Loop:
             project_check=spec.settings.verify,
             run_checks=[spec.verify] if spec.verify else [],
             is_scoped=spec.gate.scope is not None
-            and not spec.goal,  # A planner's scope is no guard.
+            and not spec.goal,  # A scope that the planner wrote is not trusted.
             is_disturbed=bool(altered),
         )
         self._report(verification, altered)

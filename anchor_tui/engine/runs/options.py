@@ -1,4 +1,4 @@
-"""How a run is asked for. Light to import, so that `--help` need not load the loop."""
+"""The options of a run. Kept apart from the loop so that `--help` is quick."""
 
 import os
 from collections.abc import Sequence
@@ -37,7 +37,7 @@ class RunOptions:
 
 
 def options_as_json(options: RunOptions) -> dict[str, object]:
-    """With whole paths, so that the run can be resumed from any folder."""
+    """Convert the options to JSON, with absolute paths so that any folder can resume the run."""
     given = asdict(options)
     return given | {name: os.path.abspath(given[name]) for name in _PATHS if given[name]}
 

@@ -33,7 +33,7 @@ _TRIES = 2
 def planner_messages(
     project: Project, goal: str, context: str, registry: Registry | None
 ) -> list[Message]:
-    """`context` may be empty; with no registry there is no fleet summary. This runs git."""
+    """Build the planner's prompt. This runs git. With no registry there is no fleet summary."""
     listing = _listing(project, goal)
     parts = [
         f"TEMPLATE\n{template(project, 'plan').strip()}",
@@ -48,8 +48,9 @@ def planner_messages(
 
 
 def read_plan(reply_text: str) -> str:
-    """The plan alone: no fence, chatter or footer. Raises UnusableReply if it has no steps."""
-    # In backticks a gap would not hold the plan back, and under `Verify by` it would be run.
+    """Cut the plan out of a reply. Raises UnusableReply if it has no steps."""
+    # Unquote each TODO. In backticks it would not hold the plan, and under `Verify by` it would be
+    # run.
     plan = _QUOTED_GAP.sub(r"\1", read_document(reply_text, "Plan"))
     steps = read_body(plan).steps
     only_asks = "steps" not in Outline(plan).names and all(s.task.endswith("?") for s in steps)
@@ -61,7 +62,7 @@ def read_plan(reply_text: str) -> str:
 
 
 def _listing(project: Project, goal: str) -> str:
-    """When not all fit, files that share a word with the goal come first, then shallow ones."""
+    """List the tracked files. If not all fit, prefer those that share a word with the goal."""
     tracked = try_git(project.root, "ls-files", "-z", "--", ":!.plans", ":!.anchor") or ""
     paths = [path for path in tracked.split("\0") if path and path.isprintable()]
     words = set(_WORD.findall(goal.lower()))
@@ -76,7 +77,7 @@ def _listing(project: Project, goal: str) -> str:
 
 
 async def ask_for_plan(model: ModelClient, messages: list[Message], journal: Journal) -> str:
-    """The plan's text. Nothing else in the reply is acted on."""
+    """Return the plan's text. Nothing else in the reply is acted on."""
     journal.record(RoleStarted("planner"))
     question = messages
     for attempt in range(1, _TRIES + 1):

@@ -71,7 +71,7 @@ class Preflight:
 
 
 async def prepare(project: Project, plan: str, options: RunOptions) -> Preflight:
-    """`plan` is a rel or an absolute path. It is empty if the options hold a goal."""
+    """Check that the run can start. `plan` is a rel or an absolute path, or empty for a goal."""
     check_options(options)
     goal = options.goal
     path = "" if goal else _follow_claim(project, os.path.join(project.plans, plan))
@@ -145,7 +145,7 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Preflight
 
 
 def with_plan(preflight: Preflight, path: str, text: str) -> Preflight:
-    """Take on the planner's plan. No person has read it, so its commands count as prose."""
+    """Add the planner's plan. No person has read it, so its commands are treated as prose."""
     spec, work = preflight.spec, read_body(text)
     _require_steps(work, path)
     steps = tuple(
@@ -164,7 +164,7 @@ def with_plan(preflight: Preflight, path: str, text: str) -> Preflight:
 
 
 def _goal_slug(goal: str) -> str:
-    """The digest keeps a goal off the branch of any plan or other goal."""
+    """Make a slug for a goal. The digest keeps its branch apart from any other's."""
     digest = hashlib.sha256(os.fsencode(goal)).hexdigest()[:6]
     return "-".join(filter(None, [slugify(goal), digest]))
 
@@ -177,7 +177,7 @@ def _require_steps(work: PlanBody, plan: str) -> None:
 
 
 def _follow_claim(project: Project, path: str) -> str:
-    """The command that started a run also resumes it, though its claim has moved the plan."""
+    """Find a plan that a dead run moved to in-progress, so that the same command resumes it."""
     folder, name = os.path.split(path)
     if os.path.lexists(path) or folder not in (
         os.path.join(project.plans, lane) for lane in lanes.READY
@@ -193,7 +193,7 @@ def _follow_claim(project: Project, path: str) -> str:
 
 
 def _admit(project: Project, path: str, options: RunOptions) -> tuple[str | None, tuple[str, ...]]:
-    """The plan's rel, if it has one, and the plans whose work it needs."""
+    """Return the plan's rel, if it has one, and the plans whose work it needs."""
     folder, name = os.path.split(path)
     plans = os.path.realpath(project.plans)
     if not os.path.realpath(folder).startswith(plans + "/"):
@@ -256,7 +256,7 @@ def choose_router(
 def _usable_agents(
     agents: tuple[Agent, ...], registry: Registry, options: RunOptions
 ) -> tuple[Agent, ...]:
-    """In a person's checkout, an agent's edits could not be told from theirs, nor undone safely."""
+    """Leave out agents under `--worktree`, where their edits could not be told from the user's."""
     if not (agents and options.worktree):
         return agents
     if not registry.for_role("executor") or options.endpoint in [agent.name for agent in agents]:
@@ -265,7 +265,7 @@ def _usable_agents(
 
 
 class CannotRun(Unavailable):
-    """This plan cannot run until a person acts. Others can, so a picker goes on to the next."""
+    """This plan cannot run until a person acts. A picker goes on to the next plan."""
 
     exit_code = Exit.ERROR
 
@@ -273,7 +273,7 @@ class CannotRun(Unavailable):
 def refuse_stale_base(
     repo: Repository, base: Base, work: PlanBody, gate: Gate, uncommitted: Collection[str]
 ) -> None:
-    """The model would work on other code than the operator sees."""
+    """Raise if files in the plan's scope have changes that the run's base lacks."""
 
     def concerned(paths: Collection[str]) -> list[str]:
         paths = [p for p in paths if not matches(p, _NOT_CODE) and p not in gate.specs]
@@ -295,7 +295,7 @@ def refuse_stale_base(
 
 
 def open_user_checkout(repo: Repository, folder: str | None, branch: str) -> Checkout | None:
-    """The checkout that `--worktree` names, if the run can safely work in it."""
+    """Return the checkout that `--worktree` names, if the run can safely work in it."""
     other = open_repository(folder) if folder else None
     holder = checked_out_in(repo, branch)
     if holder and holder != (other and other.top) and os.path.isdir(holder):
@@ -317,7 +317,7 @@ def open_user_checkout(repo: Repository, folder: str | None, branch: str) -> Che
 
 
 def starting_point(repo: Repository, base: Base, branch: str) -> tuple[str | None, str, str]:
-    """The branch's tip, the commit to work from, and the commit to measure from."""
+    """Return the branch's tip, the commit to work from, and the commit to measure from."""
     earlier = find_branch(repo, branch)
     if earlier is None:
         return None, base.commit, base.commit
@@ -333,7 +333,7 @@ def starting_point(repo: Repository, base: Base, branch: str) -> tuple[str | Non
 def refuse_missing_dependencies(
     repo: Repository, base: Base, spec: RunSpec, slugs: Iterable[str]
 ) -> None:
-    """A plan that was moved to `completed/` by hand may have left its work on its branch."""
+    """Raise if a completed dependency is not merged, as after a move by hand."""
     for slug in slugs:
         branch = find_branch(repo, feature_branch(slug), feature_branch(key_of(slug)))
         if branch and all(_lacks(repo, ours, branch.commit) for ours in {base.commit, spec.start}):
@@ -344,7 +344,7 @@ def refuse_missing_dependencies(
 
 
 def _lacks(repo: Repository, ours: str, theirs: str) -> bool:
-    """Judged by files, since a squash or a rebase brings the work without its commits."""
+    """Return whether `ours` lacks the work of `theirs`. Compares files, to allow for a squash."""
     fork = merge_base(repo, ours, theirs)
     if fork is None or fork == theirs:
         return False
@@ -353,7 +353,7 @@ def _lacks(repo: Repository, ours: str, theirs: str) -> bool:
 
 
 def refuse_merged_work(repo: Repository, base: Base, spec: RunSpec) -> None:
-    """A stash or a branch switch can bring back a plan whose branch has been merged."""
+    """Raise if all the plan's steps are merged. A stash or a branch switch can bring it back."""
     if spec.branch_tip and spec.start == spec.base:
         done = steps_ending(repo, spec.slug, spec.steps, spec.branch_tip)
         if done and all(step.done or step.number in done for step in spec.steps):
@@ -366,7 +366,7 @@ def refuse_merged_work(repo: Repository, base: Base, spec: RunSpec) -> None:
 def refuse_uncommitted_checks(
     repo: Repository, spec: RunSpec, uncommitted: Collection[str]
 ) -> None:
-    """The worktree would lack a file that a check names, or hold an older one than is on show."""
+    """Raise if a check names a file with uncommitted changes, which the worktree lacks."""
     commands = [*(step.check for step in spec.steps), spec.verify, spec.settings.verify]
     words = re.findall(r"[\w./@+-]+", " ".join(filter(None, commands)))
     named = {form for w in words for form in (w.removeprefix("./"), w.replace(".", "/") + ".py")}

@@ -47,7 +47,7 @@ from anchor_tui.engine.runs.spec import RunResult
 _RENEW_SECONDS = 10
 _EVIDENCE_CHARACTERS = 1500
 _INTERRUPTED = 130
-_SPARE_BYTES = 64 << 10  # held in the lock file, so that a full disk leaves room for the ending
+_SPARE_BYTES = 64 << 10  # reserved in the lock file, and freed so that a run can end on a full disk
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,10 +68,10 @@ def run_plan(
     on_entry: Callable[[LogEntry], None],
     on_event: Callable[[Event], None] | None = None,
 ) -> FinishedRun:
-    """Run the plan at a rel or an absolute path, or with none the options' goal.
+    """Run the plan at a rel or an absolute path, or the options' goal if `plan` is empty.
 
     A refusal raises and changes nothing; `LostRace` means that another worker has the plan. Once
-    the plan is claimed, every ending is an Outcome.
+    the plan is claimed, every ending returns a FinishedRun.
     """
 
     def listen(event: Event) -> None:
@@ -124,7 +124,7 @@ class _Session:
             raise
 
     async def _supervise(self, stop: asyncio.Event) -> tuple[EndState, int]:
-        """Work, until it ends or something ends it, and then move the plan."""
+        """Run the work until it ends, fails or is stopped, and then move the plan."""
         work = asyncio.create_task(self._work())
         watchers = [
             self._keep_lease(),
@@ -159,7 +159,10 @@ class _Session:
         return "failed", Exit.IDLE if has_no_plan else Exit.ERROR
 
     def _make_room_to_end(self) -> bool:
-        """Whether the run's folder had been deleted."""
+        """Free the reserved disk space.
+
+        If the run's folder was deleted, remake it and return True.
+        """
         lock = self._project.run_lock(self._id)
         was_deleted = not os.path.exists(lock)
         with contextlib.suppress(OSError):
@@ -235,7 +238,7 @@ class _Session:
                 raise _LeaseLost(f"lost the lease: {error}") from None
 
     def _restore_claim(self, rel: str) -> None:
-        """`git clean -x` deletes the folder of leases, and a claimed plan with it."""
+        """Claim the plan again if its lease was deleted, as `git clean -x` does."""
         if not os.path.isdir(os.path.join(self._project.plans, LEASES)):
             self._mover.restore_claim(rel, self._preflight.plan_text, self._preflight.rel)
             self._journal.note("the plan's lease was deleted; claimed it again")
@@ -285,7 +288,10 @@ class _Session:
         return FinishedRun(code, report, out or file)
 
     def _copy_report(self, file: str, text: str, out: str) -> None:
-        """Under its default name in the checkout it is a link, whose text no packer ships."""
+        """Write the report to `out`.
+
+        In the checkout, the default name is a link, so no package ships it.
+        """
         folder, name = os.path.split(out)
         make_folder(folder)
         will_move = is_within(file, self._project.path("var"))
@@ -307,11 +313,12 @@ class _Session:
             self._journal.record(PlanMoved(rel))
 
     def _on_event(self, event: Event) -> None:
-        if self._options.cluster is None:  # a node has its own, so that a frozen one is noticed
+        # A node runs its own heartbeat, so that a frozen node is noticed.
+        if self._options.cluster is None:
             self._heartbeat.observe(event)
         if event.is_in_report:
             self._events.append(event)
-        # A closed pipe or terminal must not end the run, or lose its report.
+        # Ignore errors when printing: a closed pipe must not stop the run or lose its report.
         with contextlib.suppress(OSError):
             self._listener(event)
         if objection := self._phases.objection_to(event):

@@ -19,7 +19,7 @@ StepStatus = Literal[
 
 @dataclass(frozen=True, slots=True)
 class RunSpec:
-    """Plain data, with no lane, lease or path of this host in it."""
+    """What to run. Plain data, with no lane, lease or path of this host, so a node can run it."""
 
     run_id: str
     slug: str
@@ -71,7 +71,7 @@ class StepResult:
 
 @dataclass(slots=True)
 class RunResult:
-    """Filled in as the run goes, so that the report survives any ending."""
+    """What a run has done. It is filled in as the run goes, so that any ending has a report."""
 
     results: list[StepResult] = field(default_factory=list)
     passed: bool = False

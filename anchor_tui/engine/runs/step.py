@@ -35,9 +35,9 @@ from anchor_tui.engine.scope import RoleViolation, Violation, normalise
 from anchor_tui.engine.text import list_paths
 
 _STRIKES = 2
-_RACING_TEMPERATURE = 0.8  # for all but the first racer, or they would give one answer
+_RACING_TEMPERATURE = 0.8  # for all but the first racer, so that their answers differ
 
-# Gets a task's text and its row, whose task id and slug are yet to be filled in.
+# Called with a step's text and its ledger row, which has no task id or slug yet.
 OnLedgerRow = Callable[[str, LedgerRow], None]
 
 T = TypeVar("T")
@@ -270,7 +270,7 @@ class StepRunner:
 
 
 def _weight(attempt: Attempt) -> tuple[bool, ...]:
-    """Which racer speaks for a round: the winner, a violation, progress, then the best evidence."""
+    """Rank a round's attempts: the winner, then a violation, a handoff, and a failed check."""
     return (
         attempt.passed,
         isinstance(attempt.fatal, RoleViolation),
@@ -282,9 +282,10 @@ def _weight(attempt: Attempt) -> tuple[bool, ...]:
 
 
 async def race(entrants: Sequence[Coroutine[Any, Any, T]], wins: Callable[[T], bool]) -> list[T]:
-    """The results in the order that they came, ending with the winner's if there is one.
+    """Run the entrants at once. Return results as they came, ending with the winner's, if any.
 
-    Nothing is still running on return. An endpoint's failure is raised only if it met everyone.
+    Nothing is still running on return. An endpoint's failure is raised only if every entrant met
+    one.
     """
     tasks = [asyncio.create_task(entrant) for entrant in entrants]
     results: list[T] = []

@@ -1,1 +1,1 @@
-"""Having a model write plans: from an idea, a rough task or a whole spec."""
+"""Have a model write plans from an idea, a rough task or a whole spec."""

@@ -39,7 +39,7 @@ _INSTRUCTION = (
 
 @dataclass(frozen=True)
 class Spec:
-    preamble: str  # what stands above the first section; every area is told it
+    preamble: str  # the text above the first section, which every area's prompt includes
     sections: dict[str, str]  # by heading
 
 
@@ -84,7 +84,10 @@ def _pieces(body: str) -> Iterator[str]:
 
 
 def architect_question(spec: Spec, titles: list[str], known: list[Area]) -> str:
-    """Only the sections in `titles` are shown: the others have their areas already."""
+    """Build the architect's prompt.
+
+    It shows only the sections in `titles`, since the others have an area.
+    """
     numbered = (f"[{n}] {title}\n{spec.sections[title]}" for n, title in enumerate(titles, 1))
     listing = "\n".join(f"- {area.name}: {area.summary}" for area in known)
     existing = listing and f"AREAS SO FAR (use one of these names where a section fits)\n{listing}"
@@ -92,7 +95,10 @@ def architect_question(spec: Spec, titles: list[str], known: list[Area]) -> str:
 
 
 def read_areas(reply: str, titles: list[str]) -> list[Area]:
-    """An area's `sections` are among `titles`, and empty if the reply does not say."""
+    """Parse the architect's reply.
+
+    An area's `sections` are among `titles`, and empty if the reply lists none.
+    """
     areas = []
     for name, summary, references in _from_json(reply) or _from_markdown(literal(reply)):
         name = one_line(name).strip("*_`\"' .")
@@ -105,7 +111,10 @@ def read_areas(reply: str, titles: list[str]) -> list[Area]:
 
 
 def adopt(known: list[Area], proposed: list[Area], titles: list[str]) -> list[Area]:
-    """Every title ends in some area. Known areas keep their sections, whatever is proposed."""
+    """Assign every section to an area.
+
+    Existing areas keep their sections, whatever the model proposes.
+    """
     claimed = {title for area in proposed for title in area.sections}
     left = [title for title in titles if title not in claimed]
     areas = {slugify(area.name): area for area in known}
@@ -130,7 +139,7 @@ def _from_json(reply: str) -> list[_Entry]:
             if isinstance(value, dict):
                 value = _lowered(value).get("areas", value)
             if isinstance(value, dict) and "name" in _lowered(value):
-                continue  # one item of a broken list
+                continue  # skip the single item of a truncated list
             if entries := list(_entries(value)):
                 return entries
     return []

@@ -62,7 +62,10 @@ async def draft_from_idea(
     private: bool = True,
     on_notice: OnNotice = lambda _: None,
 ) -> Drafted:
-    """This blocks on files and git, so give it an event loop of its own or a command's."""
+    """Have the planner write a draft from an idea.
+
+    This blocks on files and git, so do not run it in the app's event loop.
+    """
     tiers = tiers_serving(registry, "planner")
     refuse_foreign_layout(project)
     idea = literal(idea).strip()
@@ -89,7 +92,7 @@ async def draft_from_idea(
 
 
 def _tidied(plan: str, title: str) -> str:
-    """With a real title, and without a claim to any state: the folder alone gives that."""
+    """Give the draft a real title, and remove any status field: its folder is its status."""
     head, mark, body = f"\n{plan}".partition("\n## ")
     head = _STATE_LINE.sub("", head + "\n").strip()
     stated = parse_header(plan, "").title.removeprefix("Plan:").strip()
@@ -136,7 +139,10 @@ async def propose_revision(
     notes: str,
     on_notice: OnNotice = lambda _: None,
 ) -> Revision:
-    """Leaves the plan alone. The proposal is kept for `proposed_revision`."""
+    """Ask for a revision without changing the plan.
+
+    The proposal is saved for `proposed_revision`.
+    """
     REVISE.require(plan.rel)
     before = Snapshot(project).text(plan)
     question = f"PLAN\n{fenced(before, 'markdown')}\n\nNOTES\n{notes}\n\n{_INSTRUCTION}"
@@ -150,7 +156,7 @@ async def propose_revision(
 
 
 def proposed_revision(project: Project, plan: Plan, notes: str) -> Revision | None:
-    """The last proposal for these notes, so that what is applied is what was shown."""
+    """Return the last proposal for these notes, so that exactly what was shown is applied."""
     try:
         revision = Revision(
             **json.loads(read_bytes(_kept_at(project, plan.rel), 16 * MAX_TEXT_BYTES))
@@ -184,7 +190,7 @@ def _shared_start(one: str, other: str) -> int:
 
 
 def _soundly_linked(snapshot: Snapshot, plan: Plan, text: str) -> str:
-    """Without any new dependency that is unknown or closes a cycle."""
+    """Remove any new dependency that is unknown or would make a cycle."""
     header, dependencies = parse_header(text, plan.name), Dependencies(snapshot)
     waits = waits_by_key(snapshot)
     sound = [

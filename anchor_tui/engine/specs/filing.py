@@ -27,17 +27,18 @@ class Area:
     name: str
     summary: str = ""
     sections: list[str] = field(default_factory=list)
-    planned_from: str = ""  # the digest of the text that its plans answer
+    planned_from: str = ""  # the digest of the spec text that its plans were made from
     plans: dict[str, str] = field(default_factory=dict)  # the manager's texts, by slug
 
 
 @dataclass
 class Filing:
-    """A slug that this spec has taken."""
+    """The record of one plan that a spec has produced."""
 
     area: str
     name: str  # what the manager called it
-    digests: list[str] = field(default_factory=list)  # a file with any other is a person's
+    # Of the texts that we wrote; a file with any other digest was edited by a person.
+    digests: list[str] = field(default_factory=list)
     written: bool = False
 
 
@@ -80,7 +81,10 @@ class Filed(NamedTuple):
 
 
 class Filer:
-    """Works from one reading of the tree; hold the tree's lock around `file`."""
+    """Writes a spec's plans as drafts, from one reading of the tree.
+
+    Hold the tree's lock around `file`.
+    """
 
     def __init__(self, project: Project, record: SplitRecord) -> None:
         self.notes: list[str] = []
@@ -90,7 +94,7 @@ class Filer:
         self._mark = f"<!-- Split from {ascii(record.spec)[1:-1].replace('--', '-')} -->"
 
     def is_ours(self, slug: str) -> bool:
-        """Whether we may write it: nobody has edited, moved or deleted it."""
+        """Return whether we may overwrite the draft: nobody has edited, moved or deleted it."""
         filing, rels = self._record.filings[slug], self._snapshot.rels(key_of(slug))
         if key_of(slug) in self._snapshot.last_events:
             return False
@@ -136,7 +140,8 @@ class Filer:
             if slug in filings or parse_header(f"Depends on: {slug}", "").depends_on != (slug,):
                 continue
             is_used = self._dependencies.whereabouts(slug) or slug in self._snapshot.last_events
-            # The mark tells our own plan in a clone, which has the plans but not the record.
+            # The mark identifies our own plan in a clone, which has the plans but not our record of
+            # them.
             if is_plan_name(f"{slug}.md") and (not is_used or self._mark in self._text(slug)):
                 break
         filings[slug] = Filing(area.name, name, written=bool(is_used))
@@ -147,7 +152,10 @@ class Filer:
         return self._snapshot.text(plan) if plan and not plan.header.unreadable else ""
 
     def _linked(self, ours: set[str]) -> dict[str, str]:
-        """The texts to write. Of the edges in a cycle, the last one is dropped."""
+        """Return the texts to write, with dependencies resolved.
+
+        The edge that would close a cycle is dropped.
+        """
         waits = {key: on for key, on in waits_by_key(self._snapshot).items() if key not in ours}
         texts = {}
         for area in self._record.areas:
@@ -165,7 +173,7 @@ class Filer:
         return texts
 
     def _meant(self, area: Area, name: str, ours: set[str]) -> list[str]:
-        """A plan of this area, of another, a whole area, or a plan on the board."""
+        """Resolve a dependency's name to a plan of the spec, an area, or an existing plan."""
         wanted, record = slugify(name), self._record
         named = (
             [slug]
@@ -185,7 +193,7 @@ class Filer:
         return [s for s in found if s in ours or self._dependencies.whereabouts(s) not in missing]
 
     def _needed(self, ours: set[str]) -> set[str]:
-        """What other people's plans wait on, however indirectly."""
+        """Return the plans that other people's plans depend on, directly or not."""
         waits = waits_by_key(self._snapshot)
         needed, left = set(), [key for key in waits if key not in ours]
         while left:

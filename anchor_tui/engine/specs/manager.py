@@ -1,4 +1,4 @@
-"""What a manager is asked, and how the plans in its reply are told apart."""
+"""The prompt that asks a manager for an area's plans, and the parser of its reply."""
 
 import re
 
@@ -36,7 +36,10 @@ def manager_instruction(others: list[str], earlier: list[str], settled: list[str
 
 
 def read_plans(reply: str) -> dict[str, str]:
-    """Each plan's text by the name that its neighbours would use. One bad plan fails the reply."""
+    """Return each plan's text, keyed by the name that other plans use for it.
+
+    One bad plan fails the reply.
+    """
     plans: dict[str, str] = {}
     for title, body in _chunks(literal(reply)):
         stated = _SLUG_FIELD.search(body.partition("\n## ")[0] + "\n")
@@ -53,7 +56,7 @@ def read_plans(reply: str) -> dict[str, str]:
 
 
 def with_dependencies(text: str, slugs: list[str]) -> str:
-    """The plan with its fields written anew: these dependencies, and no claim to a lane."""
+    """Return the plan with these dependencies, and without any status field."""
     header, outline = parse_header(text, ""), Outline(text)
     body = next((h.start for h in outline.headings if h.level > 1), len(text))
     dropped = [
@@ -100,7 +103,7 @@ def _chunks(reply: str) -> list[tuple[str, str]]:
 
 
 def _up_to_closing_fence(body: str, *, is_last: bool) -> str:
-    """Fences around plans come in ones at the end of the reply, and in twos between plans."""
+    """Cut off the fences after a plan: one at the end of the reply, or two between plans."""
     fences = list(_FENCE.finditer(body))
     if len(fences) % 2:
         return body[: fences[-1].start()]

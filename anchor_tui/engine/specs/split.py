@@ -51,7 +51,7 @@ class Split:
 
 
 class Planner:
-    """Whoever serves the planner's role, through the shared slots."""
+    """Sends questions to the endpoints that have the planner's role, within their slots."""
 
     def __init__(self, project: Project, registry: Registry, job: str, on_notice: OnNotice) -> None:
         self._tiers, self._on_notice = tiers_serving(registry, "planner"), on_notice
@@ -71,7 +71,10 @@ async def split_spec(
     private: bool = True,
     on_notice: OnNotice = lambda _: None,
 ) -> Split:
-    """This blocks on files and git, so give it an event loop of its own or a command's."""
+    """Split a spec into draft plans.
+
+    This blocks on files and git, so do not run it in the app's event loop.
+    """
     spec = read_spec(path)
     name = _spec_name(project, path)
     planner = Planner(project, registry, "plan split", on_notice)
@@ -104,7 +107,10 @@ class _Splitter:
         return Split(outcomes, filed, [*self._notes, *filer.notes])
 
     async def _divide(self) -> None:
-        """Only sections that have no area yet go to the architect, so areas cannot drift."""
+        """Divide the spec into areas.
+
+        Only new sections go to the architect, so existing areas stay stable.
+        """
         record, sections = self._record, self._spec.sections
         for area in record.areas:
             area.sections = [title for title in area.sections if title in sections]
@@ -128,7 +134,7 @@ class _Splitter:
     async def _plan(self, area: Area) -> AreaOutcome:
         parts = [f"## {title}\n{self._spec.sections[title]}" for title in area.sections]
         context = "\n\n".join([self._spec.preamble, *parts])
-        source = digest(*context.split())  # Wrapping a paragraph anew is no change.
+        source = digest(*context.split())  # Re-wrapping a paragraph does not count as a change.
         if area.planned_from == source:
             return AreaOutcome(area.name, "unchanged")
         try:

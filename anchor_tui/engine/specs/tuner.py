@@ -1,4 +1,4 @@
-"""Turns a rough task into a task spec, and says whether a spec is fit to execute."""
+"""Turn a rough task into a task spec, and check whether a spec is ready to execute."""
 
 import re
 from dataclasses import dataclass
@@ -59,7 +59,7 @@ async def tune(
     target: Endpoint | None = None,
     on_notice: OnNotice = lambda _: None,
 ) -> str:
-    """The spec, with a Budget for `target`, the endpoint that is to execute it."""
+    """Return a task spec, with a Budget sized for `target`, the endpoint that will execute it."""
     blank = template(project, "task-spec")
     question = f"Rough task:\n{rough}\n\nWrite its spec, starting with `# Task:`."
     messages = [Message("system", f"{_SYSTEM}\n\n{blank}"), Message("user", question)]
@@ -75,7 +75,7 @@ async def tune(
 
 
 def _with_headings_of(blank: str, spec: str) -> str:
-    """Small models write `# Goal:` for `## Goal`."""
+    """Correct the headings to the template's. Small models write `# Goal:` for `## Goal`."""
     proper = {h.name: h.text for h in Outline(blank).headings if h.level == 2}
     pieces, position = [], 0
     for heading in Outline(spec).headings:

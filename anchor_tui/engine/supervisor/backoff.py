@@ -14,7 +14,7 @@ class FailedStart(NamedTuple):
     cause: str
     tries: int
     at: float
-    is_transient: bool  # it may pass by itself, as an outage does
+    is_transient: bool  # the fault may end by itself, as an outage does
     is_error: bool = True
     version: int = 0  # of the plan's file
 
@@ -28,11 +28,14 @@ class FailedStart(NamedTuple):
 
 
 class Backoff:
-    """Plans go by their file names, which a move keeps. Times are monotonic."""
+    """Delays plans, and then all work, after runs that failed without a verdict.
+
+    Plans are keyed by file name, which stays the same when they move. Times are monotonic.
+    """
 
     def __init__(self) -> None:
         self.by_plan: dict[str, FailedStart] = {}
-        self._streak: FailedStart | None = None  # of different plans, one after another
+        self._streak: FailedStart | None = None  # consecutive failures of different plans
 
     def add(self, name: str, failure: FailedStart, began: float) -> None:
         earlier, streak = self.by_plan.get(name), self._streak
@@ -43,7 +46,7 @@ class Backoff:
             self._streak = failure._replace(tries=streak.tries + 1 if streak else 1)
 
     def clear(self, name: str) -> None:
-        """The plan's run came to a verdict, so the fleet works."""
+        """Reset the back-off: the plan's run reached a verdict, so the fleet works."""
         self.by_plan.pop(name, None)
         self._streak = None
 
@@ -51,7 +54,7 @@ class Backoff:
         self.by_plan = {name: s for name, s in self.by_plan.items() if name in names}
 
     def hold(self, name: str, version: int, now: float) -> str:
-        """Why the plan may not start yet. Editing it ends the wait."""
+        """Return why the plan may not start yet, if so. Editing the plan ends the wait."""
         failure = self.by_plan.get(name)
         if failure is None or now >= failure.until or failure.version != version:
             return ""

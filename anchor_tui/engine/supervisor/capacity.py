@@ -27,7 +27,7 @@ _DAY = 86400
 
 
 def with_fitting_executors(project: Project, rel: str, options: RunOptions) -> RunOptions:
-    """For a resumed run whose executors `up` chose: those that fit the plan now."""
+    """If `up` chose a resumed run's executors, choose again those that fit the plan now."""
     if not options.executors or not (plan := take_snapshot(project).plan(rel)):
         return options
     capacity = FleetCapacity(project, options.registry)
@@ -97,7 +97,7 @@ class Limits:
         self._project, self._history = project, RunHistory(project)
 
     def reached(self, settings: Settings) -> str:
-        """Why no run may start, if none may."""
+        """Return which budget is used up, if one is."""
         folders = (self._project.records, pool_folder(self._project, settings.worktrees_dir))
         if min(map(free_bytes, folders)) < settings.disk_floor * 1e9:
             return (
@@ -105,7 +105,7 @@ class Limits:
             )
         if not (settings.token_budget or settings.cost_budget):
             return ""
-        # From the journals, so that no restart hands out a new budget.
+        # Count from the journals, so that restarting the supervisor does not reset the budget.
         since = time.time() - _DAY
         records = self._history.poll() + self._history.other_calls()
         spent = totals([call for record in records for call in record.calls if call.time > since])

@@ -35,7 +35,7 @@ _POLL_SECONDS = 0.02
 
 @dataclass(frozen=True, slots=True)
 class UpOptions:
-    """What is None comes from the settings."""
+    """The options of `up`. Any that is None is taken from the settings."""
 
     slots: int | None = None
     review_limit: int | None = None
@@ -47,9 +47,10 @@ class UpOptions:
 @dataclass(frozen=True, slots=True)
 class SupervisorStatus:
     state: str = "off"  # or working, waiting, idle, paused
-    reason: str = ""  # why it starts nothing more
+    reason: str = ""  # why it starts no more runs
     pid: int | None = None
-    waiting: dict[str, str] = field(default_factory=dict)  # why a ready plan waits, by rel
+    # Why each ready plan is waiting, by its path.
+    waiting: dict[str, str] = field(default_factory=dict)
     nodes: list[NodeState] = field(default_factory=list)  # of its cluster
 
 
@@ -72,7 +73,7 @@ def is_asked_to_stop(project: Project) -> bool:
 def read_supervisor_status(project: Project) -> SupervisorStatus:
     if not is_up(project):
         return SupervisorStatus()
-    if is_paused(project):  # it starts nothing from now on, though it may not have said so yet
+    if is_paused(project):  # paused already, though the supervisor may not have reported it yet
         return replace(_published(project), state="paused", reason=PAUSED)
     return _published(project)
 
@@ -93,12 +94,12 @@ def publish(project: Project, status: SupervisorStatus) -> None:
 
 @contextlib.contextmanager
 def supervisor_lock(project: Project) -> Iterator[None]:
-    """Be the project's one supervisor."""
+    """Hold the lock that allows one supervisor for each project."""
     require_writable(supervisor_file(project, ""), project.plans)
     exclude_our_files(project.root)
     with contextlib.ExitStack() as held:
         try:
-            # An onlooker holds the lock for a moment.
+            # A process that only checks for a supervisor holds the lock briefly, so wait a little.
             held.enter_context(locked(supervisor_file(project, "lock"), wait=0.2))
         except LockBusy:
             raise _already_up(project) from None
@@ -109,7 +110,7 @@ def supervisor_lock(project: Project) -> Iterator[None]:
 
 
 def pause(project: Project) -> None:
-    """Start no more runs. It lasts until `resume`, even past a restart."""
+    """Make the supervisor start no more runs until `resume`, even after a restart."""
     _require_up(project)
     replace_file(supervisor_file(project, "paused"), b"")
 
@@ -121,7 +122,7 @@ def resume(project: Project) -> None:
 
 
 def stop(project: Project) -> None:
-    """Returns once the supervisor has gone. Its runs go on."""
+    """Stop the supervisor and wait until it has exited. Its runs continue."""
     _require_up(project)
     replace_file(supervisor_file(project, "stop"), b"")
     deadline = time.monotonic() + _PATIENCE_SECONDS
@@ -134,7 +135,10 @@ def stop(project: Project) -> None:
 
 
 def start_detached(project: Project, options: UpOptions) -> int:
-    """Start a supervisor that outlives us and our terminal. Returns its pid once it is up."""
+    """Start a supervisor that outlives this process and its terminal.
+
+    Return its pid once it is up.
+    """
     import subprocess
 
     if is_up(project):
@@ -155,7 +159,7 @@ def start_detached(project: Project, options: UpOptions) -> int:
     with open(log, "ab") as output:
         child = subprocess.Popen(
             [sys.executable, "-P", "-m", "anchor_tui", "up", *given],
-            cwd="/",  # with -P: no file of the project can stand in for one of our modules
+            cwd="/",  # with -P, so that no file of the project can shadow one of our modules
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -182,8 +186,9 @@ def _already_up(project: Project) -> Unavailable:
 class StatusReport:
     status: SupervisorStatus
     paused: bool
-    ready: list[Plan]  # in board order; only the supervisor's own reason holds them back
-    running: list[tuple[Plan, str, RunStatus | None]]  # with the holder; no run if held by hand
+    ready: list[Plan]  # in board order; nothing but the supervisor's own `reason` delays these
+    # With the holder; the run is None for a plan claimed by hand.
+    running: list[tuple[Plan, str, RunStatus | None]]
     waiting: list[tuple[Plan, str]]  # with the reason
     blocked: list[Need]
     review: list[Plan]

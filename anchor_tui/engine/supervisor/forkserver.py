@@ -39,11 +39,11 @@ class DiedAtStart(AnchorError):
 
 
 class ForkServer:
-    """Runs are forked on this host, from a process that has done their imports."""
+    """Starts runs on this host by forking a process that has already imported their modules."""
 
     def __init__(self, project: Project) -> None:
         self._project, self._lock = project, supervisor_file(project, "starting.lock")
-        # A dead supervisor's last runs hold this until they show on the board.
+        # Runs that a dead supervisor had just started hold this lock until they show on the board.
         with locked(self._lock):
             self._spawn()
 
@@ -117,7 +117,7 @@ def _run(project: Project, connection: socket.socket, unclaimed: contextlib.Exit
     connection.set_inheritable(False)
 
     def tell(**news: object) -> None:
-        with contextlib.suppress(OSError):  # the supervisor has gone; the run goes on
+        with contextlib.suppress(OSError):  # the supervisor has exited; the run continues
             connection.sendall(json.dumps(news).encode() + b"\n")
 
     def on_event(event: Event) -> None:

@@ -20,7 +20,7 @@ from anchor_tui.engine.review.merge import Merge, TrialMerge, scratch_worktree
 from anchor_tui.engine.review.record import LandingFailed, record_id
 from anchor_tui.engine.supervisor.control import supervisor_file
 
-REPAIR = "repair-integration-"  # how a repair plan's slug begins
+REPAIR = "repair-integration-"  # the prefix of a repair plan's slug
 _RECORD = ".integration"  # no plan has this key
 _DRAFTED = "repair.json"
 
@@ -37,7 +37,10 @@ def check_for(repo: Repository, command: str) -> IntegrationCheck:
 
 
 def has_passed(snapshot: Snapshot, subject: IntegrationCheck) -> bool:
-    """A pass is remembered. A failure is not, so a new supervisor gives a flaky test another go."""
+    """Return whether the commit is known to pass.
+
+    Failures are not remembered, so a new supervisor tries a flaky test again.
+    """
     with contextlib.suppress(FileNotFoundError, UnreadableFile):
         if (
             read_bytes(supervisor_file(snapshot.project, "passed.json"))
@@ -57,7 +60,10 @@ def has_passed(snapshot: Snapshot, subject: IntegrationCheck) -> bool:
 
 
 async def check(project: Project, repo: Repository, subject: IntegrationCheck) -> str:
-    """Empty if it passes. Otherwise why no work may start, once a repair has been drafted."""
+    """Run `verify` on the commit.
+
+    If it fails, draft a repair plan and return why no work may start.
+    """
     branch, commit, command = subject
     trial = TrialMerge(project, repo, _RECORD, Merge(branch, commit, branch, "", (command,)), None)
     try:
@@ -81,7 +87,7 @@ def _draft_repair(project: Project, subject: IntegrationCheck, output: str) -> s
     goal = (
         f"The project's `verify` fails on {branch} at {commit[:7]}. Mend the cause, not the check."
     )
-    # A command of several lines fits no table cell. It runs after the last step anyway.
+    # A command of several lines does not fit in a table cell. It runs after the last step anyway.
     draft = Draft(title, goal, "P1", "high", verify="" if "\n" in command else command)
     quoted = "".join(f"    > {line}\n" for line in output.replace("<!--", "<! --").splitlines())
     evidence = f"\n## Constraints\nThe check's output:\n\n{quoted}" if quoted else ""
@@ -91,7 +97,7 @@ def _draft_repair(project: Project, subject: IntegrationCheck, output: str) -> s
 
 
 def withdraw_repair(project: Project) -> None:
-    """For when nothing needs repair. A draft that a person has edited or moved is theirs."""
+    """Delete our repair draft now that `verify` passes, unless a person has edited or moved it."""
     with contextlib.suppress(FileNotFoundError, AnchorError, ValueError, TypeError):
         rel, text = json.loads(read_bytes(record := supervisor_file(project, _DRAFTED)))
         remove_file(record)

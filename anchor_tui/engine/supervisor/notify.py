@@ -1,4 +1,7 @@
-"""Calls the project's `notify` command about new needs. The caller must have consent."""
+"""Run the project's `notify` command when something new needs a person.
+
+The caller must check consent.
+"""
 
 import asyncio
 import os
@@ -18,7 +21,7 @@ _MAX_CALLS = 10  # A branch switch can bring hundreds of plans at once.
 async def notify(
     project: Project, command: str, arrived: Sequence[Need], registry: str | None = None
 ) -> None:
-    """One call for each need, which it learns from variables alone. Raises at the first failure."""
+    """Run the command once for each item, described in variables. Raise at the first failure."""
     secrets = await asyncio.to_thread(secrets_of, project, registry)
     for need in arrived[:_MAX_CALLS]:
         plan = need.plan

@@ -23,7 +23,7 @@ _AGENT = "up-"
 
 class RestartState(NamedTuple):
     restarts: int = 0
-    stalled: str = ""  # the run that we stopped, which a person's stop must not be taken for
+    stalled: str = ""  # the run that we stopped, to tell that apart from a person's stop
 
 
 class InProgress(NamedTuple):
@@ -37,7 +37,10 @@ def new_agent_id() -> str:
 
 
 class Restarts:
-    """Kept in a file, so that a crash forgets neither a plan nor its restarts."""
+    """The plans that the supervisor runs, and their restarts.
+
+    Kept in a file, so that they survive a crash.
+    """
 
     def __init__(self, project: Project, say: Callable[[str], None]) -> None:
         self._project, self._say = project, say
@@ -67,7 +70,8 @@ class Restarts:
                 (found.running if lease.run else found.claimed).append(plan)
             elif plan.name not in self._states:
                 continue
-            elif lease is None:  # killed between the move and the lease
+            # The process was killed after moving the plan and before writing its lease.
+            elif lease is None:
                 self._move(plan, Mover.give_back)
             elif lease.run and lease.agent_id.startswith(_AGENT):
                 state = RunFollower(self._project, lease.run).read()[0].state
@@ -87,7 +91,7 @@ class Restarts:
         return stalled
 
     def gives_up_on(self, plan: Plan, most_restarts: int) -> bool:
-        """Parks a plan that has had its restarts."""
+        """Park the plan if it has used up its restarts, and return whether it was parked."""
         restarts = self._states[plan.name].restarts
         if restarts < most_restarts:
             return False

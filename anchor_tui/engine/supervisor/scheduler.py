@@ -44,7 +44,7 @@ _RETRY_SECONDS = 60
 
 
 class Candidates:
-    """Reads a plan's text once for each edit."""
+    """The plans that could be started. Each plan's text is read again only when it changes."""
 
     def __init__(self) -> None:
         self._footprints: dict[tuple[str, int], tuple[str, ...]] = {}
@@ -79,22 +79,22 @@ class StartedRun(NamedTuple):
 class PassResult(NamedTuple):
     decision: Decision
     runs: int  # ours
-    is_busy: bool  # something under way may let a plan start
-    trouble: Exit | None  # what keeps ready plans from starting, if it is a fault
+    is_busy: bool  # something under way may yet let a plan start
+    trouble: Exit | None  # the fault that stops ready plans from starting, if there is one
 
 
 class Scheduler:
     def __init__(
         self, project: Project, options: UpOptions, say: Callable[[str], None], wake: asyncio.Event
     ) -> None:
-        """Raises for what would keep every run from starting."""
+        """Raise if something would stop every run from starting."""
         self._project, self._options, self._say, self._wake = project, options, say, wake
         self._repo = open_repository(project.root)
         self._capacity = FleetCapacity(project, options.registry)
         self.cluster = None if options.ray is None else ClusterConnection(options.ray, say, wake)
         self.reload()
         self.snapshot = take_snapshot(project)
-        self.tally: Counter[str] = Counter()  # of runs that passed and failed
+        self.tally: Counter[str] = Counter()  # counts of runs that passed and failed
         self.backoff, self.passed_at = Backoff(), 0.0
         self._restarts, self._limits = Restarts(project, say), Limits(project)
         self._candidates = Candidates()
@@ -143,7 +143,7 @@ class Scheduler:
         return self.cluster.halt(self.resources) if self.cluster else ""
 
     def _survey(self, changed: set[str] | None) -> InProgress:
-        # Halfway through a move, a plan is in no lane or has no lease. The lock waits it out.
+        # Take the lock, because in the middle of a move a plan is in no lane or has no lease.
         with locked_tree(self._project):
             moving = [f"{self._project.plans}/{lanes.IN_PROGRESS}"]
             self.snapshot = snapshot = self.snapshot.refreshed(
@@ -272,14 +272,14 @@ class Scheduler:
         self.backoff.add(plan.name, failure, started.began)
 
     def _account_for(self, name: str) -> None:
-        """Count a plan that is no longer ours to run."""
+        """Record the outcome of a plan that we no longer run."""
         self._restarts.forget(name)
         slug = lanes.slug_of(name)
         if any(self.snapshot.plan(f"{lane}/{name}") for lane in lanes.READY):
             return
         if run := latest_runs(self._project).get(slug):
             status = RunFollower(self._project, run).read()[0]
-            # It moves its plan a moment before it writes its last line.
+            # A run moves its plan just before it writes its last event.
             passed = status.state == "passed" or self.snapshot.plan(f"{lanes.REVIEW}/{name}")
             self.tally["passed" if passed else "failed"] += 1
             self.backoff.clear(name)
@@ -301,7 +301,7 @@ class Scheduler:
     def _begin(
         self, name: str, task: Callable[..., Coroutine[Any, Any, None]], *given: object
     ) -> None:
-        """Do it in the background, unless it is being done, and look again afterwards."""
+        """Start the task in the background, unless it is running; then schedule again."""
 
         def done(ended: asyncio.Task[None]) -> None:
             if self._tasks.get(name) is ended:

@@ -12,7 +12,8 @@ from anchor_tui.engine.plans.steps import PlanBody
 from anchor_tui.engine.scope import is_pattern, matches, normalise, read_paths
 from anchor_tui.engine.tiers import FIT_TIERS
 
-# The footprint of a plan that names no file. It meets only itself, so such plans take turns.
+# The footprint of a plan that names no file. It overlaps only itself, so such plans run one at a
+# time.
 UNNAMED = "\0"
 
 _PATH = re.compile(r"[^\s()]*(?:/[^\s()]*|\.[A-Za-z]\w*)")
@@ -20,22 +21,22 @@ _EXTENSION = re.compile(r"[^/]\.\w+$")
 
 
 def footprint(work: PlanBody) -> tuple[str, ...]:
-    """The plan's scope; with none declared, the paths that its goal and tasks mention."""
+    """Return the paths that a plan may change: its scope, or else those that it mentions."""
     if work.scope is not None:
         return tuple(map(_tidy, work.scope.allowed))
     lines = "\n".join([work.goal, *(step.task for step in work.steps)]).split("\n")
     named = (path for line in lines for path in read_paths(line) if _PATH.fullmatch(path))
-    # A bare name in a sentence may lie in any folder.
+    # A file name without a folder may be in any folder.
     return tuple(dict.fromkeys(_tidy(p if "/" in p else f"**/{p}") for p in named)) or (UNNAMED,)
 
 
 class ClaimedPaths:
-    """Paths and patterns that plans have spoken for."""
+    """The paths and patterns that running or earlier plans may change."""
 
     def __init__(self) -> None:
         self._files: dict[str, str] = {}
         self._wide: dict[str, str] = {}  # folders and patterns
-        self._folders: dict[str, str] = {}  # those that hold any of the above
+        self._folders: dict[str, str] = {}  # the folders that contain any of the above
 
     def add(self, owner: str, entries: Iterable[str]) -> None:
         for entry in entries:
@@ -44,7 +45,7 @@ class ClaimedPaths:
                 self._folders.setdefault(folder, owner)
 
     def rival(self, entries: Iterable[str]) -> str | None:
-        """A plan that has spoken for any of these."""
+        """Return a plan that has claimed any of these paths, if there is one."""
         return next(filter(None, map(self._owner, entries)), None)
 
     def _owner(self, entry: str) -> str | None:
@@ -59,7 +60,7 @@ class ClaimedPaths:
 
 
 def _tidy(entry: str) -> str:
-    """Lower-cased, because on macOS `A.py` is `a.py`."""
+    """Normalise a path. It is lower-cased, because on macOS `A.py` and `a.py` are one file."""
     clean = normalise(unicodedata.normalize("NFC", entry)).lstrip("/").lower()
     if clean in ("", "."):
         return "**"
@@ -79,7 +80,8 @@ def _meet(one: str, other: str) -> bool:
     if UNNAMED in (one, other):
         return False
     ours, theirs = _segments(one), _segments(other)
-    # Walk both at once: a place is how many segments of each a common path has used up.
+    # Search for a path that matches both. A state is the number of segments matched in each
+    # pattern.
     seen, places = set(), [(0, 0)]
     while places:
         if (place := places.pop()) in seen:
@@ -119,12 +121,15 @@ class Capacity(NamedTuple):
     name: str
     worker: Worker
     slots: int
-    usual: bool = True  # serves the executor role; others take only plans that ask for them
+    usual: bool = True  # has the executor role; other members take only plans that ask for them
     down: str = ""  # the cause
 
     @property
     def most_runs(self) -> int:
-        """Runs beyond the slots prepare or check meanwhile, so no freed slot stands idle."""
+        """Return how many runs may be live: 1.5 for each slot.
+
+        The extra runs prepare or check meanwhile, so a freed slot is taken at once.
+        """
         return self.slots + (self.slots + 1) // 2
 
 
@@ -135,7 +140,7 @@ class Candidate(NamedTuple):
     tiers: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
     resumes: bool = False  # its run was cut short
-    repairs: bool = False  # it mends the integration branch
+    repairs: bool = False  # the plan repairs the integration branch
     held: str = ""  # why it may not start yet
 
 
@@ -143,17 +148,17 @@ class Situation(NamedTuple):
     candidates: Iterable[Candidate]  # in board order; read only as far as there is room
     running: Sequence[Candidate]
     executors: tuple[Capacity, ...]
-    claimed: Sequence[Candidate] = ()  # in progress, but not by a run
+    claimed: Sequence[Candidate] = ()  # plans that are in progress without a run
     most_runs: int | None = None
     in_review: int = 0
     review_limit: int = 10
     halt: str = ""  # why nothing may start
-    broken: str = ""  # why only a repair may start
+    broken: str = ""  # why only a repair plan may start
 
 
 class Start(NamedTuple):
     candidate: Candidate
-    executors: tuple[str, ...]  # all that fit and are up, the one with room first
+    executors: tuple[str, ...]  # all that fit and are up, one with a free slot first
 
 
 class Wait(NamedTuple):
@@ -169,7 +174,7 @@ _SLOTS_BUSY = Wait("every slot is busy", "busy")
 class Decision(NamedTuple):
     starts: list[Start]
     waiting: dict[str, Wait]  # by rel
-    reason: Wait | None  # why the candidates after these wait, if there are any
+    reason: Wait | None  # why the remaining candidates wait, if there are any
 
 
 def decide(now: Situation) -> Decision:
@@ -193,7 +198,7 @@ def decide(now: Situation) -> Decision:
             starts.append(Start(plan, names))
         else:
             waiting[plan.rel] = _SLOTS_BUSY
-        # Even if it waits: no later plan may take its files first.
+        # Claim its files even if it must wait, so that no later plan takes them first.
         taken.add(plan.slug, plan.footprint)
     return Decision(starts, waiting, None)
 
@@ -202,7 +207,11 @@ def decide(now: Situation) -> Decision:
 def fitting(
     executors: tuple[Capacity, ...], tiers: tuple[str, ...], models: tuple[str, ...]
 ) -> tuple[Capacity, ...]:
-    """Those that the plan asks for; else the usual ones; else the weakest that are too strong."""
+    """Choose the members that may execute a plan.
+
+    These are the ones that it asks for, else the usual executors that fit, else the weakest of
+    those that are too strong.
+    """
     fits = [(executor, fit(executor.worker, tiers, models)) for executor in executors]
     good = [e for e, verdict in fits if verdict == "good"]
     usual = [e for e, verdict in fits if verdict == "unknown" and e.usual]

@@ -40,10 +40,14 @@ class Ending(NamedTuple):
 
 
 def supervise(project: Project, options: UpOptions, say: Callable[[str], None]) -> Ending:
-    """Until stopped or, if the options say so, idle. Runs that are under way go on."""
+    """Start runs until stopped or, if the options say so, until idle.
+
+    Runs that are under way continue.
+    """
 
     def tell(text: str) -> None:
-        with contextlib.suppress(OSError):  # a closed pipe or a full disk must not end the night
+        # Ignore errors when writing the log, such as a closed pipe or a full disk.
+        with contextlib.suppress(OSError):
             say(one_line(text))
         for log in (control.supervisor_file(project, "log"), log_file(project, "up")):
             rotate_log(log)
@@ -85,7 +89,8 @@ class _Service:
                     await self._news.join()
                     return self._ending(result.trouble, self._status.reason)
                 await self._sleep()
-            if not control.is_up(self._project):  # an error, so that systemd starts another
+            # Exit with an error, so that systemd starts a new supervisor.
+            if not control.is_up(self._project):
                 folder = control.supervisor_file(self._project, "")
                 return self._ending(Exit.ERROR, f"{folder} was deleted; start `up` again")
             return self._ending(Exit.DONE, "stopped; runs that are under way go on")
@@ -97,7 +102,10 @@ class _Service:
                 await cluster.close(wait=self._status.state not in ("working", "paused"))
 
     async def _join(self, cluster: ClusterConnection) -> bool:
-        """False if stopped first. Raises, with nothing claimed, if no node could take a run."""
+        """Connect to the cluster.
+
+        Return False if stopped first, and raise if no node could take a run.
+        """
         joining, stopping = (
             asyncio.create_task(cluster.join()),
             asyncio.create_task(self._stop.wait()),
@@ -120,7 +128,7 @@ class _Service:
                 scheduler.reload()
                 self._loaded_at = time.monotonic()
             result = scheduler.run_pass(forkserver, None if self._options.until_idle else changed)
-            # A run that is about to be resumed needs nobody.
+            # Do not notify anyone about a run that is about to be resumed.
             present = [n for n in needs(scheduler.snapshot) if not scheduler.will_restart(n.plan)]
             if arrived := self._new_needs.since_last_look(scheduler.snapshot, present):
                 self._news.put_nowait(arrived)
@@ -185,7 +193,8 @@ class _Service:
     async def _watch_controls(self) -> None:
         while not self._stop.is_set():
             await asyncio.sleep(_CONTROL_SECONDS)
-            # With its lock deleted, nobody could stop it, and a second could start beside it.
+            # Exit if the lock file was deleted: nobody could stop this supervisor, and a second one
+            # could start.
             if not control.is_up(self._project) or control.is_asked_to_stop(self._project):
                 self._stop.set()
             if control.is_paused(self._project) != (self._status.state == "paused"):

@@ -1,4 +1,4 @@
-"""Watch rules: a changed file becomes a draft, and never more than a draft.
+"""Watch rules: when a watched file changes, file a draft plan. It never runs without a person.
 
 Files are compared with their last known content, so a change made while nothing was watching still
 counts. A file watcher would have to descend into every ignored folder and pooled worktree.
@@ -30,7 +30,7 @@ from anchor_tui.engine.text import list_paths
 
 QUIET_SECONDS = 2.0
 MOST_DRAFTS = 10  # for one rule at one time; more changes than this share one draft
-_REST_FACTOR = 50  # so that looking takes 2% of a core at most, however large the project
+_REST_FACTOR = 50  # keeps scanning under 2% of a core, however large the project
 _MEMORY = ".watch-rules.json"  # among the runs
 _NEVER = re.compile(
     r"(?:var|\.plans)/.*|(?:.*/)?(?:\.[#_][^/]*|~\$[^/]*|#[^/]*#|4913|\.DS_Store|\.goutputstream-.*)"
@@ -45,7 +45,7 @@ async def follow_rules(
     on_draft: Callable[[str], object],
     on_problem: Callable[[str], object] | None = None,
 ) -> None:
-    """Until cancelled, report each new draft's rel, and each new reason that none can be filed."""
+    """Until cancelled, report each new draft, and each new reason why none can be filed."""
     watcher, told = RuleWatcher(project), ""
     while True:
         began, problem = time.monotonic(), ""
@@ -71,7 +71,7 @@ class RuleWatcher:
         self._known: dict[str, dict[str, str]] = {}  # by rule, then by path
 
     def look(self) -> Iterator[str]:
-        """File a draft for each change that has stood still since the last look."""
+        """File a draft for each changed file that has not changed again since the last look."""
         if not self._load_rules():
             return
         settled = self._read_files()
@@ -94,7 +94,7 @@ class RuleWatcher:
         return self._rules
 
     def _read_files(self) -> set[str]:
-        """Bring the digests up to date, and say which files have not moved since the last look."""
+        """Update the digests, and return the files that have not changed since the last look."""
         listing = git(self._project.root, "ls-files", "-z", "-co", "--exclude-standard")
         patterns = [_pattern(rule) for rule in self._rules]
         stamps, digests = {}, {}
@@ -114,7 +114,7 @@ class RuleWatcher:
     def _apply(self, rule: WatchRule, settled: set[str]) -> Iterator[str]:
         patterns = [_pattern(rule)]
         files = {path: digest for path, digest in self._digests.items() if matches(path, patterns)}
-        # To a new rule, the files that are already there are no change.
+        # Files that exist when a rule is added do not count as changed.
         known = self._known.get(_key(rule))
         if known is None:
             self._remember(rule, files)
@@ -147,7 +147,10 @@ class RuleWatcher:
 
 
 class _Board:
-    """A rule's plans. A slug ends in a mark for the rule and file, then one for the content."""
+    """The plans filed by watch rules.
+
+    A slug ends in a digest of the rule and file, then one of the content.
+    """
 
     def __init__(self, project: Project, rule: WatchRule) -> None:
         self._project, self._rule = project, rule
@@ -157,7 +160,10 @@ class _Board:
         self._open = {p.key[-15:-7]: p.lane for p in plans if p.lane != lanes.COMPLETED}
 
     def is_under_way(self, path: str) -> bool:
-        """Such work began from the older text, so the change waits for a draft of its own."""
+        """Return whether a plan for this file is under way.
+
+        It began from older text, so the change gets a new draft.
+        """
         return self._open.get(self._mark(path)) in (lanes.IN_PROGRESS, lanes.REVIEW)
 
     def covers(self, path: str, digest: str) -> bool:
@@ -199,7 +205,7 @@ def _key(rule: WatchRule) -> str:
 
 
 def _pattern(rule: WatchRule) -> str:
-    """As in a `.gitignore`, a pattern without a slash matches in any folder."""
+    """Compile a pattern. As in a `.gitignore`, one without a slash matches in any folder."""
     return rule.match if "/" in rule.match else f"**/{rule.match}"
 
 
@@ -215,7 +221,7 @@ def _shell_word(value: str) -> str:
 
 
 def _stamp(path: str) -> _Stamp | None:
-    """None for anything but a regular file."""
+    """Return a stamp that changes with the file, or None for anything but a regular file."""
     try:
         status = os.lstat(path)
     except OSError:

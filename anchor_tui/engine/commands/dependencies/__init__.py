@@ -1,1 +1,1 @@
-"""Lending the checkout's installed dependencies to a worktree, pointed at its own source."""
+"""Let a worktree use the dependencies installed in the checkout, while importing its own source."""

@@ -1,4 +1,4 @@
-"""Decides what a worktree borrows, and points a command's variables at it."""
+"""Choose which installed dependencies a worktree uses, and set a command's variables to match."""
 
 import os
 import re
@@ -22,7 +22,7 @@ from anchor_tui.engine.git.repository import untracked_entries
 from anchor_tui.engine.git.worktree import Checkout
 from anchor_tui.engine.project import is_within
 
-# Each would make an installer or a compiler write where the operator's files are.
+# Each of these would make an installer or compiler write among the operator's files.
 _TARGETS = re.compile(
     r"VIRTUAL_ENV|UV_PROJECT_ENVIRONMENT|UV_SYSTEM_PYTHON|UV_PYTHON|PIP_(?:TARGET|PREFIX|USER)"
     r"|POETRY_VIRTUALENVS_CREATE|CARGO_(?:BUILD_)?TARGET_DIR"
@@ -35,7 +35,7 @@ class Borrower:
     def __init__(self, checkout: Checkout, project_root: str) -> None:
         self._checkout, self._project_root = checkout, project_root
         top = project_root.removesuffix(f"/{checkout.prefix.rstrip('/')}")
-        # A cluster's node has no checkout to borrow from.
+        # A cluster node has no checkout whose dependencies it could use.
         self._has_source = os.path.lexists(f"{top}/.git")
         self.source_folder = top if self._has_source else project_root
         self.installed_in_source: list[str] = []
@@ -46,7 +46,7 @@ class Borrower:
         self._setup_target = ""
 
     def make_target_for_setup(self, setup_home: str) -> None:
-        """Where `setup` would install into the operator's environment, give it one of its own."""
+        """Give `setup` its own environment if it would otherwise install into the operator's."""
         remove_tree(target := os.path.join(setup_home, _SETUP_TARGET))
         top = self._relocation.checkout
         inside = filter(python.is_virtual_environment, self._untracked(top))
@@ -59,7 +59,7 @@ class Borrower:
             os.utime(python.virtual_environments([target])[0].package_folders[0], (0, 0))
 
     def redirect_what_setup_installed(self, made: list[str], setup_home: str) -> None:
-        """An installer may have copied the base's code, which checks would then test."""
+        """Put the worktree's source ahead of any copy of it that `setup` installed."""
         tops = (self._checkout.top, setup_home)
         folders = [*made, *python.made_in_home(setup_home), os.path.join(setup_home, _SETUP_TARGET)]
         for own in python.virtual_environments(folders):
@@ -69,7 +69,11 @@ class Borrower:
             copies.link_local_packages(folder, self._checkout.top)
 
     def borrow(self, installed: Installed | None, setup_home: str) -> None:
-        """`installed` is None for a checkout of the operator's, into which nothing is put."""
+        """Make the checkout's dependencies available in the worktree.
+
+        `installed` is None when commands run in the operator's own checkout, which is never
+        changed.
+        """
         checkout = self._checkout
         top = self._relocation.checkout if installed else checkout.top
         root = self._project_root if installed else checkout.root
@@ -114,7 +118,7 @@ class Borrower:
         return self._overlays[original]
 
     def redirect(self, command: str) -> str:
-        """Make a command that names one of the operator's environments use its overlay."""
+        """Replace the operator's environments in a command by their overlays."""
 
         def overlay_for(match: re.Match[str]) -> str:
             path = os.path.expanduser(os.path.expandvars(match[0]))
@@ -124,7 +128,7 @@ class Borrower:
         return python.NAMED_ENVIRONMENT.sub(overlay_for, command)
 
     def activate(self, variables: dict[str, str], *, for_setup: bool) -> dict[str, str]:
-        """The variables, with the worktree and its environments in place of the operator's."""
+        """Return the variables, pointed at the worktree instead of the checkout."""
         prefixes = list(filter(None, [self._setup_target])) if for_setup else self._prefixes
         result = {name: value for name, value in variables.items() if not _TARGETS.fullmatch(name)}
         for name in filter(result.get, _SEARCH_PATHS):
@@ -136,7 +140,7 @@ class Borrower:
         if prefixes:
             result["VIRTUAL_ENV"] = prefixes[0]
         if not for_setup:
-            # Else `uv run` and `pnpm run` would install first, on finding that the paths differ.
+            # Otherwise `uv run` and `pnpm run` would notice the changed paths and reinstall.
             result["pnpm_config_verify_deps_before_run"] = "false"
             if prefixes and prefixes[0] in self._borrowed_places():
                 result["UV_NO_SYNC"] = "1"
@@ -158,7 +162,7 @@ class Borrower:
         return (is_in_checkout and self._relocation.in_worktree(folder)) or folder
 
     def readable(self) -> Iterator[str]:
-        """The operator's files that the borrowed dependencies lead to."""
+        """Return the operator's files that commands must read to use the dependencies."""
         for original in self._overlays:
             yield from [original.prefix] if original.is_virtual else original.package_folders
             yield from program_paths(original.interpreter)

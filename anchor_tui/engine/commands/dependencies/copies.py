@@ -20,7 +20,7 @@ from anchor_tui.engine.project import folders_upward, is_within
 
 _RECENT_COMMITS = 2000
 
-# Build output is never shared: a tool may trust it over the worktree's source.
+# Build output is never shared, because a tool may use it instead of the worktree's source.
 BUILD_CACHES = (".cache", ".vite", ".vite-temp", ".tmp")
 _GENERATED = re.compile(r".+\.egg-info|_version\.py|Cargo\.lock")
 _PATHS_AT_ONCE = 40
@@ -45,7 +45,7 @@ class Relocation:
     _judged: dict[str, bool] = field(default_factory=dict)
 
     def in_worktree(self, path: str) -> str | None:
-        """None unless the path lies in a checkout of this repository."""
+        """Return the same path in the worktree, or None if it is outside this repository."""
         if not os.path.isabs(path):
             return None
         real = os.path.realpath(path)
@@ -57,14 +57,14 @@ class Relocation:
         return self.worktree + real[len(top) :]
 
     def dependency(self, path: str) -> str:
-        """Where the worktree finds a dependency that was installed from a folder."""
+        """Return where the worktree finds a dependency that was installed from a local folder."""
         if moved := self.in_worktree(path):
             return moved
         self.outside.add(path)
         return path
 
     def _is_ours(self, top: str) -> bool:
-        """Another worktree or clone shares commits with ours. A library's repository does not."""
+        """Return whether the folder is a worktree or clone that shares commits with ours."""
         if top not in self._judged:
             recent = try_git(top, "rev-list", f"--max-count={_RECENT_COMMITS}", "HEAD")
             flags = ("--ignore-missing", "--missing=allow-any", "--no-walk", "--stdin")
@@ -78,12 +78,15 @@ def is_node_modules(path: str) -> bool:
 
 
 def is_generated_metadata(path: str) -> bool:
-    """Whether an install writes a file of this name, which holds no code of the project's."""
+    """Return whether installers generate a file of this name.
+
+    Such files hold none of the project's code.
+    """
     return bool(_GENERATED.fullmatch(os.path.basename(path)))
 
 
 def fingerprint(source: str) -> str:
-    """Differs after any change to what would be copied."""
+    """Return a digest that changes whenever anything that would be copied changes."""
     parts = {part: take_inventory(part) for part in _parts(source)}
     return hashlib.sha256(marshal.dumps(parts, 2)).hexdigest()
 
@@ -94,7 +97,8 @@ def copy_into_worktree(source: str, target: str, relocation: Relocation) -> None
         return
     os.mkdir(target)
     paths = _parts(source)
-    # pnpm keeps every package under one folder, which one `cp` would have to copy alone.
+    # pnpm keeps every package under one folder. Split that folder, so that several `cp` processes
+    # share the work.
     if (store := os.path.join(source, ".pnpm")) in paths:
         paths.remove(store)
         copy_into_worktree(store, os.path.join(target, ".pnpm"), relocation)
@@ -107,7 +111,7 @@ def copy_into_worktree(source: str, target: str, relocation: Relocation) -> None
 
 
 def link_local_packages(node_modules: str, top: str) -> None:
-    """npm and pnpm can install a folder of the repository as a copy. Link to the folder instead."""
+    """Where npm or pnpm installed a copy of one of the repository's folders, link to it."""
     root, copied = os.path.dirname(node_modules), list[tuple[str, str]]()
     with contextlib.suppress(*_UNREADABLE):
         packages = json.loads(read_bytes(f"{node_modules}/.package-lock.json", 1 << 28))["packages"]

@@ -1,7 +1,8 @@
-"""A small virtual environment laid over the operator's, with the project's packages redirected.
+"""A small virtual environment layered over the operator's, with the project's packages redirected.
 
-It holds no package itself. A `.pth` file leads to the operator's, which installers regard as not
-theirs, so whatever is installed or removed here leaves the operator's environment as it was.
+It contains no packages. A `.pth` file adds the operator's to the path. Installers do not modify
+packages found that way, so installing or removing anything here leaves the operator's environment
+unchanged.
 """
 
 import glob
@@ -47,7 +48,10 @@ def make_overlay(original: PythonEnvironment, prefix: str, relocation: Relocatio
 
 
 def _sources_of_copied_installs(original: PythonEnvironment, relocation: Relocation) -> list[str]:
-    """Where the project is installed as a copy, the worktree's source must come before it."""
+    """Return the source folders of projects that are installed as a copy.
+
+    They must come first on the path.
+    """
     sources = []
     for info, origin in (*original.local_installs(), *original.releases_of(relocation.worktree)):
         if (project := relocation.in_worktree(origin)) and os.path.isfile(f"{info}/RECORD"):
@@ -61,7 +65,7 @@ def _sources_of_copied_installs(original: PythonEnvironment, relocation: Relocat
 
 
 def prefer_source(own: PythonEnvironment, relocation: Relocation) -> None:
-    """For an environment that `setup` made, which may hold a copy of the base's code."""
+    """Put the worktree's source first in an environment that `setup` made."""
     packages, sources = own.package_folders[0], _sources_of_copied_installs(own, relocation)
     if os.path.realpath(packages) == packages:
         remove_tree(file := f"{packages}/{_SOURCE_FILE}")
@@ -72,9 +76,9 @@ def prefer_source(own: PythonEnvironment, relocation: Relocation) -> None:
 def _redirect_editable_installs(
     folder: str, packages: str, original: PythonEnvironment, relocation: Relocation
 ) -> list[str]:
-    """Copy the code of `.pth` files, and the modules that it loads, with their paths changed.
+    """Copy the code in `.pth` files, and the modules that it loads, with worktree paths.
 
-    Returns the folders that those files add to Python's path, in Python's order.
+    Return the folders that those files add to Python's path, in Python's order.
     """
 
     def moved(path: str) -> str:
@@ -87,7 +91,7 @@ def _redirect_editable_installs(
         code = [line for line in lines if line.startswith(("import ", "import\t"))]
         paths = (line for line in lines if line and line[0] != "#" and line not in code)
         added += [moved(os.path.normpath(os.path.join(folder, path))) for path in paths]
-        # This kind looks for its package beside itself, and Python 3 does without it.
+        # Such a file looks for a namespace package beside itself, and Python 3 does not need it.
         if code and not name.endswith("-nspkg.pth") and not os.path.exists(f"{packages}/{name}"):
             text = _QUOTED_PATH.sub(lambda p: relocation.in_worktree(p[0]) or p[0], "\n".join(code))
             _write(f"{packages}/{name}", text)
@@ -115,12 +119,12 @@ def _add_scripts(original: PythonEnvironment, prefix: str, relocation: Relocatio
 
 
 def _moved_script(path: str, prefix: str, relocation: Relocation) -> str:
-    """`setup.py develop` writes scripts that run a file in the checkout."""
+    """Redirect a script from `setup.py develop`, which runs a file in the checkout."""
     return path if is_within(path, prefix) else relocation.in_worktree(path) or path
 
 
 def _script_for(original: PythonEnvironment, source: str, prefix: str) -> str:
-    """A script's text, changed to use the overlay. Empty if it can be used as it is."""
+    """Return a script's text changed to use the overlay, or "" if it needs no change."""
     if not os.access(source, os.R_OK) or not os.path.isfile(source):
         return ""
     if os.path.getsize(source) > _LARGEST_SCRIPT:
@@ -134,7 +138,7 @@ def _script_for(original: PythonEnvironment, source: str, prefix: str) -> str:
     if not (shebang := _SHEBANG.match(text)):
         return ""
     named = (shebang[1] or shebang[2]).strip("'\"")
-    # Beside a plain Python's scripts stand those of other environments, such as pipx's.
+    # A system Python's folder also holds scripts of other environments, such as pipx's.
     is_anothers = is_virtual_environment(os.path.dirname(os.path.dirname(named)))
     if not original.is_virtual and (is_anothers or os.path.realpath(named) != original.interpreter):
         return ""
@@ -144,9 +148,9 @@ def _script_for(original: PythonEnvironment, source: str, prefix: str) -> str:
 
 
 def link_overlay(prefix: str, place: str) -> None:
-    """Show an overlay where the checkout has its environment, as in `.venv/bin/pytest`."""
+    """Link the overlay where the checkout has its environment, for `.venv/bin/pytest`."""
     _link_contents(prefix, place)
-    # A folder, because a rule such as `.venv/` does not ignore a link.
+    # Make a real folder, because an ignore rule such as `.venv/` does not match a link.
     _write(f"{place}/.gitignore", "*\n")
     _write(f"{place}/CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55\n")
 

@@ -20,7 +20,7 @@ from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import read_text
 from anchor_tui.engine.project import is_within
 
-# In a command, the part of a path that could be an environment outside the worktree.
+# Matches the part of a path in a command that could be an environment outside the worktree.
 NAMED_ENVIRONMENT = re.compile(r"(?<![\w./$}-])(?:~|\$HOME|\$\{HOME\}|\.\.)?/[\w./@+-]+?(?=/bin/)")
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt")
 # Where people and their tools keep environments, under the home folder.
@@ -48,7 +48,7 @@ class PythonEnvironment:
         return is_virtual_environment(self.prefix)
 
     def local_installs(self) -> Iterator[tuple[str, str]]:
-        """Each package that was installed from a folder: its `.dist-info`, and that folder."""
+        """Return the `.dist-info` and source folder of each package installed from a folder."""
         for folder in self.package_folders:
             for record in glob.glob(f"{glob.escape(folder)}/*.dist-info/direct_url.json"):
                 with contextlib.suppress(AnchorError, OSError, ValueError, KeyError, TypeError):
@@ -58,7 +58,7 @@ class PythonEnvironment:
                         yield os.path.dirname(record), path + origin.get("subdirectory", "")
 
     def releases_of(self, project: str) -> Iterator[tuple[str, str]]:
-        """The `.dist-info` of any package with this project's name, and the project's folder."""
+        """Return the `.dist-info` of each package named like this project, and its folder."""
         with contextlib.suppress(AnchorError, OSError, ValueError, KeyError, TypeError):
             name = tomllib.loads(read_text(f"{project}/pyproject.toml"))["project"]["name"]
             start = re.sub(r"[-_.]+", "_", name).lower() + "-"
@@ -69,7 +69,7 @@ class PythonEnvironment:
                 )
 
     def has_installed(self, top: str) -> bool:
-        """Whether a package in it comes from this checkout."""
+        """Return whether any package in the environment was installed from this checkout."""
         origins = [origin for _, origin in self.local_installs()]
         for folder in self.package_folders:
             for name in glob.glob("*.pth", root_dir=folder):
@@ -83,7 +83,7 @@ def is_virtual_environment(folder: str) -> bool:
 
 
 def virtual_environments(folders: Iterable[str]) -> list[PythonEnvironment]:
-    """Those of the folders that are working environments, each once."""
+    """Return those of the folders that are working environments, without duplicates."""
     found = []
     for prefix in dict.fromkeys(map(os.path.realpath, filter(is_virtual_environment, folders))):
         packages = sorted(glob.glob(f"{glob.escape(prefix)}/lib/*/site-packages"))[-1:]
@@ -102,9 +102,10 @@ def active_environments() -> list[PythonEnvironment]:
 
 
 def environments_of(top: str, root: str, untracked: list[str]) -> list[PythonEnvironment]:
-    """The environments that commands run with, in the order in which they go on PATH.
+    """Return the environments that commands use, in their order on PATH.
 
-    `root` is the project's folder in the checkout, and `untracked` its virtual environments.
+    `root` is the project's folder in the checkout. `untracked` are the virtual environments found
+    in it.
     """
     active = active_environments()
     beside = [folder for folder in untracked if os.path.dirname(folder) in (root, top)]
@@ -118,20 +119,20 @@ def environments_of(top: str, root: str, untracked: list[str]) -> list[PythonEnv
         if not any(found.has_installed(top) for found in (*active, *inactive)):
             others = [*([] if active else interpreter_on_path(root)), *_collected(top)]
             inactive += [found for found in others if found.has_installed(top)][:1]
-    # The environment that anchor-tui runs from may be active only for that.
+    # The environment that anchor-tui itself runs from may have nothing to do with the project.
     ours = os.path.realpath(sys.prefix)
     found = list(dict.fromkeys([*active, *inactive]))
     return sorted(found, key=lambda each: (not each.has_installed(top), each.prefix == ours))
 
 
 def made_in_home(home: str) -> list[str]:
-    """The folders in which Poetry and its like make environments, under another home."""
+    """Return the folders under this home in which tools like Poetry create environments."""
     places = (*_COLLECTIONS, *(f"{cache}/virtualenvs" for cache in _POETRY_CACHES))
     return [path for place in places for path in glob.glob(f"{glob.escape(home)}/{place}/*")]
 
 
 def interpreter_on_path(root: str) -> list[PythonEnvironment]:
-    """A system, pyenv or conda Python, as it describes itself."""
+    """Ask the system, pyenv or conda Python on PATH to describe itself."""
     if not (python := shutil.which("python") or shutil.which("python3")):
         return []
     try:
@@ -147,7 +148,7 @@ def interpreter_on_path(root: str) -> list[PythonEnvironment]:
 
 
 def _collected(top: str) -> list[PythonEnvironment]:
-    """Environments in the usual collections, or next to the checkout."""
+    """Return the environments in the usual folders at home, or next to the checkout."""
     folders = [*map(user_path, _COLLECTIONS), os.environ.get("WORKON_HOME"), os.path.dirname(top)]
     return virtual_environments(
         os.path.join(folder, name)
@@ -158,7 +159,10 @@ def _collected(top: str) -> list[PythonEnvironment]:
 
 
 def _poetry_environments(root: str) -> list[str]:
-    """Poetry names an environment for a digest of its project's path. The newest is first."""
+    """Return Poetry's environments for the project, newest first.
+
+    Their names hold a digest of its path.
+    """
     digest = base64.urlsafe_b64encode(hashlib.sha256(os.fsencode(root)).digest()).decode()[:8]
     caches = [os.environ.get("POETRY_CACHE_DIR"), *map(user_path, _POETRY_CACHES)]
     folders = [os.environ.get("POETRY_VIRTUALENVS_PATH")]

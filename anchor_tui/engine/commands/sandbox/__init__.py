@@ -1,4 +1,4 @@
 """Confining a command: one policy, and a module for each mechanism that enforces it.
 
-The reaper imports these for every command, so they import next to nothing themselves.
+The reaper imports these modules for every command, so they import very little themselves.
 """

@@ -1,4 +1,4 @@
-"""Confinement by Landlock, which needs no namespace. `guard` covers the network."""
+"""Confinement by Landlock, which needs no namespace. `seccomp` restricts the network."""
 
 import os
 import stat
@@ -9,7 +9,7 @@ from anchor_tui.engine.commands.sandbox.policy import HIDDEN, READ, WRITE, Polic
 
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_FOLDER = 1, 2, 4, 8
 _REFER, _TRUNCATE = 1 << 13, 1 << 14
-_FIRST_RIGHTS = _REFER - 1  # all that the first version knows
+_FIRST_RIGHTS = _REFER - 1  # all the rights that Landlock's first version knows
 _FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
 _SCOPE_ABSTRACT_SOCKETS, _SCOPE_SIGNALS = 1, 2
 _ASK_VERSION, _RULE_PATH_BENEATH = 1, 1
@@ -20,7 +20,10 @@ def version() -> int:
 
 
 def restrict_thread(policy: Policy) -> None:
-    """Confine the calling thread and what it starts. The process's other threads stay free."""
+    """Confine the calling thread and whatever it starts.
+
+    The process's other threads are not affected.
+    """
     abi = version()
     handled = _FIRST_RIGHTS | (_REFER if abi >= 2 else 0) | (_TRUNCATE if abi >= 3 else 0)
     scopes = _SCOPE_ABSTRACT_SOCKETS | _SCOPE_SIGNALS if abi >= 6 else 0
@@ -37,8 +40,9 @@ def restrict_thread(policy: Policy) -> None:
 
 
 def _shared_with_host(policy: Policy) -> dict[str, int]:
-    """What namespaces would give the command a private copy of."""
-    # CUDA names its threads through /proc. Root could change the kernel's settings that way.
+    """Return the host's paths of which namespaces would give a command private copies."""
+    # CUDA writes to /proc to name its threads. Deny that to root, who could change kernel settings
+    # there.
     has_gpu = any(path.startswith(("/dev/nvidia", "/dev/dxg")) for path in policy.paths)
     is_safe = not os.access("/proc/sys/kernel/core_pattern", os.W_OK)
     devices = dict.fromkeys(map(os.path.realpath, ("/dev/shm", "/dev/pts", "/dev/ptmx")), WRITE)
@@ -46,7 +50,11 @@ def _shared_with_host(policy: Policy) -> dict[str, int]:
 
 
 def _allow_except(ruleset: int, path: str, rights: int, lesser: list[str]) -> None:
-    """Landlock cannot take a right away further down, so allow what lies around such paths."""
+    """Allow a folder except some paths in it.
+
+    Landlock cannot remove a right further down the tree, so this allows each sibling of those paths
+    instead.
+    """
     if path in lesser:
         return
     if not (lesser := [p for p in lesser if p.startswith(path.rstrip("/") + "/")]):

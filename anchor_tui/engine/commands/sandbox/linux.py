@@ -59,7 +59,10 @@ def number_of(name: str) -> int:
 
 
 def syscall(name: str, *arguments: "int | str | bytes | ctypes.Array[ctypes.c_char] | None") -> int:
-    """Raises OSError, with the call and its paths as the file name."""
+    """Make a system call.
+
+    On failure raise OSError, with the call and its paths as the file name.
+    """
     given = (
         ctypes.c_long(a) if isinstance(a, int) else os.fsencode(a) if isinstance(a, str) else a
         for a in (number_of(name), *arguments)
@@ -76,7 +79,7 @@ def adopt_orphans() -> None:
 
 
 def drop_privileges() -> None:
-    """Leave this thread and its children no capability, and no way to gain one or to trace us."""
+    """Drop all capabilities for good, and stop this thread's children from tracing us."""
     _prctl(_PR_SET_DUMPABLE, 0)
     _prctl(_PR_SET_NO_NEW_PRIVS, 1)
     syscall("capset", struct.pack("Ii", _CAPABILITY_VERSION_3, 0), bytes(24))

@@ -17,7 +17,7 @@ _SO_ATTACH_FILTER, _IP_HEADER = 26, 20
 _KEYCTL_JOIN_SESSION_KEYRING = 1
 
 _PRIVATE_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm", "/dev/pts", "/proc")
-# Root needs no capability to write these, and they act on the whole machine.
+# Root can write these without any capability, and they affect the whole machine.
 _KERNEL_CONTROLS = ("/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus", "/proc/fs")
 _DEVICE_LINKS = {
     "/dev/fd": "/proc/self/fd",
@@ -29,9 +29,11 @@ _DEVICE_LINKS = {
 
 
 def fork_confined(policy: Policy) -> int | None:
-    """Returns None in the child, and in the parent the child's wait status once it has ended.
+    """Fork into new namespaces.
 
-    The child is process 1 of the sandbox, so all that it starts ends with it.
+    Return None in the child, and the child's wait status in the parent.
+
+    The child is process 1 of the sandbox, so everything that it starts ends with it.
     """
     relay = None
     if policy.ports and not policy.network:
@@ -67,7 +69,7 @@ def _start_loopback() -> None:
 
 
 def _watch_for_resets() -> _socket.socket:
-    """Collect the packets that refuse a connection, since few programs print the port."""
+    """Capture the packets that refuse a connection, to learn the port. Few programs print it."""
     resets = _socket.socket(_socket.AF_INET, _socket.SOCK_RAW, _socket.IPPROTO_TCP)
     # Load the TCP flags; keep the headers if the reset flag is set, and else nothing.
     rows = [(0x30, 0, 0, _IP_HEADER + 13), (0x45, 0, 1, 4), (0x06, 0, 0, 40), (0x06, 0, 0, 0)]
@@ -84,7 +86,7 @@ def _ports_that_refused(resets: _socket.socket) -> set[int]:
             port, sequence = struct.unpack_from("!H2xI", resets.recv(40), _IP_HEADER)
         except BlockingIOError:
             return ports
-        if sequence == 0:  # Any other ends a connection that was made.
+        if sequence == 0:  # Any other reset ends a connection that had been accepted.
             ports.add(port)
 
 
@@ -98,11 +100,12 @@ def _enter_new_root(policy: Policy) -> None:
         for path, access in policy.paths.items()
         if access != HIDDEN or policy.access_to(os.path.dirname(path)) != HIDDEN
     }
-    # Folders that only lead to a path under /tmp must not be writable like the rest of it.
+    # Folders that exist only as parents of an allowed path under /tmp must not be writable.
     for path in list(paths):
         if path.startswith("/tmp/") and policy.access_to("/tmp") == HIDDEN:
             paths.setdefault("/".join(path.split("/")[:3]), HIDDEN)
-    for path in sorted({*paths, *_PRIVATE_FOLDERS}):  # a folder comes before what is in it
+    # Sorted, so that a folder is mounted before its contents.
+    for path in sorted({*paths, *_PRIVATE_FOLDERS}):
         if path not in paths:
             _mount_private(path, root, policy)
         elif paths[path] != HIDDEN:
@@ -157,28 +160,30 @@ def _bind(source: str, point: str) -> None:
 def _mount_points() -> list[str]:
     with open("/proc/self/mountinfo", "rb") as table:
         points = [os.fsdecode(row.split(b" ")[4]) for row in table]
-    for character in " \t\n\\":  # These are written in octal.
+    for character in " \t\n\\":  # The kernel escapes these characters in octal.
         points = [point.replace(f"\\{ord(character):03o}", character) for point in points]
     return points
 
 
 def _make_read_only(point: str) -> None:
     try:
-        # A mount that came from outside must keep these flags.
+        # A mount inherited from outside must keep these flags, or the remount fails.
         kept = os.statvfs(point).f_flag & (_NO_SUID | _NO_DEVICES | _NO_EXEC)
         syscall("mount", None, point, None, _REMOUNT | _BIND | _READ_ONLY | kept, None)
     except OSError as error:
-        # The command cannot reach a mount that we cannot, or one that another mount covers.
+        # Safe to skip: the command cannot reach a mount that we cannot, or one that another mount
+        # covers.
         if error.errno not in (errno.EACCES, errno.ENOENT, errno.EINVAL):
             raise
 
 
 def _leave_keyring() -> None:
-    """The session's keyring may hold Kerberos tickets."""
+    """Join a new, empty session keyring. The user's may hold Kerberos tickets."""
     try:
         syscall("keyctl", _KEYCTL_JOIN_SESSION_KEYRING, None)
     except OSError as error:
-        if error.errno not in (errno.ENOSYS, errno.EPERM):  # then nobody here can use it
+        # Keyrings are unavailable, to the command as well.
+        if error.errno not in (errno.ENOSYS, errno.EPERM):
             raise
 
 

@@ -7,18 +7,19 @@ PORT_CLASH, REFUSED_PORT = "port-clash", "refused-port"
 
 
 def report(kind: str, port: int) -> None:
-    """Tell the runner, from the reaper's process."""
+    """Send a report from the reaper's process to the runner."""
     os.write(2, f"{kind} {port}\n".encode())
 
 
 class Policy:
     def __init__(self, mechanism: str) -> None:
         self.mechanism = mechanism
-        self.paths: dict[str, int] = {}  # by real path; the nearest one above a file decides
+        # By real path; for any file, the nearest entry above it applies.
+        self.paths: dict[str, int] = {}
         self.links: dict[str, str] = {}  # the symbolic links that lead to those paths
         self.temp = ""  # holds the command's `tmp` and `home`, and is deleted after it
         self.network = False
-        self.ports: list[int] = []  # of servers outside the sandbox, on loopback
+        self.ports: list[int] = []  # ports of servers outside the sandbox, on loopback
         self.sockets: list[str] = []  # the real paths of unix sockets outside it
         self.memory = 0  # bytes
 
@@ -34,9 +35,9 @@ class Policy:
             self.paths[real] = access
 
     def limit(self, path: str, access: int = HIDDEN) -> None:
-        """Give a path at most this access, unless this very path is allowed.
+        """Give a path at most this access, unless exactly this path is allowed.
 
-        A hidden path stays so when a folder above it is allowed later.
+        A hidden path stays hidden when a folder above it is allowed later.
         """
         real = os.path.realpath(path)
         if os.path.exists(real) and (access == HIDDEN or self.access_to(real) > access):

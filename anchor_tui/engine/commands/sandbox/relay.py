@@ -8,7 +8,10 @@ from collections.abc import Callable
 
 
 class Relay:
-    """A process that stays on the host's network. Make it before leaving that network."""
+    """A process that stays on the host's network.
+
+    Create it before entering the sandbox's network.
+    """
 
     def __init__(self) -> None:
         self._channel, theirs = socket.socketpair()
@@ -23,7 +26,7 @@ class Relay:
         theirs.close()
 
     def forward(self, ports: list[int]) -> None:
-        """Listen on the present network, and hand the listening sockets to the relay."""
+        """Listen on the sandbox's loopback, and pass the listening sockets to the relay process."""
         both = socket.has_dualstack_ipv6()
         family = socket.AF_INET6 if both else socket.AF_INET
         for port in ports:

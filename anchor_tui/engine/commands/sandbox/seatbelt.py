@@ -37,7 +37,10 @@ _RULES = {
 
 
 def confined_arguments(policy: Policy, arguments: list[str]) -> list[str]:
-    """Paths are passed as parameters, so that none of their characters is read as a rule."""
+    """Return the `sandbox-exec` command line.
+
+    Paths are passed as parameters, so that none of their characters is read as part of a rule.
+    """
     rules = [(path, _RULES[access]) for path, access in sorted(policy.paths.items())]
     rules += [(path, "(allow network-outbound {0})") for path in policy.sockets]
     lines, parameters = [_BASE, _NETWORK if policy.network else ""], []

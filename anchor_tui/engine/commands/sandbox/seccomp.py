@@ -23,10 +23,11 @@ from anchor_tui.engine.commands.sandbox.policy import (
 )
 
 HANDED_OVER = ("connect", "bind", "listen", "sendmsg", "sendmmsg")  # and `sendto` an address
-# io_uring makes network calls that no filter sees. Keyrings may hold Kerberos tickets.
+# Always refused: io_uring makes network calls that no filter sees, and keyrings may hold Kerberos
+# tickets.
 _ABSENT = ("io_uring_setup", "keyctl", "add_key", "request_key")
 _FAMILIES = (1, 2, 10, 16)  # unix, IPv4, IPv6 and netlink
-_SCTP = 132  # It can connect through `setsockopt`.
+_SCTP = 132  # refused, because it can connect through `setsockopt`
 
 _LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
 _NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16  # offsets in `struct seccomp_data`
@@ -44,7 +45,10 @@ _MOST_CLAIMS = 128
 
 
 def install_filter() -> int:
-    """Filter this thread and what it starts. Returns the descriptor at which calls arrive."""
+    """Install the filter on this thread and its children.
+
+    Return the descriptor that receives their calls.
+    """
     program = PacketFilter(_program())
     try:
         # With this flag, a signal does not restart a call that the supervisor is making.
@@ -85,7 +89,7 @@ def _program() -> list[Instruction]:
 
 
 class SystemCall:
-    """The next call that was handed over. Its thread waits until it is answered."""
+    """A system call that the filter passed to us. Its thread is blocked until we answer."""
 
     def __init__(self, listener: int) -> None:
         self._listener, received = listener, ctypes.create_string_buffer(80)
@@ -99,11 +103,14 @@ class SystemCall:
             return memory.read(size)
 
     def require_waiting(self) -> None:
-        """Raise if the thread has died, since its id may now be another's."""
+        """Raise if the calling thread has died, since its id may have been reused."""
         syscall("ioctl", self._listener, _IS_VALID, struct.pack("Q", self._id))
 
     def answer(self, error: int | None) -> None:
-        """End the call with this error, or 0 for success. With None, the kernel carries it out."""
+        """End the call with this error number, or 0 for success.
+
+        With None, the kernel carries it out.
+        """
         response = struct.pack(
             "QqiI", self._id, 0, -(error or 0), _CONTINUE if error is None else 0
         )
@@ -117,7 +124,8 @@ class Guard:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._names = {number_of(name): name for name in (*HANDED_OVER, "sendto")}
-        self._own: dict[str, str] = {}  # by inode, the place in /proc of each socket it has used
+        # The path in /proc of each socket that the command has used, by inode.
+        self._own: dict[str, str] = {}
         self._servers: dict[tuple[str, int], list[str]] = {}  # inodes, by protocol and port
         self._claims: dict[int, _socket.socket] = {}
 
@@ -144,7 +152,7 @@ class Guard:
             call.answer(error)
 
     def _decide(self, call: SystemCall) -> int | None:
-        """Raise OSError to refuse the call."""
+        """Allow the call, or raise OSError to refuse it."""
         name, place = self._names[call.number], f"/proc/{call.thread}/fd/{call.arguments[0]}"
         self._own[_inode_at(place)] = place
         for address in _addresses(name, call):
@@ -162,7 +170,10 @@ class Guard:
         return None
 
     def _reach_socket_file(self, name: str, call: SystemCall, address: bytes) -> bool:
-        """Whether we have connected. The file is opened first, so that it cannot be swapped."""
+        """Connect to a unix socket for the command, and return whether we did.
+
+        The file is opened before it is checked, so that the command cannot swap it.
+        """
         path = os.fsdecode(address[2:].partition(b"\0")[0])
         path = path.replace("/proc/self/", f"/proc/{call.thread}/", 1)
         descriptor = os.open(os.path.join(f"/proc/{call.thread}/cwd", path), os.O_PATH)
@@ -205,7 +216,10 @@ class Guard:
         self._servers[protocol, port] = holders
 
     def _claim_port(self, port: int) -> None:
-        """Commands that want one port meet at a socket named for it, and all report the clash."""
+        """Detect two confined commands that want one port.
+
+        Each binds a unix socket named after the port. If that is taken, both report the clash.
+        """
         if not port or port in self._claims or len(self._claims) == _MOST_CLAIMS:
             return
         claim = self._claims[port] = _socket.socket(_socket.AF_UNIX, _socket.SOCK_DGRAM)
@@ -221,7 +235,7 @@ class Guard:
 
 
 def _addresses(name: str, call: SystemCall) -> list[bytes]:
-    """Every address that a call names."""
+    """Return every address that a call names."""
     _, second, third, _, fifth, sixth = call.arguments
     if name in ("connect", "bind"):
         places = [(second, third)]
@@ -235,9 +249,9 @@ def _addresses(name: str, call: SystemCall) -> list[bytes]:
 
 
 def _connect_for(call: SystemCall, address: bytes) -> bool:
-    """Connect its socket ourselves, so that it cannot change the address after our look.
+    """Connect the command's socket ourselves, so that it cannot change the address after our check.
 
-    Returns False where that is forbidden, as it is in Docker.
+    Return False where the system forbids that, as Docker does.
     """
     with open(f"/proc/{call.thread}/status", "rb") as status:
         pid = int(status.read().split(b"\nTgid:")[1].split()[0])
@@ -266,7 +280,10 @@ def _is_loopback(host: bytes) -> bool:
 
 
 def _table(name: str) -> list[list[str]]:
-    """The sockets in a table of /proc/net. For TCP only the listening ones, which come first."""
+    """Return the sockets in a table of /proc/net.
+
+    For TCP, only the listening ones, which come first.
+    """
     rows = []
     if os.path.exists(path := f"/proc/net/{name}"):
         with open(path, "rb") as table:

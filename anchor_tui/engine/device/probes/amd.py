@@ -12,14 +12,14 @@ from anchor_tui.engine.device.probes.host import MIB, Host, ToolFailed, number
 from anchor_tui.engine.fleet.transport import at
 
 _UNNAMED = "AMD GPU"
-# No tool says which GPU is integrated, but the firmware sets little memory aside for one.
+# No tool says which GPU is integrated, so guess from the small memory that the firmware reserves.
 _APU_MIB = 2048
 _APU_BESIDE_A_CARD_MIB = 4096
 
 
 @dataclass(frozen=True)
 class AmdCard:
-    """In MiB. GTT is the system memory that the GPU may borrow."""
+    """An AMD GPU, with sizes in MiB. GTT is the system memory that the GPU may use."""
 
     name: str
     total: int | None
@@ -105,7 +105,10 @@ def _from_rocm_smi(host: Host) -> list[AmdCard]:
 
 
 def _visible(cards: list[AmdCard], notes: list[str]) -> list[AmdCard]:
-    """ROCm's variable applies first, and HIP's numbers what it has left."""
+    """Return the visible cards.
+
+    ROCm's variable applies first, and HIP's indexes the cards that remain.
+    """
     hip = "HIP_VISIBLE_DEVICES" if "HIP_VISIBLE_DEVICES" in os.environ else "CUDA_VISIBLE_DEVICES"
     for variable in ("ROCR_VISIBLE_DEVICES", hip):
         if (wanted := os.environ.get(variable)) is None or not cards:
@@ -122,7 +125,7 @@ def _visible(cards: list[AmdCard], notes: list[str]) -> list[AmdCard]:
 
 
 def _json(output: str) -> Any:
-    """The tools print warnings before and after their JSON."""
+    """Parse a tool's JSON, skipping the warnings that it prints before and after."""
     start = re.search(r"^[ \t]*+(?=\{|\[\s*+[{\]])", output, re.M)  # not at "[WARNING]"
     try:
         return json.JSONDecoder().raw_decode(output, start.end())[0] if start else None

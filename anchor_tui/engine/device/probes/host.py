@@ -30,7 +30,10 @@ class ToolFailed(Exception):
 
 @dataclass(frozen=True)
 class Host:
-    """`root` is where /proc and /sys are found, and `seconds` is each tool's time limit."""
+    """The machine being probed.
+
+    `root` holds /proc and /sys, and `seconds` is each tool's time limit.
+    """
 
     root: str = "/"
     platform: str = sys.platform
@@ -40,7 +43,10 @@ class Host:
         return os.path.join(self.root, path.lstrip("/"))
 
     def read(self, path: str) -> str:
-        """Empty if it cannot be read. The kernel's files have no size, so `read_text` won't do."""
+        """Return a kernel file's text, or "" if it cannot be read.
+
+        Our `read_text` cannot be used, because these files report no size.
+        """
         try:
             with open(self.path(path), encoding="utf-8", errors="replace") as file:
                 return file.read().strip()
@@ -48,7 +54,10 @@ class Host:
             return ""
 
     def run(self, tool: str, *arguments: str) -> str:
-        """The tool's output. Raises FileNotFoundError if it is absent, else ToolFailed."""
+        """Run a tool and return its output.
+
+        Raise FileNotFoundError if it is absent, and ToolFailed if it fails.
+        """
         try:
             process = subprocess.Popen(
                 [tool, *arguments],
@@ -74,7 +83,7 @@ class Host:
         return out
 
     def ask(self, tool: str, *arguments: str) -> str:
-        """For a detail that can be done without: empty if the tool is absent or fails."""
+        """Run a tool for an optional detail. Return "" if it is absent or fails."""
         try:
             return self.run(tool, *arguments).strip()
         except (FileNotFoundError, ToolFailed):
@@ -84,13 +93,16 @@ class Host:
 def _abandon(process: "subprocess.Popen[str]") -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
-    # A process stuck in a GPU's driver does not die, so it is not waited for.
+    # Do not wait for it: a process that is stuck in a GPU driver cannot be killed.
     with contextlib.suppress(subprocess.TimeoutExpired):
         process.communicate(timeout=0.2)
 
 
 def number(value: object) -> int | None:
-    """None for what tools print in a figure's place: `[N/A]`, `max`, nothing."""
+    """Parse a number.
+
+    Return None for what tools print instead of one: `[N/A]`, `max` or nothing.
+    """
     digits = str(value).strip().removesuffix(" MiB")
     return int(digits) if digits.isdecimal() and len(digits) <= 20 else None
 
@@ -123,7 +135,7 @@ def _processor(host: Host) -> str:
 
 
 def _cgroup_limits(host: Host) -> Iterator[tuple[int, int]]:
-    """Each limit on our group or a parent, in bytes, and the use that cannot be reclaimed."""
+    """Return the limit and the unreclaimable use, in bytes, of our cgroup and each parent."""
     for controllers, group in re.findall(r"^\d+:(.*?):(/.*)", host.read("/proc/self/cgroup"), re.M):
         if controllers and "memory" not in controllers.split(","):
             continue
@@ -132,14 +144,18 @@ def _cgroup_limits(host: Host) -> Iterator[tuple[int, int]]:
             if (limit := number(host.read(f"{mount}{folder}/{limit_file}"))) is None:
                 continue
             used = number(host.read(f"{mount}{folder}/{use_file}")) or 0
-            # The use counts cached files, such as a model that was just downloaded.
+            # Subtract cached files, such as a model that was just downloaded, since they can be
+            # reclaimed.
             statistics = host.read(f"{mount}{folder}/memory.stat")
             cached = re.findall(rf"^{prefix}(?:in)?active_file (\d+)", statistics, re.M)
             yield limit, max(used - sum(map(int, cached)), 0)
 
 
 def host_note(host: Host, memory: Pool) -> str | None:
-    """A server started here gets the guest's memory, so the host's is advice and no pool."""
+    """Return a note on the memory of a virtual machine's host.
+
+    A server here can use only the guest's.
+    """
     is_named = os.environ.get("WSL_DISTRO_NAME") or os.environ.get("WSL_INTEROP")
     if not is_named and "microsoft" not in host.read("/proc/version").lower():
         return None

@@ -27,7 +27,7 @@ class _Device:
 
 
 def query(host: Host, *fields: str) -> list[list[str]]:
-    """A row for each card. Any cell may be text such as `[N/A]`."""
+    """Return a row of values for each card. Any value may be text such as `[N/A]`."""
     out = host.run(_tool(host), f"--query-gpu={','.join(fields)}", "--format=csv,noheader,nounits")
     rows = ([cell.strip() for cell in line.split(",")] for line in out.splitlines())
     return [row for row in rows if len(row) == len(fields)]
@@ -114,7 +114,7 @@ def _visible(cards: list[_Device], notes: list[str]) -> list[_Device]:
         named = [c for c in cards if word == c.index or (word[4:] and c.uuid.startswith(word))]
         named = named or [c for c in sliced if word[4:] and c.slices[0].uuid.startswith(word)]
         if len(named) != 1 or named[0] in chosen:
-            break  # as CUDA does, at the first entry that names no device
+            break  # like CUDA, stop at the first entry that names no device
         chosen += named
     if len(chosen) < len(cards):
         notes.append(f"CUDA_VISIBLE_DEVICES={wanted} leaves {len(chosen)} of {len(cards)} cards.")

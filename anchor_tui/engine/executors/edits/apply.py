@@ -1,4 +1,4 @@
-"""Trying edits in memory, then writing all of them or none."""
+"""Try edits in memory, then write all of them or none."""
 
 import contextlib
 import os
@@ -47,7 +47,7 @@ class Change:
 
 
 def prepare_changes(root: str | os.PathLike[str], edits: Sequence[Edit]) -> list[Change]:
-    """What the edits would do, or EditError. Nothing is written."""
+    """Work out what the edits would do, or raise EditError. Nothing is written."""
     tree = _Tree(os.fspath(root))
     for edit in _settled(tree, edits):
         tree.apply(edit)
@@ -69,7 +69,7 @@ class _File:
         return self._document.encode() if self._document else self._data
 
     def open(self) -> TextFile:
-        """The text, to edit in place. This creates a file that was missing."""
+        """Return the text for editing in place, creating the file if it is missing."""
         self._data = self._data or b""
         try:
             self._document = self._document or TextFile(self._data, self.path)
@@ -150,7 +150,7 @@ def _may_create(edit: WholeFile | Replace | Patch) -> bool:
 
 
 def _settled(tree: _Tree, edits: Sequence[Edit]) -> list[Edit]:
-    """The edits that are meant, without samples, commands and echoes of the old file."""
+    """Keep the edits that are meant. Drop samples, commands and copies of the old file."""
     edits = [_with_full_path(tree, edit) for edit in edits]
     named = {edit.path for edit in edits if not (isinstance(edit, WholeFile) and edit.guessed)}
     kept: list[Edit] = []
@@ -181,7 +181,7 @@ def _settled(tree: _Tree, edits: Sequence[Edit]) -> list[Edit]:
 
 
 def _without_caption(edit: WholeFile, old: list[str]) -> WholeFile:
-    """A first line that only names the file would break JSON, or push a `#!` line down."""
+    """Drop a first line that only names the file. It would break JSON, or displace a `#!` line."""
     first = edit.lines[0] if edit.lines else ""
     if first in old[:1] or (is_document(edit.path) and first.startswith("#")):
         return edit
@@ -194,7 +194,7 @@ def _without_caption(edit: WholeFile, old: list[str]) -> WholeFile:
 
 
 def _with_full_path(tree: _Tree, edit: Edit) -> Edit:
-    """Models drop folders: `calc.py` for `src/calc.py` must not become a second file."""
+    """Complete a path that the model shortened, such as `calc.py` for `src/calc.py`."""
     if not isinstance(edit, WholeFile | Replace | Patch) or tree.file(edit.path).exists:
         return edit
     name = posixpath.join("/", edit.path.casefold())
@@ -209,7 +209,7 @@ def _with_full_path(tree: _Tree, edit: Edit) -> Edit:
 
 
 def _line_counts(old: bytes | None, new: bytes | None) -> tuple[int, int]:
-    """Lines added and removed."""
+    """Return lines added and removed."""
     before, after = (old or b"").splitlines(True), (new or b"").splitlines(True)
     if max(len(before), len(after)) <= _EXACT_COUNT_LINES:
         kept = sum(

@@ -59,7 +59,7 @@ class Edit:
 @dataclass(frozen=True)
 class WholeFile(Edit):
     lines: Lines
-    guessed: bool = False  # no path was given, so the content must vouch for it
+    guessed: bool = False  # the reply gave no path, so the content must match the file
     final_newline: bool = True  # for a new file
 
 
@@ -100,7 +100,7 @@ class SetMode(Edit):
 
 
 def is_document(path: str) -> bool:
-    """Whether fences, rules and sample code are ordinary content in such a file."""
+    """Return whether fences, rules and sample code are ordinary content in such a file."""
     return path.lower().endswith((".md", ".markdown", ".mdx", ".rst", ".txt", ".adoc"))
 
 
@@ -109,7 +109,7 @@ def tidy(path: str) -> str:
 
 
 def labelled_path(line: str, shown: Lines) -> str | None:
-    """The path of a `File: path` line."""
+    """Return the path of a `File: path` line."""
     line = _undecorated(line)
     if not (label := _LABEL.match(line)) or _UNCHANGED.search(line.partition(" (")[2]):
         return None
@@ -124,7 +124,7 @@ def labelled_path(line: str, shown: Lines) -> str | None:
 
 
 def bare_path(line: str, shown: Lines) -> str | None:
-    """The path of a line that holds nothing else."""
+    """Return the path of a line that holds nothing else."""
     word = _unwrapped(_undecorated(line))
     path = tidy(word)
     if path in shown:
@@ -134,14 +134,14 @@ def bare_path(line: str, shown: Lines) -> str | None:
 
 
 def announced_path(line: str, shown: Lines) -> str | None:
-    """The new file of a line such as "Create `a.py`:"."""
+    """Return the new file of a line such as "Create `a.py`:"."""
     match = _ANNOUNCEMENT.fullmatch(_undecorated(line))
     path = bare_path(match[1] or match[2], shown) if match else None
     return None if path in shown else path
 
 
 def mentioned_paths(line: str, shown: Lines) -> set[str]:
-    """The files that a sentence names."""
+    """Return the files that a sentence names."""
     words = {tidy(word.rstrip(".")) for word in _WORD.findall(line[:_MAX_LINE])}
     named = {word for word in words if word in shown or _FILE_NAME.fullmatch(word)}
     return {word for word in named if not _is_placeholder(word, shown)}
@@ -162,7 +162,7 @@ def _is_placeholder(path: str, shown: Lines) -> bool:
 
 
 def place_in_tree(root: str, path: str) -> str:
-    """Where `path` is on disk, if a model may write there."""
+    """Return where `path` is on disk, if a model may write there."""
     parts = path.split("/")
     if re.match(r"/|~/|[A-Za-z]:/", path) or ".." in parts or path == ".":
         raise EditError(f"{path} is outside the project.", "Give a path relative to its root.")
@@ -182,6 +182,6 @@ def place_in_tree(root: str, path: str) -> str:
 
 
 def _is_git_folder(name: str) -> bool:
-    """Also under the other spellings that macOS and Windows drives accept."""
+    """Return whether this names `.git`, in any spelling that macOS or Windows accepts."""
     visible = "".join(char for char in name if unicodedata.category(char) != "Cf")
     return visible.casefold().partition(":")[0].rstrip(". ") in (".git", "git~1")

@@ -49,7 +49,7 @@ _LONGER_FENCE = "If the file has ``` lines of its own, put it in a fence of four
 
 
 def envelope_as_diff(lines: Sequence[str]) -> list[str]:
-    """What stands between `*** Begin Patch` and `*** End Patch`, as a unified diff."""
+    """Return what stands between `*** Begin Patch` and `*** End Patch`, as a unified diff."""
     diff: list[str] = []
     for line in lines:
         if header := re.fullmatch(r"\*\*\* (Add|Update|Delete) File: (.+)", line):
@@ -72,7 +72,7 @@ def _names(lines: Sequence[str], at: int) -> bool:
 
 
 def unfenced_end(lines: Sequence[str], start: int) -> int:
-    """Where a diff with no fence around it gives way to prose."""
+    """Return where a diff with no fence around it gives way to prose."""
     end = start + 1
     in_prose = False
     for at in range(end, len(lines)):
@@ -100,7 +100,7 @@ class _Section:
 
 
 def parse_diff(lines: Sequence[str], path: str | None, shown: Lines) -> Iterator[Edit]:
-    """`path` serves hunks that have no file header."""
+    """Parse a unified diff. `path` is used for hunks that have no file header."""
     sections = [_Section(path, path, named=True)]
     at = 0
     while at < len(lines):
@@ -138,7 +138,7 @@ def _is_same_file(section: _Section, new_line: str, shown: Lines) -> bool:
 
 
 def _is_headless(lines: Sequence[str], at: int) -> bool:
-    """A diff with no `@@` line opens with context."""
+    """Return whether lines are a diff with no `@@` line, which begins with context."""
     return at == 0 and not any(starts_diff(lines, later) for later in range(len(lines)))
 
 
@@ -217,7 +217,7 @@ def _edits(section: _Section, shown: Lines) -> Iterator[Edit]:
 
 
 def parse_edits(reply_text: str, shown_paths: Sequence[str]) -> list[Edit]:
-    """The edits, in order; none if the reply has none. `shown_paths` were in the prompt."""
+    """Return the edits, in order; none if the reply has none. `shown_paths` were in the prompt."""
     shown = tuple(dict.fromkeys(map(tidy, shown_paths)))
     # Small models repeat themselves, and an edit said twice is meant once.
     edits = dict.fromkeys(_Scanner(LINE_END.split(reply_text)[::2], shown).scan())
@@ -286,7 +286,7 @@ class _Scanner:
         return labelled_path(line, self.shown) or bare_path(line, self.shown)
 
     def _target(self) -> str | None:
-        """The file that the next block is most likely for."""
+        """Return the file that the next block is most likely for."""
         mentioned = mentioned_paths(self.above, self.shown).intersection(self.shown)
         self.topic = self._named_by(self.above) or _only(mentioned) or self.topic
         return self.topic or _only(set(self.shown))
@@ -340,7 +340,7 @@ class _Scanner:
             self._fenced(body, named, tag, len(marks))
 
     def _path_in_tag(self, tag: str) -> str | None:
-        """As in ```a.py, ```python a.py, ```python:a.py and ```python title="a.py"."""
+        """Read a path from a fence's tag, such as `python:a.py` or `python title="a.py"`."""
         return self._named_by(tag) or bare_path(re.split(r"[\s:=]", tag)[-1], self.shown)
 
     def _named_above(self, tag: str) -> str | None:
@@ -348,7 +348,7 @@ class _Scanner:
         is_command = tag in _TERMINAL_TAGS and not (bare or "").endswith("sh")
         if (label := labelled_path(self.above, self.shown)) or is_command or self.recap:
             return label
-        # A file that was not shown has no old content to vouch for a fence further down.
+        # A file that was not shown has no old content against which to check a later fence.
         new = self.label if self.label not in self.shown else None
         return bare or announced_path(self.above, self.shown) or new
 
@@ -402,21 +402,27 @@ class _Scanner:
             raise EditError("A SEARCH/REPLACE block names no file.", "Put `File: path` above it.")
 
     def _new_in_comment(self, first_line: str, tag: str) -> str | None:
-        """As in `# lib/new.py`. A shown file's name without its folder is not a new file."""
+        """Read a new file's path from a comment such as `# lib/new.py`.
+
+        A comment that names a file which the model was shown is ignored.
+        """
         path = bare_path(first_line, self.shown) if first_line.startswith(("# ", "// ")) else None
         is_shown = any(f"/{shown}".endswith(f"/{path}") for shown in self.shown)
         is_sample = re.search(r"example|usage|for instance|could|might", self.above, re.I)
         return None if is_shown or is_sample or tag in _TERMINAL_TAGS else path
 
     def _guess(self, first_line: str) -> str | None:
-        """A path for a fence that has none. Its content is checked against the file later."""
+        """Guess the path of a fence that has none.
+
+        Its content is checked against the file later.
+        """
         if (commented := bare_path(first_line, self.shown)) in self.shown:
             return commented
         mentioned = mentioned_paths(self.above, self.shown)
         return None if mentioned and mentioned.isdisjoint(self.shown) else self._target()
 
     def _refuse_early_end(self, path: str, body: list[str]) -> None:
-        """A bare fence inside the file would have been taken for the end of it."""
+        """Raise if a bare fence inside the file may have been mistaken for its end."""
         in_a_string = path.endswith(".py") and sum(line.count('"""') for line in body) % 2
         if not in_a_string and not is_document(path):
             return

@@ -57,7 +57,7 @@ _IMPORT = re.compile(r"(?:from \S+ )?import ")
 _MARKER = re.compile(
     r"\s*(?:[<-]{5,} ?SEARCH|[>+]{5,} ?REPLACE|<{7} \w.*|@@ -\d.*@@.*|\*\*\* Begin Patch)\s*"
 )
-# Fair remarks in themselves, so they count only where lines have gone.
+# These can be ordinary comments, so they count as placeholders only where lines were removed.
 _STAND_IN = re.compile(
     rf"(?:(?:pass|{_ELLIPSIS}) *)?(?:#|//|/\*|<!--)\W*(?:(?:\w+ )?unchanged"
     r"|same as (?:before|above)"
@@ -84,7 +84,7 @@ class LineSplice(NamedTuple):
 
 
 def locate(lines: Sequence[str], hunk: Hunk) -> LineSplice:
-    """The one place that the hunk's old lines stand, and the new lines indented to suit it."""
+    """Find the one place where the hunk's old lines are, and indent the new lines to suit it."""
     comparisons: tuple[Callable[[str], str], ...] = (str, str.rstrip, str.strip)
     for key in comparisons:
         starts = _occurrences(list(map(key, lines)), list(map(key, hunk.old)), hunk.start)
@@ -153,7 +153,7 @@ def _indent(line: str) -> str:
 
 
 def _fitted(old: Sequence[str], found: Sequence[str], new: Sequence[str]) -> Sequence[str]:
-    """The new lines, with the file's own whitespace where the model's differs."""
+    """Return the new lines, with the file's own whitespace where the model's differs."""
     if list(old) == list(found):
         return new
     originals: defaultdict[str, deque[str]] = defaultdict(deque)
@@ -173,7 +173,7 @@ def _fitted(old: Sequence[str], found: Sequence[str], new: Sequence[str]) -> Seq
 
 
 def _reindenter(pairs: list[tuple[str, str]]) -> Callable[[str], str]:
-    """From the model's indentation to the file's, which may be shifted, scaled, or both."""
+    """Return a function from the model's indentation to the file's, shifted, scaled or both."""
     if all(quoted == real for quoted, real in pairs):
         return str
     levels = dict(pairs)
@@ -204,7 +204,7 @@ def _reindenter(pairs: list[tuple[str, str]]) -> Callable[[str], str]:
 
 
 def nearest(lines: Sequence[str], wanted: Sequence[str]) -> str:
-    """The real lines most like those wanted, for the model to copy; empty if none are."""
+    """Return the real lines most like those wanted, for the model to copy; empty if none are."""
     places = defaultdict(list)
     for at, line in enumerate(lines):
         places[line.strip()[:200]].append(at)
@@ -305,7 +305,7 @@ def refuse_harmful_rewrite(path: str, old: Sequence[str], new: Sequence[str], qu
 
 
 def is_new_version(path: str, old: Sequence[str], new: Sequence[str]) -> bool:
-    """Whether unlabelled lines are plainly this file again, not a command, sample or excerpt."""
+    """Return whether unlabelled lines are this whole file, and not a sample or excerpt."""
     if len(new) < (len(old) - 10) / 2:
         return False
     old_words, new_words = _words(old), _words(new)
@@ -385,7 +385,10 @@ def _apply(document: TextFile, hunk: Hunk, quote: bool) -> None:
 
 
 def _divide(document: TextFile, block: Replace) -> Hunk:
-    """Where several lines look like the divider, the file tells which one is."""
+    """Split a block into old and new lines.
+
+    If several look like the divider, use the file to choose.
+    """
     if len(block.dividers) > _MAX_DIVIDERS:
         raise EditError(_LONGER_MARKERS)
     hunks = [Hunk(block.lines[:at], block.lines[at + 1 :]) for at in block.dividers]

@@ -1,1 +1,1 @@
-"""Systemd units and cron lines that start workers, or the supervisor, with nobody present."""
+"""Systemd units and cron lines that start workers or the supervisor unattended."""

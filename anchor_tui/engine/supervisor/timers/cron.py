@@ -8,7 +8,7 @@ from anchor_tui.engine.files import LOG_BYTES
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.supervisor.timers.jobs import DAY, TimerJob, require_printable, search_path
 
-_LONGEST_COMMAND = 998  # Vixie cron and its heirs keep 1,000 bytes, with the line's end
+_LONGEST_COMMAND = 998  # Vixie cron and its descendants keep 1,000 bytes, including the newline
 
 
 def log_file(project: Project, agent: str) -> str:
@@ -30,7 +30,10 @@ def cron_lines(project: Project, job: TimerJob, python: str) -> list[str]:
 
 
 def schedules(seconds: int | None) -> list[str]:
-    """Cron's steps restart at each hour and day, so an interval such as 45m takes several lines."""
+    """Return the cron schedules for an interval.
+
+    Cron's steps restart at each hour and day, so an interval such as 45m needs several.
+    """
     if seconds is None:
         return ["@reboot"]
     if seconds == 7 * DAY:
@@ -54,5 +57,5 @@ def schedules(seconds: int | None) -> list[str]:
 
 
 def _word(text: str) -> str:
-    """Cron ends a line at `%`, and some crons halve `\\\\`; empty quotes keep backslashes apart."""
+    """Quote a word for cron, which ends a line at `%` and may collapse doubled backslashes."""
     return shlex.quote(require_printable(text)).replace("\\", "\\''").replace("%", "\\%")

@@ -63,7 +63,10 @@ def read_interval(text: str) -> int:
 
 
 def find_python(named: str | None) -> str:
-    """Links are kept, since a virtual environment's python is one."""
+    """Return the Python to run.
+
+    Links are not resolved, since a virtual environment's python is a link.
+    """
     if not named:
         return sys.executable
     import shutil
@@ -84,7 +87,7 @@ def require_printable(text: str) -> str:
 
 def _pairs(spec: str) -> dict[str, str]:
     given: dict[str, str] = {}
-    # A comma that no `key=` follows belongs to the value, as in a path.
+    # A comma that is not followed by `key=` is part of the value, as in a path.
     for item in re.split(r",(?=\s*[\w-]+\s*=)", spec.strip().rstrip(",")):
         key, _, value = (part.strip() for part in item.partition("="))
         if key not in _KEYS:
@@ -120,6 +123,9 @@ def _worker_job(project: Project, given: dict[str, str], registry: str | None) -
 
 
 def search_path() -> str:
-    """Checks need the tools that the user has, and both schedulers start with a bare PATH."""
+    """Return the PATH for a timer.
+
+    Cron and systemd start with a minimal one, but checks need the user's tools.
+    """
     folders = filter(os.path.isabs, os.get_exec_path())
     return os.pathsep.join(dict.fromkeys(filter(os.path.isdir, folders))) or os.defpath

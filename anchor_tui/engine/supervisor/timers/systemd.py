@@ -12,7 +12,8 @@ from anchor_tui.engine.files import list_names, replace_file
 from anchor_tui.engine.project import Project, user_dir
 from anchor_tui.engine.supervisor.timers.jobs import DAY, TimerJob, require_printable, search_path
 
-# Under `-m`, a broken installation exits 1, which a worker's unit would take for an empty backlog.
+# Not `-m`: there a broken installation exits 1, which a worker's unit would take for an empty
+# backlog.
 _START = (
     "import os, sys; sys.excepthook = lambda *e: (sys.__excepthook__(*e), os._exit(2));"
     " from anchor_tui.cli.main import main; sys.exit(main())"
@@ -58,7 +59,7 @@ def name_prefix(project: Project, kind: str = "watch") -> str:
 
 
 def reserve_name(project: Project, job: TimerJob, folder: str | None = None) -> str:
-    """The first project to ask keeps the plain name, even if its units are installed by hand."""
+    """Reserve a name for the project's units. The first project to ask gets the plain name."""
     is_worker = job.seconds is not None
     plain = (
         f"{name_prefix(project)}-{_safe(job.agent)}" if is_worker else name_prefix(project, "up")
@@ -78,7 +79,7 @@ def reserve_name(project: Project, job: TimerJob, folder: str | None = None) -> 
 
 
 def unit_project(service: str) -> str:
-    """The folder that a service file works in. Anchor's scripts put quotes around some."""
+    """Return a service file's working directory. Anchor's scripts put quotes around some."""
     found = re.findall(r"^[ \t]*WorkingDirectory[ \t]*=(.*)", Host().read(service), re.M)
     folder = found[-1].strip().strip("'\"").replace("%%", "%") if found else ""
     return folder and os.path.realpath(folder)
@@ -94,13 +95,13 @@ def _safe(text: str) -> str:
 
 
 def unit_files(project: Project, job: TimerJob, name: str, python: str) -> dict[str, str]:
-    """Each file's text by its name. The last is the one to enable."""
+    """Return each unit file's text by its name. The last unit is the one to enable."""
     if re.search(r"""['"\\$]""", python):
         raise AnchorError(
             f"systemd cannot start {python}, for the quote, backslash or $ in its path;"
             " install anchor-tui elsewhere, or use --emit cron"
         )
-    # This setting takes no quotes; a last space or backslash would be read as syntax.
+    # This setting takes no quotes, and a trailing space or backslash would be read as syntax.
     folder = project.root if project.root[-1].isalnum() else f"{project.root}/"
     words = (
         _word(word.replace("$", "$$")) for word in (python, "-P", "-c", _START, *job.arguments)
@@ -151,7 +152,7 @@ def write_units(folder: str, files: dict[str, str], *, overwrite: bool = True) -
 
 
 def units_to_enable(names: list[str]) -> list[str]:
-    """Timers, and the services that no timer starts."""
+    """Return the timers, and the services that no timer starts."""
     timed = {f"{name[:-6]}.service" for name in names if name.endswith(".timer")}
     return [name for name in names if name not in timed]
 
@@ -178,13 +179,13 @@ def enable_units(names: list[str]) -> None:
 
 
 def lingers() -> bool | None:
-    """Whether the user's units go on after logout; None if logind does not say."""
+    """Return whether the user's units keep running after logout, or None if logind does not say."""
     answer = Host(seconds=5).ask("loginctl", "show-user", "-p", "Linger", str(os.getuid()))
     return {"Linger=yes": True, "Linger=no": False}.get(answer)
 
 
 def installed_units(project: Project, prefix: str = "anchor-") -> dict[str, str]:
-    """This project's timers and its supervisor's service, each with its state."""
+    """Return this project's timers and its supervisor's service, each with its state."""
     folder, states = user_units(), {}
     names = [name for name in list_names(folder) if name.startswith(prefix)]
     for name in sorted(units_to_enable(names)):
