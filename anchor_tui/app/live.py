@@ -41,7 +41,7 @@ class Live:
         self.board, self.needs = board, needs(board.snapshot)
         self.runs = RUNS_NOT_READ
         self.evidence: dict[Plan, Evidence | AnchorError] = {}  # of the plans in review, once read
-        self.supervisor = SupervisorStatus()  # the supervisor's
+        self.supervisor = SupervisorStatus()
         self.fleet: FleetOverview | None = None
         self.pending: list[PendingMerge] = []
         # Work under way, such as landings, each with its latest progress line.

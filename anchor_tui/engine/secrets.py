@@ -121,7 +121,7 @@ class Secrets:
         self._add("git", re.findall(r"(?im)extraheader .* (\S{16,})$", config or ""))
         for name in INDEX_SETTINGS:
             text = _read(os.path.expanduser(f"~/{name}"))
-            self._add(name, [*filter(_is_telling, _LOGIN.findall(text)), *_url_passwords(text)])
+            self._add(name, [*filter(_looks_real, _LOGIN.findall(text)), *_url_passwords(text)])
 
     def add_files(self, root: str, paths: Iterable[str]) -> None:
         """Add the values in those of these paths that are secret files."""
@@ -133,7 +133,7 @@ class Secrets:
             else:
                 text = _PUBLIC_BLOCK.sub("", text).replace("\\n", "\n")
                 self._add(name, [*_random_words(text), *_url_passwords(text)])
-                self._add(name, filter(_is_telling, re.findall(r"password\s+(\S+)", text)))
+                self._add(name, filter(_looks_real, re.findall(r"password\s+(\S+)", text)))
         self._forget_ordinary_words(root, set(self._sorted) - known)
 
     def _forget_ordinary_words(self, root: str, values: Iterable[str]) -> None:
@@ -216,7 +216,7 @@ class Secrets:
     @property
     def keys(self) -> set[str]:
         values = (os.environ.get(name, "").strip() for name in self.key_variables)
-        return set(filter(_is_telling, values))
+        return set(filter(_looks_real, values))
 
     def environment_without_keys(self) -> dict[str, str]:
         """Return the environment without API keys, for the operator's own commands."""
@@ -242,7 +242,7 @@ def is_committed(root: str, value: str, commit: str = "HEAD") -> bool:
 def _secrets_in(name: str, value: str, is_key: bool, long_ones: bool) -> Iterator[str]:
     is_path = value.startswith(("/", "./", "~/")) and os.path.exists(os.path.expanduser(value))
     if (is_key or is_secret_name(name)) and not is_path:
-        yield from filter(_is_telling, [value])
+        yield from filter(_looks_real, [value])
         yield from _random_words(value)  # the lines of a long one may be printed apart
     elif long_ones and not is_path:
         is_one_word = len(value) >= 20 and not _NO_TOKEN.search(value)
@@ -250,7 +250,7 @@ def _secrets_in(name: str, value: str, is_key: bool, long_ones: bool) -> Iterato
     yield from _url_passwords(value)
 
 
-def _is_telling(value: str) -> bool:
+def _looks_real(value: str) -> bool:
     """Return whether a value could be a real secret. Masking a dummy would hide ordinary words."""
     is_mixed = not (value.isalpha() or value.isdigit())
     return (
@@ -263,7 +263,7 @@ def _random_words(text: str) -> list[str]:
 
 
 def _url_passwords(text: str) -> list[str]:
-    return list(filter(_is_telling, map("".join, _URL_PASSWORD.findall(text))))
+    return list(filter(_looks_real, map("".join, _URL_PASSWORD.findall(text))))
 
 
 def _read(path: str) -> str:

@@ -44,3 +44,8 @@ def did_you_mean(word: str, choices: "list[str] | tuple[str, ...]") -> str:
 
 def has_hidden(text: str) -> bool:
     return not text.isprintable() or not (text.isascii() or _BLANK_LETTERS.search(text) is None)
+
+
+def means_nothing(text: str) -> bool:
+    """Return whether a text is empty, or is what people write in place of an empty answer."""
+    return text.lower().strip("-–—*_`(). ") in ("", "none", "nothing", "n/a")

@@ -17,7 +17,6 @@ from anchor_tui.engine.fleet.consent import consent_needed
 from anchor_tui.engine.git.branches import find_base
 from anchor_tui.engine.git.repository import open_repository
 from anchor_tui.engine.journal.events import LogEntry
-from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review import decisions
@@ -28,7 +27,7 @@ from anchor_tui.engine.review.record import (
     LandingFailure,
     OnProgress,
 )
-from anchor_tui.engine.text import count, one_line
+from anchor_tui.engine.text import one_line
 from anchor_tui.keys.keymap import (
     key,
 )
@@ -95,12 +94,12 @@ class ReviewCommands:
     async def promote(self) -> None:
         base = await asyncio.to_thread(lambda: find_base(open_repository(self._project.root)))
         question = f"Merge {base.integration.name} into {base.mainline.name}? Nothing is pushed."
-        if waiting := len(self._live.board.snapshot.lane(lanes.REVIEW)):
-            question += f"\n\n▲ {count(waiting, 'plan')} still to review"
+        reasons = await asyncio.to_thread(decisions.reasons_to_confirm_promotion, self._project)
+        question += "".join(f"\n\n▲ {reason}" for reason in reasons)
         if await self._app.push_screen_wait(Confirm("Promote?", question, "promote")):
             land = partial(decisions.promote, self._project)
             name = f"promoting {base.integration.name}"
-            if landed := await self._land(name, None, "promote", land, confirmed=bool(waiting)):
+            if landed := await self._land(name, None, "promote", land, confirmed=bool(reasons)):
                 self._app.notify(f"Promoted: {landed.summary}.")
 
     async def needs_work(self, case: ReviewView) -> None:

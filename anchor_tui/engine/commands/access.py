@@ -20,7 +20,7 @@ _GIT_FILES_OF_WORKTREES = ("worktrees", "modules", "index", "config.worktree")
 
 @dataclass(frozen=True, slots=True)
 class Access:
-    """The access that one kind of command gets in addition to a check's."""
+    """How the access of one kind of command differs from a check's."""
 
     network: bool = False
     read: Sequence[str] = ()

@@ -59,7 +59,7 @@ _NO_MODULE = re.compile(
 @dataclass(frozen=True, slots=True)
 class Denial:
     text: str  # what was refused or missing, and the setting that supplies it
-    buildable: str = ""  # a name that the plan may be meant to create; if so, nothing was denied
+    missing_name: str = ""  # a name that the plan may be meant to create; if so, nothing was denied
     setting: str = ""  # under `sandbox`
 
 
@@ -99,7 +99,7 @@ def deleted_build_output(path: str, folder: str) -> Denial:
     return Denial(
         f"it needs {path.removeprefix(f'{folder}/')}, which `setup` built before the change;"
         " build it in the check, so that the change is tested",
-        buildable=path,
+        missing_name=path,
     )
 
 
@@ -181,7 +181,7 @@ def _uncommitted(path: str, where: Surroundings) -> Denial | None:
         return None
     return Denial(
         f"{path} is in your checkout but not in the commit; {HOW_TO_SUPPLY}",
-        buildable=os.path.basename(path),
+        missing_name=os.path.basename(path),
     )
 
 
@@ -194,7 +194,7 @@ def _about_modules(output: str, where: Surroundings) -> Iterator[Denial]:
             yield Denial(
                 f"{name} is not installed; install it for your checkout, or with `setup` in"
                 f" {SETTINGS_FILE}",
-                buildable=name.rpartition(".")[2].rpartition("/")[2],
+                missing_name=name.rpartition(".")[2].rpartition("/")[2],
             )
         elif inner:  # a module of the project itself, which may be compiled or generated
             pattern = f"{os.path.join(home, *inner)}.*"

@@ -15,6 +15,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from anchor_tui.engine.commands.sandbox.policy import READ, WRITE, Policy
 from anchor_tui.engine.config import SandboxSettings, full_path
 from anchor_tui.engine.files import remove_tree
+from anchor_tui.engine.git.worktree import TOOL_EMAIL, TOOL_NAME
 from anchor_tui.engine.project import is_within
 from anchor_tui.engine.secrets import INDEX_SETTINGS, is_secret_name
 
@@ -88,7 +89,7 @@ HOME_VARIABLES = (
 )
 _CACHE_VARIABLES = ("GOCACHE", "UV_CACHE_DIR", "npm_config_cache", "CCACHE_DIR", "TRITON_CACHE_DIR")
 # Tests that create a git repository need an author's name.
-_GIT_SETTINGS = "[user]\nname = anchor-tui\nemail = anchor-tui@localhost\n"
+_GIT_SETTINGS = f"[user]\nname = {TOOL_NAME}\nemail = {TOOL_EMAIL}\n"
 
 
 def system_policy(mechanism: str, settings: SandboxSettings, project_root: str) -> Policy:
@@ -230,7 +231,7 @@ def program_paths(program: str) -> Iterator[str]:
 def _installation(folder: str) -> Iterator[str]:
     """Return the folder above a `bin`, if it also holds libraries.
 
-    Any other such folder may hold a login.
+    Without libraries it may be a tool's settings folder, which can hold a login.
     """
     prefix = os.path.dirname(folder.rstrip("/"))
     has_libraries = any(os.path.isdir(f"{prefix}/{name}") for name in ("lib", "libexec"))

@@ -20,11 +20,11 @@ _SIGKILL, _SIGPIPE, _SIGXFSZ = 9, 13, 25
 def main() -> None:
     code = 125
     try:
-        command, folder, variables, heartbeat_file, fields = marshal.load(sys.stdin.buffer)
+        command, folder, variables, activity_file, fields = marshal.load(sys.stdin.buffer)
         vars(policy := Policy("")).update(fields)
         code = _run(["/bin/sh", "-c", command], folder, variables, policy)
-        if os.path.exists(heartbeat_file):
-            os.utime(heartbeat_file)
+        if os.path.exists(activity_file):
+            os.utime(activity_file)
         # The runner has died, and cannot delete the temporary folder itself.
         if policy.temp and _has_lost_the_run():
             import shutil

@@ -67,15 +67,15 @@ async def run_command(
     time_limit: float,
     secrets: Secrets,
     on_output: Callable[[str], None] = lambda _: None,
-    heartbeat_file: str = "",
+    activity_file: str = "",
 ) -> CommandResult:
     """Run it, unconfined if there is no policy. Nothing that it started is left on return.
 
-    `heartbeat_file` is a file to touch once it is over, even if the run has died.
+    `activity_file` is a file to touch once it is over, even if the run has died.
     """
     mark, began = os.urandom(8).hex(), time.monotonic()
     variables = {**variables, _MARK: mark, "PWD": folder}
-    order = (command, folder, variables, heartbeat_file, vars(policy) if policy else {})
+    order = (command, folder, variables, activity_file, vars(policy) if policy else {})
     transport, listener = await asyncio.get_running_loop().subprocess_exec(
         lambda: _Listener(secrets, on_output),
         *_REAPER,
@@ -94,8 +94,8 @@ async def run_command(
     finally:
         stdin.close()
         await asyncio.wait([listener.exited], timeout=5)
-        # Kill by process group too: only Linux passes orphans to the reaper, and an unconfined
-        # command can kill the reaper.
+        # The reaper may have missed some: only Linux passes orphans to it, and an unconfined
+        # command can kill it. Find those by the variable that they inherited.
         if sys.platform != "linux" or transport.get_returncode() not in range(256):
             _end_marked(mark)
         await asyncio.wait([listener.exited, *listener.drained.values()], timeout=2)

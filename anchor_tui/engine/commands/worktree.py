@@ -61,7 +61,7 @@ def is_outdated(output: str, changed: Collection[str], command: str) -> bool:
     return bool(sources) and not _INCREMENTAL.search(command)
 
 
-def is_missed(output: str, said: str) -> bool:
+def is_reported_missing(output: str, said: str) -> bool:
     """Return whether a failed command's output names build output that is missing."""
     name = re.escape(os.path.basename(output).lstrip(".").partition(".")[0])
     return not os.path.lexists(output) and bool(re.search(rf"[/.'\"]{name}\b|\b{name}/", said))
@@ -208,7 +208,7 @@ class WorktreeRunner:
             remove_tree(path)
         outcome = await self._run_check(command, access or Access())
         said = outcome.result.long_output if outcome.result.failure else ""
-        missed = [path for path in self._built if is_missed(path, said)]
+        missed = [path for path in self._built if is_reported_missing(path, said)]
         denials = [deleted_build_output(path, self.checkout.root) for path in missed]
         return replace(outcome, denials=[*denials, *outcome.denials])
 
@@ -268,7 +268,7 @@ class WorktreeRunner:
                 time_limit=time_limit,
                 secrets=self._secrets,
                 on_output=self._on_output,
-                heartbeat_file=checkout.heartbeat_file,
+                activity_file=checkout.activity_file,
             )
         result = replace(result, command=command)
         where = Surroundings(checkout.root, self._project_root, home, variables, policy)

@@ -26,7 +26,7 @@ class StepContext:
     checks: list[str]  # the commands that must pass
     background: str = ""  # from `--context`
     related: tuple[str, ...] = ()  # files that the branch has changed
-    findings: tuple[str, ...] = ()  # from earlier steps that changed nothing
+    findings: tuple[str, ...] = ()  # from earlier steps that only had to look
     failures: tuple[str, ...] = ()  # the latest, or after an escalation all of them
     left_unchanged: bool = False  # the only failure is that the edits changed nothing
     carried: tuple[Change, ...] = ()  # what this step wrote before a handoff

@@ -23,6 +23,7 @@ from anchor_tui.engine.executors.models import (
     record_answer,
     record_notice,
 )
+from anchor_tui.engine.executors.prompt import background_sections, failure_sections
 from anchor_tui.engine.executors.replies import has_footer, require_finished
 from anchor_tui.engine.executors.workspace import Workspace
 from anchor_tui.engine.files import read_bytes, remove_file
@@ -30,6 +31,7 @@ from anchor_tui.engine.fleet.agents import program, why_missing
 from anchor_tui.engine.fleet.dispatch import waiting_for
 from anchor_tui.engine.fleet.messages import Message, Rejected, Reply, transcript
 from anchor_tui.engine.fleet.slots import Slots
+from anchor_tui.engine.git.worktree import TOOL_EMAIL, TOOL_NAME
 from anchor_tui.engine.journal.events import EndpointFailed, Sending
 from anchor_tui.engine.plans.steps import may_change_nothing
 from anchor_tui.engine.project import is_within
@@ -50,12 +52,12 @@ _VARIABLES = {
     # An agent may commit, to a git folder of its own, and git then needs a name.
     "GIT_CONFIG_COUNT": "2",
     "GIT_CONFIG_KEY_0": "user.name",
-    "GIT_CONFIG_VALUE_0": "anchor-tui",
+    "GIT_CONFIG_VALUE_0": TOOL_NAME,
     "GIT_CONFIG_KEY_1": "user.email",
-    "GIT_CONFIG_VALUE_1": "anchor-tui@localhost",
+    "GIT_CONFIG_VALUE_1": TOOL_EMAIL,
 }
 
-_KNOWN = (
+_AGENTS_OWN_FILES = (
     *(".aider.chat.history.md", ".aider.input.history", ".aider.llm.history"),
     *(".aider.tags.cache.*", ".claude/settings.local.json"),
     *("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".coverage", ".DS_Store"),
@@ -182,7 +184,7 @@ def agent_access(agent: Agent, project_root: str, task_file: str, git_dir: str) 
 
 def is_scratch(agent: Agent, path: str) -> bool:
     """Return whether a path is one of the agent's own files. Patterns match at any depth."""
-    names = [name.strip("/") for name in (*_KNOWN, *agent.scratch)]
+    names = [name.strip("/") for name in (*_AGENTS_OWN_FILES, *agent.scratch)]
     return matches(f"{path.rstrip('/')}/", [f"**/{name}/**" for name in names])
 
 
@@ -211,14 +213,11 @@ def task_text(context: StepContext) -> str:
     parts = [
         _OPENING,
         plan.goal and f"Goal: {plan.goal}",
-        plan.constraints and f"Rules:\n{plan.constraints}",
-        context.background and f"Background:\n{context.background}",
-        plan.decisions and f"Decided already:\n{plan.decisions}",
-        *(f"An earlier step found:\n{finding}" for finding in context.findings),
+        *background_sections(context),
         f"Changed so far: {list_paths(set(context.related), 40)}" if context.related else "",
         f"You may edit only: {list_paths(permitted, 200)}" if permitted else "",
         f"Do not edit: {list_paths(scope.forbidden, 200)}" if scope and scope.forbidden else "",
-        *(f"An earlier try failed and was undone.\n{failure}" for failure in context.failures),
+        *failure_sections(context),
         f"Task: {step.task}",
         f"Files: {list_paths(step.touches, 200)}" if step.touches else "",
         "This step may need no edit. Put what you find under Result."

@@ -62,8 +62,9 @@ class ModelExecutor:
         window = self.model.context_tokens or _ASSUMED_CONTEXT
         reader = FileReader(workspace, [change.path for change in context.carried])
         used = _prompt_characters(context, Sources())
-        # At three characters a token, a third of the window stays free for the reply. Beside a
-        # long task, the files still get a share of what the budget allows.
+        # The window is in tokens, and the room in characters. The prompt gets two characters for
+        # each token, which leaves space for the reply. If a long task uses that up, the files get
+        # a third of what would remain at four characters a token.
         room = max(window * 2 - used, (window * 4 - used) // 3)
         sources = gather_sources(context, reader, [*workspace.targets, *context.related], room)
         for turn in range(_LOOKUP_ROUNDS + 1):

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from anchor_tui.engine.executors.edits.model import EditError
 from anchor_tui.engine.markdown import Outline
+from anchor_tui.engine.text import means_nothing
 
 _HEADINGS = ("Remaining", "Done", "Decisions made", "Files touched", "Open concerns")
 _BULLET = re.compile(r"^[ \t]*+[-*+][ \t]++(?:\[[ xX]\][ \t]*+)?(\S.*)", re.M)
 _FIELD = re.compile(r"[*_]*+(goal|files in scope|verify by|notes)[*_]*+:(?:\*\*|__)?(.*)", re.I)
 _PATH = re.compile(r"`([^`]++)`|([^\s,`]++)")
-_NOTHING = ("", "none", "n/a", "-", "—")
 
 FORM = (
     "the headings ## Done, ## Remaining, ## Decisions made, ## Files touched and ## Open concerns. "
@@ -97,7 +97,7 @@ def _describe(item: RemainingItem) -> str:
 def _bullets(outline: Outline, heading: str) -> tuple[str, ...]:
     start, end = outline.span(heading) or (0, 0)
     lines = (line.strip() for line in _BULLET.findall(outline.prose[start:end]))
-    return tuple(line for line in lines if line.lower().rstrip(".") not in _NOTHING)
+    return tuple(line for line in lines if not means_nothing(line))
 
 
 def _items(outline: Outline) -> tuple[RemainingItem, ...]:
@@ -115,11 +115,11 @@ def _items(outline: Outline) -> tuple[RemainingItem, ...]:
 def _item(title: str, body: str) -> RemainingItem:
     matches = filter(None, map(_FIELD.match, _BULLET.findall(body)))
     fields = {match[1].lower(): match[2].strip() for match in matches}
-    if fields.get("verify by", "").lower() in _NOTHING:
+    if means_nothing(fields.get("verify by", "")):
         raise EditError(f"The remaining item {title[:80]!r} needs a `- Verify by:` bullet.")
     listed = re.sub(r"\s\([^()]*\)", "", fields.get("files in scope", ""))
     paths = (quoted or bare for quoted, bare in _PATH.findall(listed))
-    files = tuple(path for path in paths if path.lower() not in (*_NOTHING, "and"))
+    files = tuple(path for path in paths if not means_nothing(path) and path.lower() != "and")
     return RemainingItem(
         title, fields.get("goal", ""), files, fields["verify by"], fields.get("notes", "")
     )

@@ -111,14 +111,11 @@ def executor_messages(
         request,
     ]
     parts = [
-        plan.constraints and f"Rules:\n{plan.constraints}",
-        context.background and f"Background:\n{context.background}",
-        plan.decisions and f"Decided already:\n{plan.decisions}",
-        *(f"An earlier step found:\n{finding}" for finding in context.findings),
+        *background_sections(context),
         HOW_TO_ASK if may_ask and sources.has_more else "",
         *sources.found,
         *_files(context, sources),
-        *(f"An earlier try failed and was undone.\n{failure}" for failure in context.failures),
+        *failure_sections(context),
         "\n".join(filter(None, task)),
     ]
     return [
@@ -126,6 +123,21 @@ def executor_messages(
         *_worked_examples(form),
         Message("user", "\n\n".join(filter(None, parts))),
     ]
+
+
+def background_sections(context: StepContext) -> list[str]:
+    """Return what models and agents alike are told before the task. Some may be empty."""
+    plan = context.plan
+    return [
+        plan.constraints and f"Rules:\n{plan.constraints}",
+        context.background and f"Background:\n{context.background}",
+        plan.decisions and f"Decided already:\n{plan.decisions}",
+        *(f"An earlier step found:\n{finding}" for finding in context.findings),
+    ]
+
+
+def failure_sections(context: StepContext) -> list[str]:
+    return [f"An earlier try failed and was undone.\n{failure}" for failure in context.failures]
 
 
 def _choose_format(context: StepContext, sources: Sources) -> tuple[_Format, str]:

@@ -1,4 +1,4 @@
-"""The worktree in which a step is tried. Every change passes the gates before it is staged."""
+"""The worktree in which a step is tried. No change is committed unless it passes the gates."""
 
 import os
 from collections.abc import Collection, Sequence

@@ -94,7 +94,7 @@ def pooled_checkout(
                     git(repo.top, "worktree", "add", *flags, path, commit)
             checkout = _open(repo, path)
             if checkout and _make_ready(project, checkout, on_note):
-                replace_file(checkout.heartbeat_file, os.fsencode(run_id))
+                replace_file(checkout.activity_file, os.fsencode(run_id))
                 remove_file(os.path.join(checkout.data_folder, _LEFT_CLEAN))
                 held.callback(_let_go, checkout)
                 yield checkout
@@ -246,7 +246,7 @@ def _make_ready(project: Project, checkout: Checkout, on_note: Callable[[str], N
 def _has_own_commits(checkout: Checkout) -> bool:
     """Return whether someone has since committed here, to no branch."""
     head = os.path.join(checkout.git_dir, "HEAD")
-    if _last_change(head) <= _last_change(checkout.heartbeat_file):
+    if _last_change(head) <= _last_change(checkout.activity_file):
         return False
     return not git(checkout.root, "for-each-ref", "--count=1", "--contains=HEAD")
 
@@ -258,8 +258,8 @@ def _reclaim(
 
     We hold the lock, so that run is over. Changes no newer than its last heartbeat were its own.
     """
-    run_id = os.fsdecode(read_bytes(checkout.heartbeat_file))
-    ended = _last_change(checkout.heartbeat_file)
+    run_id = os.fsdecode(read_bytes(checkout.activity_file))
+    ended = _last_change(checkout.activity_file)
     for path in dirty:
         for place in _all_under(os.path.join(checkout.root, path)):
             # A patch cannot hold a nested repository.

@@ -42,10 +42,11 @@ exec git -c core.hooksPath=/dev/null update-index -q --refresh
 """
 
 
+TOOL_NAME, TOOL_EMAIL = "anchor-tui", "anchor-tui@localhost"
 TOOL_IDENTITY = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
-    for part, value in (("NAME", "anchor-tui"), ("EMAIL", "anchor-tui@localhost"))
+    for part, value in (("NAME", TOOL_NAME), ("EMAIL", TOOL_EMAIL))
 }
 DETACHED = "(detached)"
 
@@ -146,7 +147,7 @@ class Checkout(WorkingTree):
         self.lock_file = os.path.join(repo.git_dir, "anchor-tui-run")
         self.git_dir, self.common_dir = repo.git_dir, repo.common_dir
         # Holds the id of the run that has this checkout. Its time is when that run last wrote here.
-        self.heartbeat_file = os.path.join(repo.git_dir, "anchor-tui-holder")
+        self.activity_file = os.path.join(repo.git_dir, "anchor-tui-holder")
         self.untracked = UntrackedFiles(self.root, repo.git_dir)
         self.on_ignored_writes: Callable[[list[str]], None] = lambda _: (
             None
@@ -358,7 +359,7 @@ class Checkout(WorkingTree):
 
     def touch(self) -> None:
         with contextlib.suppress(FileNotFoundError):
-            os.utime(self.heartbeat_file)
+            os.utime(self.activity_file)
 
     def altered_since(self, tree: str | None) -> list[str]:
         """List the tracked files that a check changed since `tree`, or since the last commit.

@@ -1,21 +1,26 @@
-"""The rules for claiming, recovering and resuming a plan that was asked for by name."""
+"""Decide whether a plan that was asked for by name may be claimed, recovered or resumed.
+
+The lease itself is compared and replaced under the tree's lock, in `moves.py`.
+"""
 
 from anchor_tui.engine.errors import AnchorError, Unavailable
-from anchor_tui.engine.plans.lanes import IN_PROGRESS, READY
+from anchor_tui.engine.plans.lanes import IN_PROGRESS, READY, split_rel
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.scan import Holding, Snapshot
 from anchor_tui.engine.plans.triage import Checks, Triage, holds
 
 
+def require_workable_lane(rel: str, error: type[AnchorError] = AnchorError) -> None:
+    if split_rel(rel)[0] not in (*READY, IN_PROGRESS):
+        raise error(f"{rel} is not ready; only ready and in-progress plans are worked on")
+
+
 def admit(
     snapshot: Snapshot, plan: Plan, *, allow_assigned: bool = False, allow_unmet: bool = False
 ) -> None:
     """Raise unless a plan that was asked for by name may be worked on. Its model fit is ignored."""
-    if plan.lane not in (*READY, IN_PROGRESS):
-        raise AnchorError(
-            f"{plan.rel} is not ready; only ready and in-progress plans are worked on"
-        )
+    require_workable_lane(plan.rel)
     checks = Checks(
         fit=False, dependencies=not allow_unmet, assignee=not allow_assigned, holds=False
     )
@@ -34,7 +39,7 @@ def claim(
     allow_unmet: bool = False,
     respect_holds: bool = False,
 ) -> str:
-    """Claim a ready plan or resume the mover's own, and return its rel.
+    """Claim a ready plan, resume the mover's own or adopt a dead run's. Return its rel.
 
     With `recover`, take over an in-progress plan whose lease is stale or missing. Only a person's
     naming a plan lifts a hold on it, so an agent passes `respect_holds`.

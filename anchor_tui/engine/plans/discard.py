@@ -41,7 +41,7 @@ class Discarder(Mover):
         lanes.DISCARD.require(rel)
         lane, name = split_rel(rel)
         self._let_lease_appear(rel)
-        with self._turn(rel):
+        with self._locked(rel):
             home = lane
             if lane == lanes.IN_PROGRESS:
                 self._refuse_foreign(rel, force)
@@ -50,7 +50,7 @@ class Discarder(Mover):
             earlier = discarded_copies(self.project).get(key_of(slug_of(name)))
             copy = DiscardedCopy(earlier[-1].number + 1 if earlier else 1, name)
             record = {"lane": home, "reason": reason, "by": self.agent_id, "time": time.time()}
-            with self._ready_key(rel):
+            with self._passing_lease(rel):
                 make_folder(self._path(DISCARDED_FOLDER))
                 add_ignore_lines(self._path(f"{DISCARDED_FOLDER}/.gitignore"), _IGNORED)
                 replace_file(self._path(copy.record_rel), json.dumps(record).encode() + b"\n")
@@ -68,13 +68,13 @@ class Discarder(Mover):
             hint = did_you_mean(key, list(copies))
             raise UnknownPlan(f"no discarded plan {reference!r}{hint}; `plan discarded` lists them")
         copy = copies[key][-1]
-        with self._turn(copy.rel):
+        with self._locked(copy.rel):
             lane = _describe(self.project, copy).lane
             taken = Snapshot(self.project).rels(key)
             if taken and split_rel(taken[0])[0] != lanes.COMPLETED:
                 raise AnchorError(f"{taken[0]} now has that slug; rename it, then restore")
             rel = f"{lane}/{copy.name}"
-            with self._ready_key(rel):
+            with self._passing_lease(rel):
                 self._rename(copy.rel, rel)
             log_move(self.project, copy.name, DISCARDED, lane)
             remove_file(self._path(copy.record_rel))

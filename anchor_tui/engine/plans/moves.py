@@ -83,7 +83,7 @@ def _gone(rel: str) -> LostRace:
     return LostRace(f"{rel} is no longer there; someone else has moved it")
 
 
-def _outrun(rel: str) -> LostRace:
+def _recovered_by_another(rel: str) -> LostRace:
     return LostRace(f"{rel} was recovered by another agent")
 
 
@@ -111,7 +111,7 @@ class Mover:
 
     def take(self, rel: str) -> str:
         """Claim a ready plan, resume this agent's own, or adopt one whose run has ended."""
-        with self._turn(rel):
+        with self._locked(rel):
             if split_rel(rel)[0] != IN_PROGRESS:
                 lanes.CLAIM.require_move(rel, IN_PROGRESS)
                 return self._move(rel, IN_PROGRESS)
@@ -125,15 +125,15 @@ class Mover:
         if split_rel(rel)[0] != IN_PROGRESS:
             raise AnchorError(f"{rel} is not in progress, so there is nothing to recover")
         self._let_lease_appear(rel)
-        with self._turn(rel):
+        with self._locked(rel):
             self._take_over(rel, self._refuse_foreign(rel))
         return rel
 
     def renew(self, rel: str) -> Lease:
-        with self._turn(rel):
+        with self._locked(rel):
             old = self._require_own(rel)
             lease = old._replace(expires_at=time.time() + self.ttl, run=self.run)
-            self._succeed(old, lease)
+            self._replace_lease(old, lease)
         return lease
 
     def restore_claim(self, rel: str, text: str, origin: str | None) -> None:
@@ -176,7 +176,7 @@ class Mover:
         if lane == split_rel(rel)[0]:
             raise AnchorError(f"{rel} is already in {lane}")
         self._let_lease_appear(rel)
-        with self._turn(rel):
+        with self._locked(rel):
             if split_rel(rel)[0] == IN_PROGRESS:
                 self._refuse_foreign(rel, force)
             return self._move(rel, lane, note)
@@ -194,13 +194,13 @@ class Mover:
 
     def _leave(self, transition: Transition, rel: str, lane: str, note: str = "") -> str:
         transition.require_move(rel, lane)
-        with self._turn(rel):
+        with self._locked(rel):
             if split_rel(rel)[0] == IN_PROGRESS:
                 self._require_own(rel)
             return self._move(rel, lane, note)
 
     @contextlib.contextmanager
-    def _turn(self, rel: str) -> Iterator[None]:
+    def _locked(self, rel: str) -> Iterator[None]:
         if not self._exists(rel):
             raise _gone(rel)  # No need to queue for the lock to learn that.
         exclude_our_files(self.project.root)
@@ -214,7 +214,7 @@ class Mover:
         target = self._vacant_target(rel, lane)
         if source == IN_PROGRESS and lane not in READY:
             keep_origin(self.project, name)
-        with self._ready_key(rel), self._ready_key(target):
+        with self._passing_lease(rel), self._passing_lease(target):
             if lane == IN_PROGRESS and not self._exists(target):
                 self._clear_leftover(target)
             self._rename(rel, target)
@@ -227,7 +227,7 @@ class Mover:
                 self._rename(target, rel)  # If the note or lease cannot be written, undo the move.
                 raise
             if is_lost:
-                raise _outrun(target)
+                raise _recovered_by_another(target)
             log_move(self.project, name, source, lane)
             if source in (lanes.DRAFTS, lanes.COMPLETED) and lane in READY:  # wanted anew
                 forget_merged(self.project, lanes.key_of(lanes.slug_of(name)))
@@ -252,7 +252,7 @@ class Mover:
             raise _taken(rel, target) from None
 
     @contextlib.contextmanager
-    def _ready_key(self, rel: str) -> Iterator[None]:
+    def _passing_lease(self, rel: str) -> Iterator[None]:
         """Hold a short lease during a move, so that Anchor's scripts do not claim the plan."""
         if split_rel(rel)[0] not in READY:
             yield
@@ -284,19 +284,19 @@ class Mover:
     def _take_over(self, rel: str, old: Lease | None) -> None:
         name = split_rel(rel)[1]
         lease = self._new_lease(rel, f"{self.origin_lane(rel)}/{name}")
-        self._succeed(old, lease)
+        self._replace_lease(old, lease)
         for lane in READY:
             if not self._exists(f"{lane}/{name}"):
                 leases.drop_lease(self.project, f"{lane}/{name}")
 
-    def _succeed(self, old: Lease | None, lease: Lease) -> None:
+    def _replace_lease(self, old: Lease | None, lease: Lease) -> None:
         """Replace the lease `old`. One of Anchor's scripts may be doing so at the same time."""
         if old and (time.time() < old.expires_at or not old.staleness(self.project)):
             leases.rewrite_lease(self.project, lease)
             return
         keep_origin(self.project, split_rel(lease.plan)[1])
         if not leases.swap_stale_lease(self.project, old, lease, _SETTLE_SECONDS):
-            raise _outrun(lease.plan)
+            raise _recovered_by_another(lease.plan)
 
     def _require_own(self, rel: str, *, resuming: bool = False) -> Lease:
         lease = self._refuse_foreign(rel)
@@ -347,7 +347,7 @@ class DryRunMover(Mover):
         self._refuse_foreign(rel)
 
     @contextlib.contextmanager
-    def _turn(self, rel: str) -> Iterator[None]:
+    def _locked(self, rel: str) -> Iterator[None]:
         yield
 
     def _move(self, rel: str, lane: str, note: str = "") -> str:

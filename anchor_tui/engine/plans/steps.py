@@ -13,6 +13,7 @@ from anchor_tui.engine.scope import (
     read_paths,
     read_scope,
 )
+from anchor_tui.engine.text import means_nothing
 
 _CELL_PART = re.compile(rf"\\\||{CODE_SPAN}|\|")
 _LABEL = r"\d{1,4}(?:\.\d{1,4}){0,3}[a-z]?"
@@ -236,7 +237,7 @@ def _row_step(number: int, text: str, cell: dict[str, str]) -> Step:
         check,
         criterion,
         route=cell.get("route", "").lower().strip("*_` "),
-        touches_nothing=said in ("none", "nothing", "no files", "n/a", "-", "—", "–"),
+        touches_nothing=said == "no files" or bool(said and means_nothing(said)),
         done=done,
     )
 

@@ -1,7 +1,7 @@
 """A person's decisions on reviewed work.
 
 Each call blocks, and raises AnchorError on a refusal; `record` has the specific errors.
-`on_progress` gets lines for a log. Call `merge_queue.recover_landing` at start-up.
+`on_progress` gets lines for a log. Call `merge_queue.recover_landing` before showing the queue.
 """
 
 import os
@@ -208,8 +208,8 @@ def promote(
             raise Unavailable(f"nothing to promote: {target} has all of {source.name}")
         if target == "HEAD":
             raise AnchorError("there is no mainline to promote into: make a branch named main")
-        if not confirmed and (waiting := review_queue(project)):
-            raise ConfirmationNeeded([f"{count(len(waiting), 'plan')} still to review"])
+        if not confirmed and (reasons := reasons_to_confirm_promotion(project)):
+            raise ConfirmationNeeded(reasons)
         commands = tuple(filter(None, [load_settings(project).verify]))
         tip = land(
             project,
@@ -224,6 +224,11 @@ def promote(
             on_progress=on_progress,
         )
     return Landed("merged", source.name, target, tip, None)
+
+
+def reasons_to_confirm_promotion(project: Project) -> list[str]:
+    waiting = len(review_queue(project))
+    return [f"{count(waiting, 'plan')} still to review"] if waiting else []
 
 
 def open_pull_request(project: Project, plan: Plan, commit: str | None) -> str:

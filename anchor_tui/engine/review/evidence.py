@@ -51,7 +51,7 @@ from anchor_tui.engine.review.record import (
 )
 from anchor_tui.engine.scope import Gate
 from anchor_tui.engine.secrets import is_masked_form
-from anchor_tui.engine.text import one_line
+from anchor_tui.engine.text import means_nothing, one_line
 from anchor_tui.engine.verification import (
     NOT_RUN,
     PASSED,
@@ -131,12 +131,13 @@ class PlanHistory:
     def critique(self) -> Critique | None:
         if not (verdicts := self._all(Reviewed)):
             return None
-        # One asked for on the delivered commit came after its run, whatever the clock said.
+        # Prefer a second opinion on the delivered commit to the run's own verdict. It was asked
+        # for later, even if the clock has been set back since.
         asked = [
             (run, event) for run, event in verdicts if self.commit and event.commit == self.commit
         ]
-        is_since = verdicts[-1][0] == self._record_id
-        run, event = (verdicts if is_since or not asked else asked)[-1]
+        is_second_opinion = verdicts[-1][0] == self._record_id
+        run, event = (verdicts if is_second_opinion or not asked else asked)[-1]
         ended = (e.commit for e in self._journals.get(run, ()) if isinstance(e, Ended))
         text = self._read_file(run, "review.reply.md") or f"No verdict: {event.cause}"
         return Critique(event.verdict, text, event.commit or next(ended, None))
@@ -149,10 +150,7 @@ class PlanHistory:
             for name in _DECISION_SECTIONS:
                 items = re.split(r"(?m)^\s*[-*+] ", outline.section(name) or "")
                 found += [one_line(item)[:500] for item in items]
-        nothing = ("", "none", "n/a", "nothing")
-        return [
-            text for text in dict.fromkeys(found) if text.lower().strip("*_(). ") not in nothing
-        ]
+        return [text for text in dict.fromkeys(found) if not means_nothing(text)]
 
     def spend(self) -> Spend:
         calls = [event for _, event in self._all(Replied)]
@@ -245,7 +243,7 @@ class _Shared:
     """What is the same for every plan, read once for a whole queue."""
 
     repo: Repository
-    integration: Base
+    trunk: Base
     branches: dict[str, Branch | None]  # by the plan's rel
     work: dict[str, BranchWork]  # by tip
     settings: Settings
@@ -283,22 +281,22 @@ def gather_evidence(project: Project, plan: Plan) -> Evidence:
 
 def _read_shared(project: Project, plans: list[Plan]) -> _Shared:
     repo = open_repository(project.root)
-    integration = find_base(repo)
+    trunk = find_base(repo)
     tips = branch_tips(repo) if plans[1:] else branch_tips(repo, *_branch_names(plans[0]))
     branches = {plan.rel: first_branch(tips, *_branch_names(plan)) for plan in plans}
-    work = read_branch_work(repo, integration.commit, (b.commit for b in branches.values() if b))
+    work = read_branch_work(repo, trunk.commit, (b.commit for b in branches.values() if b))
     runs = runs_by_key(project, plans)
-    return _Shared(repo, integration, branches, work, load_settings(project), runs)
+    return _Shared(repo, trunk, branches, work, load_settings(project), runs)
 
 
 def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
-    repo, integration, settings = shared.repo, shared.integration, shared.settings
+    repo, trunk, settings = shared.repo, shared.trunk, shared.settings
     body = body_of(project, plan)
     branch = shared.branches[plan.rel]
     tip = branch.commit if branch else None
     base, commits, files, hiding = shared.work[tip] if tip else BranchWork(None, {}, [], [])
     if branch and base is None:
-        raise AnchorError(f"{branch.name} shares no history with {integration.integration.name}")
+        raise AnchorError(f"{branch.name} shares no history with {trunk.integration.name}")
     paths = [file.path for file in files]
     history = PlanHistory(project, plan, shared.runs[plan.key])
     delivery = read_delivery(project, plan.slug)
@@ -325,7 +323,7 @@ def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
         branch=branch.name if branch else feature_branch(plan.slug),
         commit=tip,
         delivered=tip if tip in handed_in else next(iter(handed_in), None),
-        target=integration.integration.name,
+        target=trunk.integration.name,
         base=base,
         files=tuple(files),
         verified=verification.verified,

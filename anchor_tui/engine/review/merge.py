@@ -44,10 +44,8 @@ from anchor_tui.engine.text import list_paths
 _EVIDENCE_CHARACTERS = 4000
 # Unconfined: it writes to the repository, with the operator's hooks and signing key.
 _MERGE = '"$MERGE_GIT" merge --quiet --ff --commit --no-squash --no-edit'
-
-
-_MOST_RACES = 3
 _MERGE += ' -m "$MERGE_MESSAGE" "$MERGE_COMMIT"'
+_MOST_TRIES = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +102,7 @@ class TrialMerge:
                 time_limit=self._settings.check_timeout,
                 secrets=self.secrets,
                 on_output=lambda text: self.journal.stream(CommandOutput, text),
-                heartbeat_file=checkout.heartbeat_file,
+                activity_file=checkout.activity_file,
             )
             if files := merger.conflicts():
                 summary = f"{merge.branch} conflicts with {merge.target} in {list_paths(files)}"
@@ -136,13 +134,14 @@ class TrialMerge:
                 await self._refuse_environment_fault(runner, outcome)
                 summary = f"`{command}` {failure} on the merge with {self._merge.target}"
                 output = outcome.result.output.replace(f"{checkout.root}/", "")
-                raise self.failed("check", summary, f"{outcome.advice}\n{output}".lstrip("\n"))
+                output = f"{output.rstrip()}{outcome.advice}"[-_EVIDENCE_CHARACTERS:]
+                raise self.failed("check", summary, output.lstrip("\n"))
 
     async def _refuse_environment_fault(
         self, runner: WorktreeRunner, outcome: CommandOutcome
     ) -> None:
         # A file or module that is missing here may be one that the branch should have brought.
-        refusals = [d for d in outcome.denials if not d.buildable]
+        refusals = [d for d in outcome.denials if not d.missing_name]
         await runner.refuse_environment_fault(outcome, refusals, self._onto or runner.checkout.head)
 
     def failed(
@@ -202,7 +201,7 @@ def land(
         return merged
 
     try:
-        tip = _until_won(lambda: asyncio.run(attempt()))
+        tip = _retry_if_tip_moves(lambda: asyncio.run(attempt()))
     except Overlap as overlap:
         merge_queue.clear_pending(project)
         raise trial.failed("overlap", str(overlap), "", overlap.files) from None
@@ -222,9 +221,9 @@ def land(
     return tip
 
 
-def _until_won(attempt: Callable[[], str]) -> str:
+def _retry_if_tip_moves(attempt: Callable[[], str]) -> str:
     """Repeat the merge and its checks if the target branch moved meanwhile."""
-    for _ in range(_MOST_RACES - 1):
+    for _ in range(_MOST_TRIES - 1):
         try:
             return attempt()
         except TipMoved:

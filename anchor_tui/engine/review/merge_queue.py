@@ -1,6 +1,6 @@
 """The merge queue: one landing at a time, with a record that lets a killed one be recovered.
 
-Every start imports this, so keep it quick to import.
+The app imports this as it starts, so keep it quick to import.
 """
 
 import contextlib
@@ -44,7 +44,7 @@ class PendingLanding:
 
 
 def recover_landing(project: Project) -> str | None:
-    """Finish or undo a landing whose process died, and say which. Call it at every start."""
+    """Finish or undo a landing whose process died, and say which."""
     if not os.path.exists(_path(project, "landing.json")):
         return None
     try:

@@ -58,7 +58,7 @@ async def run_check(
         )
     )
     for denial in outcome.denials:
-        if not denial.buildable:
+        if not denial.missing_name:
             journal.note(denial.text)
     return outcome
 
@@ -87,7 +87,7 @@ async def first_failure(
             _refuse_missing_program(spec, checkout, result)
         # A model that sees the worktree's own path will write it into its edits.
         output = result.output.replace(f"{checkout.root}/", "").rstrip()
-        refusals = [denial.text for denial in outcome.denials if not denial.buildable]
+        refusals = [denial.text for denial in outcome.denials if not denial.missing_name]
         return CheckFailed(command, result.failure, "\n".join(filter(None, [output, *refusals])))
     return None
 
@@ -129,7 +129,7 @@ def _possible_faults(spec: RunSpec, denials: Iterable[Denial]) -> list[Denial]:
     """Leave out missing files or modules that the plan may be about to make."""
     about = f"{spec.plan.goal} {_about(spec)}"
     mentioned = _words(about) | set(re.findall(r"[\w-]+", about))
-    return [d for d in denials if d.buildable not in mentioned - {""}]
+    return [d for d in denials if d.missing_name not in mentioned - {""}]
 
 
 def _about(spec: RunSpec) -> str:

@@ -12,7 +12,7 @@ from anchor_tui.engine.git.command import git
 from anchor_tui.engine.git.repository import Repository
 from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.plans.steps import PlanBody, Step
-from anchor_tui.engine.text import count, one_line
+from anchor_tui.engine.text import count, means_nothing, one_line
 
 _DATED_NOTE = re.compile(r"\n- \d{4}-\d\d-\d\d \d\d:\d\d ")
 
@@ -91,7 +91,7 @@ def review_steps(work: PlanBody, project_verify: str | None = None) -> tuple[Ste
     rounds = (notes[start:end].strip() for start, end in pairwise([0, *starts, len(notes)]))
     steps: list[Step] = []
     for text in rounds:
-        if text.lower().strip("-*_(). ") not in ("", "none", "n/a"):
+        if not means_nothing(text):
             # The date distinguishes two rounds with the same notes.
             whole = f"Address the review notes:\n{text}"
             task = _DATED_NOTE.sub("\n", whole, count=1)

@@ -1,4 +1,4 @@
-"""Ask the critic about a diff. Its verdict is advice for the reviewer, and blocks nothing."""
+"""Ask the critic about a diff. Its verdict never fails a run; an objection makes approval ask."""
 
 import re
 from collections.abc import Collection, Sequence

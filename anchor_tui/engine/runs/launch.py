@@ -78,13 +78,13 @@ def stop_run(project: Project, run_id: str) -> None:
             process.terminate()
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.resume()  # a suspended process would never hear it
-                if status.stalled and not _lets_go(lock):
+                if status.stalled and not _is_released_in_time(lock):
                     process.kill()
             return
     raise AnchorError(f"run {run_id} is still starting, or belongs to another user or host")
 
 
-def _lets_go(lock: str) -> bool:
+def _is_released_in_time(lock: str) -> bool:
     with contextlib.suppress(LockBusy), locked(lock, _GRACE_SECONDS):
         return True
     return False

@@ -1,6 +1,6 @@
 """The run loop: each step in turn, then the final checks, then the critic.
 
-It knows nothing of lanes or leases. An endpoint's failure is raised, and never counts as a try.
+It knows nothing of lanes or leases. An endpoint's failure never counts as a try.
 """
 
 import contextlib

@@ -32,7 +32,7 @@ from anchor_tui.engine.journal.reader import run_ids
 from anchor_tui.engine.journal.writer import new_run_id
 from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.plans import lanes
-from anchor_tui.engine.plans.claims import admit
+from anchor_tui.engine.plans.claims import admit, require_workable_lane
 from anchor_tui.engine.plans.drafts import slugify
 from anchor_tui.engine.plans.lanes import key_of
 from anchor_tui.engine.plans.leases import read_lease
@@ -201,8 +201,7 @@ def _admit(project: Project, path: str, options: RunOptions) -> tuple[str | None
             raise Unavailable(f"{path} is not in a lane of {project.plans}")
         return None, ()
     rel = os.path.relpath(os.path.join(os.path.realpath(folder), name), plans)
-    if lanes.split_rel(rel)[0] not in (*lanes.READY, lanes.IN_PROGRESS):
-        raise Unavailable(f"{rel} is not ready; only ready and in-progress plans run")
+    require_workable_lane(rel, Unavailable)
     snapshot = take_snapshot(project)
     if (plan := snapshot.plan(rel)) is None:
         raise LostRace(f"no plan {rel}; it may have just been moved")
@@ -353,7 +352,7 @@ def _lacks(repo: Repository, ours: str, theirs: str) -> bool:
 
 
 def refuse_merged_work(repo: Repository, base: Base, spec: RunSpec) -> None:
-    """Raise if all the plan's steps are merged. A stash or a branch switch can bring it back."""
+    """Raise if all the steps are merged, as when a branch switch restores a finished plan."""
     if spec.branch_tip and spec.start == spec.base:
         done = steps_ending(repo, spec.slug, spec.steps, spec.branch_tip)
         if done and all(step.done or step.number in done for step in spec.steps):

@@ -71,7 +71,7 @@ def run_plan(
     """Run the plan at a rel or an absolute path, or the options' goal if `plan` is empty.
 
     A refusal raises and changes nothing; `LostRace` means that another worker has the plan. Once
-    the plan is claimed, every ending returns a FinishedRun.
+    the plan is claimed, every ending returns a FinishedRun, unless its report cannot be written.
     """
 
     def listen(event: Event) -> None:
@@ -124,7 +124,7 @@ class _Session:
             raise
 
     async def _supervise(self, stop: asyncio.Event) -> tuple[EndState, int]:
-        """Run the work until it ends, fails or is stopped, and then move the plan."""
+        """Run the work and then move the plan. A stopped run leaves it in progress."""
         work = asyncio.create_task(self._work())
         watchers = [
             self._keep_lease(),

@@ -25,7 +25,7 @@ class RunSpec:
     slug: str
     private: bool
     plan: PlanBody
-    steps: tuple[Step, ...]  # the plan's, then one for any review notes
+    steps: tuple[Step, ...]  # the plan's, then one for each round of review notes
     passed: frozenset[int]  # the numbers of steps that the branch already holds
     gate: Gate
     branch: str

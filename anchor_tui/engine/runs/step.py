@@ -44,7 +44,7 @@ T = TypeVar("T")
 
 
 class StepRunner:
-    """Run one step. An endpoint's failure is raised, and never counts as a strike."""
+    """Run one step. An endpoint's failure is never a strike, and at the first tier it is raised."""
 
     def __init__(
         self,

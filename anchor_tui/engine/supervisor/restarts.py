@@ -1,4 +1,4 @@
-"""Track the supervisor's own runs, and restart those that stalled or died."""
+"""Track the supervisor's own runs, and count the restarts of those that stalled or died."""
 
 import contextlib
 import json

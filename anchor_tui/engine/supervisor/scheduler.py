@@ -24,7 +24,7 @@ from anchor_tui.engine.project import Project
 from anchor_tui.engine.runs.launch import stop_run
 from anchor_tui.engine.runs.options import RunOptions
 from anchor_tui.engine.supervisor import integration
-from anchor_tui.engine.supervisor.backoff import Backoff, FailedStart
+from anchor_tui.engine.supervisor.backoff import Backoff, FailedRun
 from anchor_tui.engine.supervisor.capacity import FleetCapacity, Limits
 from anchor_tui.engine.supervisor.control import PAUSED, UpOptions, is_paused
 from anchor_tui.engine.supervisor.forkserver import DiedAtStart, ForkServer
@@ -183,7 +183,7 @@ class Scheduler:
             most_runs=options.slots or settings.slots,
             in_review=len(in_review),
             review_limit=options.review_limit or settings.review_limit,
-            halt=halt or self.backoff.halt(self.passed_at),
+            halt=halt or self.backoff.why_all_wait(self.passed_at),
         )
 
     def _eligible(self, snapshot: Snapshot, cut_short: list[Plan]) -> Iterator[Candidate]:
@@ -191,7 +191,7 @@ class Scheduler:
         for plans in (cut_short, ready):
             for plan in plans:
                 if plan.name not in self._started:
-                    held = self.backoff.hold(plan.name, plan.mtime_ns, self.passed_at)
+                    held = self.backoff.why_plan_waits(plan.name, plan.mtime_ns, self.passed_at)
                     yield self._candidates.of(snapshot, plan, held)
 
     def _broken(self) -> str:
@@ -261,7 +261,7 @@ class Scheduler:
         plan = started.plan
         if (earlier := self.backoff.by_plan.get(plan.name)) is None or earlier.tries < 3:
             self._say(f"{plan.slug}: not run to its end: {cause}")
-        failure = FailedStart(
+        failure = FailedRun(
             cause,
             tries=1,
             at=time.monotonic(),
@@ -301,7 +301,7 @@ class Scheduler:
     def _begin(
         self, name: str, task: Callable[..., Coroutine[Any, Any, None]], *given: object
     ) -> None:
-        """Start the task in the background, unless it is running; then schedule again."""
+        """Start the task unless it is running. Its end wakes the scheduler."""
 
         def done(ended: asyncio.Task[None]) -> None:
             if self._tasks.get(name) is ended:

@@ -56,7 +56,7 @@ class ClaimedPaths:
         ) or entry == UNNAMED:
             return owner
         others = self._wide if _is_file(entry) else self._wide | self._files
-        return next((who for other, who in others.items() if _meet(entry, other)), None)
+        return next((who for other, who in others.items() if _overlap(entry, other)), None)
 
 
 def _tidy(entry: str) -> str:
@@ -76,7 +76,7 @@ def _folders_of(entry: str) -> list[str]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _meet(one: str, other: str) -> bool:
+def _overlap(one: str, other: str) -> bool:
     if UNNAMED in (one, other):
         return False
     ours, theirs = _segments(one), _segments(other)
@@ -93,7 +93,7 @@ def _meet(one: str, other: str) -> bool:
             return True
         if ["**"] in (a, b):
             places += [(i + 1, j)] * len(a) + [(i, j + 1)] * len(b)
-        elif a and b and _names_meet(a[0], b[0]):
+        elif a and b and _names_overlap(a[0], b[0]):
             places.append((i + 1, j + 1))
     return False
 
@@ -107,7 +107,7 @@ def _segments(entry: str) -> list[str]:
     return segments if is_pattern(entry) or _is_file(entry) else [*segments, "**"]
 
 
-def _names_meet(one: str, other: str) -> bool:
+def _names_overlap(one: str, other: str) -> bool:
     if not is_pattern(one):
         return matches(one, [other])
     if not is_pattern(other):
@@ -198,7 +198,7 @@ def decide(now: Situation) -> Decision:
             starts.append(Start(plan, names))
         else:
             waiting[plan.rel] = _SLOTS_BUSY
-        # Claim its files even if it must wait, so that no later plan takes them first.
+        # Claim its files even if it waits for a slot or a rival, so that it keeps its turn.
         taken.add(plan.slug, plan.footprint)
     return Decision(starts, waiting, None)
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from anchor_tui.engine.plans.fit import Worker
 from anchor_tui.engine.plans.steps import read_body
 from anchor_tui.engine.scope import matches
-from anchor_tui.engine.supervisor.backoff import Backoff, FailedStart
+from anchor_tui.engine.supervisor.backoff import Backoff, FailedRun
 from anchor_tui.engine.supervisor.selection import (
     UNNAMED,
     Candidate,
@@ -127,10 +127,15 @@ def test_scopes_that_share_a_file_always_overlap(data, folders):
 def test_back_off_doubles_and_spreads_to_all_only_when_plan_after_plan_fails():
     backoff = Backoff()
     for name, began, at in [("a", 0, 1), ("b", 0, 1), ("a", 2, 3)]:
-        backoff.add(name, FailedStart("down", 1, at, is_transient=True), began)
-    assert backoff.hold("a", 0, 4.9) == "backing off after try 2: down"
-    assert backoff.hold("a", 0, 5) == backoff.hold("a", 1, 4) == backoff.halt(3) == ""
-    backoff.add("c", FailedStart("down", 1, 4, is_transient=True), 3)
-    assert "run after run" in backoff.halt(5)
+        backoff.add(name, FailedRun("down", 1, at, is_transient=True), began)
+    assert backoff.why_plan_waits("a", 0, 4.9) == "backing off after try 2: down"
+    assert (
+        backoff.why_plan_waits("a", 0, 5)
+        == backoff.why_plan_waits("a", 1, 4)
+        == backoff.why_all_wait(3)
+        == ""
+    )
+    backoff.add("c", FailedRun("down", 1, 4, is_transient=True), 3)
+    assert "run after run" in backoff.why_all_wait(5)
     backoff.clear("d")
-    assert backoff.halt(5) == ""
+    assert backoff.why_all_wait(5) == ""
