@@ -9,6 +9,7 @@ from tests.support.desk import Desk
 from tests.support.projects import ScratchProject
 from tests.support.rig import Rig
 from tests.support.sandbox import MECHANISM
+from tests.support.shop import Shop
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=80)
 settings.load_profile("seeded")
@@ -49,3 +50,9 @@ def rig(box):
 def desk(box):
     with contextlib.ExitStack() as cleanup:
         yield Desk(box, cleanup)
+
+
+@pytest.fixture
+def shop(box):
+    with contextlib.ExitStack() as cleanup:
+        yield Shop(box, cleanup)

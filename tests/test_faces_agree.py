@@ -21,7 +21,8 @@ from tests.support.rig import CHECK, FIX, whole
 GRADES = {
     "verified": (True, "✓ verified", "✓ Verified"),
     "verified, but look closely": (True, "▲ verified", "▲ Verified, but look closely"),
-    "unverified": (False, "? unverified", "? Unverified"),
+    "checks pass": (False, "○ checks pass", "○ Checks pass"),
+    "unchecked": (False, "? unchecked", "? Unchecked"),
     "landing failed (conflict)": (True, "✗ conflict", "✗ Did not land"),
     "no branch": (False, "? no branch", "? No branch"),
 }
@@ -39,6 +40,23 @@ def a_clean_run(desk):
 def a_commit_after_the_run(desk):
     assert passes(desk)["verified"]
     desk.commit_on("feature/fix", {"calc.py": "broken\n"})
+
+
+def a_check_edited_after_the_run(desk):
+    assert passes(desk)["verified"]
+    plan = desk.box.plans / "review-needed/fix.md"
+    plan.write_text(plan.read_text().replace("grep -q", "grep -qs"))
+
+
+def a_check_that_already_passed(desk):
+    desk.plan(check="grep -q add calc.py")
+    passes(desk)
+
+
+def work_by_hand_that_is_checked(desk):
+    desk.hand_in()
+    desk.box.cli("--once")  # so that its grade is cached
+    desk.box.cli("review", "fix", "--check")
 
 
 def a_critic_that_objects(desk):
@@ -82,9 +100,12 @@ def work_by_hand(desk):
         (a_steps_check_given_for_every_step, "verified, but look closely"),  # Step 2 is "by eye".
         (a_critic_that_objects, "verified, but look closely"),
         (hidden_characters, "verified, but look closely"),
-        (a_commit_after_the_run, "unverified"),
-        (a_step_with_no_check, "unverified"),
-        (work_by_hand, "unverified"),
+        (work_by_hand_that_is_checked, "verified"),
+        (a_check_that_already_passed, "checks pass"),
+        (a_check_edited_after_the_run, "unchecked"),
+        (a_commit_after_the_run, "unchecked"),
+        (a_step_with_no_check, "unchecked"),
+        (work_by_hand, "unchecked"),
         (a_conflict_at_landing, "landing failed (conflict)"),
         (a_deleted_branch, "no branch"),
     ],
@@ -99,6 +120,13 @@ async def test_a_plan_in_review_has_one_grade(desk, history, grade):
     (listed,) = json.loads(box.cli("review", "--json").stdout)
     assert listed == json.loads(box.cli("review", "fix", "--json").stdout)
     assert listed["verified"] == verified
+    assert re.search(rf"\[fix\] \| {re.escape(grade)}( [|·]|\n)", box.cli("--once").stdout)
+    cards = [card for column in box.json("board")["columns"] for card in column["plans"]]
+    over_mcp = json.loads((await call_tool(box, "plan_read", "fix")).content[0].text)
+    keys = ("grade", "verified", "checks_passed")
+    for answer in (*cards, box.json("plan", "show", "fix"), over_mcp):
+        assert [answer[key] for key in keys] == [listed[key] for key in keys]
+        assert answer.get("concerns", listed["concerns"]) == listed["concerns"]
     async with running(box.project) as app:
         await app.see(on_card)
         await app.press("3")
@@ -114,12 +142,16 @@ async def claims_by_command(box):
 
 
 async def claims_over_mcp(box):
+    return not (await call_tool(box, "plans_claim", "a")).is_error
+
+
+async def call_tool(box, tool, plan):
     program, *arguments = [*COMMAND, "mcp", "project", "--agent-id=me"]
     launch = StdioServerParameters(
         command=program, args=arguments, cwd=box.root, env=dict(os.environ)
     )
     async with Client(launch, read_timeout_seconds=60) as client:
-        return not (await client.call_tool("plans_claim", {"plan_ref": "a"})).is_error
+        return await client.call_tool(tool, {"plan_ref": plan})
 
 
 async def claims_in_the_app(box):

@@ -3,11 +3,18 @@
 from collections.abc import Iterable, Sequence
 
 from anchor_tui.engine.plans.steps import PlanBody
-from anchor_tui.engine.review.concerns import concerns, grade, grade_in_words
+from anchor_tui.engine.review.concerns import (
+    concern_labels,
+    concerns,
+    is_usual,
+    review_state,
+    state_in_words,
+)
 from anchor_tui.engine.review.evidence import Evidence
 from anchor_tui.engine.review.pending import PendingMerge
 from anchor_tui.engine.runs.commits import review_steps
 from anchor_tui.engine.text import count
+from anchor_tui.engine.verification.summary import results_in_words, who_wrote_the_test
 from anchor_tui.keys.keymap import key, with_keys
 from anchor_tui.styles.themes import Tone
 from anchor_tui.widgets.document import Passage
@@ -16,24 +23,28 @@ from anchor_tui.widgets.table import Column, Table
 
 _DOUBT: Span = (" ? ", "warn")
 _WARNING: Span = (" ▲ ", "warn")
+_REMARK: Span = (" · ", "muted")
+_QUOTE: Span = ("     │ ", "rule")
 _INDENT: Span = ("   ", "plain")
 
 
 def mark(evidence: Evidence) -> Span:
     """The grade as a card and the queue show it."""
-    match grade(evidence):
+    match review_state(evidence):
         case "verified":
             return "✓ verified", "good"
         case "look-closely":
             return "▲ verified", "warn"
+        case "checks-pass":
+            return "○ checks pass", "info"
         case "landing-failed" if evidence.failure:
             return f"✗ {evidence.failure.kind}", "bad"
-    return f"? {grade_in_words(evidence)}", "warn"
+    return f"? {state_in_words(evidence)}", "warn"
 
 
 def headline(evidence: Evidence) -> list[Line]:
     """Return the verdict, followed by the plan that it is about."""
-    warnings: list[Span] = [(concern, "warn") for concern in concerns(evidence)]
+    warnings: list[Span] = [(concern, "warn") for concern in concern_labels(evidence)]
     answer = _answer(evidence)
     spans: list[Span] = [(f" {answer[0]}", answer[1])]
     for remark in warnings or _assurances(evidence):
@@ -45,22 +56,16 @@ def headline(evidence: Evidence) -> list[Line]:
 
 
 def evidence_passages(evidence: Evidence, work: PlanBody) -> list[Passage]:
-    moved = f"The branch has changed since {_short(evidence.delivered)} was delivered."
     files = (f"{file.path}  +{file.added:,} −{file.removed:,}" for file in evidence.files)
-    notes = (step.task.split("\n")[1].removeprefix("- ") for step in review_steps(work, None))
+    notes = (step.task.split("\n")[1].removeprefix("- ") for step in review_steps(work))
     return [
         *_failure(evidence),
-        *_items([moved] if evidence.has_moved else [], _WARNING),
         *_section("Checks", _checks(evidence)),
-        *_section("No command checked", _items(evidence.unchecked, _DOUBT)),
-        *_section("Changed tests or checked files", _items(evidence.flagged, _WARNING)),
-        *_section("Outside the plan's scope", _items(evidence.outside_scope, _WARNING)),
-        *_section("Hidden characters are added to", _items(evidence.hidden_characters, _WARNING)),
-        *_section("Done when", _items(work.done_when.splitlines())),
+        *_section("Concerns", _concerns(evidence)),
+        *_section("The executor says", _items("\n".join(evidence.closing_words).splitlines())),
+        *_delivery(evidence),
         *_section("Earlier review notes", _items(notes)),
         *_critic(evidence),
-        *_delivery(evidence),
-        *_section("Decided alone", _items(evidence.decisions, _WARNING)),
         *_cost(evidence),
         *_section("Files", _items(files if len(evidence.files) > 1 else ())),
     ]
@@ -78,17 +83,19 @@ def idle_passages(pending: Sequence[PendingMerge]) -> list[Passage]:
 
 
 def _answer(evidence: Evidence) -> Span:
-    words = grade_in_words(evidence).capitalize()
-    match grade(evidence):
+    words = state_in_words(evidence).capitalize()
+    match review_state(evidence):
         case "verified":
             return f"✓ {words}", "good"
         case "look-closely":
             return f"▲ {words}", "warn"
+        case "checks-pass":
+            return f"○ {words}", "info"
         case "landing-failed" if evidence.failure:
             return f"✗ Did not land: {evidence.failure.summary}", "bad"
-        case "unverified" if evidence.has_failed_check:
+        case "unchecked" if evidence.has_failed_check:
             return "✗ A check failed on this commit", "bad"
-        case "unverified":
+        case "unchecked":
             return f"? {words}", "warn"
     return f"? {words}: approving merges nothing", "warn"
 
@@ -98,7 +105,8 @@ def _assurances(evidence: Evidence) -> list[Span]:
         return []
     critic = evidence.critic
     accepts = critic and critic.verdict and critic.commit == evidence.commit
-    passed: Span = (f"{count(len(evidence.checks), 'check')} passed on this commit", "plain")
+    is_own = any(concern.kind == "own-test" for concern in evidence.findings)
+    passed: Span = (f"{'its own test' if is_own else 'a check'} fails without the change", "plain")
     return [passed, ("critic says ACCEPT", "plain")] if accepts else [passed]
 
 
@@ -117,7 +125,23 @@ def _checks(evidence: Evidence) -> Iterable[Passage]:
         if not check.ran_on(evidence.commit):
             margin = _DOUBT
         yield Passage(check.command, "plain", margin, is_code=True)
-        yield Passage(check.result + _on(check.commit, evidence), margin[1], _INDENT)
+        if not (comparison := evidence.comparison(check.command)):
+            yield Passage(check.result + _on(check.commit, evidence), margin[1], _INDENT)
+            continue
+        if check.command in evidence.proved_by:
+            yield Passage(who_wrote_the_test(comparison), "good", _INDENT)
+        for result in results_in_words(comparison):
+            yield Passage(result.text, "plain", (f"   {result.label}: ", "muted"))
+            yield from (Passage(line, "muted", _QUOTE, is_code=True) for line in result.output)
+    if evidence.files and evidence.checks and not evidence.proof:
+        yield Passage(
+            f"{key('check')} runs them on the commit shown and on its base.", "muted", _INDENT
+        )
+
+
+def _concerns(evidence: Evidence) -> Iterable[Passage]:
+    for concern in concerns(evidence):
+        yield Passage(concern.text, "plain", _REMARK if is_usual(concern) else _WARNING)
 
 
 def _critic(evidence: Evidence) -> list[Passage]:
@@ -138,7 +162,6 @@ def _delivery(evidence: Evidence) -> list[Passage]:
     return [
         *_section(heading, _items(delivery.summary.splitlines())),
         *_section("Unproven, by its own word", _items(delivery.unproven, _DOUBT)),
-        *_section("Its account differs from the diff", _items(delivery.mismatches, _WARNING)),
     ]
 
 

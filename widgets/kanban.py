@@ -82,7 +82,7 @@ def _review(evidence: Evidence | AnchorError | None) -> list[Span]:
     if evidence is None:  # not read yet
         return []
     if isinstance(evidence, AnchorError):
-        return [("? unverified", "warn")]  # The review page says why it cannot be read.
+        return [("? unchecked", "warn")]  # The review page says why it cannot be read.
     critic = evidence.critic
     objection = f" {critic.verdict}" if critic and critic.objects else ""
     size = f" +{evidence.added} −{evidence.removed}" if evidence.files else ""

@@ -26,6 +26,7 @@ from anchor_tui.engine.files import read_text, replace_file
 from anchor_tui.engine.plans.board import Board
 from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.project import Project, user_dir
+from anchor_tui.engine.verification.model import GRADE_WORDS
 from anchor_tui.keys.keymap import (
     keymap,
     keys_file,
@@ -168,8 +169,7 @@ class AnchorApp(BaseApp, inherit_bindings=False):
             self.action_allow_endpoints()
         for run in self.live.runs.ended if topic == "runs" else ():
             if run.state == "passed":
-                proof = "verified" if run.verified else "unverified"
-                self.notify(f"{run.slug} passed, {proof}, on {run.branch}")
+                self.notify(f"{run.slug} is on {run.branch}: {GRADE_WORDS[run.grade]}")
             elif run.state != "stopped":
                 self.notify(f"{run.slug} {run.state}: {run.cause}", severity="error", timeout=10)
 

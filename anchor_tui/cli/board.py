@@ -12,6 +12,7 @@ from anchor_tui.engine.plans.board import WINDOW_DAYS, Board, Card, matching
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.project import NoPlansTree, Project, open_project
+from anchor_tui.engine.review.grades import CardGrade, card_grades
 
 EXAMPLES = """
   anchor-tui
@@ -74,10 +75,11 @@ def show(
     board = Board(take_snapshot(project))
     columns = _ALL_COLUMNS if parked else lanes.COLUMNS
     shown = {name: matching(board, board.columns[name], query) for name in columns}
+    grades = card_grades(board.snapshot)
     if as_json:
-        output.say_json(_as_json(board, shown, parked))
+        output.say_json(_as_json(board, shown, grades, parked))
     else:
-        _print(board, shown)
+        _print(board, shown, grades)
     if not any(board.columns.values()):
         from anchor_tui.engine.plans.lint import foreign_layout
 
@@ -85,7 +87,7 @@ def show(
     return Exit.DONE
 
 
-def card_json(card: Card, plans_root: str) -> dict[str, object]:
+def card_json(card: Card, plans_root: str, grades: dict[str, CardGrade]) -> dict[str, object]:
     """Return a card as JSON.
 
     Optional keys are left out when empty, which makes a board a fifth smaller.
@@ -110,10 +112,14 @@ def card_json(card: Card, plans_root: str) -> dict[str, object]:
         fields.update(
             deps_unmet=card.unmet, owner=holding.owner, stale=holding.stale, problems=card.problems
         )
+    if rel in grades:
+        fields.update(grades[rel].as_json)
     return fields
 
 
-def _as_json(board: Board, columns: dict[str, list[Plan]], parked: bool) -> dict[str, object]:
+def _as_json(
+    board: Board, columns: dict[str, list[Plan]], grades: dict[str, CardGrade], parked: bool
+) -> dict[str, object]:
     project = board.snapshot.project
     plans_root = project.plans
     return {
@@ -128,28 +134,29 @@ def _as_json(board: Board, columns: dict[str, list[Plan]], parked: bool) -> dict
                 "name": name,
                 "lanes": _ALL_COLUMNS[name],
                 "count": len(plans),
-                "plans": (card_json(board.card(plan), plans_root) for plan in plans),
+                "plans": (card_json(board.card(plan), plans_root, grades) for plan in plans),
             }
             for name, plans in columns.items()
         ],
     }
 
 
-def _print(board: Board, columns: dict[str, list[Plan]]) -> None:
+def _print(board: Board, columns: dict[str, list[Plan]], grades: dict[str, CardGrade]) -> None:
     completed, processed = board.throughput
     output.say(f"Completed ({WINDOW_DAYS}d): {completed}   Processed ({WINDOW_DAYS}d): {processed}")
     for name, plans in columns.items():
         output.say_heading(f"\n{name} ({len(plans)})")
         if plans:
-            output.say("\n".join(_line(board.card(plan)) for plan in plans))
+            output.say("\n".join(_line(board.card(plan), grades) for plan in plans))
 
 
-def _line(card: Card) -> str:
+def _line(card: Card, grades: dict[str, CardGrade]) -> str:
     plan = card.plan
     facts = (
         plan.lane == lanes.BUGS and "bug",
         card.holding.owner,
         card.obstacle,
+        plan.rel in grades and grades[plan.rel].in_words,
         card.last_event and plan.lane in (lanes.REVIEW, lanes.COMPLETED) and card.last_event.label,
     )
     details = "".join(f" | {fact}" for fact in facts if fact)

@@ -15,7 +15,17 @@ EXAMPLES = """
   anchor-tui fitness --ledger ../other-project/var/fleet-metrics/outcomes.jsonl --json
 """
 
-_HEADER = ("model", "tier", "n", "claim-acc", "verify-pass", "unparseable", "tokens", "reply_s")
+_HEADER = (
+    "model",
+    "tier",
+    "n",
+    "claim-acc",
+    "verify-pass",
+    "unparseable",
+    "tokens",
+    "reply_s",
+    "grades",
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -50,12 +60,14 @@ def _table(report: FitnessReport) -> str:
             _rate(one.unparseable_rate, one.n),
             figure(one.mean_tokens),
             figure(one.median_seconds, "{:.1f}"),
+            "/".join(map(str, one.grades.values())),
         )
         for one in report.models
     ]
     legend = (
         "claim-acc: claims of success that the check bore out."
         f" A rate needs n of {report.min_n_for_rate} or more."
+        "\ngrades: the plans that it finished as verified / checks pass / unchecked."
     )
     return "\n".join([*output.aligned([_HEADER, *rows]), "", legend])
 

@@ -18,6 +18,7 @@ from anchor_tui.engine.plans.moves import Mover, NotYours
 from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.plans.undo import promote_all
 from anchor_tui.engine.project import Project, open_project
+from anchor_tui.engine.review.grades import card_grades
 from anchor_tui.engine.text import count
 
 EXAMPLES = """
@@ -133,14 +134,20 @@ def _new_from_idea(project: Project, args: argparse.Namespace) -> Exit:
 
 
 def _show(project: Project, args: argparse.Namespace) -> None:
+    from anchor_tui.engine.verification.checklist import checks_of
+
     snapshot = take_snapshot(project)
     plan = snapshot.resolve(args.plan)
     board = Board(snapshot)
     card = board.card(plan)
     text = snapshot.text(plan)
     unblocks = [other.slug for other in board.dependencies.unblocks(plan)]
+    checks = checks_of(project, text)
+    grades = card_grades(snapshot) if plan.lane == lanes.REVIEW else {}
     if args.json:
-        output.say_json({**card_json(card, project.plans), "unblocks": unblocks, "text": text})
+        listed = [{"command": command, "from": origin} for command, origin in checks.items()]
+        more = {"unblocks": unblocks, "checks": listed, "text": text}
+        output.say_json({**card_json(card, project.plans, grades), **more})
         return
     facts = {
         "plan": plan.rel,
@@ -150,8 +157,11 @@ def _show(project: Project, args: argparse.Namespace) -> None:
         "waits on": ", ".join(card.unmet),
         "unblocks": ", ".join(unblocks),
         "problems": "; ".join(card.problems),
+        "grade": plan.rel in grades and grades[plan.rel].in_words,
     }
-    output.say("".join(f"{name}: {fact}\n" for name, fact in facts.items() if fact))
+    lines = [f"{name}: {fact}" for name, fact in facts.items() if fact]
+    lines += [f"check, for {origin}: {command}" for command, origin in checks.items()]
+    output.say("".join(f"{line}\n" for line in lines))
     output.say(text.rstrip())
 
 

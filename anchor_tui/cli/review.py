@@ -9,11 +9,22 @@ from anchor_tui.engine.plans.lanes import REVIEW
 EXAMPLES = """
   anchor-tui review
   anchor-tui review fix-login --diff
+  anchor-tui review fix-login --check
   anchor-tui review fix-login --approve
   anchor-tui review fix-login --needs-work "Keep the old redirect"
   anchor-tui review --promote --push"""
 
-_ACTIONS = ("approve", "needs_work", "defer", "critic", "retry", "synthesise", "pr", "diff")
+_ACTIONS = (
+    "approve",
+    "needs_work",
+    "defer",
+    "critic",
+    "retry",
+    "synthesise",
+    "pr",
+    "diff",
+    "check",
+)
 # Flags that apply only together with one of the listed flags.
 _NEEDS = {
     "commit": ("approve", "pr"),
@@ -34,6 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(among=(REVIEW,))
     add = parser.add_mutually_exclusive_group().add_argument
     add("--diff", action="store_true", help="show the diff after the evidence")
+    add("--check", action="store_true", help="run its checks and grade it, without approving it")
     add("--approve", action="store_true", help="merge it, if its checks pass on the merge")
     add("--needs-work", type=flags.nonempty, metavar="NOTES", help="send it back with notes")
     add("--defer", type=flags.nonempty, metavar="REASON", help="park it in blocked/")

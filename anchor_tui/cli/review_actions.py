@@ -12,7 +12,7 @@ from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.project import Project, open_project
 from anchor_tui.engine.review import decisions
-from anchor_tui.engine.review.concerns import grade_in_words
+from anchor_tui.engine.review.concerns import grade_and_concerns, state_in_words
 from anchor_tui.engine.review.evidence import (
     Evidence,
     diff_text,
@@ -23,6 +23,7 @@ from anchor_tui.engine.review.evidence import (
 from anchor_tui.engine.review.merge_queue import recover_landing
 from anchor_tui.engine.review.publish import evidence_lines
 from anchor_tui.engine.review.record import BranchMoved, ConfirmationNeeded, LandingFailed
+from anchor_tui.engine.verification.model import GRADE_WORDS, grade_as_json
 
 
 def act(args: argparse.Namespace) -> int:
@@ -34,7 +35,7 @@ def act(args: argparse.Namespace) -> int:
             landed = decisions.promote(project, args.yes, _print_progress)
             _report_landing(project, landed, args)
         elif args.plan:
-            _act(project, Snapshot(project).resolve(args.plan), args)
+            return _act(project, Snapshot(project).resolve(args.plan), args)
         else:
             _list_queue(project, args)
     except ConfirmationNeeded as doubt:
@@ -55,7 +56,7 @@ def act(args: argparse.Namespace) -> int:
     return Exit.DONE
 
 
-def _act(project: Project, plan: Plan, args: argparse.Namespace) -> None:
+def _act(project: Project, plan: Plan, args: argparse.Namespace) -> int:
     moves: dict[str, Callable[[], str]] = {
         "needs_work": lambda: decisions.needs_work(project, plan, args.needs_work),
         "defer": lambda: decisions.defer(project, plan, args.defer),
@@ -78,11 +79,18 @@ def _act(project: Project, plan: Plan, args: argparse.Namespace) -> None:
         commit = decisions.commit_meant(project, plan, args.commit)
         landed = decisions.approve(project, plan, commit, args.yes, _print_progress)
         _report_landing(project, landed, args)
+    elif args.check:
+        from anchor_tui.engine.review.check import check_branch
+
+        evidence = check_branch(project, plan, _print_progress)
+        _report(args, "\n".join(evidence_lines(evidence)), **_as_json(evidence))
+        return Exit.NOT_PASSED if evidence.has_failed_check else Exit.DONE
     else:
         evidence = gather_evidence(project, plan)
         diff = {"diff": diff_text(project, evidence)} if args.diff else {}
         text = "\n\n".join(["\n".join(evidence_lines(evidence)), *diff.values()])
         _report(args, text.rstrip("\n"), **_as_json(evidence), **diff)
+    return Exit.DONE
 
 
 def _list_queue(project: Project, args: argparse.Namespace) -> None:
@@ -97,7 +105,7 @@ def _list_queue(project: Project, args: argparse.Namespace) -> None:
             found.append(_as_json(evidence))
         verdict = evidence.critic.verdict if evidence.critic else None
         size = f"+{evidence.added} −{evidence.removed}"
-        rows.append([plan.slug, grade_in_words(evidence), size, verdict or "-", evidence.title])
+        rows.append([plan.slug, state_in_words(evidence), size, verdict or "-", evidence.title])
     if args.json:
         output.say_json(found)
     elif rows:
@@ -115,12 +123,14 @@ def _report_landing(project: Project, landed: decisions.Landed, args: argparse.N
             push(project, landed.target)
             pushed = True
     finally:  # Report the landing even if the push fails.
+        fields = asdict(landed) | (grade_as_json(landed.grade) if landed.grade else {})
         parts = [
             landed.summary,
+            landed.grade and GRADE_WORDS[landed.grade],
             landed.rel and f"plan moved to {landed.rel}",
             "pushed" if pushed else "",
         ]
-        _report(args, "; ".join(filter(None, parts)), **asdict(landed), pushed=pushed)
+        _report(args, "; ".join(filter(None, parts)), **fields, pushed=pushed)
 
 
 def _report(args: argparse.Namespace, words: str, /, **fields: object) -> None:
@@ -136,7 +146,10 @@ def _report_refusal(args: argparse.Namespace, outcome: str, **fields: object) ->
 
 
 def _as_json(evidence: Evidence) -> dict[str, object]:
-    return {**asdict(evidence), "added": evidence.added, "removed": evidence.removed}
+    fields = asdict(evidence)
+    del fields["findings"]  # They are among the concerns.
+    size = {"added": evidence.added, "removed": evidence.removed}
+    return {**fields, **grade_and_concerns(evidence), **size}
 
 
 def _print_progress(entry: LogEntry) -> None:

@@ -52,7 +52,8 @@ _RECENT_SECONDS = 3600
 _USAGE_DAYS = 14
 _STATUS_KEYS = (
     *("id", "slug", "agent_id", "phase", "step", "steps", "attempt", "endpoint", "ended"),
-    *("exit_code", "verified", "verdict", "cause", "branch", "commit", "added", "removed", "node"),
+    *("exit_code", "grade", "verified", "checks_passed", "verdict"),
+    *("cause", "branch", "commit", "added", "removed", "node"),
 )
 
 

@@ -322,6 +322,9 @@ def _resources(value: object) -> list[tuple[str, float]] | None:
 
 
 _Verify = Annotated[str, rule('one command in quotes, such as "pytest -q"', _command, min_length=1)]
+_Patterns = Annotated[
+    tuple[str, ...], rule("a list of paths or patterns, such as [checks/]", _comma_separated)
+]
 _Setup = Annotated[str, rule('one command in quotes, such as "npm ci"', _command, min_length=1)]
 _Notify = Annotated[
     str, rule('one command in quotes, such as "./notify.sh"', trimmed, min_length=1)
@@ -338,6 +341,8 @@ _Resources = Annotated[
 @dataclass(frozen=True, slots=True)
 class Settings:
     verify: _Verify | None = None  # runs after a plan's last step
+    test: _Verify | None = None  # runs the project's tests, likewise
+    test_files: _Patterns = ()  # beyond those that the conventions name
     setup: _Setup | None = None  # prepares a pooled worktree
     notify: _Notify | None = None  # runs when something new needs a person
     check_timeout: _Seconds = 1800

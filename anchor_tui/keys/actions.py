@@ -88,6 +88,7 @@ ACTIONS = (
     Action(REVIEW, "defer", "d", "Defer it, with a reason", "defer"),
     Action(REVIEW, "next_file", "]", "Go to the next file", "file"),
     Action(REVIEW, "previous_file", "[", "Go back a file, or to the evidence"),
+    Action(REVIEW, "check", "r", "Run its checks, and grade it", "check"),
     Action(REVIEW, "critic", "c", "Ask the critic", "critic"),
     Action(REVIEW, "promote", "P", "Promote integration to mainline", "promote"),
     Action(REVIEW, "pull_request", "o", "Push it and open a pull request", "pull request"),

@@ -21,11 +21,13 @@ from anchor_tui.engine.agent_api.session import AgentSession
 from anchor_tui.engine.doctrine.library import read_conventions
 from anchor_tui.engine.errors import explain
 from anchor_tui.engine.plans.fit import Worker
-from anchor_tui.engine.plans.lanes import IN_PROGRESS, READY
+from anchor_tui.engine.plans.lanes import IN_PROGRESS, READY, REVIEW
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.moves import NeedsRecovery
+from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.plans.triage import Triage
 from anchor_tui.engine.review.delivery import deliver
+from anchor_tui.engine.review.grades import card_grades
 from anchor_tui.mcp.serving import MOVES, READS, MaskingServer, Text, failure
 
 Result = dict[str, object]
@@ -97,6 +99,7 @@ class ReadTools:
             "preferred": plan.header.preferred,
             "value": plan.header.value,
             **_rest("text", text, page),
+            **(_grade(snapshot, plan.rel) if plan.lane == REVIEW else {}),
         }
 
     def conventions_get(self) -> Result:
@@ -231,6 +234,7 @@ class LifecycleTools:
         else:
             rel = self._mover.complete(plan.rel)
         return {
+            **_grade(self._session.scan(), rel),
             "ok": True,
             "action": "move_to_review_needed",
             "plan_rel": rel,
@@ -277,3 +281,8 @@ def project_server(config: AgentConfig) -> MCPServer:
     if config.has_lifecycle:
         register(LifecycleTools(session), LIFECYCLE)
     return server
+
+
+def _grade(snapshot: Snapshot, rel: str) -> Result:
+    grade = card_grades(snapshot).get(rel)
+    return grade.as_json if grade else {}

@@ -5,8 +5,9 @@ import os
 import pytest
 
 from anchor_tui.app.screens import review
-from anchor_tui.engine.journal.events import CheckEnded, Reviewed
+from anchor_tui.engine.journal.events import CheckEnded, Proved, Reviewed
 from anchor_tui.engine.review.record import open_record
+from anchor_tui.engine.verification.model import CheckRun, Comparison, Proof, RunnerReport
 from tests.app.driver import LARGE, SMALL, Driver, make_app, running
 from tests.support.projects import wait_until
 from tests.support.server import ModelServer
@@ -34,8 +35,14 @@ def critic_said(box, slug, verdict, commit):
 
 
 def passed(box, slug, commit):
-    result = {"failure": "", "exit_code": 0, "seconds": 0}
-    open_record(box.project, slug).record(CheckEnded(command="true", tree=commit, **result))
+    """Record that the plan's check failed on the base and passes on the commit."""
+    record, tree = open_record(box.project, slug), box.git("rev-parse", f"{commit}^{{tree}}")
+    record.record(CheckEnded(command="true", tree=tree, failure="", exit_code=0, seconds=0))
+    failed = "FAILED test_app.py::test_greet - AssertionError\n1 failed, 7 passed in 0.12s"
+    before = CheckRun("failed with exit code 1", 90, 0, failed, RunnerReport(passed=7, failed=1))
+    after = CheckRun("", 90, 0, "8 passed in 0.11s", RunnerReport(passed=8))
+    comparison = Comparison("true", after, before)
+    record.record(Proved(Proof(tree, box.git("rev-parse", "dev"), (comparison,))))
 
 
 @pytest.fixture
@@ -57,7 +64,7 @@ async def test_v_opens_that_cards_review_and_no_other(shop):
         await app.press("l", "l", "j")
         await app.on("review-needed/second.md")
         await app.press("v")
-        await app.see("? Unverified", "has not run on this commit", "+two")
+        await app.see("? Unchecked", "has not run on this commit", "+two")
         await app.press("a")
         await app.see("Completed second", "+one")
     assert shop.lane("review-needed") == ["first.md"]
@@ -211,7 +218,7 @@ async def test_all_of_a_diff_can_be_read(shop):
         await app.press("space", "z")
         await app.until(lambda: "Queue" not in app.text and " 30 +line" in app.text)
         await app.press("left_square_bracket", "left_square_bracket")
-        await app.see("No command checked")
+        await app.see("Concerns")
 
 
 async def test_with_no_repository_it_says_so_and_approves_nothing(box):

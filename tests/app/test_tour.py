@@ -26,7 +26,7 @@ def demo(tmp_path):
 async def review_when_run(app):
     await app.on("review-needed/iced-tea.md")
     await app.press("v")
-    await app.see("✓ Verified", "feature/iced-tea", "Evidence and diff")
+    await app.see(" Verified", "feature/iced-tea", "Evidence and diff")
 
 
 async def test_from_draft_to_merged_through_needs_work_and_a_conflict(demo):

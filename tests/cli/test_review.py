@@ -17,7 +17,7 @@ def test_evidence_is_for_one_commit_and_approval_for_the_one_delivered(desk):
     desk.serve(reply, "Too terse.\nVerdict: REVISE", critic=True, prices={"input": 1, "output": 2})
     commit = desk.run()["commit"]
     [shown] = desk.box.json("review")
-    assert shown["verified"] and shown["unchecked"] == []
+    assert shown["verified"] and shown["unchecked"] == ["It holds."]
     assert shown["checks"] == [{"command": CHECK, "result": "passed", "commit": commit}]
     assert shown["critic"] == {
         "verdict": "REVISE",
@@ -34,17 +34,17 @@ def test_evidence_is_for_one_commit_and_approval_for_the_one_delivered(desk):
     evidence = desk.evidence()
     assert not evidence.verified and evidence.outside_scope == ("other.py",)
     text = desk.box.cli("review", "fix", "--diff").stdout
-    assert "unverified" in text and "not the commit shown" in text and "+KEEP = 2" in text
+    assert "unchecked" in text and "not the commit shown" in text and "+KEEP = 2" in text
     assert later[:10] in desk.box.cli("review", "fix", "--approve", "--yes", code=2).stderr
     desk.box.cli("review", "fix", "--approve", "--yes", "--commit", later[:10])
     assert desk.tip() == later
 
 
-def test_a_branch_made_by_hand_is_unverified_and_the_critic_can_be_asked(desk):
+def test_a_branch_made_by_hand_is_unchecked_and_the_critic_can_be_asked(desk):
     desk.box.plan("bugs/fix.md", steps="1. Fix it")
     commit = desk.hand_in({"calc.py": FIXED, "tests/test_é.py": "\x1b[2Jpass\n"})
     evidence = desk.evidence()
-    assert (evidence.verified, evidence.unchecked) == (False, ("step 1: Fix it",))
+    assert (evidence.verified, evidence.unchecked) == (False, ("step 1: Fix it", "It holds."))
     assert evidence.flagged == ("tests/test_é.py",)
     assert "calc.py" not in diff_text(desk.project, evidence, "tests/test_é.py")
     assert "\x1b" not in desk.box.cli("review", "fix", "--diff").stdout
@@ -58,7 +58,7 @@ def test_one_unreadable_plan_does_not_hide_the_queue(desk):
     desk.hand_in()
     desk.box.plan("review-needed/bad.md", "# café".encode("cp1252"))
     listing = desk.box.cli("review").stdout
-    assert "not UTF-8" in listing and "unverified" in listing
+    assert "not UTF-8" in listing and "unchecked" in listing
 
 
 @pytest.mark.parametrize("flags", ["--approve", "fix --promote", "fix --push", "fix --approve"])

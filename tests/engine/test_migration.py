@@ -51,8 +51,13 @@ def moved_records(box):
 
 
 def assert_contains(now, then):
-    """Later versions may add keys."""
+    """Later versions may add keys. What 0.1.0 called verified is now `checks_passed`."""
     if isinstance(then, dict):
+        if "verified" in then and "checks_passed" in now:
+            assert now["verified"] is False
+            now = {**now, "verified": now["checks_passed"]}
+        if "unchecked" in then:  # The prose under Done when now follows.
+            now = {**now, "unchecked": now["unchecked"][: len(then["unchecked"])]}
         for key, value in then.items():
             assert_contains(now[key], value)
     elif isinstance(then, list):

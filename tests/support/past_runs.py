@@ -40,7 +40,15 @@ def past_run(box, slug, started, state="passed", tries=1, tokens=(900, 120), cos
         record("reviewed", verdict="ACCEPT", cause="")
     if state:
         cause = "" if state == "passed" else "step 1: the check failed"
-        record("ended", state=state, cause=cause, verified=not cause, exit_code=5 * code, **size)
+        record(
+            "ended",
+            state=state,
+            cause=cause,
+            verified=not cause,
+            checks_passed=not cause,
+            exit_code=5 * code,
+            **size,
+        )
     box.write(box.runs / f"{run_id}/journal.jsonl", "".join(lines))
     return run_id
 

@@ -17,10 +17,12 @@ from anchor_tui.engine.flows.drawing import Row, draw_flow
 from anchor_tui.engine.flows.files import load_flows
 from anchor_tui.engine.flows.model import with_built_in
 from anchor_tui.engine.journal.status import RunStatus
+from anchor_tui.engine.markdown import fenced
 from anchor_tui.engine.plans.board import Board, Card
 from anchor_tui.engine.plans.leases import operator_id
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.text import count, one_line
+from anchor_tui.engine.verification.checklist import checks_of
 from anchor_tui.keys.actions import ANYWHERE, MOVING
 from anchor_tui.keys.choices import choices_for, draw_choices
 from anchor_tui.keys.keymap import (
@@ -97,6 +99,8 @@ def details_markdown(board: Board, card: Card, run: RunStatus | None) -> str:
     ]
     summary = "".join(f"- **{name}:** {one_line(fact)}\n" for name, fact in facts if fact)
     text = "" if plan.header.unreadable else board.snapshot.text(plan)
+    for command, origin in checks_of(board.snapshot.project, text).items():
+        summary += f"\n**Check, for {origin}:**\n\n{fenced(command)}\n"
     text = _FIELD_WITH_ONLY_A_COMMENT.sub(r"\1 not set", text)
     return f"{summary}\n***\n\n{text}" if summary else text
 

@@ -93,6 +93,9 @@ class ReviewPage(Page):
     def action_defer(self) -> None:
         self._decide(self._verdicts.defer)
 
+    def action_check(self) -> None:
+        self._decide(self._verdicts.check)
+
     def action_critic(self) -> None:
         self._decide(self._verdicts.ask_critic)
 

@@ -20,6 +20,7 @@ from anchor_tui.engine.journal.events import LogEntry
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review import decisions
+from anchor_tui.engine.review.concerns import state_in_words
 from anchor_tui.engine.review.evidence import Evidence, body_of, diff_text, gather_evidence
 from anchor_tui.engine.review.record import (
     ConfirmationNeeded,
@@ -123,6 +124,17 @@ class ReviewCommands:
             await self._live.reload()
             self._app.notify(f"Deferred {slug}. On the board, {key('parked')} shows it.")
 
+    async def check(self, case: ReviewView) -> None:
+        from anchor_tui.engine.review.check import check_branch
+
+        if not await self._may_run_commands():
+            return
+        with self._under_way(case.plan.slug, "waiting to check") as on_progress:
+            async with self._turn:
+                found = await asyncio.to_thread(check_branch, self._project, case.plan, on_progress)
+        self._live.update_evidence(case.plan, found)
+        self._app.notify(f"Checked {case.plan.slug}: {state_in_words(found)}")
+
     async def ask_critic(self, case: ReviewView) -> None:
         if not await self._app.have_consent():
             return
@@ -183,9 +195,7 @@ class ReviewCommands:
                 await self._live.reload()
                 return landed
 
-        # A landing runs the project's commands, but contacts no endpoint.
-        settings = await asyncio.to_thread(load_settings, self._project)
-        if consent_needed(self._project, None, settings) and not await self._app.have_consent():
+        if not await self._may_run_commands():
             return None
         try:
             return await once(confirmed)
@@ -198,6 +208,11 @@ class ReviewCommands:
         what = f" {name}" if plan else ""
         confirm = Confirm(f"{verb.capitalize()}{what} all the same?", reasons, verb)
         return await once(True) if await self._app.push_screen_wait(confirm) else None
+
+    async def _may_run_commands(self) -> bool:
+        """Ask for any consent that the project's commands need. They contact no endpoint."""
+        settings = await asyncio.to_thread(load_settings, self._project)
+        return not consent_needed(self._project, None, settings) or await self._app.have_consent()
 
     @contextlib.contextmanager
     def _under_way(self, name: str, news: str) -> Iterator[OnProgress]:

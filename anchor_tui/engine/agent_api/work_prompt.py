@@ -11,7 +11,7 @@ from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.plans.steps import PlanBody, read_body
 from anchor_tui.engine.text import literal
-from anchor_tui.engine.verification import required_checks
+from anchor_tui.engine.verification.checklist import checklist_of
 
 
 def work_prompt(snapshot: Snapshot, plan: Plan, agent_id: str | None = None) -> str:
@@ -28,7 +28,7 @@ def work_prompt(snapshot: Snapshot, plan: Plan, agent_id: str | None = None) -> 
     claim = f"anchor-tui work --slug {slug} {who} --ensure-worktree" + (
         " --recover" if stale else ""
     )
-    commands = "\n".join(required_checks(work.steps, load_settings(snapshot.project).verify))
+    commands = "\n".join(checklist_of(work, load_settings(snapshot.project)).commands)
     parts = [
         f"# Work on: {plan.label}",
         *_obstacles(snapshot, plan),

@@ -7,8 +7,9 @@ import marshal
 import os
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import anchor_tui
 from anchor_tui.engine.commands import reaper
@@ -20,6 +21,8 @@ from anchor_tui.engine.secrets import Secrets
 MOST_PROCESSES = 2048
 _TAIL_CHARACTERS = 4000
 _STREAMED_CHARACTERS = 64_000
+_WHOLE_CHARACTERS = 8 << 20
+_LONGEST_LINE = 2000
 _MOST_REPORT_BYTES = 64_000
 _POLL_SECONDS = 0.25
 _MARK = "ANCHOR_CHECK_ID"
@@ -42,6 +45,13 @@ class CommandResult:
     seconds: float
     exceeded: str = ""  # "memory" or "processes"
     reports: tuple[str, ...] = ()  # the sandbox's
+    # For reading a test runner's report. Secrets are not masked in it, so never show or store it.
+    whole_output: str = field(default="", repr=False)
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether even `whole_output` lacks the start."""
+        return len(self.whole_output) >= _WHOLE_CHARACTERS
 
     @property
     def output(self) -> str:
@@ -100,13 +110,16 @@ async def run_command(
             _end_marked(mark)
         await asyncio.wait([listener.exited, *listener.drained.values()], timeout=2)
         transport.close()
-    output, reports = listener.finish(), os.fsdecode(listener.reports).splitlines()
+    output, whole_output = listener.finish()
+    reports = os.fsdecode(listener.reports).splitlines()
     if exit_code != 0 and is_out_of_space(folder, output):
         raise DiskFull(folder)  # not the fault of the work that is being checked
     for kind, _, cause in (report.partition(" ") for report in reports):
         if kind == reaper.FAILED:
             raise CannotStart(f"cannot start a command in {folder}: {cause}")
-    return CommandResult(command, exit_code, output, seconds, exceeded, tuple(reports))
+    return CommandResult(
+        command, exit_code, output, seconds, exceeded, tuple(reports), whole_output
+    )
 
 
 async def _wait(
@@ -159,6 +172,27 @@ def _end_marked(mark: str) -> None:
                 process.kill()
 
 
+class _WholeOutput:
+    """Keeps the last few megabytes of the output, with long lines cut short."""
+
+    def __init__(self) -> None:
+        self._pieces: deque[str] = deque()
+        self._size, self._unfinished = 0, ""
+
+    def add(self, text: str) -> None:
+        *lines, last = (self._unfinished + text).split("\n")
+        self._unfinished = last[:_LONGEST_LINE]
+        if piece := "".join(f"{line[:_LONGEST_LINE]}\n" for line in lines):
+            self._pieces.append(piece)
+            self._size += len(piece)
+            while self._size - len(self._pieces[0]) >= _WHOLE_CHARACTERS:
+                self._size -= len(self._pieces.popleft())
+
+    @property
+    def text(self) -> str:
+        return "".join([*self._pieces, self._unfinished])
+
+
 class _Listener(asyncio.SubprocessProtocol):
     """Passes on the first part of the output in whole lines, and keeps the last."""
 
@@ -170,6 +204,7 @@ class _Listener(asyncio.SubprocessProtocol):
         self._secrets, self._on_output = secrets, on_output
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._tail = self._unsent = ""
+        self._whole = _WholeOutput()
         self._room = _STREAMED_CHARACTERS
 
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
@@ -179,6 +214,7 @@ class _Listener(asyncio.SubprocessProtocol):
             return
         text = self._decoder.decode(data)
         self._tail = (self._tail + text)[-_STREAMED_CHARACTERS - _TAIL_CHARACTERS :]
+        self._whole.add(text)
         if self._room > 0:
             lines, newline, self._unsent = (self._unsent + text[: self._room]).rpartition("\n")
             self._room -= len(text)
@@ -194,10 +230,11 @@ class _Listener(asyncio.SubprocessProtocol):
     def process_exited(self) -> None:
         self.exited.set_result(None)
 
-    def finish(self) -> str:
+    def finish(self) -> tuple[str, str]:
+        """Return the end of the output with secrets masked, and all that was kept of it."""
         tail = self._secrets.hide(self._tail)[-_STREAMED_CHARACTERS:]
         if self._room < 0:
             self._on_output(f"[… too much output to keep; it ends:]\n{tail[-_TAIL_CHARACTERS:]}")
         elif self._unsent:
             self._on_output(self._secrets.hide(self._unsent))
-        return tail
+        return tail, self._whole.text

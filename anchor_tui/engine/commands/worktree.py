@@ -58,7 +58,11 @@ def is_outdated(output: str, changed: Collection[str], command: str) -> bool:
         sources = [path for path in changed if not path.endswith(_NEVER_COMPILED)]
     else:  # A package's output lies in the package's folder.
         sources = [path for path in changed if is_within(path, os.path.dirname(output))]
-    return bool(sources) and not _INCREMENTAL.search(command)
+    return bool(sources) and not builds_incrementally(command)
+
+
+def builds_incrementally(command: str) -> bool:
+    return bool(_INCREMENTAL.search(command))
 
 
 def is_reported_missing(output: str, said: str) -> bool:
@@ -126,6 +130,7 @@ class WorktreeRunner:
         # Build output that `setup` made from the files of `_built_from`.
         self._built: list[str] = []
         self._built_from = ""
+        self._recipe = ""
         self._shared_policy: Policy | None = None
 
     @property
@@ -136,6 +141,28 @@ class WorktreeRunner:
     def borrowed(self) -> list[str]:
         """The operator's folders that the worktree's dependencies come from."""
         return self._borrower.borrowed
+
+    def environment_key(self) -> object:
+        """Return what a check's result depends on besides its files. Call `prepare` first."""
+        checkout, sandbox = self.checkout, self._settings.sandbox
+        variables = environment.listed_variables(
+            sandbox.env, network=sandbox.network, indexes=False
+        )
+        return (
+            *(os.uname().nodename, self._mechanism, sandbox, self._recipe, self._borrower.versions),
+            checkout.root if checkout.is_users else checkout.prefix,
+            sorted(variables.items()),
+        )
+
+    @contextlib.contextmanager
+    def quietly(self) -> Iterator[None]:
+        """Keep commands' output out of the log. It still counts as a sign of work."""
+        on_output = self._on_output
+        self._on_output = lambda _: on_output("")
+        try:
+            yield
+        finally:
+            self._on_output = on_output
 
     async def prepare(self, *, repeat_setup: bool = False) -> None:
         """Clear what earlier checks left, run `setup` if due, and provide dependencies."""
@@ -156,7 +183,7 @@ class WorktreeRunner:
             installed.save(record)
             checkout.keep_untracked()
         self._built = list(filter(is_build_output, installed.by_setup))
-        self._built_from = checkout.head
+        self._built_from, self._recipe = checkout.head, installed.recipe
         self._secrets.add_files(checkout.root, [*checkout.files, *installed.by_setup])
 
     async def _set_up(self, installed: Installed) -> None:

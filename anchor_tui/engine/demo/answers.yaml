@@ -268,3 +268,39 @@ show-cents:
     Whole and half dollars now show two decimals, as the test asks.
 
     Verdict: ACCEPT
+
+explain-the-code:
+  step-1-try-1: |
+    One line says what the package holds.
+
+    File: teahouse/__init__.py
+    ```python
+    """The till, kettle and loyalty cards of a tea shop. Prices are in cents."""
+    ```
+
+    ## Result
+    Done.
+
+    ## How to verify
+    Import the package.
+  review: |
+    The docstring agrees with the README.
+
+    Verdict: ACCEPT
+
+write-the-hours:
+  step-1-try-1: |
+    File: HOURS.md
+    ```
+    We are open from 8 to 6, Monday to Friday.
+    ```
+
+    ## Result
+    Done. Note that the plan does not say whether we open on Saturdays.
+
+    ## How to verify
+    Read it.
+  review: |
+    It says what the plan asks for.
+
+    Verdict: ACCEPT

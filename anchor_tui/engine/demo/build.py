@@ -1,4 +1,4 @@
-"""Create the demo project: commits, plans, and one real run that waits for review."""
+"""Create the demo project: commits, plans, and three real runs that wait for review."""
 
 import asyncio
 import os
@@ -32,7 +32,8 @@ from anchor_tui.engine.yamlfile import read_yaml
 
 _MARKER = ".anchor/demo"
 _ANSWERS = ".anchor/replay"
-_DELIVERED = "bugs/show-cents.md"
+# One for each grade: verified, checks pass, and unchecked.
+_DELIVERED = ("bugs/show-cents.md", "features/explain-the-code.md", "features/write-the-hours.md")
 _TOUR_BRANCH, _LEFT_ON_A_BRANCH = "feature/iced-tea", "Make room for iced tea"
 _QUESTION = "All day, or mornings only?"
 _ROUNDS_OF_NOTES = 4
@@ -128,10 +129,11 @@ def _build(project: Project) -> None:
     for rel, text in _load("plans").items():
         _add_plan(project, rel, text)
     _replay_at(project, 100_000)
-    outcome = run_plan(project, _DELIVERED, RunOptions(), lambda _: None)
-    if outcome.exit_code:
-        cause = outcome.report["cause"]
-        raise AnchorError(f"the demo's first run failed: {cause}\nit needs `python3` on PATH")
+    for rel in reversed(_DELIVERED):
+        outcome = run_plan(project, rel, RunOptions(), lambda _: None)
+        if outcome.exit_code:
+            cause = outcome.report["cause"]
+            raise AnchorError(f"a run of the demo failed: {cause}\nit needs `python3` on PATH")
     _replay_at(project, _WATCHABLE_SPEED)
     _commit(project, "Plan the week")
     ensure_integration(project)

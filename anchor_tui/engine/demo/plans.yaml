@@ -1,4 +1,5 @@
-# The demo's plans. show-cents is run while the demo is made, and so ends in review-needed/.
+# The demo's plans. show-cents, explain-the-code and write-the-hours are run while the demo is made, and
+# so end in review-needed/.
 bugs/fix-change.md: |
   # Plan: Give the right change
 
@@ -183,6 +184,42 @@ bugs/show-cents.md: |
 
   ## Done when
   - Every price has two decimals.
+
+features/explain-the-code.md: |
+  # Plan: Explain the code
+
+  - **Priority:** P3
+  - **Value:** medium
+  - **Preferred models:** small, mid
+
+  ## Goal
+  The package says what it is for. Nothing behaves differently, so no test can prove this change.
+
+  ## Steps
+  | # | Task | Touches |
+  |---|---|---|
+  | 1 | Give teahouse/__init__.py a docstring. | teahouse/__init__.py |
+
+  ## Done when
+  - `python3 -m unittest tests.test_menu` still passes.
+
+features/write-the-hours.md: |
+  # Plan: Write down the hours
+
+  - **Priority:** P3
+  - **Value:** low
+  - **Preferred models:** small
+
+  ## Goal
+  Customers know when we are open. This plan has no command, so only a person can check it.
+
+  ## Steps
+  | # | Task | Touches |
+  |---|---|---|
+  | 1 | Say that we are open from 8 to 6 on weekdays. | HOURS.md |
+
+  ## Done when
+  - The hours are right.
 
 completed/write-the-menu.md: |
   # Plan: Write the menu

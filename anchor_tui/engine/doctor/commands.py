@@ -33,6 +33,8 @@ from anchor_tui.engine.git.worktree import Checkout
 from anchor_tui.engine.project import OWN_TOP_LEVEL, Project
 from anchor_tui.engine.secrets import is_secret_name, secrets_of
 from anchor_tui.engine.text import list_paths, one_line
+from anchor_tui.engine.verification.checklist import checklist_of
+from anchor_tui.engine.verification.runners import read_report
 
 _OUTPUT_CHARACTERS = 300
 _SET_BY_THE_RUNNER = ("HOME", "TMPDIR", "PWD", "OLDPWD", "SHLVL")
@@ -63,7 +65,7 @@ def check_sandbox(project: Project) -> Iterator[Diagnosis]:
 
 
 def check_worktree(project: Project) -> Iterator[Diagnosis]:
-    """Run `setup` and `verify` as a run would. Nothing is run in the operator's checkout."""
+    """Run `setup`, `verify` and `test` as a run would. Nothing runs in the checkout."""
     settings, repo = load_settings(project), open_repository(project.root)
     base, pool = find_base(repo).commit, pool_folder(project, settings.worktrees_dir)
     with pooled_checkout(project, pool, repo, base, lambda _: None) as checkout:
@@ -88,16 +90,24 @@ async def _try_commands(
     rows.append(
         Diagnosis("worktree", "ok", f"it borrows {list_paths(runner.borrowed) or 'nothing'}")
     )
-    if not (command := settings.verify):
-        fix = f"add the project's test command as `verify` in {SETTINGS_FILE}"
-        return [*rows, Diagnosis("worktree", "warn", "there is no `verify` to try", fix)]
+    if not (commands := checklist_of(None, settings).of_project):
+        fix = f"add the project's test command as `test` in {SETTINGS_FILE}"
+        return [*rows, Diagnosis("worktree", "warn", "there is no `verify` or `test` to try", fix)]
+    return [*rows, *[await _try_command(repo, runner, command) for command in commands]]
+
+
+async def _try_command(repo: Repository, runner: WorktreeRunner, command: str) -> Diagnosis:
     outcome = await runner.check(command)
     result, name = outcome.result, f"`{one_line(command)}`"
     if not result.failure:
-        detail = f"{name} passed at {checkout.head[:7]} in {result.seconds:.1f} s"
-        return [*rows, Diagnosis("worktree", "ok", detail)]
+        detail = f"{name} passed at {runner.checkout.head[:7]} in {result.seconds:.1f} s"
+        return Diagnosis("worktree", "ok", detail)
     detail = f"{name} {result.failure}: {one_line(result.output)[-_OUTPUT_CHARACTERS:]}"
-    return [*rows, Diagnosis("worktree", "fail", detail, await _difference(repo, runner, outcome))]
+    report = read_report(result.whole_output, command)
+    # Runs go on when the runner names the few tests that fail.
+    is_partial = report and report.passed and report.failures and report.names_all_failures
+    fix = await _difference(repo, runner, outcome)
+    return Diagnosis("worktree", "warn" if is_partial else "fail", detail, fix)
 
 
 async def _difference(repo: Repository, runner: WorktreeRunner, failed: CommandOutcome) -> str:

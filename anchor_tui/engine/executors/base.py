@@ -48,6 +48,7 @@ class Attempt:
     # Set by the step:
     check_passed: bool | None = None  # None if no command ran
     passed: bool = False
+    is_verified: bool = False  # worked out only in a race
     failure: EditError | None = None  # a strike
     fatal: AnchorError | None = None  # a Violation or ContextOverflow, which no retry would fix
 

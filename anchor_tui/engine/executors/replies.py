@@ -9,6 +9,7 @@ from typing import Literal
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.executors.edits.model import EditError
+from anchor_tui.engine.executors.edits.parse import without_edits
 from anchor_tui.engine.fleet.messages import Reply
 from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.text import literal, one_line
@@ -48,6 +49,7 @@ _SIGN_OFF = re.compile(
     re.I,
 )
 _FOOTER_NEXT = re.compile(r"[\s-]*## Result")
+_CLOSING_CHARACTERS = 3000
 _FOOTER_HEADINGS = ("result", "how to verify", "deferred / concerns")
 
 
@@ -109,6 +111,13 @@ def require_finished(text: str, task: str) -> None:
 def result_of(text: str) -> str:
     """Return what the reply says under `## Result`."""
     return Outline(text).section("result") or text.rpartition("## Result")[2].strip()
+
+
+def closing_words(reply: str) -> str:
+    """Return what a reply says in prose, without its edits and its footer's headings."""
+    lines = (line.rstrip() for line in without_edits(reply))
+    said = [line for line in lines if line and line.lower().strip("# ") not in _FOOTER_HEADINGS]
+    return "\n".join(said)[-_CLOSING_CHARACTERS:]
 
 
 def _without_echoes(text: str, task: str) -> str:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -111,6 +111,12 @@ def split_patch(patch: str) -> list[FilePatch]:
         names, *header = head.split("\n")
         files.append(FilePatch(_new_path(names, header), header, hunks))
     return files
+
+
+def sort_patch(patch: str, key: Callable[[str], bool]) -> str:
+    """Reorder a patch's files by a key of their paths."""
+    sections = re.split(r"(?m)^(?=diff --git )", patch)[1:]
+    return "".join(sorted(sections, key=lambda section: key(split_patch(section)[0].path)))
 
 
 def _new_path(names: str, header: list[str]) -> str:

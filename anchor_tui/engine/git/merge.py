@@ -26,14 +26,14 @@ PathsToKeep = Callable[[Collection[str], Collection[str]], set[str]]
 
 class Merger(WorkingTree):
     def __init__(self, checkout: Checkout) -> None:
-        super().__init__(checkout._repo)
+        super().__init__(checkout.repo)
         self._checkout = checkout
 
     def head(self) -> str:
         return self._git("rev-parse", "HEAD")
 
     def conflicts(self) -> list[str]:
-        return [self._repo.relative(path) for path in self._unmerged()]
+        return [self.repo.relative(path) for path in self._unmerged()]
 
     def conflict_text(self) -> str:
         return self._git("diff-files", "--cc", "--diff-filter=U")

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from anchor_tui.engine.files import read_bytes, remove_file, remove_tree, replace_file
 from anchor_tui.engine.git.repository import Repository
+from anchor_tui.engine.project import is_within
 
 STATUS = (
     *("status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--no-renames", "-z"),
@@ -22,8 +23,10 @@ _CACHE = re.compile(
     r"|\.(?:py[co]|[oad]|so|class|tsbuildinfo|log)$"
     r"|(?:^|/)(?:\.coverage[^/]*|coverage\.\w+|\.\w*cache|\.DS_Store)$"
 )
-
-
+# These hold for any version of the source.
+_REUSABLE = re.compile(
+    r"(?:^|/)(?:__pycache__|node_modules|\.?venv|\.[\w.-]*cache|\.[tn]ox|\.gradle|\.pixi)(?:/|$)"
+)
 _ENVIRONMENT_FILE = re.compile(r"(?:^|/)\.env(?:rc|\.[^/]*)?$")
 
 # Maps each inner path to its ctime, which no program can set back. A folder has 0.
@@ -92,6 +95,9 @@ class UntrackedFiles:
     def __init__(self, root: str, git_dir: str) -> None:
         self._root, self._record = root, os.path.join(git_dir, "anchor-tui-kept")
         self._stamps: dict[str, str] | None = None
+        # All that was set up or borrowed. Another tree's `.gitignore` may not cover it.
+        self.provided: tuple[str, ...] = ()
+        self.output: set[str] = set()  # the ignored build output that checks have made
         self.kept: list[str] = []  # what was set up or borrowed, and git does not ignore
         if os.path.exists(self._record):
             self.kept = json.loads(read_bytes(self._record, 1 << 30))
@@ -122,9 +128,22 @@ class UntrackedFiles:
         for path in changed:
             # Keep a new ignored folder: it is probably build output with an unusual name.
             is_output = keep_output and path.endswith("/") and not path.startswith(".plans/")
-            if path in tampered or not (path in before or is_output):
+            if path in tampered or not (path in before or is_output or self._is_provided(path)):
                 self._remove(path)
+        made = (path for path in status.ignored if not self._is_provided(path))
+        self.output |= {
+            p for p in made if not _REUSABLE.search(p) and os.path.lexists(self._place(p))
+        }
         return changed, tampered
+
+    def _is_provided(self, path: str) -> bool:
+        name = path.rstrip("/")
+        return any(is_within(name, p) or is_within(p, name) for p in self.provided)
+
+    def forget_output(self, *, delete: bool) -> None:
+        for path in self.output if delete else ():
+            self._remove(path)
+        self.output = set()
 
     def forget_bytecode(self, sources: Iterable[str], tracked: Collection[str]) -> None:
         """Delete these files' cached bytecode.

@@ -66,7 +66,7 @@ class WorkingTree:
 
     def __init__(self, repo: Repository) -> None:
         self.root = os.path.join(repo.top, repo.prefix).rstrip("/")
-        self._repo = repo
+        self.repo = repo
 
     def ignored(self, paths: Collection[str]) -> list[str]:
         """Return which of these an ignore rule names, tracked or not."""
@@ -92,27 +92,27 @@ class WorkingTree:
 
     def changes(self, old: str, new: str) -> list[FileChange]:
         rows = self._git("diff-tree", "-r", "-z", "--numstat", old, new).split("\0")[:-1]
-        return [read_numstat(self._repo, row) for row in rows]
+        return [read_numstat(self.repo, row) for row in rows]
 
     def diff(self, old: str, new: str) -> str:
         return self._git("diff-tree", "-r", "--patch", old, new) + "\n"
 
     def _tracked(self) -> set[str]:
-        listing, prefix = self._git("ls-files", "-z").split("\0")[:-1], self._repo.prefix
+        listing, prefix = self._git("ls-files", "-z").split("\0")[:-1], self.repo.prefix
         return {path[len(prefix) :] for path in listing if path.startswith(prefix)}
 
     def _from_top(self, paths: Iterable[str]) -> list[str]:
-        return [posixpath.normpath(self._repo.prefix + path) for path in paths]
+        return [posixpath.normpath(self.repo.prefix + path) for path in paths]
 
     def _list(self, paths: Iterable[str]) -> str:
         return "".join(f"{path}\0" for path in self._from_top(paths))
 
     def _git(self, *arguments: str, stdin: str = "", env: dict[str, str] | None = None) -> str:
-        top = self._repo.top
+        top = self.repo.top
         if not os.path.exists(os.path.join(top, ".git")):
             raise CheckoutDisturbed(f"the worktree {top} was removed during the run")
         # Name the repository explicitly. Searching upward, git could find the operator's checkout.
-        place = {"GIT_DIR": self._repo.git_dir, "GIT_WORK_TREE": top}
+        place = {"GIT_DIR": self.repo.git_dir, "GIT_WORK_TREE": top}
         return git(top, *arguments, stdin=stdin, env={**place, **(env or {})}, config=_CONFIG)
 
 
@@ -149,9 +149,8 @@ class Checkout(WorkingTree):
         # Holds the id of the run that has this checkout. Its time is when that run last wrote here.
         self.activity_file = os.path.join(repo.git_dir, "anchor-tui-holder")
         self.untracked = UntrackedFiles(self.root, repo.git_dir)
-        self.on_ignored_writes: Callable[[list[str]], None] = lambda _: (
-            None
-        )  # Called with the ignored files that a check wrote.
+        # Called with the ignored files that a check wrote.
+        self.on_ignored_writes: Callable[[list[str]], None] = lambda _: None
         self.head = ""
         self.files: set[str] = set()  # tracked at `head`
         self._branch = ""
@@ -171,7 +170,7 @@ class Checkout(WorkingTree):
         """Write the files of a worktree that was made without them."""
         self._git("read-tree", "--reset", "-u", "HEAD")
         self.untracked.look(Status("", ""))
-        self._index_refresh = start_index_refresh(self._repo.top)
+        self._index_refresh = start_index_refresh(self.repo.top)
 
     def wait_for_index(self) -> None:
         if self._index_refresh:
@@ -184,7 +183,7 @@ class Checkout(WorkingTree):
                 self.wait_for_index()
                 # Forced, since the commit may track a file that setup made.
                 self._git("checkout", "--quiet", "--force", "--detach", commit)
-                if any(p.endswith(".gitignore") for p in changed_paths(self._repo, old, commit)):
+                if any(p.endswith(".gitignore") for p in changed_paths(self.repo, old, commit)):
                     self.untracked.look(self.status())
         elif branch_tip is None:
             self._git("switch", "--quiet", "--create", branch, commit)
@@ -209,7 +208,9 @@ class Checkout(WorkingTree):
     def keep_untracked(self) -> None:
         """Accept the present untracked files, so that only later ones count as a check's."""
         self.untracked.keep([])
-        status = self.status() if self.untracked_entries() else Status("", "")
+        entries = self.untracked_entries()
+        self.untracked.provided = tuple(os.path.relpath(path, self.root) for path in entries)
+        status = self.status() if entries else Status("", "")
         self.untracked.keep(status.untracked)
         self.untracked.look(status)
         self.touch()
@@ -223,23 +224,46 @@ class Checkout(WorkingTree):
         return changed
 
     @contextlib.contextmanager
-    def showing(self, commit: str) -> Iterator[None]:
-        """Temporarily replace the staged files with those of another commit."""
-        tree = self._git("write-tree")
-        changed = changed_paths(self._repo, tree, commit)
+    def showing(
+        self, revision: str, keep: Callable[[str], None] = lambda _: None
+    ) -> Iterator[list[str]]:
+        """Hold the files of a commit or tree for a while, and then undo what a check did to them.
+
+        The list that this yields is filled, at the end, with the files that were changed. In the
+        operator's checkout the changes may be theirs, so `keep` is given them as a patch.
+        """
+        self.wait_for_index()
+        tree, altered = self._git("write-tree"), list[str]()
+        changed = changed_paths(self.repo, tree, revision) if revision != tree else []
+        if changed:
+            self._switch_files(tree, revision, changed)
+        try:
+            yield altered
+        finally:
+            altered += self.altered_since(revision)
+            if altered and self.is_users:
+                keep(
+                    self._git(
+                        "diff-index", "--patch", "--binary", revision, "--", *self._literal(altered)
+                    )
+                    + "\n"
+                )
+                restore = ("restore", f"--source={revision}", "--staged", "--worktree", "--")
+                self._git(*restore, *self._literal(altered))
+            if changed or altered:
+                self._switch_files(revision, tree, [*changed, *altered])
+
+    def _switch_files(self, old: str, new: str, changed: list[str]) -> None:
         # In a checkout of the operator's, git refuses rather than overwrite their work.
         if self.is_users:
             with contextlib.suppress(GitError):
                 self._git("update-index", "-q", "--refresh")
-        self._switch_files(tree, commit, changed)
-        try:
-            yield
-        finally:
-            self._switch_files(commit, tree, changed)
-
-    def _switch_files(self, old: str, new: str, changed: list[str]) -> None:
         self._git("read-tree", "-u", *(("-m", old) if self.is_users else ("--reset",)), new)
+        self._index_stamp = stamp(self._index)
         self.untracked.forget_bytecode(changed, self.files)
+
+    def _literal(self, paths: Iterable[str]) -> list[str]:
+        return [f":(literal){path}" for path in self._from_top(paths)]
 
     def staged_since(self, commit: str) -> list[str]:
         """Return the whole paths of the files in which the index differs from a commit."""
@@ -309,7 +333,7 @@ class Checkout(WorkingTree):
         output = self._git(
             *STATUS, f"--untracked-files={untracked}", "--ignore-submodules=dirty", env=env
         )
-        status = read_status(self._repo, output)
+        status = read_status(self.repo, output)
         if not self.is_users:
             return replace(status, untracked=self.untracked.not_kept(status.untracked))
         # In the operator's checkout, plans move and runs come and go all the time.
@@ -374,12 +398,12 @@ class Checkout(WorkingTree):
             self._git("update-ref", "--no-deref", "HEAD", self.head)
             status = self.status()
         if (status.head, status.branch) != (self.head, self._branch if self.is_users else DETACHED):
-            raise CheckoutDisturbed(f"HEAD was moved in {self._repo.top} during the run")
+            raise CheckoutDisturbed(f"HEAD was moved in {self.repo.top} during the run")
         forbidden = self._sweep(status)
         staged = status.staged
         if tree:
             now = self._git("write-tree")
-            staged = changed_paths(self._repo, tree, now) if now != tree else []
+            staged = changed_paths(self.repo, tree, now) if now != tree else []
         return sorted({*status.modified, *staged, *forbidden})
 
     def unhide(self) -> None:
@@ -434,7 +458,7 @@ class Checkout(WorkingTree):
             self._git("update-index", "--force-remove", "-z", "--stdin", stdin=self._list(new))
             for path in new:
                 remove_file(os.path.join(self.root, path))
-            if old := [f":(literal){path}" for path in self._from_top(written - new)]:
+            if old := self._literal(written - new):
                 self._git("restore", "--source=HEAD", "--staged", "--worktree", "--", *old)
         self.untracked.forget_bytecode(written, self.files)
         return diff
@@ -446,7 +470,8 @@ class Checkout(WorkingTree):
 
     def clean(self) -> None:
         """Remove untracked files, except those that `setup` made."""
-        kept = (f"--exclude=/{literal_rule(path)}" for path in self._from_top(self.untracked.kept))
+        paths = {*self.untracked.kept, *self.untracked.provided}
+        kept = (f"--exclude=/{literal_rule(path)}" for path in self._from_top(paths))
         self._git("clean", "-ffdq", *kept)
 
     def _missing_identity(self) -> dict[str, str]:
@@ -465,15 +490,13 @@ class Checkout(WorkingTree):
         status = self.status()
         others = self._git("ls-files", "--others", "--exclude-standard", "-z").split("\0")[:-1]
         # A repository of its own is listed as a folder.
-        new = [
-            self._repo.relative(p).rstrip("/") + ("/" if p.endswith("/") else "") for p in others
-        ]
+        new = [self.repo.relative(p).rstrip("/") + ("/" if p.endswith("/") else "") for p in others]
         new = [path for path in self.untracked.not_kept(new) if not is_scratch(path)]
         written, _ = self.untracked.tidy(status, keep_output=False)
         ignored = [path for path in written if not is_scratch(path)]
         tree = self.stage([*status.modified, *(path for path in new if not path.endswith("/"))])
         self.clean()
-        return tree, sorted({*changed_paths(self._repo, self.head, tree), *new, *ignored})
+        return tree, sorted({*changed_paths(self.repo, self.head, tree), *new, *ignored})
 
     def save_and_reset(self, keep: Callable[[str], None]) -> None:
         """Pass everything uncommitted to `keep` as a patch, and only then reset."""

@@ -5,12 +5,13 @@ the event's own fields. Journals outlive releases, so give a new field a default
 """
 
 import functools
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
 from anchor_tui.engine.text import count, literal, one_line
+from anchor_tui.engine.verification.model import Grade, Proof
 
 VERSION = 1
 
@@ -21,6 +22,7 @@ Number = Annotated[float, msgspec.Meta(gt=-1e11, lt=1e11)]
 Phase = Literal["plan", "execute", "verify", "review"]
 EndState = Literal["passed", "failed", "stopped"]
 FailureKind = Literal["conflict", "check", "hook", "overlap"]
+Side = Literal["base", "new-tests", "old-tests"]
 LogKind = Literal["info", "good", "bad", "output", "tokens", "reasoning"]
 _Words = tuple[LogKind, str]
 
@@ -121,21 +123,31 @@ class PlanMoved(Event, frozen=True, tag="moved"):
 
 class Ended(Event, frozen=True, kw_only=True, tag="ended"):
     state: EndState
-    cause: str  # why it did not pass, or why it is unverified
+    cause: str  # why it did not pass, or why it is not verified
     verified: bool
+    checks_passed: bool | None = None  # None from 0.1.0, whose `verified` meant this
     exit_code: Count | None = None
     commit: str | None = None
     added: Count
     removed: Count
 
-    status_fields = ("state", "cause", "verified", "commit", "added", "removed", "exit_code")
+    status_fields = ("state", "cause", "grade", "commit", "added", "removed", "exit_code")
+    omitted_if_none = ("checks_passed",)
+
+    @property
+    def grade(self) -> Grade:
+        if self.verified and self.checks_passed:
+            return "verified"
+        return "checks-pass" if self.verified or self.checks_passed else "unchecked"
 
     def words(self) -> _Words:
         if self.state != "passed":
             return "bad", f"{self.state}: {self.cause}"
-        if self.verified:
-            return "good", f"passed and verified (+{self.added} −{self.removed})"
-        return "info", f"passed but unverified (+{self.added} −{self.removed}): {self.cause}"
+        size = f"(+{self.added} −{self.removed})"
+        if self.grade == "verified":
+            return "good", f"passed and verified {size}"
+        words = "checks pass" if self.grade == "checks-pass" else "passed but unchecked"
+        return "info", ": ".join(filter(None, [f"{words} {size}", self.cause]))
 
 
 class Note(Event, frozen=True, tag="note"):
@@ -328,11 +340,42 @@ class CheckEnded(Event, frozen=True, kw_only=True, tag="checked"):
     exit_code: Count | None = None
     failure: str  # how it failed; empty if it passed
     seconds: Number
+    known_failures: Count | None = None  # tests that fail on the base too, and so do not count
+
+    omitted_if_none = ("known_failures",)
 
     def words(self) -> _Words:
         if self.failure:
             return "bad", f"check {self.failure}"
-        return "good", f"check passed in {self.seconds:.1f} s"
+        known = f", but for {count(self.known_failures or 0, 'test')} that the base fails too"
+        return "good", f"check passed in {self.seconds:.1f} s{known if self.known_failures else ''}"
+
+
+class Compared(Event, frozen=True, kw_only=True, tag="compared"):
+    """A check on a tree other than the change's own. It starts with no `result`."""
+
+    command: str
+    side: Side
+    result: str | None = None
+    reused: bool = False  # the result was known, so the command did not run
+
+    def words(self) -> _Words:
+        place = {
+            "base": "on the base",
+            "new-tests": "with the new tests on the old code",
+            "old-tests": "with the old tests on the new code",
+        }[self.side]
+        if self.result is None:
+            return "info", f"{place}: $ {self.command}"
+        subject = f"`{self.command}` has already" if self.reused else "it"
+        return "info", f"{place}, {subject} {self.result}"
+
+
+class Proved(Event, frozen=True, tag="proved"):
+    proof: Proof
+
+    def as_json(self) -> dict[str, Any]:
+        return {**super().as_json(), "proof": asdict(self.proof)}
 
 
 class Refused(Event, frozen=True, tag="refused"):
@@ -359,8 +402,10 @@ class Committed(Event, frozen=True, kw_only=True, tag="committed"):
     commit: str
     added: Count  # by the whole branch, as is `removed`
     removed: Count
+    said: str | None = None  # the executor's reply, without its edits
 
     status_fields = ("commit", "added", "removed")
+    omitted_if_none = ("said",)
 
     def words(self) -> _Words:
         return "good", f"committed {self.commit[:7]}"

@@ -25,6 +25,7 @@ class LedgerRow:
     tokens: int | None = None
     endpoint: str | None = None
     task_slug: str | None = None
+    grade: str | None = None  # the plan's, on the row of the step that finished it
 
 
 def task_id(task: str, slug: str | None = None) -> str:

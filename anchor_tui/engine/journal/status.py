@@ -22,6 +22,7 @@ from anchor_tui.engine.locks import is_locked
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.project import Project
+from anchor_tui.engine.verification.model import Grade
 
 RunState = Literal["running", "passed", "failed", "stopped", "died"]
 
@@ -73,18 +74,26 @@ class RunStatus:
     endpoint: str = ""
     tokens: int = 0  # generated so far
     replay: bool = False
-    verified: bool = False
+    grade: Grade = "unchecked"
     added: int = 0
     removed: int = 0
     verdict: str | None = None
     branch: str = ""
     commit: str | None = None
-    cause: str = ""  # why it did not pass, or why it is unverified
+    cause: str = ""  # why it did not pass, or why it is not verified
     exit_code: int | None = None  # once it has ended
     stalled: bool = False  # running, but with no sign of work for `stall_after` seconds
     stall_after: float | None = None
     node: str = ""  # of the cluster, if it runs on one
     queued: bool = False  # it waits for a node
+
+    @property
+    def verified(self) -> bool:
+        return self.grade == "verified"
+
+    @property
+    def checks_passed(self) -> bool:
+        return self.grade != "unchecked"
 
     @property
     def is_resumable(self) -> bool:

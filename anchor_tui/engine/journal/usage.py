@@ -20,6 +20,7 @@ from anchor_tui.engine.journal.status import RunFollower, RunStatus
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.text import count, did_you_mean
+from anchor_tui.engine.verification.model import GRADE_WORDS
 
 LISTED_STATES = ("running", "stalled", "died", "finished")
 
@@ -246,7 +247,7 @@ def _summary(run: RunStatus) -> str:
         doing = " · ".join(filter(None, (f"{step}{run.phase}", run.endpoint)))
         return f"no sign of work at {doing}" if run.stalled else doing
     if run.state == "passed":
-        return f"{'verified' if run.verified else 'unverified'} +{run.added} −{run.removed}"
+        return f"{GRADE_WORDS[run.grade]} +{run.added} −{run.removed}"
     return run.cause.partition("\n")[0]
 
 

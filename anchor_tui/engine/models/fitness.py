@@ -13,6 +13,7 @@ from anchor_tui.engine.files import list_names
 from anchor_tui.engine.journal.events import Replied
 from anchor_tui.engine.journal.reader import JournalReader
 from anchor_tui.engine.project import LEDGER, Project
+from anchor_tui.engine.verification.model import GRADE_WORDS
 
 MIN_N_FOR_RATE = 5
 _RECENT_RUNS = 50
@@ -42,6 +43,7 @@ class ModelFitness:
     claimed_unparseable: int
     mean_tokens: int | None  # for a task, prompts and replies together
     median_seconds: float | None  # for an executor's reply, in the newest runs
+    grades: dict[str, int]  # the number of plans that it finished at each grade
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class FitnessReport:
 @dataclass(slots=True)
 class _Tally:
     claims: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
+    grades: Counter[str] = field(default_factory=Counter)
     checked: int = 0
     passed: int = 0
     positive: int = 0
@@ -78,6 +81,8 @@ class _Tally:
             if claim in ("success", "should-work"):
                 self.positive += 1
                 self.upheld += passed and row.get("role_verdict") != "fail"
+        if grade := row.get("grade"):
+            self.grades[str(grade)] += 1
         tokens = row.get("tokens")
         if isinstance(tokens, str) and tokens.isdecimal():
             tokens = float(tokens)
@@ -156,6 +161,7 @@ def _fitness(model: str, tier: str, tally: _Tally, seconds: float | None) -> Mod
         claimed_unparseable=claims["unparseable"],
         mean_tokens=round(tally.tokens / tally.with_tokens) if tally.with_tokens else None,
         median_seconds=seconds,
+        grades={grade: tally.grades[grade] for grade in GRADE_WORDS},
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from anchor_tui.engine.markdown import Outline
+from anchor_tui.engine.plans.commands import check_in_cell, check_in_task, read_criteria
 from anchor_tui.engine.scope import (
     CODE_SPAN,
     NOTHING,
@@ -68,6 +69,7 @@ class Step:
     route: str = ""  # its `Route to`, in lower case
     touches_nothing: bool = False  # `Touches` says so, which an empty cell does not
     done: bool = False  # ticked, or a step for a person that has been answered
+    is_review_round: bool = False  # made from a reviewer's notes
 
     @property
     def is_for_person(self) -> bool:
@@ -84,6 +86,8 @@ class PlanBody:
     steps: tuple[Step, ...]
     scope: Scope | None  # None if the plan declares none
     decisions: str = ""  # a person's answers
+    final_checks: tuple[str, ...] = ()  # the commands under Done when or Acceptance criteria
+    criteria: tuple[str, ...] = ()  # the other items there, which are prose
 
 
 def read_body(text: str) -> PlanBody:
@@ -94,15 +98,20 @@ def read_body(text: str) -> PlanBody:
         scope = Scope(tuple(dict.fromkeys(touched)), generated=read_generated(outline))
     title = next((heading.text for heading in outline.headings if heading.level == 1), "")
     rules = (outline.section(name) for name in ("constraints", "conventions"))
+    sections = (outline.section(name) for name in ("done when", "acceptance criteria"))
+    done_when = "\n\n".join(filter(None, sections))
+    final_checks, criteria = read_criteria(done_when)
     return PlanBody(
         title=title.removeprefix("Plan:").strip(),
         goal=outline.section("goal") or "",
         constraints="\n".join(filter(None, rules)),
-        done_when=outline.section("done when") or "",
+        done_when=done_when,
         review_notes=outline.section("review notes") or "",
         steps=steps,
         scope=scope,
         decisions=outline.section("decisions") or "",
+        final_checks=tuple(final_checks),
+        criteria=tuple(criteria),
     )
 
 
@@ -223,8 +232,7 @@ def _columns(header: list[str], first: int) -> dict[str, int]:
 
 def _row_step(number: int, text: str, cell: dict[str, str]) -> Step:
     verify = cell.get("check", "")
-    span = re.match(CODE_SPAN, verify)
-    check = span[2].strip() or None if span and span[0] == verify else None
+    check = check_in_cell(verify)
     criterion = "" if check or verify.lower() in NOTHING else verify
     touches = tuple(read_paths(cell.get("touches", "")))
     task, done = _untick(cell["task"])
@@ -251,7 +259,10 @@ def _list_steps(prose: str, text: str) -> list[Step]:
     ends = [*(item.start() for item in items[1:]), len(text)]
     tasks = (text[item.end() : end].strip() for item, end in zip(items, ends, strict=False))
     unticked = enumerate(map(_untick, filter(None, tasks)), 1)
-    return [Step(number, task, task, done=done) for number, (task, done) in unticked]
+    return [
+        Step(number, task, task, check=check_in_task(task), done=done)
+        for number, (task, done) in unticked
+    ]
 
 
 def may_change_nothing(step: Step) -> bool:

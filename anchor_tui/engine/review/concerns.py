@@ -1,54 +1,98 @@
-"""What a reviewer should look at, and the one grade that cards, queues and commands all show."""
+"""What a reviewer should look at, and the one state that cards, queues and commands all show."""
 
+from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Literal
 
 from anchor_tui.engine.review.evidence import Evidence
-from anchor_tui.engine.text import count
+from anchor_tui.engine.text import list_paths
+from anchor_tui.engine.verification.model import GRADE_WORDS, Concern, Grade, grade_as_json
 
-Grade = Literal[
-    "verified", "look-closely", "unverified", "landing-failed", "merged", "empty", "no-branch"
-]
-_WORDS: dict[Grade, str] = {
-    "verified": "verified",
+# The grade, unless something else must be said first.
+ReviewState = Grade | Literal["look-closely", "landing-failed", "merged", "empty", "no-branch"]
+_WORDS: dict[ReviewState, str] = {
     "look-closely": "verified, but look closely",
-    "unverified": "unverified",
     "landing-failed": "landing failed",
     "merged": "already merged",
     "empty": "no commits",
     "no-branch": "no branch",
 }
+# Each kind of concern in a few words.
+_LABELS = {
+    "not-proved": "nothing proves the change",
+    "old-tests-fail": "the old tests fail",
+    "no-tests": "no tests ran",
+    "no-summary": "the test summary is gone",
+    "hidden-failure": "a failure is hidden",
+    "flaky": "a check is flaky",
+    "cut-short": "the tests stopped early",
+    "inseparable": "tests changed among the code",
+    "suspect-code": "suspect code",
+    "changed-tests": "changes its own checks",
+    "fewer-tests": "fewer tests",
+    "own-test": "wrote its own test",
+    "added-tests": "adds tests",
+    "known-failures": "some tests already fail",
+    "unproved-step": "not every step is proved",
+    "unchecked": "not all checked",
+    "unchecked-prose": "prose is unchecked",
+    "moved": "changed since delivery",
+    "hidden-characters": "hidden characters",
+    "outside-scope": "outside its scope",
+    "account-differs": "its report differs from the diff",
+    "decision": "made its own decisions",
+}
+# Most honest work has these, so they are listed but do not change a verified card's mark.
+_USUAL = ("own-test", "added-tests", "known-failures", "unchecked-prose")
 
 
-def grade(evidence: Evidence) -> Grade:
+def review_state(evidence: Evidence) -> ReviewState:
     if evidence.state != "unmerged":
         return evidence.state
     if evidence.failure:
         return "landing-failed"
-    if not evidence.verified:
-        return "unverified"
-    return "look-closely" if concerns(evidence) else "verified"
+    stands_out = any(not is_usual(concern) for concern in concerns(evidence))
+    return "look-closely" if evidence.verified and stands_out else evidence.grade
 
 
-def grade_in_words(evidence: Evidence) -> str:
-    found, failure = grade(evidence), evidence.failure
-    return (
-        f"{_WORDS[found]} ({failure.kind})"
-        if failure and found == "landing-failed"
-        else _WORDS[found]
-    )
+def state_in_words(evidence: Evidence) -> str:
+    state, failure = review_state(evidence), evidence.failure
+    words = _WORDS.get(state) or GRADE_WORDS[evidence.grade]
+    return f"{words} ({failure.kind})" if failure and state == "landing-failed" else words
 
 
-def concerns(evidence: Evidence) -> list[str]:
-    """List, in a few words each, what passing checks do not settle."""
-    critic = evidence.critic
-    found = {
-        f"critic says {critic and critic.verdict}": critic and critic.objects,
-        "changed since delivery": evidence.has_moved,
-        "hidden characters": evidence.hidden_characters,
-        "outside its scope": evidence.outside_scope,
-        "changes its own checks": evidence.flagged,
-        "its account differs": evidence.delivery and evidence.delivery.mismatches,
-        f"{count(len(evidence.unchecked), 'thing')} unchecked": evidence.unchecked,
-        f"{len(evidence.decisions)} decided alone": evidence.decisions,
-    }
-    return [concern for concern, applies in found.items() if applies]
+def concerns(evidence: Evidence) -> list[Concern]:
+    """List what passing checks do not settle, with what stands out first."""
+    return sorted(_concerns(evidence), key=is_usual)
+
+
+def is_usual(concern: Concern) -> bool:
+    return concern.kind in _USUAL
+
+
+def concern_labels(evidence: Evidence) -> list[str]:
+    """Name, in a few words each, the concerns that stand out."""
+    unusual = (concern for concern in concerns(evidence) if not is_usual(concern))
+    return list(dict.fromkeys(_LABELS.get(concern.kind, concern.text) for concern in unusual))
+
+
+def grade_and_concerns(evidence: Evidence) -> dict[str, object]:
+    """Return the JSON keys that every report on reviewed work has."""
+    found = [asdict(concern) for concern in concerns(evidence)]
+    return {**grade_as_json(evidence.grade), "concerns": found}
+
+
+def _concerns(evidence: Evidence) -> Iterator[Concern]:
+    if evidence.critic and evidence.critic.objects:
+        yield Concern("critic", f"critic says {evidence.critic.verdict}")
+    if evidence.has_moved:
+        delivered = (evidence.delivered or "")[:7]
+        yield Concern("moved", f"the branch has changed since {delivered} was delivered")
+    yield from evidence.findings
+    if paths := evidence.hidden_characters:
+        yield Concern("hidden-characters", f"hidden characters are added to {list_paths(paths)}")
+    if paths := evidence.outside_scope:
+        yield Concern("outside-scope", f"outside the plan's scope: {list_paths(paths, 40)}")
+    for mismatch in evidence.delivery.mismatches if evidence.delivery else ():
+        yield Concern("account-differs", f"its report differs from the diff: {mismatch}")
+    yield from (Concern("decision", f"it decided: {text}") for text in evidence.decisions)

@@ -20,6 +20,7 @@ from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review import merge_queue
+from anchor_tui.engine.review.concerns import concerns
 from anchor_tui.engine.review.evidence import (
     Evidence,
     body_of,
@@ -39,7 +40,9 @@ from anchor_tui.engine.review.record import (
 from anchor_tui.engine.runs.commits import passed_steps, review_steps
 from anchor_tui.engine.secrets import secrets_of
 from anchor_tui.engine.text import count, one_line
-from anchor_tui.engine.verification import Critique, required_checks
+from anchor_tui.engine.verification.checklist import checklist_of
+from anchor_tui.engine.verification.grade import assess_proof
+from anchor_tui.engine.verification.model import Critique, Grade
 
 LandingOutcome = Literal["merged", "already-merged", "empty", "no-branch"]
 
@@ -59,6 +62,7 @@ class Landed:
     target: str
     commit: str | None  # the target's new tip, if it moved
     rel: str | None  # where the plan is now; None for a promotion
+    grade: Grade | None = None  # of a plan's work that was merged
 
     @property
     def summary(self) -> str:
@@ -105,20 +109,23 @@ def approve(
             )
         assert commit
         message = f"Merge {branch}" if plan.private else f"Merge {branch}: {one_line(plan.label)}"
-        commands = tuple(
-            required_checks(body_of(project, plan).steps, load_settings(project).verify)
-        )
-        tip = land(
+        body = body_of(project, plan)
+        checklist = checklist_of(body, load_settings(project))
+        tip, proof = land(
             project,
             repo,
-            Merge(branch, commit, target, message, commands),
+            Merge(branch, commit, target, message, checklist, needs_proof=not evidence.proof),
             key=plan.key,
             rel=plan.rel,
             find_target=find_target,
             still_wanted=still_wanted,
             on_progress=on_progress,
         )
-    return Landed("merged", branch, target, tip, f"{lanes.COMPLETED}/{plan.name}")
+    grade = evidence.grade
+    if proof:
+        changed = [file.path for file in evidence.files]
+        grade = assess_proof(proof, changed, body.steps, checklist, is_scoped=True).grade
+    return Landed("merged", branch, target, tip, f"{lanes.COMPLETED}/{plan.name}", grade)
 
 
 def commit_meant(project: Project, plan: Plan, named: str | None) -> str | None:
@@ -162,7 +169,7 @@ def second_opinion(
     """Ask the critic about the branch's tip. The verdict is advice, and joins the evidence."""
     import asyncio
 
-    from anchor_tui.engine.runs.critic import ask_critic, critic_messages
+    from anchor_tui.engine.runs.critic import ask_critic, critic_messages, describe_checks
     from anchor_tui.engine.runs.options import RunOptions
     from anchor_tui.engine.runs.preflight import choose_router
 
@@ -173,11 +180,11 @@ def second_opinion(
     secrets = secrets_of(project, registry)
     router = choose_router(project, plan.slug, record_id(plan.key), settings, options, secrets)
     journal = open_record(project, plan.key, on_progress, secrets)
-    steps = body.steps + review_steps(body, settings.verify)
-    unverified = None if evidence.verified else "; ".join(evidence.unchecked)
-    messages = critic_messages(
-        body, steps, diff_text(project, evidence), unverified, evidence.flagged
-    )
+    steps = body.steps + review_steps(body, evidence.checklist.of_project)
+    doubts = (concern.text for concern in concerns(evidence) if concern.kind != "critic")
+    checks = describe_checks(evidence.grade, evidence.proof, evidence.proved_by, doubts)
+    said = [*evidence.closing_words, *([evidence.delivery.summary] if evidence.delivery else [])]
+    messages = critic_messages(body, steps, diff_text(project, evidence), checks, "\n".join(said))
 
     async def ask() -> Critique:
         return await ask_critic(await router.find("critic"), journal, messages, evidence.commit)
@@ -188,7 +195,7 @@ def second_opinion(
 def promote(
     project: Project, confirmed: bool = False, on_progress: OnProgress | None = None
 ) -> Landed:
-    """Merge integration into mainline, if the project's `verify` passes.
+    """Merge integration into mainline, if the project's `verify` and `test` pass.
 
     Raises ConfirmationNeeded while plans await review, Unavailable if there is nothing to promote,
     and LandingFailed.
@@ -210,12 +217,12 @@ def promote(
             raise AnchorError("there is no mainline to promote into: make a branch named main")
         if not confirmed and (reasons := reasons_to_confirm_promotion(project)):
             raise ConfirmationNeeded(reasons)
-        commands = tuple(filter(None, [load_settings(project).verify]))
-        tip = land(
+        checklist = checklist_of(None, load_settings(project))
+        tip, _ = land(
             project,
             repo,
             Merge(
-                source.name, source.commit, target, f"Merge {source.name} into {target}", commands
+                source.name, source.commit, target, f"Merge {source.name} into {target}", checklist
             ),
             key=_PROMOTION,
             rel=None,

@@ -1,12 +1,13 @@
 """Everything that a reviewer is shown about a plan, read from git and the journals."""
 
 import heapq
+import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
-from anchor_tui.engine.config import Settings, load_settings
+from anchor_tui.engine.config import SETTINGS_FILE, Settings, load_settings
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import list_names, read_text
 from anchor_tui.engine.git.branches import (
@@ -19,13 +20,20 @@ from anchor_tui.engine.git.branches import (
     first_branch,
 )
 from anchor_tui.engine.git.command import try_git
-from anchor_tui.engine.git.diff import BranchWork, FileChange, read_branch_work, read_patch
+from anchor_tui.engine.git.diff import (
+    BranchWork,
+    FileChange,
+    read_branch_work,
+    read_patch,
+    sort_patch,
+)
 from anchor_tui.engine.git.repository import Repository, open_repository
 from anchor_tui.engine.journal.events import (
     CheckEnded,
     Committed,
     Ended,
     Event,
+    Proved,
     RaceWon,
     Replied,
     Retried,
@@ -33,7 +41,7 @@ from anchor_tui.engine.journal.events import (
     Started,
     Streamed,
 )
-from anchor_tui.engine.journal.reader import JournalReader, run_file, slug_of_run
+from anchor_tui.engine.journal.reader import JOURNAL_FILE, JournalReader, run_file, slug_of_run
 from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.plans.lanes import REVIEW, key_of
 from anchor_tui.engine.plans.model import Plan
@@ -49,17 +57,21 @@ from anchor_tui.engine.review.record import (
     read_record,
     record_id,
 )
+from anchor_tui.engine.runs.commits import review_steps
 from anchor_tui.engine.scope import Gate
 from anchor_tui.engine.secrets import is_masked_form
-from anchor_tui.engine.text import means_nothing, one_line
-from anchor_tui.engine.verification import (
+from anchor_tui.engine.text import list_paths, means_nothing, one_line
+from anchor_tui.engine.verification.checklist import Checklist, checklist_of
+from anchor_tui.engine.verification.grade import Verification, assess
+from anchor_tui.engine.verification.model import (
     NOT_RUN,
     PASSED,
     CheckResult,
+    Comparison,
+    Concern,
     Critique,
-    Verification,
-    assess,
-    required_checks,
+    Grade,
+    Proof,
 )
 
 _SomeEvent = TypeVar("_SomeEvent", bound=Event)
@@ -100,10 +112,13 @@ class PlanHistory:
         }
         self._record_id = record_id(plan.key)
         self.retries = sum(isinstance(event, Retried) for event in self.record)
-        passed = [event for _, event in self._all(Ended) if event.state == "passed"]
-        # What the last run that passed handed in, and why it called that unverified.
-        self.commit = passed[-1].commit if passed else None
-        self.unverified_because = passed[-1].cause if passed else ""
+        passed = [(run, event) for run, event in self._all(Ended) if event.state == "passed"]
+        # What the last run that passed handed in and, if it called that unchecked, why.
+        self.commit = passed[-1][1].commit if passed else None
+        is_unchecked = passed and passed[-1][1].grade == "unchecked"
+        self.unchecked_because = passed[-1][1].cause if is_unchecked else ""
+        starts = (e for run, e in self._all(Started) if passed and run == passed[-1][0])
+        self.options = next((start.options or {} for start in starts), {})  # of that run
 
     def checks(
         self, commands: list[str], commits: dict[str, str], tip: str | None
@@ -115,7 +130,7 @@ class PlanHistory:
         found = {command: CheckResult(command, NOT_RUN, None) for command in commands}
         on_branch = set(commits.values())
         for _, event in self._all(CheckEnded):
-            command = next((c for c in found if is_masked_form(event.command, c)), event.command)
+            command = _unmasked(event.command, found)
             tree = event.tree.removesuffix("^{tree}")
             commit = tree if tree in on_branch else commits.get(tree)
             known = found.get(command)
@@ -123,10 +138,27 @@ class PlanHistory:
                 found[command] = CheckResult(command, event.failure or PASSED, commit)
         return tuple(found.values())
 
-    def run_checks(self) -> set[str]:
-        """Return the commands that the runs were given with `--verify`."""
-        given = ((event.options or {}).get("verify") for _, event in self._all(Started))
-        return {command.strip() for command in given if isinstance(command, str)}
+    def proof(self, commands: list[str], tree: str | None, base: str | None) -> Proof | None:
+        """Return the newest proof of this tree against this base, unless a check failed since."""
+        proofs = [event for _, event in self._all(Proved)]
+        ours = [event for event in proofs if (event.proof.tree, event.proof.base) == (tree, base)]
+        if not ours:
+            return None
+        proof = ours[-1].proof
+        if any(
+            e.failure and e.tree == tree and e.time > ours[-1].time
+            for _, e in self._all(CheckEnded)
+        ):
+            return None
+        comparisons = (
+            replace(c, command=_unmasked(c.command, commands)) for c in proof.comparisons
+        )
+        rounds = {number for event in proofs for number in event.proof.proved_rounds}
+        return replace(proof, comparisons=tuple(comparisons), proved_rounds=tuple(sorted(rounds)))
+
+    def closing_words(self, commits: Collection[str]) -> list[str]:
+        """Return what the executor said with each of these commits."""
+        return [e.said for _, e in self._all(Committed) if e.said and e.commit in commits]
 
     def critique(self) -> Critique | None:
         if not (verdicts := self._all(Reviewed)):
@@ -188,6 +220,10 @@ class PlanHistory:
             return ""
 
 
+def _unmasked(recorded: str, commands: Iterable[str]) -> str:
+    return next((command for command in commands if is_masked_form(recorded, command)), recorded)
+
+
 @dataclass(frozen=True, slots=True)
 class Evidence:
     slug: str
@@ -200,8 +236,14 @@ class Evidence:
     target: str  # the integration branch's name
     base: str | None  # the commit that the diff is measured from
     files: tuple[FileChange, ...]
-    verified: bool  # every check passed on `commit`, and every step has one
+    grade: Grade
+    checklist: Checklist
     checks: tuple[CheckResult, ...]
+    proof: Proof | None  # None unless the checks were compared with `base`
+    proved_by: tuple[str, ...]  # the commands that fail without the change
+    findings: tuple[Concern, ...]  # about the checks; `concerns.concerns` adds the rest
+    closing_words: tuple[str, ...]  # the executor's, one for each commit
+    changed_tests: tuple[str, ...]  # which the diff shows first
     generic: bool  # with no scope and no check of its own, any harmless change would pass
     unchecked: tuple[str, ...]  # what no command checked on `commit`, a sentence each
     flagged: tuple[str, ...]  # tests and checked files that changed with no scope declared
@@ -213,6 +255,21 @@ class Evidence:
     spend: Spend  # of all the plan's runs
     failure: LandingFailure | None  # the last failed landing of `commit`
     retries_left: int
+
+    @property
+    def verified(self) -> bool:
+        return self.grade == "verified"
+
+    @property
+    def checks_passed(self) -> bool:
+        return self.grade != "unchecked"
+
+    def comparison(self, command: str) -> Comparison | None:
+        return (
+            next((c for c in self.proof.comparisons if c.command == command), None)
+            if self.proof
+            else None
+        )
 
     @property
     def has_moved(self) -> bool:
@@ -279,6 +336,17 @@ def gather_evidence(project: Project, plan: Plan) -> Evidence:
     return _gather(project, plan, _read_shared(project, [plan]))
 
 
+def sources_of(project: Project, plans: list[Plan]) -> list[str]:
+    """List the files and folders that these plans' evidence is read from, apart from git's."""
+    runs = [run for found in runs_by_key(project, plans).values() for run in found]
+    runs += [record_id(plan.key) for plan in plans]
+    return [
+        *(project.runs, project.path(SETTINGS_FILE), os.path.join(project.records, "deliveries")),
+        *(project.path(".plans", plan.rel) for plan in plans),
+        *(run_file(project, run, JOURNAL_FILE) for run in runs),
+    ]
+
+
 def _read_shared(project: Project, plans: list[Plan]) -> _Shared:
     repo = open_repository(project.root)
     trunk = find_base(repo)
@@ -301,20 +369,29 @@ def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
     history = PlanHistory(project, plan, shared.runs[plan.key])
     delivery = read_delivery(project, plan.slug)
     handed_in = [c for c in (delivery.commit if delivery else None, history.commit) if c]
-    checks = history.checks(required_checks(body.steps, settings.verify), commits, tip)
-    # Only the run saw whether its checks rewrote files.
-    run_objection = history.unverified_because if history.commit == tip else ""
+    given = history.options.get("verify")
+    checklist = checklist_of(body, settings, [given.strip() if isinstance(given, str) else None])
+    checks = history.checks(checklist.commands, commits, tip)
+    tree = next((tree for tree, commit in commits.items() if commit == tip), None)
+    proof = history.proof(checklist.commands, tree, base)
+    # Before there were proofs, only the run's last words told that its checks rewrote files.
+    objection = history.unchecked_because if history.commit == tip and not proof else ""
+    if proof and proof.rewrote:
+        objection = f"the last checks rewrote {list_paths(proof.rewrote)}"
+    has_own_scope = bool(history.options.get("scope_spec")) and history.commit == tip
     verification = assess(
         tip,
         changed=paths,
-        steps=body.steps,
+        steps=body.steps + review_steps(body, checklist.of_project),
+        checklist=checklist,
         checks=checks,
-        project_check=settings.verify,
-        run_checks=history.run_checks(),
-        is_scoped=body.scope is not None,
-        is_disturbed=bool(run_objection),
+        proof=proof,
+        is_scoped=body.scope is not None or has_own_scope,
+        checks_rewrote_files=bool(objection),
     )
-    failure, gate = last_failure(history.record), Gate(body.scope)
+    unchecked = _unchecked(verification, body, tip, objection)
+    prose = [one_line(criterion)[:500] for criterion in body.criteria]
+    failure, gate = last_failure(history.record), Gate(None if has_own_scope else body.scope)
     return Evidence(
         slug=plan.slug,
         rel=plan.rel,
@@ -326,10 +403,21 @@ def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
         target=trunk.integration.name,
         base=base,
         files=tuple(files),
-        verified=verification.verified,
+        grade=verification.grade,
+        checklist=checklist,
         checks=checks,
+        proof=proof,
+        proved_by=verification.proved_by,
+        findings=(
+            *verification.obstacles,
+            *(Concern("unchecked", f"no command checked: {text}") for text in unchecked),
+            *verification.remarks,
+            *(Concern("unchecked-prose", f"no command checked: {text}") for text in prose),
+        ),
+        closing_words=tuple(history.closing_words(set(commits.values()))),
+        changed_tests=verification.changed_tests,
         generic=verification.generic,
-        unchecked=_unchecked(verification, body, tip, run_objection),
+        unchecked=(*unchecked, *prose),
         flagged=verification.flagged,
         outside_scope=tuple(path for path in paths if not gate.in_scope(path)),
         hidden_characters=tuple(hiding),
@@ -345,12 +433,16 @@ def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
 def diff_text(project: Project, evidence: Evidence, *paths: str) -> str:
     """Return the diff of the commit shown, for all files or those named.
 
-    It may hold escape codes.
+    Changes to existing tests come first. It may hold escape codes.
     """
     if not (evidence.base and evidence.commit):
         return ""
     names = [f":(literal){path}" for path in paths]
-    return read_patch(project.root, evidence.base, evidence.commit, "--", *names)
+    patch = read_patch(project.root, evidence.base, evidence.commit, "--", *names)
+    if not evidence.changed_tests:
+        return patch
+    repo = open_repository(project.root)
+    return sort_patch(patch, lambda path: repo.relative(path) not in evidence.changed_tests)
 
 
 def plan_branch(repo: Repository, plan: Plan) -> Branch | None:

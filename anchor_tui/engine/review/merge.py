@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from anchor_tui.engine.commands.access import Access
 from anchor_tui.engine.commands.mechanism import choose_mechanism
 from anchor_tui.engine.commands.runner import run_command
-from anchor_tui.engine.commands.worktree import CommandOutcome, WorktreeRunner
-from anchor_tui.engine.config import load_settings
+from anchor_tui.engine.commands.worktree import WorktreeRunner
+from anchor_tui.engine.config import Settings, load_settings
 from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.git.branches import Branch
 from anchor_tui.engine.git.exclude import exclude_our_files
@@ -26,8 +26,10 @@ from anchor_tui.engine.git.merge import (
 )
 from anchor_tui.engine.git.pool import pool_folder, pooled_checkout
 from anchor_tui.engine.git.repository import Repository, merge_base
+from anchor_tui.engine.git.trees import tree_of
 from anchor_tui.engine.git.worktree import Checkout
-from anchor_tui.engine.journal.events import CommandOutput, FailureKind, MergeFailed
+from anchor_tui.engine.journal.events import CommandOutput, FailureKind, MergeFailed, Proved
+from anchor_tui.engine.journal.writer import Journal
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review import merge_queue
 from anchor_tui.engine.review.record import (
@@ -37,9 +39,12 @@ from anchor_tui.engine.review.record import (
     open_record,
     record_id,
 )
-from anchor_tui.engine.runs.checks import journalled_runner, run_check
+from anchor_tui.engine.runs.checker import Checker
+from anchor_tui.engine.runs.checks import journalled_runner
 from anchor_tui.engine.secrets import secrets_of
 from anchor_tui.engine.text import list_paths
+from anchor_tui.engine.verification.checklist import Checklist
+from anchor_tui.engine.verification.model import Proof
 
 _EVIDENCE_CHARACTERS = 4000
 # Unconfined: it writes to the repository, with the operator's hooks and signing key.
@@ -54,7 +59,8 @@ class Merge:
     commit: str
     target: str
     message: str
-    commands: tuple[str, ...]
+    checklist: Checklist
+    needs_proof: bool = False  # the commit has not been compared with its base yet
 
 
 @contextlib.contextmanager
@@ -70,6 +76,15 @@ def scratch_worktree(
         yield checkout
 
 
+async def prepared_runner(
+    project: Project, checkout: Checkout, settings: Settings, journal: Journal
+) -> WorktreeRunner:
+    mechanism = await choose_mechanism(settings.sandbox)
+    runner = journalled_runner(checkout, project.root, settings, mechanism, journal)
+    await runner.prepare()
+    return runner
+
+
 class TrialMerge:
     def __init__(
         self, project: Project, repo: Repository, key: str, merge: Merge, tell: OnProgress | None
@@ -78,6 +93,7 @@ class TrialMerge:
         self._settings, self.secrets = load_settings(project), secrets_of(project)
         self.journal = open_record(project, key, tell, self.secrets)
         self._onto = ""
+        self.proof: Proof | None = None
 
     async def merge(self, checkout: Checkout) -> str:
         """Merge into the checkout's commit, and return the result. Raises LandingFailed."""
@@ -88,7 +104,8 @@ class TrialMerge:
         variables = self.secrets.environment_without_keys()
         if merge_base(self._repo, self._onto, merge.commit) != self._onto:
             # A commit hook may need what is installed.
-            variables = (await self._prepared(checkout)).variables(Access(), confined=False)
+            runner = await prepared_runner(self._project, checkout, self._settings, self.journal)
+            variables = runner.variables(Access(), confined=False)
         # PATH may now begin in the worktree, and git must be the operator's.
         variables |= {"MERGE_GIT": shutil.which("git") or "git"}
         variables |= {"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")}
@@ -117,32 +134,27 @@ class TrialMerge:
         return checkout.head
 
     async def check(self, checkout: Checkout) -> None:
-        if not self._merge.commands:
+        checklist, settings = self._merge.checklist, self._settings
+        if not checklist.commands:
             return
-        runner = await self._prepared(checkout)
-        for command in self._merge.commands:
-            try:
-                outcome = await run_check(
-                    runner, self.journal, command, f"{checkout.head}^{{tree}}"
+        runner = await prepared_runner(self._project, checkout, settings, self.journal)
+        checker = Checker(self._project, runner, self.journal, settings, checklist, self._onto)
+        tree, results, rewrote = tree_of(self._repo, checkout.head), {}, set[str]()
+        for command in checklist.commands:
+            outcome, results[command], rewritten = await checker.check_and_undo(command, tree)
+            rewrote.update(rewritten)
+            if not checker.has_passed(command, tree):
+                # A missing file or module may be one that the branch should have brought.
+                refusals = [denial for denial in outcome.denials if not denial.missing_name]
+                await runner.refuse_environment_fault(outcome, refusals, self._onto)
+                summary = (
+                    f"`{command}` {outcome.result.failure} on the merge with {self._merge.target}"
                 )
-            finally:
-                # Each check must see the commit itself, without an earlier check's changes.
-                if altered := checkout.altered_since(None):
-                    self.journal.note(f"undid its changes to {list_paths(altered)}")
-                    checkout.roll_back()
-            if failure := outcome.result.failure:
-                await self._refuse_environment_fault(runner, outcome)
-                summary = f"`{command}` {failure} on the merge with {self._merge.target}"
-                output = outcome.result.output.replace(f"{checkout.root}/", "")
-                output = f"{output.rstrip()}{outcome.advice}"[-_EVIDENCE_CHARACTERS:]
+                output = results[command].output[-_EVIDENCE_CHARACTERS:]
                 raise self.failed("check", summary, output.lstrip("\n"))
-
-    async def _refuse_environment_fault(
-        self, runner: WorktreeRunner, outcome: CommandOutcome
-    ) -> None:
-        # A file or module that is missing here may be one that the branch should have brought.
-        refusals = [d for d in outcome.denials if not d.missing_name]
-        await runner.refuse_environment_fault(outcome, refusals, self._onto or runner.checkout.head)
+        if self._merge.needs_proof:
+            self.proof = await checker.prove(tree, results, rewrote)
+            self.journal.record(Proved(self.proof))
 
     def failed(
         self, kind: FailureKind, summary: str, output: str, files: tuple[str, ...] = ()
@@ -157,13 +169,6 @@ class TrialMerge:
         failure = LandingFailure(**event.fields(), time=time.time())
         return LandingFailed(failure)
 
-    async def _prepared(self, checkout: Checkout) -> WorktreeRunner:
-        settings, root = self._settings, self._project.root
-        mechanism = await choose_mechanism(settings.sandbox)
-        runner = journalled_runner(checkout, root, settings, mechanism, self.journal)
-        await runner.prepare()
-        return runner
-
 
 def land(
     project: Project,
@@ -175,8 +180,8 @@ def land(
     find_target: Callable[[], tuple[Branch, str]],
     still_wanted: Callable[[], object],
     on_progress: OnProgress | None,
-) -> str:
-    """Merge, check, and move the target branch. Return its new tip.
+) -> tuple[str, Proof | None]:
+    """Merge, check, and move the target branch. Return its new tip, and any proof asked for.
 
     Call this under `merge_queue_lock`. `find_target` returns the branch and the commit to merge
     with. `still_wanted` raises if the approval no longer holds.
@@ -191,9 +196,8 @@ def land(
         with scratch_worktree(project, repo, onto, key) as checkout:
             merged = await trial.merge(checkout)
             move = BranchMove(target.name, target.commit if target.local else None, merged)
-            require_can_advance(
-                repo, move, merge_queue.plans_to_keep
-            )  # before checks that may be long
+            # Refuse now if we can, since the checks may take long.
+            require_can_advance(repo, move, merge_queue.plans_to_keep)
             await trial.check(checkout)
         still_wanted()
         merge_queue.save_pending(project, merge_queue.PendingLanding(merge.branch, rel, move))
@@ -218,7 +222,7 @@ def land(
             "mend that, and the next `anchor-tui review` finishes it"
         ) from None
     merge_queue.clear_pending(project)
-    return tip
+    return tip, trial.proof
 
 
 def _retry_if_tip_moves(attempt: Callable[[], str]) -> str:

@@ -11,9 +11,11 @@ from anchor_tui.engine.markdown import fenced
 from anchor_tui.engine.plans.lanes import REVIEW, split_rel
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.review.concerns import grade_in_words
+from anchor_tui.engine.review.concerns import concerns, state_in_words
 from anchor_tui.engine.review.evidence import Evidence
 from anchor_tui.engine.text import count, literal, one_line
+from anchor_tui.engine.verification.model import CheckResult
+from anchor_tui.engine.verification.summary import comparison_lines
 
 _NETWORK_SECONDS = 600
 _LONGEST_BODY = 60_000  # GitHub takes 65,536 characters
@@ -21,10 +23,10 @@ _LONGEST_BODY = 60_000  # GitHub takes 65,536 characters
 
 def headline(evidence: Evidence) -> str:
     if evidence.commit is None:
-        return f"{evidence.branch}: {grade_in_words(evidence)}"
+        return f"{evidence.branch}: {state_in_words(evidence)}"
     size = f"{count(len(evidence.files), 'file')}, +{evidence.added} −{evidence.removed}"
     place = f"{evidence.branch} at {evidence.commit[:10]} → {evidence.target}"
-    return f"{place}: {grade_in_words(evidence)}, {size}"
+    return f"{place}: {state_in_words(evidence)}, {size}"
 
 
 def evidence_lines(evidence: Evidence) -> list[str]:
@@ -32,22 +34,21 @@ def evidence_lines(evidence: Evidence) -> list[str]:
         older = "" if commit == evidence.commit else ", not the commit shown"
         return f" (on {commit[:10]}{older})" if commit else ""
 
+    def check_lines(check: CheckResult) -> list[str]:
+        comparison, proves = evidence.comparison(check.command), check.command in evidence.proved_by
+        details = comparison_lines(comparison, proves) if comparison else []
+        return [f"{check.command}: {check.result}{on(check.commit)}", *(f"  {d}" for d in details)]
+
     lines = [evidence.title, headline(evidence)]
     if (lane := split_rel(evidence.rel)[0]) != REVIEW:
         lines.append(f"This plan is not in review: it stands in {lane}/.")
-    if evidence.has_moved:
-        lines.append(f"The branch has moved since {(evidence.delivered or '')[:10]} was delivered.")
-    lines += _part("Files", (f"{f.path}  +{f.added} −{f.removed}" for f in evidence.files))
-    lines += _part("Checks", (f"{c.command}: {c.result}{on(c.commit)}" for c in evidence.checks))
-    lines += _part("No command checked", evidence.unchecked)
-    lines += _part("Changed tests or checked files", evidence.flagged)
-    lines += _part("Outside the plan's scope", evidence.outside_scope)
-    lines += _part("Hidden characters are added to", evidence.hidden_characters)
+    lines += _part("Checks", (line for c in evidence.checks for line in check_lines(c)))
+    lines += _part("Concerns", (concern.text for concern in concerns(evidence)))
+    lines += _part("The executor says", "\n".join(evidence.closing_words).splitlines())
     if delivery := evidence.delivery:
         lines += _part(f"The worker says{on(delivery.commit)}", delivery.summary.splitlines())
         lines += _part("Unproven, by its own word", delivery.unproven)
-        lines += _part("Its account differs from the diff", delivery.mismatches)
-    lines += _part("Decided alone", evidence.decisions)
+    lines += _part("Files", (f"{f.path}  +{f.added} −{f.removed}" for f in evidence.files))
     if critic := evidence.critic:
         lines += ["", f"Critic: {critic.verdict or 'no verdict'}{on(critic.commit)}"]
         lines += [f"  {line}" for line in critic.text.splitlines()]

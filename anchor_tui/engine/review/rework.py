@@ -7,6 +7,7 @@ earlier commit stays on the branch, and the model is told exactly what is left t
 import os
 from dataclasses import dataclass
 
+from anchor_tui.engine.config import Settings
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.git.branches import feature_branch, find_base, find_branch, local_tip
 from anchor_tui.engine.git.command import git
@@ -24,6 +25,7 @@ from anchor_tui.engine.review.merge_queue import plans_to_keep
 from anchor_tui.engine.review.record import MOST_RETRIES, open_record
 from anchor_tui.engine.secrets import secrets_of
 from anchor_tui.engine.text import list_paths
+from anchor_tui.engine.verification.checklist import checklist_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +74,7 @@ def draft_synthesis(project: Project, plan: Plan) -> str:
         value=plan.header.value,
         preferred=plan.header.preferred or "",
         touches=paths,
-        verify=" && ".join(f"({c})" for c in dict.fromkeys(s.check for s in work.steps if s.check)),
+        verify=" && ".join(f"({command})" for command in checklist_of(work, Settings()).own),
     )
     slug = f"combine-{plan.slug}"
     if find_branch(repo, feature_branch(slugify(slug))):

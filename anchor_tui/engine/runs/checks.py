@@ -1,4 +1,4 @@
-"""Run checks into the journal, and tell a check that cannot start here from one that fails."""
+"""Tell a check that cannot pass on this machine or base from one that the work fails."""
 
 import os
 import re
@@ -12,15 +12,16 @@ from anchor_tui.engine.commands.runner import CommandResult
 from anchor_tui.engine.commands.worktree import CommandOutcome, EnvironmentFault, WorktreeRunner
 from anchor_tui.engine.config import SETTINGS_FILE, Settings
 from anchor_tui.engine.executors.edits.model import EditError
-from anchor_tui.engine.executors.workspace import Workspace
 from anchor_tui.engine.git.worktree import Checkout
-from anchor_tui.engine.journal.events import CheckEnded, CheckStarted, CommandOutput
+from anchor_tui.engine.journal.events import CommandOutput
 from anchor_tui.engine.journal.writer import Journal
+from anchor_tui.engine.runs.checker import Checker
 from anchor_tui.engine.runs.spec import RunSpec
-from anchor_tui.engine.scope import is_inside, normalise
+from anchor_tui.engine.scope import is_inside, named_files, normalise
 from anchor_tui.engine.text import list_paths
 
 _LEADING = re.compile(r"\s*(?:(?!PATH=)\w+=[^\s'\"$`]*\s+)*([\w./+-]+)(?:\s(?!\s*\()|$)")
+_EVIDENCE_CHARACTERS = 1500
 _CANNOT_START = re.compile(r"([\w./+-]+): (?:(?:command )?not found|No such file|Permission den)")
 
 
@@ -41,28 +42,6 @@ def journalled_runner(
     )
 
 
-async def run_check(
-    runner: WorktreeRunner, journal: Journal, command: str, tree: str
-) -> CommandOutcome:
-    """Run a check on the tree that the worktree holds, and record the result as evidence."""
-    journal.record(CheckStarted(command))
-    outcome = await runner.check(command)
-    result = outcome.result
-    journal.record(
-        CheckEnded(
-            command=command,
-            tree=tree,
-            exit_code=result.exit_code,
-            failure=result.failure,
-            seconds=round(result.seconds, 3),
-        )
-    )
-    for denial in outcome.denials:
-        if not denial.missing_name:
-            journal.note(denial.text)
-    return outcome
-
-
 class CheckFailed(EditError):
     """A check failed on the work. The message, for the model, has the check's output."""
 
@@ -72,24 +51,59 @@ class CheckFailed(EditError):
 
 
 async def first_failure(
-    spec: RunSpec, workspace: Workspace, commands: list[str], *, required: bool = True
+    spec: RunSpec, checker: Checker, tree: str, commands: list[str]
 ) -> CheckFailed | None:
-    """Run the checks until one fails. If `required`, raise when this machine is to blame."""
-    runner, checkout = workspace.runner, workspace.checkout
+    """Run the checks until one fails."""
     for command in commands:
-        tree = workspace.tree or f"{checkout.head}^{{tree}}"
-        outcome = await run_check(runner, workspace.journal, command, tree)
-        if not (result := outcome.result).failure:
-            continue
-        if required:
-            faults = _possible_faults(spec, outcome.denials)
-            await runner.refuse_environment_fault(outcome, faults, spec.base)
-            _refuse_missing_program(spec, checkout, result)
-        # A model that sees the worktree's own path will write it into its edits.
-        output = result.output.replace(f"{checkout.root}/", "").rstrip()
-        refusals = [denial.text for denial in outcome.denials if not denial.missing_name]
-        return CheckFailed(command, result.failure, "\n".join(filter(None, [output, *refusals])))
+        outcome, _ = await checker.check(command, tree)
+        if not checker.has_passed(command, tree):
+            return await explain_failure(spec, checker, outcome)
     return None
+
+
+async def explain_failure(spec: RunSpec, checker: Checker, outcome: CommandOutcome) -> CheckFailed:
+    """Put a failed check into words for the model. Raise if this machine is to blame."""
+    result, checkout = outcome.result, checker.checkout
+    faults = _possible_faults(spec, outcome.denials)
+    await checker.runner.refuse_environment_fault(outcome, faults, spec.base)
+    _refuse_missing_program(spec, checkout, result)
+    # A model that sees the worktree's own path will write it into its edits.
+    output = result.output.replace(f"{checkout.root}/", "").rstrip()
+    refusals = [denial.text for denial in outcome.denials if not denial.missing_name]
+    return CheckFailed(result.command, result.failure, "\n".join(filter(None, [output, *refusals])))
+
+
+async def take_baseline(spec: RunSpec, checker: Checker) -> None:
+    """Run every check on the base. Raise if a project's command fails there, whatever we change."""
+    checklist = spec.checklist
+    for command in checklist.of_project:
+        run = await checker.baseline(command)
+        if run.is_broken and command not in (*checklist.own, *(s.check for s in spec.steps)):
+            summary = f"`{command}` {run.failure} on the untouched base"
+            if not _may_mend(spec, checker.checkout, command, run.output):
+                output = run.output[-_EVIDENCE_CHARACTERS:]
+                raise EnvironmentFault(
+                    f"{summary}, so no model was asked\n"
+                    f"mend that, or correct the command in {SETTINGS_FILE}; if this plan is meant"
+                    f" to mend it, list the command under Done when\n{output}".rstrip()
+                )
+            checker.journal.note(f"{summary}; the plan fails unless it mends that")
+    for command in checklist.own:
+        if command not in checklist.of_project:
+            await checker.baseline(command)
+
+
+def _may_mend(spec: RunSpec, checkout: Checkout, command: str, output: str) -> bool:
+    """Return whether the plan names the command, or may change a file that the failure names."""
+    about = f"{spec.plan.goal} {_about(spec)}"
+    if f"`{command}`" in about or re.search(r"`(?:verify|test)`", about):
+        return True
+    planned = {path for step in spec.steps for path in step.touches}
+    files = checkout.files | planned
+    blamed = named_files(f"{command}\n{output}", files)
+    if spec.gate.scope:
+        return any(map(spec.gate.in_scope, blamed))
+    return not set(blamed).isdisjoint(named_files(about, files))
 
 
 async def require_programs(spec: RunSpec, runner: WorktreeRunner) -> None:
@@ -99,7 +113,7 @@ async def require_programs(spec: RunSpec, runner: WorktreeRunner) -> None:
     """
     due = [step.check for step in spec.steps if not (step.done or step.number in spec.passed)]
     search_path = runner.variables(Access()).get("PATH")
-    commands = filter(None, [*due, spec.verify, spec.settings.verify])
+    commands = filter(None, [*due, *spec.checklist.of_plan, *spec.checklist.of_project])
     for program, command in {_leading(command): command for command in commands}.items():
         if not program or "/" in program or shutil.which(program, path=search_path):
             continue

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import textwrap
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -85,7 +86,7 @@ def _digest(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
 
 
-def review_steps(work: PlanBody, project_verify: str | None = None) -> tuple[Step, ...]:
+def review_steps(work: PlanBody, project_checks: Sequence[str] = ()) -> tuple[Step, ...]:
     notes = work.review_notes
     starts = [match.start() for match in _DATED_NOTE.finditer(Outline(notes).prose)]
     rounds = (notes[start:end].strip() for start, end in pairwise([0, *starts, len(notes)]))
@@ -95,15 +96,16 @@ def review_steps(work: PlanBody, project_verify: str | None = None) -> tuple[Ste
             # The date distinguishes two rounds with the same notes.
             whole = f"Address the review notes:\n{text}"
             task = _DATED_NOTE.sub("\n", whole, count=1)
-            check = _check_for(text.partition("\n")[0], work, project_verify)
-            steps.append(Step(len(work.steps) + len(steps) + 1, whole, task, check=check))
+            check = _check_for(text.partition("\n")[0], work, project_checks)
+            number = len(work.steps) + len(steps) + 1
+            steps.append(Step(number, whole, task, check=check, is_review_round=True))
     return tuple(steps)
 
 
-def _check_for(summary: str, work: PlanBody, project_verify: str | None) -> str | None:
+def _check_for(summary: str, work: PlanBody, project_checks: Sequence[str]) -> str | None:
     """Return the check that a failed landing's notes name, or else the last step's."""
     checks = [step.check for step in reversed(work.steps) if step.check]
-    named = (c for c in (*checks, project_verify) if c and f"`{c}`" in summary)
+    named = (c for c in (*checks, *project_checks) if f"`{c}`" in summary)
     return next(named, checks[0] if checks else None)
 
 

@@ -7,32 +7,43 @@ import contextlib
 import os
 import tempfile
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 from anchor_tui.engine.commands.mechanism import choose_mechanism
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.executors.base import StepContext
-from anchor_tui.engine.executors.replies import result_of
+from anchor_tui.engine.executors.replies import closing_words, result_of
 from anchor_tui.engine.executors.routing import Router
 from anchor_tui.engine.executors.workspace import Workspace
 from anchor_tui.engine.fleet.messages import EndpointError
 from anchor_tui.engine.git.pool import pooled_checkout
+from anchor_tui.engine.git.trees import tree_of
 from anchor_tui.engine.git.worktree import Checkout
-from anchor_tui.engine.journal.events import Committed, Reviewed, RoleChanged, RoleStarted, Skipped
+from anchor_tui.engine.journal.events import (
+    Committed,
+    Proved,
+    Reviewed,
+    RoleChanged,
+    RoleStarted,
+    Skipped,
+)
+from anchor_tui.engine.journal.ledger import LedgerRow
 from anchor_tui.engine.journal.writer import Journal, RacerJournal
 from anchor_tui.engine.locks import locked
 from anchor_tui.engine.plans.steps import Step, may_change_nothing
-from anchor_tui.engine.runs.checks import first_failure, journalled_runner, require_programs
-from anchor_tui.engine.runs.critic import ask_critic, critic_messages
+from anchor_tui.engine.runs.checker import Checker
+from anchor_tui.engine.runs.checks import (
+    explain_failure,
+    journalled_runner,
+    require_programs,
+    take_baseline,
+)
+from anchor_tui.engine.runs.critic import ask_critic, critic_messages, describe_checks
 from anchor_tui.engine.runs.spec import RunHost, RunResult, RunSpec, StepResult
 from anchor_tui.engine.runs.step import OnLedgerRow, StepRunner
 from anchor_tui.engine.text import list_paths, one_line
-from anchor_tui.engine.verification import (
-    PASSED,
-    CheckResult,
-    Verification,
-    assess,
-    required_checks,
-)
+from anchor_tui.engine.verification.grade import Verification, assess_proof, why_no_proof
+from anchor_tui.engine.verification.model import CheckRun, Proof
 
 _FINDING_CHARACTERS = 1500
 
@@ -50,7 +61,7 @@ async def run_loop(
 ) -> None:
     """Run the steps that `result` does not hold yet, and fill it in."""
     mechanism = await choose_mechanism(spec.settings.sandbox)
-    workspaces = []
+    checkers: dict[Workspace, Checker] = {}
     with contextlib.ExitStack() as held:
         for number in range(1, spec.racers + 1):
             checkout = _hold_checkout(held, spec, host, journal)
@@ -61,10 +72,19 @@ async def run_loop(
             first = spec.start if checkout.is_users else spec.base
             checkout.start(first, spec.branch, spec.branch_tip)
             await runner.prepare()
+            checker = Checker(host.project, runner, own, spec.settings, spec.checklist, spec.base)
+            if number == 1:
+                # It has the run's own journal, so that its checks are not recorded as a racer's.
+                main = checker.writing_to(journal)
+                await require_programs(spec, runner)
+                await take_baseline(spec, main)
+                if main.altered_the_base:
+                    await runner.prepare()
+            checker.passed = main.passed
             if checkout.head != spec.start:
                 checkout.start(spec.start, spec.branch, spec.branch_tip)
-            workspaces.append(Workspace(runner, own, spec.gate, spec.base))
-        await _Loop(spec, workspaces, journal, router, result).run(on_ledger_row, on_commit)
+            checkers[Workspace(runner, own, spec.gate, spec.base)] = checker
+        await _Loop(spec, main, checkers, router, result).run(on_ledger_row, on_commit)
 
 
 def _hold_checkout(
@@ -86,42 +106,58 @@ class _Loop:
     def __init__(
         self,
         spec: RunSpec,
-        workspaces: list[Workspace],
-        journal: Journal,
+        checker: Checker,
+        racers: dict[Workspace, Checker],
         router: Router,
         result: RunResult,
     ) -> None:
-        self._spec, self._workspaces, self._journal = spec, workspaces, journal
-        self._router, self._result, self._checkout = router, result, workspaces[0].checkout
+        self._spec, self._checker, self._racers = spec, checker, racers
+        self._journal, self._checkout = checker.journal, checker.checkout
+        self._router, self._result = router, result
         self._changed: list[str] = []  # since the base
-        self._passed_checks: set[str] = set()  # on the newest commit
+        due = [step for step in spec.steps if not (step.done or step.number in spec.passed)]
+        self._last_step = due[-1] if due else None
 
     async def run(self, on_ledger_row: OnLedgerRow, on_commit: OnCommit | None) -> None:
-        result = self._result
+        result, last_rows = self._result, list[tuple[str, LedgerRow]]()
         self._measure()
-        await require_programs(self._spec, self._workspaces[0].runner)
         self._journal.record(RoleStarted("executor"))
-        for step in self._spec.steps[len(result.results) :]:
-            result.results.append(ended := await self._run_step(step, on_ledger_row))
-            if ended.status != "ok":
-                result.cause = f"step {step.number}: {ended.summary}"
-                result.evidence = ended.message.partition("\n")[2]
-                return
-            if ended.attempts:
-                self._measure()
-                if on_commit:
-                    await on_commit(self._checkout.head)
-                self._journal.record(
-                    Committed(
-                        step=step.number,
-                        commit=self._checkout.head,
-                        added=result.added,
-                        removed=result.removed,
-                    )
+        try:
+            for step in self._spec.steps[len(result.results) :]:
+                # The last step's row waits for the plan's grade.
+                is_last = step == self._last_step
+                on_row = (lambda *row: last_rows.append(row)) if is_last else on_ledger_row
+                if not await self._run_and_commit(step, on_row, on_commit):
+                    return
+            graded = await self._grade()
+        finally:
+            for task, row in last_rows:
+                on_ledger_row(task, replace(row, grade=result.grade if result.passed else None))
+        if graded:
+            await self._review(*graded)
+
+    async def _run_and_commit(
+        self, step: Step, on_ledger_row: OnLedgerRow, on_commit: OnCommit | None
+    ) -> bool:
+        result = self._result
+        result.results.append(ended := await self._run_step(step, on_ledger_row))
+        if ended.status != "ok":
+            result.cause = f"step {step.number}: {ended.summary}"
+            result.evidence = ended.message.partition("\n")[2]
+        elif ended.attempts:
+            self._measure()
+            if on_commit:
+                await on_commit(self._checkout.head)
+            self._journal.record(
+                Committed(
+                    step=step.number,
+                    commit=self._checkout.head,
+                    added=result.added,
+                    removed=result.removed,
+                    said=closing_words(ended.output),
                 )
-        result.passed = await self._run_final_checks()
-        if result.passed:
-            await self._review()
+            )
+        return ended.status == "ok"
 
     async def _run_step(self, step: Step, on_ledger_row: OnLedgerRow) -> StepResult:
         spec = self._spec
@@ -134,24 +170,22 @@ class _Loop:
             return StepResult(
                 step.text, "hold", attempts=0, message=why, summary=why, stopped_early=True
             )
+        final_checks = spec.plan.final_checks if step == self._last_step else ()
         context = StepContext(
             step=step,
             plan=spec.plan,
             gate=spec.gate,
-            checks=list(dict.fromkeys(filter(None, [step.check, spec.verify]))),
+            checks=list(dict.fromkeys(filter(None, [step.check, spec.verify, *final_checks]))),
             background=spec.context,
             related=tuple(self._changed),
             findings=self._findings(),
         )
-        runner = StepRunner(spec, self._workspaces, self._journal, self._router, context)
+        runner = StepRunner(spec, self._racers, self._journal, self._router, context)
         try:
-            ended = await runner.run(on_ledger_row)
+            return await runner.run(on_ledger_row)
         except EndpointError as error:
             self._result.results.append(runner.cut_short(error))
             raise
-        if ended.status == "ok":
-            self._passed_checks = set(context.checks)
-        return ended
 
     def _findings(self) -> tuple[str, ...]:
         """Collect what the steps that only look have reported."""
@@ -161,45 +195,52 @@ class _Loop:
         )
         return tuple(result_of(reply)[:_FINDING_CHARACTERS] for reply in replies)
 
-    async def _run_final_checks(self) -> bool:
-        """Run each check that has not passed on the last commit. Return whether the run passed.
+    async def _grade(self) -> tuple[Verification, Proof] | None:
+        """Run each check that has not passed on the last commit, and grade that commit.
 
-        A failing `verify` fails the run. An earlier step's failing check leaves it unverified.
+        A failing check of the whole plan or project fails the run, and then this returns None. An
+        earlier step's failing check leaves the work unchecked.
         """
-        spec, result, head = self._spec, self._result, self._checkout.head
+        spec, result, checker = self._spec, self._result, self._checker
         if not self._changed:
             result.cause = f"{spec.branch} would change nothing"
-            return False
-        general = list(filter(None, [spec.verify, spec.settings.verify]))
-        commands = list(dict.fromkeys([*general, *required_checks(spec.steps, None)]))
-        due = [command for command in commands if command not in self._passed_checks]
-        # With the run's own journal, so that these checks are not recorded as a racer's.
-        workspace = Workspace(self._workspaces[0].runner, self._journal, spec.gate, spec.base)
-        outcomes = dict.fromkeys(commands, PASSED)
-        for command in due:
-            failure = await first_failure(spec, workspace, [command], required=command in general)
-            if failure and command in general:
+            return None
+        checklist, tree = spec.checklist, tree_of(self._checkout.repo, self._checkout.head)
+        required = [*checklist.of_plan, *checklist.of_project]
+        results, rewrote = {}, set[str]()
+        for command in dict.fromkeys([*required, *checklist.of_steps]):
+            if checker.has_passed(command, tree):
+                results[command] = checker.passed[tree, command]
+                continue
+            outcome, results[command], rewritten = await checker.check_and_undo(command, tree)
+            rewrote.update(rewritten)
+            if command in required and not checker.has_passed(command, tree):
+                failure = await explain_failure(spec, checker, outcome)
                 result.cause, _, result.evidence = str(failure).partition("\n")
-                break
-            if failure:
-                outcomes[command] = failure.how
-        if altered := self._checkout.altered_since(None) if due else []:
-            self._checkout.roll_back()
-        if result.cause:
-            return False
-        verification = assess(
-            head,
-            changed=self._changed,
-            steps=spec.steps,
-            checks=[CheckResult(command, outcome, head) for command, outcome in outcomes.items()],
-            project_check=spec.settings.verify,
-            run_checks=[spec.verify] if spec.verify else [],
-            is_scoped=spec.gate.scope is not None
-            and not spec.goal,  # A scope that the planner wrote is not trusted.
-            is_disturbed=bool(altered),
+                return None
+        results = {command: results[command] for command in checklist.commands}
+        proof = replace(
+            await checker.prove(tree, results, rewrote),
+            proved_rounds=await self._proved_rounds(tree, results),
         )
-        self._report(verification, altered)
-        return True
+        self._journal.record(Proved(proof))
+        # A scope that the planner wrote is not trusted.
+        is_scoped = spec.gate.scope is not None and not spec.goal
+        verification = assess_proof(
+            proof, self._changed, spec.steps, checklist, is_scoped=is_scoped
+        )
+        self._report(verification, sorted(rewrote))
+        return verification, proof
+
+    async def _proved_rounds(self, tree: str, results: dict[str, CheckRun]) -> tuple[int, ...]:
+        """If the last commit answers review notes, see whether a check fails without it."""
+        step, head = self._last_step, self._checkout.head
+        if not (step and step.is_review_round and results):
+            return ()
+        proof = await self._checker.prove(tree, results, since=f"{head}^")
+        checklist = self._spec.checklist
+        is_proved = any(not why_no_proof(c, checklist) for c in proof.comparisons)
+        return (step.number,) if is_proved else ()
 
     def _report(self, verification: Verification, altered: list[str]) -> None:
         spec, result, causes = self._spec, self._result, []
@@ -212,7 +253,9 @@ class _Loop:
             causes.append(f"the check of step {step_of[check.command]} no longer passes")
         if altered:
             causes.append(f"the last checks rewrote {list_paths(altered)}")
-        result.verified, result.cause = verification.verified, "; ".join(causes)
+        causes += [obstacle.text for obstacle in verification.obstacles]
+        result.passed, result.grade, result.cause = True, verification.grade, "; ".join(causes)
+        result.concerns = verification.obstacles + verification.remarks
         result.flagged = verification.flagged
         if verification.generic and spec.gate.scope is None:
             self._journal.note("look closely: the plan names no files and has no check of its own")
@@ -220,14 +263,21 @@ class _Loop:
             paths = list_paths(result.flagged)
             self._journal.note(f"look closely: it changed tests or checked files: {paths}")
 
-    async def _review(self) -> None:
+    async def _review(self, verification: Verification, proof: Proof) -> None:
         spec, result = self._spec, self._result
         try:
             model = await self._router.find("critic")
             self._journal.record(RoleChanged("executor", "critic", note="all steps passed"))
             diff = self._checkout.diff(spec.base, self._checkout.head)
-            unverified = None if result.verified else result.cause
-            messages = critic_messages(spec.plan, spec.steps, diff, unverified, result.flagged)
+            evidence = describe_checks(
+                result.grade,
+                proof,
+                verification.proved_by,
+                [result.cause, *(c.text for c in verification.remarks)],
+            )
+            replies = (ended.output for ended in result.results)
+            said = "\n".join(filter(None, map(closing_words, replies)))
+            messages = critic_messages(spec.plan, spec.steps, diff, evidence, said)
             critique = await ask_critic(model, self._journal, messages)
         except AnchorError as error:
             cause = str(error).partition("\n")[0]

@@ -51,6 +51,7 @@ from anchor_tui.engine.runs.spec import RunHost, RunSpec
 from anchor_tui.engine.scope import Gate, matches, named_files, read_scope
 from anchor_tui.engine.secrets import Secrets, secrets_of
 from anchor_tui.engine.text import list_paths
+from anchor_tui.engine.verification.checklist import checklist_of
 
 _MOST_STEPS = 500
 
@@ -97,7 +98,7 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Preflight
     branch, run_id = feature_branch(slug), new_run_id(slug, *run_ids(project)[-1:])
     user_checkout = open_user_checkout(repo, options.worktree, branch)
     tip, start, fork = starting_point(repo, base, branch)
-    steps = work.steps + review_steps(work, settings.verify)
+    steps = work.steps + review_steps(work, checklist_of(None, settings).of_project)
     passed = passed_steps(repo, slug, steps, branch, f"{fork}..{start}")
     passed |= steps_done_elsewhere(repo, work, steps, passed, f"{fork}..{start}")
     secrets = secrets_of(project, options.registry)
@@ -152,6 +153,7 @@ def with_plan(preflight: Preflight, path: str, text: str) -> Preflight:
         replace(step, check=None, criterion=step.criterion or step.check or "", done=False)
         for step in work.steps
     )
+    work = replace(work, steps=steps, final_checks=(), criteria=work.criteria + work.final_checks)
     gate = spec.gate if spec.gate.scope else replace(spec.gate, scope=work.scope)
     refuse_stale_base(
         preflight.host.repo, preflight.base, work, gate, uncommitted_paths(preflight.host.repo)
@@ -366,8 +368,7 @@ def refuse_uncommitted_checks(
     repo: Repository, spec: RunSpec, uncommitted: Collection[str]
 ) -> None:
     """Raise if a check names a file with uncommitted changes, which the worktree lacks."""
-    commands = [*(step.check for step in spec.steps), spec.verify, spec.settings.verify]
-    words = re.findall(r"[\w./@+-]+", " ".join(filter(None, commands)))
+    words = re.findall(r"[\w./@+-]+", " ".join(spec.checklist.commands))
     named = {form for w in words for form in (w.removeprefix("./"), w.replace(".", "/") + ".py")}
 
     def matters(path: str) -> bool:

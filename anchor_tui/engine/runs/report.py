@@ -1,11 +1,13 @@
 """A run's JSON report, with the keys of Anchor's orchestrator and then ours."""
 
 import time
+from dataclasses import asdict
 from typing import Any
 
 from anchor_tui.engine.journal.events import Event
 from anchor_tui.engine.plans.inbox import person_step_question
 from anchor_tui.engine.runs.spec import RunResult, RunSpec, StepResult
+from anchor_tui.engine.verification.model import grade_as_json
 
 
 def build_report(plan: str, spec: RunSpec, run: RunResult, events: list[Event]) -> dict[str, Any]:
@@ -25,7 +27,8 @@ def build_report(plan: str, spec: RunSpec, run: RunResult, events: list[Event]) 
             for result in violations
         ],
         "steps": len(spec.steps),
-        "verified": run.verified,
+        **grade_as_json(run.grade),
+        "concerns": [asdict(concern) for concern in run.concerns],
         "cause": run.cause,
         "question": person_step_question(step) if (step := run.step_for_person) else "",
         "verdict": run.verdict,

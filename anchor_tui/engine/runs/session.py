@@ -276,7 +276,8 @@ class _Session:
                 Ended(
                     state=state,
                     cause=result.cause,
-                    verified=result.verified,
+                    verified=result.grade == "verified",
+                    checks_passed=result.grade != "unchecked",
                     exit_code=int(code),
                     commit=result.commit,
                     added=result.added,
@@ -305,7 +306,7 @@ class _Session:
             copy.write(text)
 
     def _fail(self, cause: str) -> None:
-        self._result.cause, self._result.verified = cause, False
+        self._result.cause, self._result.grade = cause, "unchecked"
 
     def _moved(self, rel: str) -> None:
         self._rel = rel

@@ -11,6 +11,8 @@ from anchor_tui.engine.plans.steps import PlanBody, Step
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.scope import Gate
 from anchor_tui.engine.secrets import Secrets
+from anchor_tui.engine.verification.checklist import Checklist, checklist_of
+from anchor_tui.engine.verification.model import Concern, Grade
 
 StepStatus = Literal[
     "ok", "escalate", "hold", "failed-scope", "failed-role", "failed-budget", "failed-endpoint"
@@ -41,6 +43,10 @@ class RunSpec:
     insist: bool = False
     max_respawns: int = 2
     racers: int = 1
+
+    @property
+    def checklist(self) -> Checklist:
+        return checklist_of(self.plan, self.settings, [self.verify])
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,8 +81,9 @@ class RunResult:
 
     results: list[StepResult] = field(default_factory=list)
     passed: bool = False
-    verified: bool = False
-    cause: str = ""  # why it did not pass, or why it is unverified
+    grade: Grade = "unchecked"
+    concerns: tuple[Concern, ...] = ()
+    cause: str = ""  # why it did not pass, or why it is not verified
     evidence: str = ""  # the output that shows it
     commit: str | None = None
     added: int = 0

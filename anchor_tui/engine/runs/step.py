@@ -28,13 +28,16 @@ from anchor_tui.engine.journal.events import (
 from anchor_tui.engine.journal.ledger import LedgerRow
 from anchor_tui.engine.journal.writer import Journal
 from anchor_tui.engine.plans.steps import may_change_nothing
+from anchor_tui.engine.runs.checker import Checker
 from anchor_tui.engine.runs.checks import first_failure
 from anchor_tui.engine.runs.commits import commit_message
 from anchor_tui.engine.runs.spec import RunSpec, StepResult, StepStatus
 from anchor_tui.engine.scope import RoleViolation, Violation, normalise
 from anchor_tui.engine.text import list_paths
+from anchor_tui.engine.verification.grade import assess_proof
 
 _STRIKES = 2
+_LEAST_GRACE_SECONDS = 5  # for a verified answer to overtake one whose checks merely pass
 _RACING_TEMPERATURE = 0.8  # for all but the first racer, so that their answers differ
 
 # Called with a step's text and its ledger row, which has no task id or slug yet.
@@ -49,12 +52,13 @@ class StepRunner:
     def __init__(
         self,
         spec: RunSpec,
-        workspaces: list[Workspace],
+        checkers: dict[Workspace, Checker],
         journal: Journal,
         router: Router,
         context: StepContext,
     ) -> None:
-        self._spec, self._workspaces, self._journal = spec, workspaces, journal
+        self._spec, self._journal = spec, journal
+        self._checkers, self._workspaces = checkers, list(checkers)
         self._router, self._context, self._step = router, context, context.step
         self._tries = 0
         self._attempts: list[Attempt] = []  # racers too
@@ -122,7 +126,8 @@ class StepRunner:
         ]
         self._attempts += attempts
         try:
-            ended = await race([self._attempt(executor, a) for a in attempts], lambda a: a.passed)
+            entrants = [self._attempt(executor, attempt) for attempt in attempts]
+            ended = await race(entrants, lambda a: a.passed, self._is_unbeatable)
             last = max(ended, key=_weight)
             if last.passed:
                 if len(attempts) > 1:
@@ -153,6 +158,8 @@ class StepRunner:
             else:
                 workspace.record_staged(required=not may_change_nothing(context.step))
                 await self._check(attempt)
+                if attempt.passed and self._compares_racers:
+                    attempt.is_verified = await self._is_verified(workspace)
         except EditError as error:
             attempt.failure = error
             workspace.journal.record(Refused(str(error)))
@@ -165,7 +172,9 @@ class StepRunner:
         workspace, checks = attempt.workspace, self._context.checks
         # A check that rewrites files, as a formatter does, has not judged the result: run it again.
         for _ in range(2):
-            failure = await first_failure(self._spec, workspace, checks)
+            assert workspace.tree
+            checker = self._checkers[workspace]
+            failure = await first_failure(self._spec, checker, workspace.tree, checks)
             attempt.check_passed = not failure if checks else None
             altered = workspace.checkout.altered_since(workspace.tree) if checks else []
             workspace.admit(altered)
@@ -176,6 +185,30 @@ class StepRunner:
             workspace.stage(altered)
             workspace.refuse_secrets_staged_since(before)
         raise EditError(f"the check rewrites {list_paths(altered)} every time that it runs")
+
+    @property
+    def _compares_racers(self) -> bool:
+        has_checks = bool(self._context.checks or self._spec.checklist.of_project)
+        return len(self._workspaces) > 1 and has_checks and not may_change_nothing(self._step)
+
+    def _is_unbeatable(self, attempt: Attempt) -> bool:
+        return attempt.is_verified or not self._compares_racers
+
+    async def _is_verified(self, workspace: Workspace) -> bool:
+        """Grade a racer's staged work by this step's checks and the project's."""
+        checker, tree = self._checkers[workspace], workspace.tree
+        assert tree
+        checklist = replace(checker.checklist, of_steps=(), of_plan=tuple(self._context.checks))
+        for command in checklist.commands:
+            if not checker.has_passed(command, tree):
+                *_, rewritten = await checker.check_and_undo(command, tree)
+                if rewritten:  # so that the final checks run it again, and notice
+                    checker.passed.pop((tree, command), None)
+                if not checker.has_passed(command, tree):
+                    return False
+        proof = await checker.prove(tree, {c: checker.passed[tree, c] for c in checklist.commands})
+        changed = [change.path for change in workspace.checkout.changes(self._spec.base, tree)]
+        return assess_proof(proof, changed, (), checklist, is_scoped=True).grade == "verified"
 
     def _commit(self, workspace: Workspace) -> None:
         checkout = workspace.checkout
@@ -270,8 +303,9 @@ class StepRunner:
 
 
 def _weight(attempt: Attempt) -> tuple[bool, ...]:
-    """Rank a round's attempts: the winner, then a violation, a handoff, and a failed check."""
+    """Rank attempts: verified, passed, then a violation, a handoff, and a failed check."""
     return (
+        attempt.is_verified,
         attempt.passed,
         isinstance(attempt.fatal, RoleViolation),
         isinstance(attempt.fatal, Violation),
@@ -281,24 +315,36 @@ def _weight(attempt: Attempt) -> tuple[bool, ...]:
     )
 
 
-async def race(entrants: Sequence[Coroutine[Any, Any, T]], wins: Callable[[T], bool]) -> list[T]:
-    """Run the entrants at once. Return results as they came, ending with the winner's, if any.
+async def race(
+    entrants: Sequence[Coroutine[Any, Any, T]],
+    wins: Callable[[T], bool],
+    is_unbeatable: Callable[[T], bool] = lambda _: True,
+) -> list[T]:
+    """Run the entrants at once, and return their results as they came.
 
-    Nothing is still running on return. An endpoint's failure is raised only if every entrant met
-    one.
+    After a win that could be beaten, the others get half as long again. Nothing is still running
+    on return. An endpoint's failure is raised only if every entrant met one.
     """
     tasks = [asyncio.create_task(entrant) for entrant in entrants]
     results: list[T] = []
     outages: list[EndpointError] = []
+    clock, running = asyncio.get_running_loop().time, set(tasks)
+    began, deadline = clock(), None
     try:
-        for finished in asyncio.as_completed(tasks):
-            try:
-                results.append(await finished)
-            except EndpointError as error:
-                outages.append(error)
-                continue
-            if wins(results[-1]):
+        while running and not any(wins(result) and is_unbeatable(result) for result in results):
+            patience = None if deadline is None else deadline - clock()
+            done, running = await asyncio.wait(
+                running, timeout=patience, return_when=asyncio.FIRST_COMPLETED
+            )
+            if not done:
                 break
+            for task in sorted(done, key=tasks.index):
+                try:
+                    results.append(task.result())
+                except EndpointError as error:
+                    outages.append(error)
+            if deadline is None and any(map(wins, results)):
+                deadline = clock() + max((clock() - began) / 2, _LEAST_GRACE_SECONDS)
     finally:
         for task in tasks:
             task.cancel()

@@ -195,9 +195,8 @@ class Scheduler:
                     yield self._candidates.of(snapshot, plan, held)
 
     def _broken(self) -> str:
-        verify = self.settings.verify
-        subject = integration.check_for(self._repo, verify) if verify else None
-        if subject is None or integration.has_passed(self.snapshot, subject):
+        subject = integration.check_for(self._repo, self.settings)
+        if subject is None or integration.has_passed(self._project, subject):
             integration.withdraw_repair(self._project)
             return ""
         if (
@@ -207,7 +206,7 @@ class Scheduler:
         ):
             return self._last_failure[1]
         self._begin("verify", self._verify, subject)
-        return f"checking {subject.branch} with `{subject.command}`"
+        return f"checking {subject.branch} with `{subject.commands[0]}`"
 
     async def _verify(self, subject: integration.IntegrationCheck) -> None:
         try:

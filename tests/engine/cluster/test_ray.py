@@ -106,7 +106,7 @@ async def test_a_run_gets_its_gpu_outlives_the_supervisor_and_shuns_another_vers
         control.stop(rig.project)
         server.release()
         cluster.kill("newer")
-    assert rig.wait(None).verified
+    assert rig.wait(None).checks_passed
     assert rig.box.json("runs", "list")["runs"][0]["node"] == "a"
 
 

@@ -282,9 +282,9 @@ def test_one_plans_build_output_does_not_reach_the_next(rig, folder):
     rig.settings(setup="mkdir -p made_by_setup")
     rig.serve(FIX)
     rig.plan(check=f"mkdir -p {folder} && touch {folder}/built ~/built")
-    assert rig.run()["verified"]
+    assert rig.run()["checks_passed"]
     rig.plan(rel="bugs/next.md", check=f"test -e {folder}/built")
-    assert not rig.run("bugs/next.md", code=5)["verified"]
+    assert not rig.run("bugs/next.md", code=5)["checks_passed"]
     assert rig.log.count("setting up") == 1
 
 
@@ -325,7 +325,7 @@ def test_setup_is_repeated_once_a_check_has_changed_its_files(rig):
     rig.plan(check="echo faked > vendor/lib/a")
     rig.run()
     rig.plan(rel="bugs/next.md", check="grep -qx real vendor/lib/a")
-    assert rig.run("bugs/next.md")["verified"]
+    assert rig.run("bugs/next.md")["checks_passed"]
 
 
 def test_setup_never_installs_from_a_branch_that_nobody_approved(rig):

@@ -102,7 +102,7 @@ def test_a_named_checkouts_git_folder_and_dependencies_stay_read_only(rig, mecha
 
 
 def test_a_named_checkout_takes_a_new_folder_or_the_denial_says_how(rig, mechanism):
-    rig.plan(check=f"mkdir build && {CHECK}")
+    rig.plan(check=f"mkdir -p build && {CHECK}")
     rig.serve(FIX)
     if mechanism == "landlock":
         assert "{write: [.]}" in rig.run(code=2, worktree=str(rig.box.root))["cause"]
@@ -118,7 +118,7 @@ def test_a_checkout_under_a_toolchains_folder_stays_hidden(rig, mechanism):
         )
     )
     inner.serve(FIX)
-    assert inner.run()["verified"]
+    assert inner.run()["checks_passed"]
 
 
 def test_doctor_deep_never_changes_the_checkout(rig, unconfined):

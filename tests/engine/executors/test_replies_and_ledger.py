@@ -46,7 +46,7 @@ def test_a_row_has_anchors_keys_in_order(tmp_path):
     assert path.read_text() == (
         '{"model":"mé","tier":"swarm","task_id":"s:ba7816bf8f01cfea","claimed":"success",'
         '"actual_verify_exit":1,"scope_verdict":null,"timestamp":1.5,"role_verdict":null,'
-        '"tokens":null,"endpoint":null,"task_slug":null}\n'
+        '"tokens":null,"endpoint":null,"task_slug":null,"grade":null}\n'
     )
 
 

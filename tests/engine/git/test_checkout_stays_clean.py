@@ -18,7 +18,7 @@ from tests.support.rig import CHECK, FIX, Rig
 from tests.support.sandbox import as_root, on_host
 
 PRIVATE_WORDS = "Outbid the rival shop."
-WAITS = f"touch started; until test -e go; do sleep 0.02; done; {CHECK}"
+WAITS = f"{CHECK} && touch started && until test -e go; do sleep 0.02; done"
 
 
 def test_the_operators_tools_see_the_checkout_as_before(rig):
@@ -67,7 +67,7 @@ def test_the_checkouts_untracked_files_are_not_found_through_a_parent_folder(rig
         check=f"test $({look} | grep -cE '^(pytest[.]in.|[.]en.|calc.py)$') = 1".replace("|", "\\|")
     )
     rig.serve(FIX)
-    assert rig.run()["verified"]
+    assert rig.run()["checks_passed"]
 
 
 def test_a_remote_and_a_hook_added_during_a_check_stay(rig):

@@ -33,7 +33,7 @@ def test_setup_supplies_files_that_survive_cleaning_and_are_not_committed(rig, m
     assert rig.run()["verified"] and rig.delivered() == ["calc.py"]
     assert "very-secret" not in (rig.pool / "tools[1]/env").read_text()
     assert "undid setup's changes to tracked other.py" in rig.log
-    assert run_another(rig, "next", "test -f 'tools[1]/env'")["verified"]
+    assert run_another(rig, "next", "test -f 'tools[1]/env'")["checks_passed"]
     assert rig.log.count("setting up") == 1 and not rig.pool.with_name("run@2").exists()
 
 
@@ -79,7 +79,8 @@ def test_setup_never_runs_in_a_named_checkout(rig):
 def dead_run(rig, tmp_path, unconfined):
     """Killed in its check, with an edit staged and a new binary file beside it."""
     shell = tmp_path / "pid"
-    rig.plan(check=rf"mkdir out; printf '\0\1' > out/a.bin; echo $PPID > {shell}; sleep 300")
+    writes = r"mkdir out; printf '\0\1' > out/a.bin"
+    rig.plan(check=f"{CHECK} && {{ {writes}; echo $PPID > {shell}; sleep 300; }}")
     rig.serve(FIX)
     run_id = rig.start()
     keeper = psutil.Process(int(wait_until(lambda: shell.exists() and shell.read_text())))

@@ -16,7 +16,7 @@ def test_every_line_of_a_real_run_is_a_known_event_and_is_written_back_the_same(
     lines = (rig.box.runs / run / "journal.jsonl").read_text().splitlines()
     stored = list(map(json.loads, lines))
     assert len({line["event"] for line in stored}) > 12
-    assert [parse_event(line).as_json() for line in stored] == stored
+    assert json.loads(json.dumps([parse_event(line).as_json() for line in stored])) == stored
 
 
 @pytest.mark.parametrize(

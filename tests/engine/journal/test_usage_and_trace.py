@@ -50,7 +50,9 @@ def test_a_real_run_is_listed_traced_and_priced_as_it_was_then(rig):
 def test_each_racer_and_the_last_checks_have_their_own_attempt(rig):
     rig.serve(FIX, slots=2)
     rig.settings(verify="echo all good")
-    *racers, last = trace(rig.project, rig.run(race=2)["run"])
+    racers = trace(rig.project, rig.run(race=2)["run"])
+    rig.plan(rel="bugs/alone.md")
+    _, last = trace(rig.project, rig.run("bugs/alone.md")["run"])
     assert [one.label for one in racers] == ["step-1-try-1", "step-1-try-1-racer-2"]
     assert sum(one.result.startswith("committed") for one in racers) == 1
     assert (last.label, last.passed, last.checks[0].output) == ("checks-1", True, "all good\n")

@@ -25,6 +25,7 @@ def test_rates_as_anchor_defines_them(box):
     assert list(report)[:4] == ["ledger", "min_n_for_rate", "models", "total_records"]
     most, least = report["models"]
     counts = [8, 1, 0.125, 6, 3, 0.5, 5, 2, 0.4, 4, 2, 1, 1]
+    assert most.pop("grades") == {"verified": 0, "checks-pass": 0, "unchecked": 0}
     assert list(most.values()) == ["b", "swarm", *counts, 200, None]
     assert (least["verify_pass"], least["verify_pass_rate"]) == (4, None)
     assert "40.0% (n=5)  50.0% (n=6)  12.5% (n=8)" in box.cli("fitness").stdout

@@ -39,12 +39,18 @@ def test_tables(text):
         ("`ls | wc -l`", "ls | wc -l"),
         ("`` echo `date` ``", "echo `date`"),
         ("`grep -c x f` = 0", None),
-        ("`make` and `make test`", None),
+        ("`make` and `make test`", "make && make test"),
+        ("`make test` passes", "make test"),
+        ("`mytool --strict`", "mytool --strict"),
+        ("`scripts/check.py`", "scripts/check.py"),
+        ("`tests/test_a.py`", None),
+        ("`parse_config()`", None),
+        ("`test_add`", None),
         ("pytest -q", None),
         ("` `", None),
     ],
 )
-def test_a_check_is_exactly_one_code_span(cell, check):
+def test_verify_by_is_a_check_only_if_it_says_no_more_than_that_a_command_passes(cell, check):
     assert steps_of(f"{HEADER}| 1 | Fix | a.py | {cell} | mid |")[0].check == check
 
 

@@ -118,7 +118,8 @@ def test_a_commit_that_reaches_integration_during_the_checks_is_kept(desk, uncon
     desk.settings(verify=f"cat other.py >> {tmp_path}/seen; git update-ref refs/heads/dev {other}")
     desk.approve()
     assert desk.holds(commit) and desk.holds(other)
-    assert (tmp_path / "seen").read_text() == "KEEP = 1\nKEEP = 2\n"
+    # Each merge is checked, and then compared with what it was merged onto.
+    assert (tmp_path / "seen").read_text() == "KEEP = 1\n" * 2 + "KEEP = 2\n" * 2
 
 
 def test_a_plan_that_is_sent_back_during_the_checks_does_not_land(desk, unconfined):

@@ -42,7 +42,7 @@ def test_a_check_cannot_hide_a_forbidden_write(rig, unconfined, work, path, code
 def test_a_checks_own_commit_in_scope_is_replaced_by_ours(rig, unconfined):
     rig.plan(check=COMMIT)
     rig.serve(FIX)
-    assert rig.run()["verified"]
+    assert rig.run()["checks_passed"]
     assert rig.box.git("log", "--format=%s", "main..feature/fix") == "Fix add"
 
 
@@ -57,7 +57,7 @@ def test_ignored_files_are_reported_and_removed_while_caches_stay(rig):
     caches = "mkdir __pycache__ .ruff_cache; echo '*' > .ruff_cache/.gitignore; : > __pycache__/a"
     rig.plan(check=f"{caches}; echo x > .env; mkdir t; echo '*' > t/.gitignore; echo x > t/x")
     rig.serve(FIX)
-    assert rig.run()["verified"]
+    assert rig.run()["checks_passed"]
     assert "git ignores: .env, t/.gitignore, t/x" in rig.log
     left = {path.name for path in rig.pool.iterdir()}
     assert left >= {"__pycache__", ".ruff_cache"} and not left & {".env", "t"}
@@ -69,7 +69,7 @@ def test_changing_the_env_file_that_setup_made_fails_the_run(rig):
     rig.plan(check="grep -qx real .env && ! grep faked .env", rel="bugs/next.md")
     rig.serve(FIX)
     assert rig.run(code=5)["results"][0]["offending"] == (".env",)
-    assert rig.run("bugs/next.md")["verified"]
+    assert rig.run("bugs/next.md")["checks_passed"]
 
 
 def test_ignored_files_in_a_named_checkout_are_only_reported(rig):

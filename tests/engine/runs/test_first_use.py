@@ -6,7 +6,7 @@ from anchor_tui.engine.doctor.checks import check_leases
 from anchor_tui.engine.plans.inbox import needs
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.scan import take_snapshot
-from anchor_tui.engine.review.concerns import grade_in_words
+from anchor_tui.engine.review.concerns import state_in_words
 from anchor_tui.engine.review.evidence import gather_evidence
 from anchor_tui.engine.review.publish import evidence_lines
 from anchor_tui.engine.runs.options import RunOptions
@@ -30,7 +30,7 @@ def test_a_copied_example_is_a_strike_and_a_general_check_is_doubted(rig, copy):
     rig.run()
     assert "copied an example" in rig.log
     assert rig.delivered() == ["calc.py"]
-    assert grade_in_words(evidence(rig)) == "verified, but look closely"
+    assert state_in_words(evidence(rig)) == "checks pass"
     assert "no check of its own" in evidence(rig).unchecked[0]
 
 
@@ -38,7 +38,7 @@ def test_a_task_may_be_about_what_an_example_is_about(rig):
     rig.serve(whole("people.py", ADULT))
     rig.plan(("Write is_adult", "people.py", "test -f people.py"))
     rig.run()
-    assert grade_in_words(evidence(rig)) == "verified"
+    assert state_in_words(evidence(rig)) == "verified"
 
 
 @pytest.mark.parametrize(

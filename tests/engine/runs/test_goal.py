@@ -22,7 +22,9 @@ def test_a_planners_commands_wait_until_a_person_runs_its_plan(rig, unconfined, 
     reply = whole("other.py", "KEEP = 2\n", footer="") + planned(f"touch {mark}")
     rig.fleet(("sage", "reasoner", [reply]), ("desk", "executor", [FIX]), roles=ROLES)
     report = rig.run("", goal=GOAL)
-    assert not mark.exists() and not report["verified"] and "until confirmed" in report["cause"]
+    assert (
+        not mark.exists() and not report["checks_passed"] and "until confirmed" in report["cause"]
+    )
     assert rig.delivered(report["branch"]) == ["calc.py"] and rig.box.lane("bugs") == ["fix.md"]
     assert report["goal"] == GOAL and report["plan"].startswith("# Plan: Sums")
     assert [event.get("role_to", event.get("role")) for event in report["events"][:2]] == [
@@ -30,7 +32,7 @@ def test_a_planners_commands_wait_until_a_person_runs_its_plan(rig, unconfined, 
     ]
     (kept,) = (rig.box.runs / report["run"]).glob("make-add-add-*.md")
     again = rig.run(kept)
-    assert mark.exists() and again["verified"] and again["commit"] == report["commit"]
+    assert mark.exists() and again["checks_passed"] and again["commit"] == report["commit"]
 
 
 def test_the_persons_own_check_runs_and_the_planner_gets_the_context(rig):

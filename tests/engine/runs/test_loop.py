@@ -87,18 +87,18 @@ def test_steps_that_cancel_out_do_not_pass(rig):
     assert "would change nothing" in rig.run(code=5)["cause"]
 
 
-def test_prose_checks_leave_work_unverified_unless_the_project_verifies(rig):
+def test_prose_checks_leave_work_unchecked_unless_the_project_verifies(rig):
     rig.plan(check=None)
     rig.serve(FIX)
     report = rig.run()
-    assert (report["verified"], report["cause"]) == (False, "no command checked step 1")
+    assert (report["checks_passed"], report["cause"]) == (False, "no command checked step 1")
     rig.plan(check=None, rel="bugs/again.md")
     rig.settings(verify=CHECK)
-    assert rig.run("bugs/again.md")["verified"]
+    assert rig.run("bugs/again.md")["checks_passed"]
 
 
 def test_a_failing_project_verify_blocks_the_plan_and_keeps_the_branch(rig):
-    rig.settings(verify="echo lint; exit 3")
+    rig.settings(verify=f"! {CHECK} || exit 3")
     rig.serve(FIX)
     assert "exit code 3" in rig.run(code=5)["cause"]
     assert rig.box.lane("blocked") == ["fix.md"] and rig.delivered() == ["calc.py"]
@@ -114,8 +114,8 @@ def test_a_later_step_that_breaks_an_earlier_check_is_not_verified(rig):
 def test_verify_runs_after_every_step(rig, unconfined, tmp_path):
     rig.plan(("Fix add", "calc.py", None), SECOND)
     rig.serve(FIX, NOTES)
-    assert rig.run(verify=f"echo x >> {tmp_path}/ran")["verified"]
-    assert (tmp_path / "ran").read_text() == "x\nx\n"
+    assert rig.run(verify=f"echo x >> {tmp_path}/ran")["checks_passed"]
+    assert (tmp_path / "ran").read_text() == "x\n" * 3  # on the base, and after each step
 
 
 @pytest.mark.parametrize(
@@ -164,7 +164,7 @@ def test_files_that_a_check_makes_are_not_committed(rig):
 def test_a_formatter_in_the_check_has_its_result_checked_and_committed(rig):
     rig.plan(check="grep -q tidy calc.py || echo '# tidy' >> calc.py")
     rig.serve(FIX)
-    assert rig.run()["verified"] and "# tidy" in rig.box.git("show", "feature/fix:calc.py")
+    assert rig.run()["checks_passed"] and "# tidy" in rig.box.git("show", "feature/fix:calc.py")
 
 
 def test_a_check_that_never_settles_does_not_pass(rig):

@@ -171,7 +171,7 @@ def test_a_completed_dependency_must_have_been_merged(rig, merge):
     refused(rig, "depends on fix, whose work is not in dev\nmerge feature/fix", "bugs/next.md")
     rig.box.git("merge", merge, "feature/fix")
     rig.box.git("commit", "--allow-empty", "-m", "Merged")
-    assert rig.run("bugs/next.md")["verified"]
+    assert rig.run("bugs/next.md")["checks_passed"]
 
 
 def test_an_old_copy_of_a_plan_does_not_run(rig):
@@ -183,7 +183,7 @@ def test_an_old_copy_of_a_plan_does_not_run(rig):
     refused(rig, "already merged into dev")
     rig.plan(("Add new", "new.py", CHECK))
     rig.serve(whole("new.py", "NEW = 1\n"))
-    assert rig.run()["verified"]
+    assert rig.run()["checks_passed"]
 
 
 def test_a_check_needs_its_files_committed(rig):

@@ -75,7 +75,7 @@ def test_a_killed_run_reads_as_died_takes_its_check_along_and_can_be_resumed(
     rig, tmp_path, unconfined
 ):
     pid = tmp_path / "pid"
-    rig.plan(check=f"test -f {pid} || {{ sleep 300 & echo $! > {pid}; wait; }}")
+    rig.plan(check=f"{CHECK} && (test -f {pid} || {{ sleep 300 & echo $! > {pid}; wait; }})")
     rig.serve(FIX)
     run_id = rig.start()
     wait_until(lambda: pid.exists() and pid.read_text().strip())

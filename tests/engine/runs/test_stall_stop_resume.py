@@ -43,7 +43,8 @@ def test_a_slow_first_token_is_no_stall_but_a_frozen_run_is_and_can_be_stopped(r
 
 @pytest.mark.parametrize("is_busy", [True, False])
 def test_a_quiet_check_has_stalled_only_if_it_does_not_compute(rig, is_busy):
-    rig.plan(check=f"{sys.executable} -c 'while True: pass'" if is_busy else "sleep 60")
+    quiet = f"{sys.executable} -c 'while True: pass'" if is_busy else "sleep 60"
+    rig.plan(check=f"{CHECK} && {quiet}")
     rig.serve(FIX)
     rig.settings(stall_after=0.8)
     run_id = rig.start()

@@ -113,6 +113,7 @@ def test_a_ledger_row_sums_the_servers_own_counts(rig):
         "tokens": 2022,
         "endpoint": "mock",
         "task_slug": "fix",
+        "grade": "verified",
     }
 
 

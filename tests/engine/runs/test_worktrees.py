@@ -47,7 +47,7 @@ def test_a_copied_project_does_not_work_in_the_originals_repository(rig, tmp_pat
     ],
 )
 def test_a_disturbed_worktree_is_named_and_nothing_is_delivered(rig, unconfined, sabotage, cause):
-    rig.plan(check=sabotage)
+    rig.plan(check=f"{CHECK} && {sabotage}")
     rig.box.write("other.py", "the operator's work\n")
     rig.serve(FIX)
     assert cause in rig.run(code=2)["cause"]

@@ -10,6 +10,7 @@ import signal
 import psutil
 import pytest
 
+from anchor_tui.engine.config import load_settings
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.fleet.consent import allow_notify
 from anchor_tui.engine.git.repository import open_repository
@@ -131,7 +132,9 @@ def test_a_failing_integration_branch_lets_only_its_one_repair_run(rig):
 @pytest.mark.parametrize("edit", ["", "Mine now.\n"])
 def test_an_untouched_repair_draft_is_withdrawn(rig, edit):
     repo = open_repository(rig.project.root)
-    asyncio.run(integration.check(rig.project, repo, integration.check_for(repo, "false")))
+    rig.settings(verify="false")
+    subject = integration.check_for(repo, load_settings(rig.project))
+    asyncio.run(integration.check(rig.project, repo, subject))
     [draft] = rig.box.lane("drafts")
     with open(rig.box.plans / "drafts" / draft, "a") as file:
         file.write(edit)

@@ -19,6 +19,7 @@ from anchor_tui.engine.commands.installed import Installed, is_vacant
 from anchor_tui.engine.files import remove_tree
 from anchor_tui.engine.git.command import try_git
 from anchor_tui.engine.git.repository import untracked_entries
+from anchor_tui.engine.git.untracked import stamp
 from anchor_tui.engine.git.worktree import Checkout
 from anchor_tui.engine.project import is_within
 
@@ -40,6 +41,7 @@ class Borrower:
         self.source_folder = top if self._has_source else project_root
         self.installed_in_source: list[str] = []
         self.borrowed: list[str] = []
+        self.versions: list[object] = []  # changes when a borrowed package does
         self._relocation = Relocation(top, checkout.top)
         self._overlays: dict[PythonEnvironment, str] = {}
         self._prefixes: list[str] = []  # of the environments on PATH, the active one first
@@ -95,6 +97,11 @@ class Borrower:
         copied = [top + path[len(checkout.top) :] for path in installed.copied] if installed else []
         lent = [*copied, *(found.prefix for found in self._overlays)]
         self.borrowed = [path.removeprefix(f"{root}/") for path in lent]
+        folders = [folder for found in self._overlays for folder in found.package_folders]
+        self.versions = [(folder, stamp(folder)) for folder in folders]
+        self.versions += (
+            sorted(origin[0] for origin in installed.origins.values()) if installed else []
+        )
 
     def _untracked(self, top: str) -> list[str]:
         return untracked_entries(top) if self._has_source else []

@@ -226,6 +226,18 @@ def parse_edits(reply_text: str, shown_paths: Sequence[str]) -> list[Edit]:
     return [replace(edit, shown_paths=shown) for edit in edits]
 
 
+def without_edits(reply_text: str) -> list[str]:
+    """Return the lines of a reply that are its author's own words."""
+    lines = LINE_END.split(reply_text)[::2]
+    # Any path will do for a block that names none, since the edits are not used.
+    scanner = _Scanner(lines, ("file",))
+    try:
+        scanner.scan()
+    except EditError:  # An agent's output need not be well formed.
+        return lines
+    return scanner.prose
+
+
 class _Scanner:
     def __init__(self, lines: list[str], shown: Lines, unwrapped: bool = False) -> None:
         self.lines = lines
@@ -234,6 +246,7 @@ class _Scanner:
         self.footer = max((at for at, line in enumerate(lines) if line == "## Result"), default=-1)
         self.at = 0
         self.edits: list[Edit] = []
+        self.prose: list[str] = []  # the lines that are neither edits nor their labels
         self.above = ""  # the line of prose just before this one
         self.topic: str | None = None  # the file last named
         self.label: str | None = None  # a `File:` line that no fence or block has followed yet
@@ -277,6 +290,8 @@ class _Scanner:
         elif label := labelled_path(line, self.shown):
             self.recap, self.label = False, label
         self.at += 1
+        if not labelled_path(line, self.shown):
+            self.prose.append(line)
         if line.strip():
             self.above = line
             if (path := self._named_by(line)) in self.shown or labelled_path(line, self.shown):

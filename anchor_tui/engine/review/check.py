@@ -1,0 +1,46 @@
+"""Grade a plan's branch without approving it, whoever made the branch."""
+
+import asyncio
+
+from anchor_tui.engine.config import load_settings
+from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.git.repository import open_repository
+from anchor_tui.engine.git.trees import tree_of
+from anchor_tui.engine.journal.events import Proved
+from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.project import Project
+from anchor_tui.engine.review.evidence import Evidence, gather_evidence
+from anchor_tui.engine.review.merge import prepared_runner, scratch_worktree
+from anchor_tui.engine.review.record import OnProgress, open_record
+from anchor_tui.engine.runs.checker import Checker
+
+
+def check_branch(project: Project, plan: Plan, on_progress: OnProgress | None = None) -> Evidence:
+    """Run the plan's checks on its branch's tip, and return the evidence with their results."""
+    evidence, settings = gather_evidence(project, plan), load_settings(project)
+    base, tip, checklist = evidence.base, evidence.commit, evidence.checklist
+    if not (evidence.state == "unmerged" and base and tip):
+        raise AnchorError(f"{plan.slug} has no unmerged commits to check")
+    if not checklist.commands:
+        raise AnchorError(
+            f"no command checks {plan.slug}\n"
+            "add one under Done when in the plan, or set `test` in .anchor/tui.yaml"
+        )
+    repo, journal = open_repository(project.root), open_record(project, plan.key, on_progress)
+
+    async def check() -> None:
+        # `setup` has the network, so it runs on the base: nobody has approved the branch.
+        with scratch_worktree(project, repo, base, plan.key) as checkout:
+            runner = await prepared_runner(project, checkout, settings, journal)
+            checker = Checker(project, runner, journal, settings, checklist, base)
+            for command in checklist.commands:
+                await checker.baseline(command)
+            checkout.start(tip, "", None)
+            tree, results, rewrote = tree_of(repo, tip), {}, set[str]()
+            for command in checklist.commands:
+                _, results[command], rewritten = await checker.check_and_undo(command, tree)
+                rewrote.update(rewritten)
+            journal.record(Proved(await checker.prove(tree, results, rewrote)))
+
+    asyncio.run(check())
+    return gather_evidence(project, plan)

@@ -1,0 +1,168 @@
+"""The results from which a commit is graded. Journals store them, so give a new field a default."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from anchor_tui.engine.text import count
+
+Grade = Literal["verified", "checks-pass", "unchecked"]
+GRADE_WORDS: dict[Grade, str] = {
+    "verified": "verified",
+    "checks-pass": "checks pass",
+    "unchecked": "unchecked",
+}
+_MANY = 10  # failing tests
+PASSED, NOT_RUN = "passed", "not run"
+
+
+def grade_as_json(grade: Grade) -> dict[str, object]:
+    return {"grade": grade, "verified": grade == "verified", "checks_passed": grade != "unchecked"}
+
+
+@dataclass(frozen=True, slots=True)
+class RunnerReport:
+    """What a known test runner said. Go counts packages, unless it is run with `-v`."""
+
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    failures: tuple[str, ...] = ()  # the tests, or the files that could not be loaded
+    unsteady: tuple[str, ...] = ()  # tests that failed in only some runs on this tree
+    names_all_failures: bool = True
+    failed_to_load: bool = False  # so the counts leave some tests out
+    stopped_early: bool = False  # as `pytest -x` does
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.passed or self.failed)
+
+    @property
+    def in_words(self) -> str:
+        counts = {"failed": self.failed, "passed": self.passed, "skipped": self.skipped}
+        return ", ".join(f"{n:,} {word}" for word, n in counts.items() if n) or count(0, "test")
+
+
+@dataclass(frozen=True, slots=True)
+class CheckRun:
+    """The result of one command on one tree."""
+
+    failure: str  # how it failed; empty if it exited 0
+    seconds: float
+    time: float
+    output: str  # the end of it
+    report: RunnerReport | None = None
+    mishap: str = ""  # a timeout, a missing program or a taken port
+    refusals: tuple[str, ...] = ()  # what the sandbox refused, and the setting that allows it
+    lacks_dependency: bool = False  # a module or file that the worktree does not have
+    is_repeated: bool = False  # another run on this tree gave the same result
+    is_flaky: bool = False  # this tree has both passed and failed
+
+    @property
+    def inconclusive(self) -> bool:
+        """Whether it failed in a way that may say nothing about the code."""
+        return bool(self.failure and (self.mishap or self.refusals))
+
+    def excuse_beside(self, other: "CheckRun") -> str:
+        """Return a mishap or refusal that could explain why this failed and the other did not."""
+        refusals = (refusal for refusal in self.refusals if refusal not in other.refusals)
+        return self.mishap or next(refusals, "") if self.failure else ""
+
+    @property
+    def failing_tests(self) -> frozenset[str]:
+        return frozenset(self.report.failures if self.report else ())
+
+    @property
+    def names_its_failures(self) -> bool:
+        """Whether it failed, and a known runner named every failing test."""
+        is_named = bool(self.report and self.report.failures and self.report.names_all_failures)
+        return bool(self.failure) and is_named
+
+    @property
+    def is_broken(self) -> bool:
+        """Whether it failed in some way other than by named tests, or by finding no tests."""
+        if not (self.failure and self.report):
+            return bool(self.failure)
+        # If nothing passes, the named tests may only show a missing package or the wrong runner.
+        is_suspect = self.inconclusive or self.lacks_dependency or self.report.failed >= _MANY
+        is_total = is_suspect and not self.report.passed
+        return is_total or not (self.names_its_failures or self.report.is_empty)
+
+    def fails_only_like(self, other: "CheckRun") -> bool:
+        """Return whether every test that fails here fails in the other run too."""
+        if self.is_broken or not (self.names_its_failures and self.report and other.report):
+            return False
+        known = other.failing_tests.union(other.report.unsteady)
+        is_no_worse = self.report.failed <= other.report.failed + len(other.report.unsteady)
+        return is_no_worse and self.failing_tests <= known
+
+    @property
+    def in_words(self) -> str:
+        return (self.failure or PASSED) + (f" ({self.report.in_words})" if self.report else "")
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """One command's results on up to four trees. None means that it was not run on that one."""
+
+    command: str
+    after: CheckRun  # new code, new tests
+    baseline: CheckRun | None = None  # old code, old tests
+    new_tests_on_old_code: CheckRun | None = None
+    old_tests_on_new_code: CheckRun | None = None
+    uses_changed_tests: bool = False
+
+    @property
+    def before(self) -> CheckRun | None:
+        """The result that differs from `after` by the change of code alone."""
+        return self.new_tests_on_old_code if self.uses_changed_tests else self.baseline
+
+
+@dataclass(frozen=True, slots=True)
+class Proof:
+    """All that was found out about one tree, by comparing it with the commit `base`."""
+
+    tree: str
+    base: str
+    comparisons: tuple[Comparison, ...]
+    changed_tests: tuple[str, ...] = ()  # lines were removed, or it is a runner's setting or script
+    added_tests: tuple[str, ...] = ()  # test files that only gained lines
+    changes_code: bool = True
+    only_comments: bool = False  # outside the test files
+    inseparable: tuple[str, ...] = ()  # files whose code could not be told from their tests
+    tampering: tuple[str, ...] = ()  # added code that could override any runner's result
+    shortcuts: tuple[str, ...] = ()  # added code that could pass a check which has no known runner
+    rewrote: tuple[str, ...] = ()  # files that the checks changed, so they judged another tree
+    proved_rounds: tuple[int, ...] = ()  # steps of review notes that a check proved
+
+
+@dataclass(frozen=True, slots=True)
+class CheckResult:
+    command: str
+    result: str  # PASSED, NOT_RUN, or how it failed
+    commit: str | None  # what it ran on. Only a result on the assessed commit counts.
+
+    @property
+    def passed(self) -> bool:
+        return self.result == PASSED
+
+    def ran_on(self, commit: str | None) -> bool:
+        return self.commit is not None and self.commit == commit
+
+
+@dataclass(frozen=True, slots=True)
+class Concern:
+    """Something for the reviewer to look at. docs/verified.md lists the kinds."""
+
+    kind: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Critique:
+    verdict: str | None  # ACCEPT, REVISE or ESCALATE; None if the critic gave none
+    text: str
+    commit: str | None  # what it judged, which may be older than the commit shown
+
+    @property
+    def objects(self) -> bool:
+        return self.verdict in ("REVISE", "ESCALATE")
