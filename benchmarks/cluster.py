@@ -54,7 +54,7 @@ def whole_run(box: ScratchProject, slug: str) -> float:
     follower = RunFollower(box.project, wait_until(lambda: latest_runs(box.project).get(slug)))
     wait_until(lambda: time.sleep(0.1) or follower.read()[0].exit_code is not None, 120)
     status = follower.read()[0]
-    assert status.verified, status.cause
+    assert status.checks_passed, status.cause
     return status.ended - status.started
 
 

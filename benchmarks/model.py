@@ -69,7 +69,7 @@ def solve(root: Path, race: int) -> Result:
     report: dict[str, Any] = json.loads(done.stdout)
     prompt = (Path(Project(str(root)).runs) / report["run"] / "step-1-try-1.prompt.md").read_text()
     tries, seconds = report["results"][0]["attempts"], time.monotonic() - began
-    return Result(report["verified"], tries, len(prompt), seconds, report["cause"])
+    return Result(report["checks_passed"], tries, len(prompt), seconds, report["cause"])
 
 
 def main() -> int:

@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_registry(parser)
     flags.add_json(parser)
     parser.add_argument(
-        "--deep", action="store_true", help="run `setup` and `verify` in a confined worktree too"
+        "--deep", action="store_true", help="also run `setup`, `verify` and `test`, confined"
     )
     parser.add_argument(
         "--report", action="store_true", help="print a bug report without keys, names or plan text"

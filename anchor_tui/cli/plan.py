@@ -134,6 +134,7 @@ def _new_from_idea(project: Project, args: argparse.Namespace) -> Exit:
 
 
 def _show(project: Project, args: argparse.Namespace) -> None:
+    from anchor_tui.engine.plans.steps import read_body
     from anchor_tui.engine.verification.checklist import checks_of
 
     snapshot = take_snapshot(project)
@@ -161,6 +162,7 @@ def _show(project: Project, args: argparse.Namespace) -> None:
     }
     lines = [f"{name}: {fact}" for name, fact in facts.items() if fact]
     lines += [f"check, for {origin}: {command}" for command, origin in checks.items()]
+    lines += [f"not run: {item}" for item in read_body(text).criteria if "`" in item]
     output.say("".join(f"{line}\n" for line in lines))
     output.say(text.rstrip())
 

@@ -15,4 +15,4 @@ def test_a_run_uses_the_agents_own_worktree_when_asked(rig):
     rig.serve(FIX)
     rig.box.cli("work", "--run", "--ensure-worktree", "--agent-id", "gpu-a")
     assert "a + b" in (rig.box.root / "var/worktrees/gpu-a/calc.py").read_text()
-    assert not rig.pool.exists()
+    assert "a - b" in (rig.pool / "calc.py").read_text()  # Only the base was checked there.

@@ -58,11 +58,7 @@ def is_outdated(output: str, changed: Collection[str], command: str) -> bool:
         sources = [path for path in changed if not path.endswith(_NEVER_COMPILED)]
     else:  # A package's output lies in the package's folder.
         sources = [path for path in changed if is_within(path, os.path.dirname(output))]
-    return bool(sources) and not builds_incrementally(command)
-
-
-def builds_incrementally(command: str) -> bool:
-    return bool(_INCREMENTAL.search(command))
+    return bool(sources) and not _INCREMENTAL.search(command)
 
 
 def is_reported_missing(output: str, said: str) -> bool:
@@ -260,20 +256,6 @@ class WorktreeRunner:
         if outcome.result.failure and found_port_taken(outcome.result):
             return replace(outcome, denials=[*outcome.denials, PORT_STILL_TAKEN])
         return outcome
-
-    async def refuse_environment_fault(
-        self, failed: CommandOutcome, suspects: list[Denial], base: str
-    ) -> None:
-        """Raise EnvironmentFault if the unchanged base meets one of these denials too."""
-        if not suspects:
-            return
-        command, on_base = failed.result.command, failed
-        if self.checkout.has_edits or self.checkout.head != base:
-            self._on_note("running the check on the base, to see whether the change is at fault")
-            with self.checkout.showing(base):
-                on_base = await self.check(command)
-        if on_base.result.failure and (same := [d.text for d in suspects if d in on_base.denials]):
-            raise EnvironmentFault(f"`{command}` fails on the untouched base: " + "\n".join(same))
 
     async def run(self, command: str, time_limit: float, access: Access) -> CommandOutcome:
         checkout, home = self.checkout, ""

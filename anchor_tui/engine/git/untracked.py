@@ -97,6 +97,7 @@ class UntrackedFiles:
         self._stamps: dict[str, str] | None = None
         # All that was set up or borrowed. Another tree's `.gitignore` may not cover it.
         self.provided: tuple[str, ...] = ()
+        self.removed: set[str] = set()  # the ignored files that checks made, and we deleted
         self.output: set[str] = set()  # the ignored build output that checks have made
         self.kept: list[str] = []  # what was set up or borrowed, and git does not ignore
         if os.path.exists(self._record):
@@ -130,18 +131,21 @@ class UntrackedFiles:
             is_output = keep_output and path.endswith("/") and not path.startswith(".plans/")
             if path in tampered or not (path in before or is_output or self._is_provided(path)):
                 self._remove(path)
-        made = (path for path in status.ignored if not self._is_provided(path))
-        self.output |= {
-            p for p in made if not _REUSABLE.search(p) and os.path.lexists(self._place(p))
-        }
+                self.removed.add(path)
+        self.output.update(filter(self._is_output, status.ignored))
         return changed, tampered
+
+    def _is_output(self, path: str) -> bool:
+        # Cargo marks its folder as a cache. It notices changed source, and is slow without it.
+        is_cache = _REUSABLE.search(path) or os.path.exists(f"{self._place(path)}/CACHEDIR.TAG")
+        return os.path.lexists(self._place(path)) and not (is_cache or self._is_provided(path))
 
     def _is_provided(self, path: str) -> bool:
         name = path.rstrip("/")
         return any(is_within(name, p) or is_within(p, name) for p in self.provided)
 
-    def forget_output(self, *, delete: bool) -> None:
-        for path in self.output if delete else ():
+    def delete_output(self) -> None:
+        for path in self.output:
             self._remove(path)
         self.output = set()
 

@@ -224,46 +224,29 @@ class Checkout(WorkingTree):
         return changed
 
     @contextlib.contextmanager
-    def showing(
-        self, revision: str, keep: Callable[[str], None] = lambda _: None
-    ) -> Iterator[list[str]]:
+    def showing(self, revision: str) -> Iterator[list[str]]:
         """Hold the files of a commit or tree for a while, and then undo what a check did to them.
 
-        The list that this yields is filled, at the end, with the files that were changed. In the
-        operator's checkout the changes may be theirs, so `keep` is given them as a patch.
+        The list that this yields is filled, at the end, with the files that were changed. The
+        operator's own checkout is never switched or restored, since their work may be in it.
         """
         self.wait_for_index()
         tree, altered = self._git("write-tree"), list[str]()
         changed = changed_paths(self.repo, tree, revision) if revision != tree else []
+        assert not (changed and self.is_users)
         if changed:
-            self._switch_files(tree, revision, changed)
+            self._switch_files(revision, changed)
         try:
             yield altered
         finally:
             altered += self.altered_since(revision)
-            if altered and self.is_users:
-                keep(
-                    self._git(
-                        "diff-index", "--patch", "--binary", revision, "--", *self._literal(altered)
-                    )
-                    + "\n"
-                )
-                restore = ("restore", f"--source={revision}", "--staged", "--worktree", "--")
-                self._git(*restore, *self._literal(altered))
-            if changed or altered:
-                self._switch_files(revision, tree, [*changed, *altered])
+            if (changed or altered) and not self.is_users:
+                self._switch_files(tree, [*changed, *altered])
 
-    def _switch_files(self, old: str, new: str, changed: list[str]) -> None:
-        # In a checkout of the operator's, git refuses rather than overwrite their work.
-        if self.is_users:
-            with contextlib.suppress(GitError):
-                self._git("update-index", "-q", "--refresh")
-        self._git("read-tree", "-u", *(("-m", old) if self.is_users else ("--reset",)), new)
+    def _switch_files(self, revision: str, changed: list[str]) -> None:
+        self._git("read-tree", "-u", "--reset", revision)
         self._index_stamp = stamp(self._index)
         self.untracked.forget_bytecode(changed, self.files)
-
-    def _literal(self, paths: Iterable[str]) -> list[str]:
-        return [f":(literal){path}" for path in self._from_top(paths)]
 
     def staged_since(self, commit: str) -> list[str]:
         """Return the whole paths of the files in which the index differs from a commit."""
@@ -458,7 +441,7 @@ class Checkout(WorkingTree):
             self._git("update-index", "--force-remove", "-z", "--stdin", stdin=self._list(new))
             for path in new:
                 remove_file(os.path.join(self.root, path))
-            if old := self._literal(written - new):
+            if old := [f":(literal){path}" for path in self._from_top(written - new)]:
                 self._git("restore", "--source=HEAD", "--staged", "--worktree", "--", *old)
         self.untracked.forget_bytecode(written, self.files)
         return diff

@@ -22,7 +22,7 @@ Number = Annotated[float, msgspec.Meta(gt=-1e11, lt=1e11)]
 Phase = Literal["plan", "execute", "verify", "review"]
 EndState = Literal["passed", "failed", "stopped"]
 FailureKind = Literal["conflict", "check", "hook", "overlap"]
-Side = Literal["base", "new-tests", "old-tests"]
+Side = Literal["base", "new-tests", "old-tests", "change"]
 LogKind = Literal["info", "good", "bad", "output", "tokens", "reasoning"]
 _Words = tuple[LogKind, str]
 
@@ -364,6 +364,7 @@ class Compared(Event, frozen=True, kw_only=True, tag="compared"):
             "base": "on the base",
             "new-tests": "with the new tests on the old code",
             "old-tests": "with the old tests on the new code",
+            "change": "on the change, outside your checkout",
         }[self.side]
         if self.result is None:
             return "info", f"{place}: $ {self.command}"

@@ -22,7 +22,7 @@ from anchor_tui.engine.locks import is_locked
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.verification.model import Grade
+from anchor_tui.engine.verification.model import Grade, Graded
 
 RunState = Literal["running", "passed", "failed", "stopped", "died"]
 
@@ -60,7 +60,7 @@ _LANES_WITH_RUNS = (lanes.IN_PROGRESS, lanes.REVIEW, *lanes.PARKED)
 
 
 @dataclass(frozen=True, slots=True)
-class RunStatus:
+class RunStatus(Graded):
     id: str
     slug: str
     agent_id: str = ""
@@ -86,14 +86,6 @@ class RunStatus:
     stall_after: float | None = None
     node: str = ""  # of the cluster, if it runs on one
     queued: bool = False  # it waits for a node
-
-    @property
-    def verified(self) -> bool:
-        return self.grade == "verified"
-
-    @property
-    def checks_passed(self) -> bool:
-        return self.grade != "unchecked"
 
     @property
     def is_resumable(self) -> bool:

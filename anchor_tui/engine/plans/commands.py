@@ -4,6 +4,7 @@ This is strict. What it does not take stays prose, and the review lists it as un
 """
 
 import re
+from typing import NamedTuple
 
 from anchor_tui.engine.scope import CODE_SPAN
 from anchor_tui.engine.text import one_line
@@ -21,27 +22,35 @@ _PROGRAM = re.compile(
 )
 # Commands that a plan may describe, but that never end or that act on the world.
 _NOT_A_CHECK = re.compile(
-    r"(?:npm|pnpm|yarn|bun|make|just|cargo|uv|poetry|git|mvn|go)(?: run)? "
-    r"(?:start|dev|serve|watch|deploy|publish|release|push|commit|merge|install|i|add)(?![\w-])"
+    r"\b(?:npm|pnpm|yarn|bun|make|just|cargo|uv|poetry|mvn|go)(?: run)? "
+    r"(?:start|dev|serve|watch|install|i|add)(?![\w-])"
+    r"|(?:^|&& )(?:\S+ (?:run |manage\.py )?)?(?!-)\S*(?<![a-z])(?<!test_)"
+    r"(?:deploy|publish|release|reset|drop|seed|migrate|watch)\b"
     r"|--watch\b(?!(?:All)?=false)|\brunserver\b|\bhttp\.server\b"
+    # These exit 0 whatever they find.
+    r"|\bgit (?!grep|.*--(?:exit-code|quiet|check|error-unmatch|is-ancestor))|^gofmt "
 )
-_PLACEHOLDER = re.compile(r"<[\w -]+>|…|(?<!\S)\.\.\.(?!\S)")
-_VARIABLES = r"(?:! +|[A-Za-z_]\w*=\S* +)*"
+_SEARCH = re.compile(r"(?:git )?(?:grep|rg) (?!-\w*q)")
+_PLACEHOLDER = re.compile(
+    r"<[\w -]+>|path/to/| (?:FILE|PATH|NAME|ARGS|DIR|URL)(?!\S)|…|(?<!\S)\.\.\.(?!\S)"
+)
+_VARIABLES = r"(?:! +|\(|timeout \w+ +|[A-Za-z_]\w*=\S* +)*"
 _SCRIPT = re.compile(
     r"(?:\./|\.?venv/bin/|(?:scripts?|bin|tools|\.?ci)/)[\w./-]*\w|[\w./-]+/[\w-]+\.sh"
 )
-_FILE_NAME = re.compile(r"[\w./@-]*\w\.[a-z]{1,5}(?:::[\w:.]+|:\d+)?|[\w./-]+/")
-_CODE_NAME = re.compile(r"[\w.:]+\(.*\)|\w*(?:[a-z]_[a-z]|[a-z][A-Z])[\w.]*", re.S)
+_PROGRAM_NAME = re.compile(r"[a-z][a-z\d-]*|(?!(?:src|lib|app|docs?)/)[\w.~/-]+/[a-z][\w-]*")
 
 # In these patterns `@` stands for a code span.
 _SPANS = r"@(?:(?:,| and|, and| &) @)*"
 _WELL = r"(?:still |all |both |now |must |should |continues? to )*"
 _PASSES = (
     rf"{_WELL}(?:pass(?:es)?|succeeds?|(?:is|are|be|stays?|remains?) (?:green|clean)|green|clean"
-    r"|runs? (?:clean(?:ly)?|green|successfully|without errors?)"
-    r"|(?:exits?|returns?)(?: with)?(?: exit)?(?: code| status)? (?:0|zero)"
+    r"|(?:run|complete|build|compile)s? (?:clean(?:ly)?|green|successfully|without errors?)"
+    r"|exits?(?: with)?(?: exit)?(?: code| status)? (?:0|zero)"
+    r"|returns? (?:exit )?(?:code|status) (?:0|zero)"
     r"|(?:reports?|finds?|has|shows?) no (?:errors|failures|issues|warnings))"
-    r"(?: cleanly| locally| again| with(?: no|out) (?:new )?(?:errors|failures|warnings))?"
+    r"(?: cleanly| locally(?: and in ci)?| again| \((?:all )?\d+ tests?\)|,? including [a-z ]{1,60}"
+    r"| with(?: no|out) (?:new )?(?:errors|failures|warnings))?"
 )
 _SUBJECT = r"(?:(?!\b(?:no|not|never|if|unless|except|fails?|before)\b)[a-z /'-]){1,40}"
 _LABEL = r"(?:verify(?: by| with)?|verification|checks?|tests?|lint|commands?|run)"
@@ -57,8 +66,19 @@ _ITEM_START = re.compile(r"[ \t]*(?:[-*+]|\d{1,4}[.)])[ \t]+(?:\[[ xX]\][ \t]+)?
 _FENCE = re.compile(
     r"^[ \t]*+(`{3,}+(?!.*`)|~{3,}+)[ \t]*+(\w*+).*\n((?s:.*?))(?:^[ \t]*+\1[ \t]*$|\Z)", re.M
 )
-_INTRODUCES_CHECKS = re.compile(rf"(?:{_SUBJECT} )?(?:{_PASSES}|{_LABEL})?:?")
+# In a sentence that introduces commands, these words ask for something other than exit code 0.
+_ASKS_FOR_MORE = re.compile(
+    r"\b(?:fail|reject|refus|error|raise|print|output|show|return"
+    r"|non-?zero|not\b|never|no longer|in `)",
+    re.I,
+)
+_PARAGRAPH, _HEADING = -1, -2
 _LONGEST_CLAIM = 2000
+
+
+class _Item(NamedTuple):
+    depth: int  # a list item's indentation, or _PARAGRAPH or _HEADING
+    text: str
 
 
 def read_criteria(section: str) -> tuple[list[str], list[str]]:
@@ -66,21 +86,26 @@ def read_criteria(section: str) -> tuple[list[str], list[str]]:
     commands, prose, start = list[str](), list[str](), 0
     for fence in [*_FENCE.finditer(section), None]:
         items = _items(section[start : fence.start() if fence else None])
-        in_fence = _fenced_commands(fence[2], fence[3]) if fence else []
-        # A sentence above the block may say that it fails, or what it prints.
-        lead = items[-1] if items and items[-1].endswith(":") else ""
-        if in_fence and _INTRODUCES_CHECKS.fullmatch(_plain(lead)):
-            items = items[: -1 if lead else None]
-        elif fence:
-            in_fence = []
-            items.append(one_line(fence[3]))
+        leads: list[_Item] = []  # the items that the present one stands under
         for item in items:
-            claimed = claimed_commands(item)
+            leads = [lead for lead in leads if lead.depth < item.depth]
+            claimed = [] if _asks_for_more(leads) else claimed_commands(item.text)
             commands += claimed
-            prose += [] if claimed else [item]
-        commands += in_fence
-        start = fence.end() if fence else 0
+            prose += [] if claimed or item.depth == _HEADING else [item.text]
+            leads += [] if claimed else [item]
+        if fence:
+            in_fence = [] if _asks_for_more(leads) else _fenced_commands(fence[2], fence[3])
+            if in_fence and leads and leads[-1].text.endswith(":") and leads[-1].text in prose[-1:]:
+                prose.pop()  # It only introduces the block.
+            commands += in_fence
+            prose += [] if in_fence else [one_line(fence[3])]
+            start = fence.end()
     return list(dict.fromkeys(commands)), list(filter(None, prose))
+
+
+def _asks_for_more(leads: list[_Item]) -> bool:
+    texts = (re.sub(_PASSES, "", lead.text[-_LONGEST_CLAIM:].lower()) for lead in leads)
+    return any(map(_ASKS_FOR_MORE.search, texts))
 
 
 def claimed_commands(sentence: str) -> list[str]:
@@ -91,7 +116,11 @@ def claimed_commands(sentence: str) -> list[str]:
         return []
     shape = _plain(re.sub(CODE_SPAN, "@", sentence))
     spans = [span[2].strip().removeprefix("$ ") for span in re.finditer(CODE_SPAN, sentence)]
-    is_claim = _CLAIMS.fullmatch(shape) and all(map(_is_command, spans))
+    # A search that "is clean" finds nothing, and then exits 1.
+    is_plain = re.search(r"pass|succe|exit", shape) or not any(map(_SEARCH.match, spans))
+    if "clean" in shape and any(" " not in span and "/" in span for span in spans):
+        return []  # It is the file that is clean.
+    is_claim = is_plain and _CLAIMS.fullmatch(shape) and all(map(_is_command, spans))
     return spans if is_claim else []
 
 
@@ -124,22 +153,27 @@ def _is_command(text: str) -> bool:
 
 def _is_name(text: str) -> bool:
     """Return whether a code span is the name of a file, a function or a test."""
-    is_file = _FILE_NAME.fullmatch(text) and not _SCRIPT.fullmatch(text) and text != "py.test"
-    is_executable = text.startswith(("/", "../")) or text.endswith(".sh")
-    return not is_executable and bool(is_file or _CODE_NAME.fullmatch(text))
+    if " " in text:
+        return bool(re.fullmatch(r"[\w.:]+\(.*\)", text, re.S))
+    is_script = _SCRIPT.fullmatch(text) or text.startswith(("/", "../")) or text.endswith(".sh")
+    is_program = text == "py.test" or _PROGRAM_NAME.fullmatch(text)
+    return not (is_script or is_program or re.search(r"[;&|$=<>]|^:$", text))
 
 
-def _items(text: str) -> list[str]:
-    """Split markdown into list items and paragraphs, each on one line."""
-    items: list[list[str]] = [[]]
+def _items(text: str) -> list[_Item]:
+    """Split markdown into headings, paragraphs and list items, each on one line."""
+    items: list[tuple[int, list[str]]] = []
+    previous = ""
     for line in text.split("\n"):
-        is_break = not line.strip() or line.lstrip().startswith("#")
-        is_next_command = line.startswith("`") and "".join(items[-1][-1:]).endswith(("`", "."))
-        if is_break or is_next_command or _ITEM_START.match(line):
-            items.append([])
-        if not is_break:
-            items[-1].append(_without_bullet(line))
-    return [" ".join(lines) for lines in items if any(lines)]
+        if line.lstrip().startswith("#"):
+            items.append((_HEADING, []))
+        elif _ITEM_START.match(line):
+            items.append((len(line) - len(line.lstrip()), []))
+        elif not previous or previous[0] == "#" or (line[:1] == "`" and previous[-1] in "`."):
+            items.append((_PARAGRAPH, []))
+        previous = line.strip()
+        items[-1][1].append(_without_bullet(line))
+    return [_Item(depth, " ".join(lines).strip()) for depth, lines in items if any(lines)]
 
 
 def _without_bullet(line: str) -> str:
@@ -158,6 +192,10 @@ def _fenced_commands(language: str, block: str) -> list[str]:
     expects_more = re.search(r"fail|expect|should|print|output|=>|→|\d", remarks, re.I)
     if language not in ("", "sh", "bash", "shell", "zsh", "console") or expects_more:
         return []
+    # The worktree has the project's environment active already.
+    lines = [line for line in lines if not re.fullmatch(r"(?:source|\.) \S+/activate", line)]
+    if any(map(_SEARCH.match, lines)):
+        return []
     if not all(_is_command(line) or line.startswith("export ") for line in lines):
         return []
     shares_state = any(line.startswith(("cd ", "export ")) for line in lines)
@@ -165,4 +203,4 @@ def _fenced_commands(language: str, block: str) -> list[str]:
 
 
 def _plain(text: str) -> str:
-    return " ".join(text.lower().replace("*", "").split()).rstrip(".;")
+    return " ".join(text.lower().replace("*", "").split()).rstrip(".; ✅✓")

@@ -86,7 +86,7 @@ class PlanBody:
     steps: tuple[Step, ...]
     scope: Scope | None  # None if the plan declares none
     decisions: str = ""  # a person's answers
-    final_checks: tuple[str, ...] = ()  # the commands under Done when or Acceptance criteria
+    final_checks: tuple[str, ...] = ()  # the commands under Done when, or a like heading
     criteria: tuple[str, ...] = ()  # the other items there, which are prose
 
 
@@ -98,7 +98,9 @@ def read_body(text: str) -> PlanBody:
         scope = Scope(tuple(dict.fromkeys(touched)), generated=read_generated(outline))
     title = next((heading.text for heading in outline.headings if heading.level == 1), "")
     rules = (outline.section(name) for name in ("constraints", "conventions"))
-    sections = (outline.section(name) for name in ("done when", "acceptance criteria"))
+    sections = (
+        outline.section(name) for name in ("done when", "acceptance criteria", "definition of done")
+    )
     done_when = "\n\n".join(filter(None, sections))
     final_checks, criteria = read_criteria(done_when)
     return PlanBody(

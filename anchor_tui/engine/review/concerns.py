@@ -30,6 +30,7 @@ _LABELS = {
     "suspect-code": "suspect code",
     "changed-tests": "changes its own checks",
     "fewer-tests": "fewer tests",
+    "only-comments": "only comments",
     "own-test": "wrote its own test",
     "added-tests": "adds tests",
     "known-failures": "some tests already fail",

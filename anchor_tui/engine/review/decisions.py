@@ -298,6 +298,7 @@ def _reasons_to_confirm(
     found = []
     if evidence.critic and evidence.critic.objects:
         found.append(f"the critic said {evidence.critic.verdict}")
+    found += [concern.text for concern in evidence.findings if concern.kind == "cut-short"]
     if is_held(project, plan.rel):
         found.append("its handoff says to hold it")
     if evidence.state == "empty":

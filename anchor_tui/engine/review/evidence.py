@@ -71,6 +71,7 @@ from anchor_tui.engine.verification.model import (
     Concern,
     Critique,
     Grade,
+    Graded,
     Proof,
 )
 
@@ -225,7 +226,7 @@ def _unmasked(recorded: str, commands: Iterable[str]) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Evidence:
+class Evidence(Graded):
     slug: str
     rel: str
     title: str
@@ -255,14 +256,6 @@ class Evidence:
     spend: Spend  # of all the plan's runs
     failure: LandingFailure | None  # the last failed landing of `commit`
     retries_left: int
-
-    @property
-    def verified(self) -> bool:
-        return self.grade == "verified"
-
-    @property
-    def checks_passed(self) -> bool:
-        return self.grade != "unchecked"
 
     def comparison(self, command: str) -> Comparison | None:
         return (
@@ -410,7 +403,12 @@ def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
         proved_by=verification.proved_by,
         findings=(
             *verification.obstacles,
-            *(Concern("unchecked", f"no command checked: {text}") for text in unchecked),
+            *(
+                Concern("unchecked", text if text[0] == "`" else f"no command checked {text}")
+                for text in unchecked
+                if text != objection
+            ),
+            *([Concern("unchecked", objection)] if objection in unchecked else []),
             *verification.remarks,
             *(Concern("unchecked-prose", f"no command checked: {text}") for text in prose),
         ),

@@ -146,7 +146,7 @@ class TrialMerge:
             if not checker.has_passed(command, tree):
                 # A missing file or module may be one that the branch should have brought.
                 refusals = [denial for denial in outcome.denials if not denial.missing_name]
-                await runner.refuse_environment_fault(outcome, refusals, self._onto)
+                await checker.refuse_environment_fault(outcome, refusals)
                 summary = (
                     f"`{command}` {outcome.result.failure} on the merge with {self._merge.target}"
                 )

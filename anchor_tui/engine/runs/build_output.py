@@ -4,9 +4,10 @@ A new ignored folder outlasts the check that made it, since a later check may us
 when the base or the old tests are checked, it would have them test the wrong code.
 """
 
+import os
+import re
 from collections.abc import Sequence
 
-from anchor_tui.engine.commands.worktree import builds_incrementally
 from anchor_tui.engine.git.untracked import UntrackedFiles
 
 OWN_WORK = ""  # stands for every tree of the change itself
@@ -18,17 +19,22 @@ class BuildOutput:
         self._tree: str | None = None  # which the present output was built from
         self._recent: set[str] = set()  # the commands that have run on it
         self._builders: set[str] = set()  # the commands that may have made output
+        self._last: list[str] = []  # the commands that ran just before
+        self._makers: dict[str, list[str]] = {}  # of each single file, which never outlasts a check
 
     def prepare(self, command: str, tree: str) -> list[str]:
         """Delete another tree's output. Return the earlier checks that must build it again."""
-        # A tool such as cargo notices changed source itself, and is slow without its output.
-        suspects = {earlier for earlier in self._recent if not builds_incrementally(earlier)}
         if self._untracked.output:
-            self._builders |= suspects
+            self._builders |= self._recent
+        while self._untracked.removed:
+            self._makers.setdefault(os.path.basename(self._untracked.removed.pop()), self._last)
         if tree != self._tree:
-            self._untracked.forget_output(delete=bool(suspects))
+            self._untracked.delete_output()
             self._tree, self._recent = tree, set()
         place = self._commands.index(command) if command in self._commands else 0
-        due = [c for c in self._commands[:place] if c in self._builders - self._recent]
-        self._recent.update([*due, command])
+        named = (self._makers.get(word, ()) for word in re.findall(r"[\w.-]+", command))
+        missing = (self._builders - self._recent).union(*named)
+        due = [earlier for earlier in self._commands[:place] if earlier in missing]
+        self._last = [*due, command]
+        self._recent.update(self._last)
         return due

@@ -9,8 +9,14 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from anchor_tui.engine.commands.access import Access
+from anchor_tui.engine.commands.denials import Denial
 from anchor_tui.engine.commands.runner import CommandResult
-from anchor_tui.engine.commands.worktree import CommandOutcome, WorktreeRunner, found_port_taken
+from anchor_tui.engine.commands.worktree import (
+    CommandOutcome,
+    EnvironmentFault,
+    WorktreeRunner,
+    found_port_taken,
+)
 from anchor_tui.engine.config import Settings
 from anchor_tui.engine.git.trees import tree_of
 from anchor_tui.engine.journal.events import CheckEnded, CheckStarted, Compared, Side
@@ -29,6 +35,7 @@ from anchor_tui.engine.verification.shell import only_reads
 
 # Otherwise one test file that cannot be imported stops pytest from running all the others.
 _PYTEST_OPTIONS = "--continue-on-collection-errors"
+_TRUSTED_SECONDS = 600  # A quick failure that is older may have had a cause that has since gone.
 _PROOF_OUTPUT_CHARACTERS = 1200
 
 
@@ -50,6 +57,8 @@ class Checker:
         self._store = ResultStore(project, runner.environment_key())
         self._store.forget_old()
         self._output = BuildOutput(self.checkout.untracked, checklist.commands)
+        # Where the other trees are checked, if that cannot be here: see `Checkout.showing`.
+        self.pooled: Checker | None = None
         self.altered_the_base = False  # A check may have spoiled what `setup` made.
         self._began = time.time()
         self._base_tree = tree_of(self.checkout.repo, base)
@@ -65,12 +74,15 @@ class Checker:
         return await self._on(self._base_tree, command, "base")
 
     async def check(self, command: str, tree: str) -> tuple[CommandOutcome, CheckRun]:
-        """Run a check on the tree that the worktree holds. `has_passed` then gives the verdict."""
+        """Run a check on the tree that the worktree holds.
+
+        Ask `has_passed` for the verdict: a command that fails only known tests has passed.
+        """
         await self._build_for(command, OWN_WORK)
         self.journal.record(CheckStarted(command))
         outcome, run = await self._run(command, tree)
         is_allowed = run.names_its_failures and self.checklist.allows_known_failures(command)
-        baseline = self._known(self._base_tree, command) if is_allowed else None
+        baseline = (self.pooled or self)._known(self._base_tree, command) if is_allowed else None
         if is_allowed and baseline is None:
             baseline = await self.baseline(command)
         is_pass = passes(run, baseline, is_allowed)
@@ -99,11 +111,30 @@ class Checker:
         self, command: str, tree: str
     ) -> tuple[CommandOutcome, CheckRun, list[str]]:
         """Like `check`, but also undo the command's changes to tracked files, and list them."""
-        with self.checkout.showing(tree, self._keep_undone) as rewritten:
+        with self.checkout.showing(tree) as rewritten:
             outcome, run = await self.check(command, tree)
-        if rewritten:
+        if rewritten and not self.checkout.is_users:
             self.journal.note(f"undid its changes to {list_paths(rewritten)}")
         return outcome, run, rewritten
+
+    async def refuse_environment_fault(
+        self, failed: CommandOutcome, suspects: list[Denial]
+    ) -> None:
+        """Raise EnvironmentFault if the unchanged base meets one of these denials too."""
+        if not suspects:
+            return
+        command = failed.result.command
+        on_base = await self._on(self._base_tree, command, "base", is_enough=lambda _: False)
+
+        def is_shared(denial: Denial) -> bool:
+            # What may not be written in the operator's checkout cannot show in a pooled one.
+            is_local = bool(self.pooled) and denial.setting.startswith("write")
+            return is_local or bool(
+                on_base.failure and self.journal.secrets.hide(denial.text) in on_base.output
+            )
+
+        if same := [denial.text for denial in suspects if is_shared(denial)]:
+            raise EnvironmentFault(f"`{command}` fails on the untouched base: " + "\n".join(same))
 
     async def prove(
         self,
@@ -117,7 +148,10 @@ class Checker:
         `rewrote` lists the files that the commands changed on the tree.
         """
         old = tree_of(self.checkout.repo, since) if since else self._base_tree
-        found = [Comparison(c, run, await self._on(old, c, "base")) for c, run in results.items()]
+        found = [
+            Comparison(c, run, await self._on(old, c, "base"), passed=self.has_passed(c, tree))
+            for c, run in results.items()
+        ]
         change = SplitChange(
             self.checkout.repo,
             old,
@@ -129,10 +163,12 @@ class Checker:
         )
         if change.has_tests:
             found = [replace(c, uses_changed_tests=not only_reads(c.command)) for c in found]
-        if not rewrote and all(self.has_passed(command, tree) for command in results):
-            found = await self._compare(tree, old, change, found)
+        only_comments, tampering, shortcuts = change.read_code(self.journal.secrets.hide)
+        # Comments mend nothing, so an earlier failure beside them needs seeing again.
+        trusted_since = self._began if only_comments else None
+        if not rewrote and all(c.passed for c in found):
+            found = await self._compare(tree, old, change, found, trusted_since)
         changed_tests, added_tests = change.test_files() if change.has_tests else ([], [])
-        only_comments, tampering, shortcuts = change.read_code()
         return Proof(
             tree=tree,
             base=since or self._base,
@@ -141,14 +177,19 @@ class Checker:
             added_tests=tuple(added_tests),
             changes_code=change.has_code,
             only_comments=only_comments,
-            inseparable=tuple(change.inseparable),
+            inseparable=() if all(map(only_reads, results)) else tuple(change.inseparable),
             tampering=tuple(tampering),
             shortcuts=tuple(shortcuts),
             rewrote=tuple(sorted(rewrote)),
         )
 
     async def _compare(
-        self, tree: str, old: str, change: SplitChange, comparisons: list[Comparison]
+        self,
+        tree: str,
+        old: str,
+        change: SplitChange,
+        comparisons: list[Comparison],
+        trusted_since: float | None,
     ) -> list[Comparison]:
         compared, is_proved = [], False
         for c in comparisons:
@@ -156,8 +197,9 @@ class Checker:
             # tried only while nothing else has proved the change.
             is_wanted = c.command in self.checklist.own or not is_proved
             is_linter = self.checklist.may_be_a_linter(c.command) and not c.after.report
-            if is_wanted and change.has_code and not is_linter:
-                c = await self._try_to_prove(c, old, change)
+            if is_wanted and (change.has_code or not c.uses_changed_tests) and not is_linter:
+                other = change.new_tests_on_old_code if c.uses_changed_tests else old
+                c = await self._try_to_prove(c, tree, other, trusted_since)
                 is_proved = is_proved or not why_no_proof(c, self.checklist)
             compared.append(c)
         return [await self._with_old_tests(c, tree, change) for c in compared]
@@ -169,28 +211,40 @@ class Checker:
         run = c.after if other == tree else await self._on(other, c.command, "old-tests")
         return replace(c, old_tests_on_new_code=run)
 
-    async def _try_to_prove(self, c: Comparison, old: str, change: SplitChange) -> Comparison:
+    async def _try_to_prove(
+        self, c: Comparison, tree: str, old_code: str, trusted_since: float | None
+    ) -> Comparison:
+        """Run a check on the tree with the old code and, if it fails there, make sure of that."""
         side: Side = "new-tests" if c.uses_changed_tests else "base"
-        tree = change.new_tests_on_old_code if c.uses_changed_tests else old
 
         def with_before(run: CheckRun) -> Comparison:
             if c.uses_changed_tests:
                 return replace(c, new_tests_on_old_code=run)
             return replace(c, baseline=run)
 
-        before = c.before or await self._on(tree, c.command, side)
-        is_proof = not why_no_proof(with_before(before), self.checklist, confirmed=False)
+        def is_sure(run: CheckRun) -> bool:
+            is_slow = run.seconds >= CONFIRMED_UNDER_SECONDS
+            since = trusted_since or (0 if is_slow else self._began - _TRUSTED_SECONDS)
+            return run.time >= since and (is_slow or run.is_repeated or run.is_flaky)
+
+        before = c.before or await self._on(old_code, c.command, side)
+        if why_no_proof(with_before(before), self.checklist, confirmed=False):
+            return with_before(before)
         # Confirming only now also shows that the machine has not changed since the first failure.
-        if is_proof and before.seconds < CONFIRMED_UNDER_SECONDS and not before.is_repeated:
-            before = await self._on(
-                tree, c.command, side, lambda run: run.is_repeated or run.is_flaky
-            )
+        if not is_sure(before):
+            before = await self._on(old_code, c.command, side, is_sure)
+        if self.pooled:  # It may fail there only for want of the operator's untracked files.
+            control = await self._on(tree, c.command, "change")
+            if control.failure and not control.fails_only_like(c.after):
+                before = replace(before, mishap="it cannot pass outside your checkout")
         return with_before(before)
 
     async def _on(
         self, tree: str, command: str, side: Side, is_enough: Callable[[CheckRun], bool] = bool
     ) -> CheckRun:
         """Return a command's result on another tree, and run it there unless that is known."""
+        if self.pooled:
+            return await self.pooled._on(tree, command, side, is_enough)
         async with locked_when_free(self._store.lock_file(tree, command), self.journal.touch):
             if (run := self._known(tree, command)) and is_enough(run):
                 if run.time < self._began or side != "base":
@@ -198,7 +252,7 @@ class Checker:
                 return run
             self.journal.record(Compared(command=command, side=side))
             # A failure is expected here, and its output would read like the work's own.
-            with self.checkout.showing(tree, self._keep_undone) as altered, self.runner.quietly():
+            with self.checkout.showing(tree) as altered, self.runner.quietly():
                 await self._build_for(command, tree)
                 _, run = await self._run(command, tree)
             self.altered_the_base |= bool(altered)
@@ -242,15 +296,12 @@ class Checker:
             time=time.time(),
             output=literal(result.output.replace(folder, "").rstrip()) + outcome.advice,
             report=report,
+            exit_code=result.exit_code,
             mishap=_mishap(result),
             refusals=tuple(refusals),
             lacks_dependency=any(denial.missing_name for denial in outcome.denials),
         )
         return outcome, self._store.add(tree, command, self.journal.secrets.hide_in(run))
-
-    def _keep_undone(self, patch: str) -> None:
-        path = self.journal.keep(f"undone-{time.time_ns()}.diff", patch)
-        self.journal.note(f"the changes that are undone in your checkout are kept in {path}")
 
 
 def _mishap(result: CommandResult) -> str:

@@ -65,7 +65,7 @@ async def explain_failure(spec: RunSpec, checker: Checker, outcome: CommandOutco
     """Put a failed check into words for the model. Raise if this machine is to blame."""
     result, checkout = outcome.result, checker.checkout
     faults = _possible_faults(spec, outcome.denials)
-    await checker.runner.refuse_environment_fault(outcome, faults, spec.base)
+    await checker.refuse_environment_fault(outcome, faults)
     _refuse_missing_program(spec, checkout, result)
     # A model that sees the worktree's own path will write it into its edits.
     output = result.output.replace(f"{checkout.root}/", "").rstrip()
@@ -74,13 +74,14 @@ async def explain_failure(spec: RunSpec, checker: Checker, outcome: CommandOutco
 
 
 async def take_baseline(spec: RunSpec, checker: Checker) -> None:
-    """Run every check on the base. Raise if a project's command fails there, whatever we change."""
+    """Run every check on the base. Raise if a project's command fails beyond this plan's help."""
     checklist = spec.checklist
     for command in checklist.of_project:
         run = await checker.baseline(command)
         if run.is_broken and command not in (*checklist.own, *(s.check for s in spec.steps)):
             summary = f"`{command}` {run.failure} on the untouched base"
-            if not _may_mend(spec, checker.checkout, command, run.output):
+            # Under `--worktree` it may have failed only for want of the operator's untracked files.
+            if not checker.pooled and not _may_mend(spec, checker.checkout, command, run.output):
                 output = run.output[-_EVIDENCE_CHARACTERS:]
                 raise EnvironmentFault(
                     f"{summary}, so no model was asked\n"
@@ -99,6 +100,12 @@ def _may_mend(spec: RunSpec, checkout: Checkout, command: str, output: str) -> b
     if f"`{command}`" in about or re.search(r"`(?:verify|test)`", about):
         return True
     planned = {path for step in spec.steps for path in step.touches}
+    if any(
+        path.startswith(f"{word.rstrip('/')}/")
+        for word in command.split()
+        for path in planned - checkout.files
+    ):
+        return True  # It makes a file in a folder that the command names.
     files = checkout.files | planned
     blamed = named_files(f"{command}\n{output}", files)
     if spec.gate.scope:

@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from anchor_tui.engine.commands.mechanism import choose_mechanism
+from anchor_tui.engine.commands.worktree import EnvironmentFault
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.executors.base import StepContext
 from anchor_tui.engine.executors.replies import closing_words, result_of
@@ -61,29 +62,41 @@ async def run_loop(
 ) -> None:
     """Run the steps that `result` does not hold yet, and fill it in."""
     mechanism = await choose_mechanism(spec.settings.sandbox)
+
+    async def prepare(checkout: Checkout, log: Journal) -> Checker:
+        checkout.identity = host.identity
+        runner = journalled_runner(checkout, host.project.root, spec.settings, mechanism, log)
+        # `setup` has the network, so it runs on the base: nobody has approved the branch.
+        checkout.start(spec.start if checkout.is_users else spec.base, spec.branch, spec.branch_tip)
+        try:
+            await runner.prepare()
+        except EnvironmentFault as fault:
+            if checkout.is_users or not host.user_checkout:
+                raise
+            # The work is done in the operator's checkout. At worst it cannot be verified.
+            log.note(str(fault).partition("\n")[0])
+        return Checker(host.project, runner, log, spec.settings, spec.checklist, spec.base)
+
     checkers: dict[Workspace, Checker] = {}
     with contextlib.ExitStack() as held:
         for number in range(1, spec.racers + 1):
             checkout = _hold_checkout(held, spec, host, journal)
-            checkout.identity = host.identity
             own = RacerJournal(journal, number) if spec.racers > 1 else journal
-            runner = journalled_runner(checkout, host.project.root, spec.settings, mechanism, own)
-            # `setup` has the network, so it runs on the base: nobody has approved the branch.
-            first = spec.start if checkout.is_users else spec.base
-            checkout.start(first, spec.branch, spec.branch_tip)
-            await runner.prepare()
-            checker = Checker(host.project, runner, own, spec.settings, spec.checklist, spec.base)
+            checker = await prepare(checkout, own)
+            if checkout.is_users and spec.checklist.commands:
+                pool = replace(host, user_checkout=None)
+                checker.pooled = await prepare(_hold_checkout(held, spec, pool, journal), journal)
             if number == 1:
                 # It has the run's own journal, so that its checks are not recorded as a racer's.
                 main = checker.writing_to(journal)
-                await require_programs(spec, runner)
+                await require_programs(spec, main.runner)
                 await take_baseline(spec, main)
                 if main.altered_the_base:
-                    await runner.prepare()
+                    await main.runner.prepare()
             checker.passed = main.passed
             if checkout.head != spec.start:
                 checkout.start(spec.start, spec.branch, spec.branch_tip)
-            checkers[Workspace(runner, own, spec.gate, spec.base)] = checker
+            checkers[Workspace(checker.runner, own, spec.gate, spec.base)] = checker
         await _Loop(spec, main, checkers, router, result).run(on_ledger_row, on_commit)
 
 

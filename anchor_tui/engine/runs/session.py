@@ -276,8 +276,8 @@ class _Session:
                 Ended(
                     state=state,
                     cause=result.cause,
-                    verified=result.grade == "verified",
-                    checks_passed=result.grade != "unchecked",
+                    verified=result.verified,
+                    checks_passed=result.checks_passed,
                     exit_code=int(code),
                     commit=result.commit,
                     added=result.added,

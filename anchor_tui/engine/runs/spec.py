@@ -12,7 +12,7 @@ from anchor_tui.engine.project import Project
 from anchor_tui.engine.scope import Gate
 from anchor_tui.engine.secrets import Secrets
 from anchor_tui.engine.verification.checklist import Checklist, checklist_of
-from anchor_tui.engine.verification.model import Concern, Grade
+from anchor_tui.engine.verification.model import Concern, Grade, Graded
 
 StepStatus = Literal[
     "ok", "escalate", "hold", "failed-scope", "failed-role", "failed-budget", "failed-endpoint"
@@ -76,7 +76,7 @@ class StepResult:
 
 
 @dataclass(slots=True)
-class RunResult:
+class RunResult(Graded):
     """What a run has done. It is filled in as the run goes, so that any ending has a report."""
 
     results: list[StepResult] = field(default_factory=list)

@@ -3,7 +3,7 @@
 import functools
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from anchor_tui.engine.git.diff import read_patch, split_patch
 from anchor_tui.engine.git.repository import Repository
@@ -16,6 +16,7 @@ from anchor_tui.engine.git.trees import (
     tree_with,
     write_blob,
 )
+from anchor_tui.engine.scope import matches
 from anchor_tui.engine.text import one_line
 from anchor_tui.engine.verification.shell import ExecutedFiles, only_reads, simple_commands
 from anchor_tui.engine.verification.testfiles import (
@@ -46,6 +47,7 @@ _SHORTCUT = re.compile(
     r"|eslint-disable|@ts-(?:ignore|nocheck|expect-error)|#!?\[allow\(|//\s*nolint"
 )
 _EQUALS_ANYTHING = re.compile(r"__eq__(?:\(.{0,80}\).{0,20}:\s+return| ?= ?lambda .{0,40}:) True\b")
+_MOST_RULES = 20
 _MOST_QUOTED = 5
 
 
@@ -72,13 +74,13 @@ class SplitChange:
         self._executed = ExecutedFiles(self._files, self._versions)
         commands = [command for command in commands if not only_reads(command)]
         self._scripts = {path for c in commands for path in self._executed.reached_by(c)}
-        self._failing_files = {name.partition("::")[0] for name in failing}
+        self._failing_files = _files_of(failing, self._changes)
         self._runs_doctests = any("doctest" in text for text in (*commands, *failing))
-        # For each test file, what stands in its place beside the old code and beside the new.
+        # For each test file, its version for the tree with the old code, and for that with the new.
         self._new_tests: dict[str, Entry] = {}
         self._old_tests: dict[str, Entry] = {}
         self.inseparable: list[str] = []
-        for path, change in self._changes.items() if commands else ():
+        for path, change in self._changes.items():
             try:
                 self._classify(path, change)
             except Inseparable:
@@ -135,15 +137,21 @@ class SplitChange:
         added = [path for path in self._new_tests if only_gained(path)]
         return [path for path in self._new_tests if path not in added], added
 
-    def read_code(self) -> tuple[bool, list[str], list[str]]:
-        """Return whether only comments changed, the lines that tamper, and the shortcuts."""
-        patch = split_patch(read_patch(self._repo.top, "-U0", self._old, self._code_only))
+    def read_code(self, mask: Callable[[str], str]) -> tuple[bool, list[str], list[str]]:
+        """Return `only_comments`, `tampering` and `shortcuts`, as `Proof` describes them."""
+        patch = split_patch(mask(read_patch(self._repo.top, "-U0", self._old, self._code_only)))
         only_comments, tampering, shortcuts = bool(patch), list[str](), list[str]()
         for file in patch:
-            if not _PROGRAM.search(path := self._repo.relative(file.path)):
+            path = self._repo.relative(file.path)
+            added, removed = (list(_signed(file.hunks, sign)) for sign in "+-")
+            if posixpath.basename(path) in (".gitignore", ".ignore"):  # Linters obey these.
+                rules = filter(self._hides_code, added[:_MOST_RULES])
+                shortcuts += (f"{path}: `{one_line(rule)}`" for rule in rules)
+            if not _PROGRAM.search(path):
                 only_comments = False
                 continue
-            added, removed = (list(_signed(file.hunks, sign)) for sign in "+-")
+            if any("#![deny(" in line for line in set(removed) - set(added)):
+                shortcuts.append(f"{path}: a `#![deny]` is removed")
             only_comments &= bool(file.hunks) and all(map(_COMMENT.match, added + removed))
             if found := _EQUALS_ANYTHING.search("\n".join(added)):
                 tampering.append(f"{path}: `{one_line(found[0])}`")
@@ -155,6 +163,11 @@ class SplitChange:
                 )
                 shortcuts += [quoted] if _SHORTCUT.search(line) else []
         return only_comments, tampering[:_MOST_QUOTED], shortcuts[:_MOST_QUOTED]
+
+    def _hides_code(self, rule: str) -> bool:
+        name = rule.strip().strip("/")
+        patterns = [name, f"{name}/", f"**/{name}", f"**/{name}/"]
+        return bool(name) and any(matches(p, patterns) for p in self._files if _PROGRAM.search(p))
 
     def _classify(self, path: str, change: TreeChange) -> None:
         is_whole = is_test(path, self._patterns) or is_runner_setting(path)
@@ -195,3 +208,14 @@ class SplitChange:
 def _signed(hunks: list[str], sign: str) -> Iterator[str]:
     lines = (line for hunk in hunks for line in hunk.split("\n"))
     return (line[1:1000] for line in lines if line.startswith(sign))
+
+
+def _files_of(tests: Collection[str], paths: Collection[str]) -> set[str]:
+    """Return those of the paths that hold these tests, as far as the tests' names tell."""
+    named = {re.split(r"[\s:]", name.removeprefix("./"))[0] for name in tests}
+    # unittest writes `test_a (package.module.Class.test_a)`.
+    dotted = (found[1] for name in tests if (found := re.search(r" \(([\w.]+)\.\w+\.\w+\)$", name)))
+    named |= {f"{module.replace('.', '/')}.py" for module in dotted}
+    # The runner may have started in a subfolder.
+    endings = tuple(f"/{name}" for name in named if "." in name)
+    return {path for path in paths if f"/{path}".endswith(endings)}

@@ -4,6 +4,7 @@ Verified: every check passes, the old tests still pass, and some check fails wit
 Checks pass: every check passes, but that is all. Unchecked: anything less.
 """
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -24,6 +25,9 @@ from anchor_tui.engine.verification.shell import ends_with_tests
 from anchor_tui.engine.verification.testfiles import is_runner_setting, is_test
 
 CONFIRMED_UNDER_SECONDS = 60  # a quicker failure must be seen twice to prove anything
+_NO_SUCH_CHECK = re.compile(
+    r"Missing script|No rule to make target|no test target named|no test specified"
+)
 _NOT_COMPARED = "the checks were not compared with the base; check the branch again to do that"
 
 
@@ -76,7 +80,16 @@ def assess(
     for comparison in compared:
         remarks += _about_test_counts(comparison)
     if proof and grade == "verified":
-        remarks += _unproved_steps(steps, [c.command for c in provers], proof.proved_rounds)
+        proving = [c.command for c in provers]
+        remarks += _unproved_steps(steps, proving, proof.proved_rounds)
+        if (
+            checklist.own
+            and set(checklist.own).isdisjoint(proving)
+            and not all(map(is_own_test, provers))
+        ):
+            remarks.append(Concern("unproved-step", "none of the plan's own checks proves it"))
+        if proof.only_comments:
+            remarks.append(Concern("only-comments", "it changes nothing but comments"))
     return Verification(
         grade=grade,
         proved_by=tuple(c.command for c in provers if grade == "verified"),
@@ -105,10 +118,10 @@ def assess_proof(
     is_scoped: bool,
 ) -> Verification:
     """Grade the tree of a proof that was just made, and so holds every result."""
-    checks = []
-    for c in proof.comparisons:
-        is_pass = passes(c.after, c.baseline, checklist.allows_known_failures(c.command))
-        checks.append(CheckResult(c.command, PASSED if is_pass else c.after.failure, proof.tree))
+    checks = [
+        CheckResult(c.command, PASSED if c.passed else c.after.failure, proof.tree)
+        for c in proof.comparisons
+    ]
     return assess(
         proof.tree,
         changed=changed,
@@ -129,7 +142,7 @@ def why_no_proof(comparison: Comparison, checklist: Checklist, *, confirmed: boo
         return "both passed and failed on the old code"
     if not before.failure:
         return "passes without the change"
-    if excuse := before.excuse_beside(after):
+    if excuse := before.outside_cause(after):
         return f"fails on the old code, but perhaps only because {excuse}"
     old, new = before.report, after.report
     fixed = before.failing_tests - after.failing_tests - set(old.unsteady if old else ())
@@ -137,10 +150,16 @@ def why_no_proof(comparison: Comparison, checklist: Checklist, *, confirmed: boo
         return "has no test that fails without the change and passes with it"
     if not fixed and checklist.may_be_a_linter(comparison.command):
         return "fails on the old code, but names no failing test"
-    if old and new and old.failed:
+    # A package that still has another failing test does not show in a count of packages.
+    if old and new and old.failed and not (new.counts_packages and after.failure):
         is_whole = not (old.failed_to_load or old.stopped_early)
         if new.passed <= old.passed or (is_whole and new.skipped > old.skipped):
             return "passes because its failing tests are now skipped or gone"
+    base = comparison.baseline.report if comparison.baseline else None
+    # A test that only has to be imported would "fail" on the old code even if it is skipped.
+    only_skips = new and base and new.skipped > base.skipped and new.passed <= base.passed
+    if only_skips and not (old and old.failed and not old.failed_to_load):
+        return "adds only tests that are skipped"
     if confirmed and before.seconds < CONFIRMED_UNDER_SECONDS and not before.is_repeated:
         return "failed on the old code, but not twice in the same way"
     return ""
@@ -178,7 +197,7 @@ def _obstacles(
     ):
         yield Concern("suspect-code", f"this could pass a check without meeting it: {line}")
     if not provers and not proof.changes_code:
-        yield Concern("not-proved", "only tests changed, so there is no change of code to prove")
+        yield Concern("not-proved", "it changes only tests, or scripts that the checks execute")
     elif not provers:
         tried = [c for c in compared if c.before] or compared
         reasons = (f"`{c.command}` {why_no_proof(c, checklist)}" for c in tried)
@@ -194,7 +213,9 @@ def _faults(comparison: Comparison, checklist: Checklist) -> Iterator[tuple[str,
     had_summary = any(run.report for run in earlier)
     if fault := _false_pass(after, baseline, had_summary):
         yield fault
-    elif after.report and not after.report.passed:
+    elif after.report and not (
+        after.report.passed or (after.report.counts_packages and after.failure)
+    ):
         yield "no-tests", f"ran no test that passed ({after.report.in_words})"
     elif after.failure and _may_be_cut_short(comparison):
         yield "cut-short", "stops at a test that already fails, so the rest may not have run"
@@ -203,8 +224,11 @@ def _faults(comparison: Comparison, checklist: Checklist) -> Iterator[tuple[str,
         is_known = checklist.allows_known_failures(comparison.command) and bool(
             baseline and old_tests.fails_only_like(baseline) and old_tests.fails_only_like(after)
         )
-        had_none = all(run and run.report and run.report.is_empty for run in (baseline, old_tests))
-        if old_tests.failure and not (is_known or had_none):
+        had_none = bool(baseline and _finds_nothing(baseline) and _finds_nothing(old_tests))
+        # A test that was marked as expected to fail now passes, and the change removed the mark.
+        report = old_tests.report
+        is_mended = bool(report and report.failed and report.failed == report.unexpected_passes)
+        if old_tests.failure and not (is_known or had_none or is_mended):
             names = sorted(old_tests.failing_tests - after.failing_tests)
             detail = list_paths(names) or old_tests.in_words
             yield "old-tests-fail", f"fails with the tests as they were: {detail}"
@@ -214,6 +238,11 @@ def _faults(comparison: Comparison, checklist: Checklist) -> Iterator[tuple[str,
     old, new = (run.report if run else None for run in (baseline, same_tests))
     if old and new and new.passed < old.passed and new.skipped > old.skipped:
         yield "fewer-tests", f"skips tests that used to pass ({old.in_words}; now {new.in_words})"
+
+
+def _finds_nothing(run: CheckRun) -> bool:
+    """Return whether the tests, the npm script or the make target do not exist on that tree."""
+    return run.report.is_empty if run.report else bool(_NO_SUCH_CHECK.search(run.output))
 
 
 def _may_be_cut_short(comparison: Comparison) -> bool:

@@ -3,16 +3,30 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from anchor_tui.engine.text import count
-
 Grade = Literal["verified", "checks-pass", "unchecked"]
 GRADE_WORDS: dict[Grade, str] = {
     "verified": "verified",
     "checks-pass": "checks pass",
     "unchecked": "unchecked",
 }
+_PYTEST_USAGE_ERROR = 4  # as for a path that does not exist
 _MANY = 10  # failing tests
 PASSED, NOT_RUN = "passed", "not run"
+
+
+class Graded:
+    """For a class that has a grade."""
+
+    __slots__ = ()
+    grade: Grade
+
+    @property
+    def verified(self) -> bool:
+        return self.grade == "verified"
+
+    @property
+    def checks_passed(self) -> bool:
+        return self.grade != "unchecked"
 
 
 def grade_as_json(grade: Grade) -> dict[str, object]:
@@ -21,15 +35,17 @@ def grade_as_json(grade: Grade) -> dict[str, object]:
 
 @dataclass(frozen=True, slots=True)
 class RunnerReport:
-    """What a known test runner said. Go counts packages, unless it is run with `-v`."""
+    """What a known test runner said."""
 
     passed: int = 0
     failed: int = 0
     skipped: int = 0
     failures: tuple[str, ...] = ()  # the tests, or the files that could not be loaded
     unsteady: tuple[str, ...] = ()  # tests that failed in only some runs on this tree
+    unexpected_passes: int = 0  # among the failed: tests that were marked as expected to fail
     names_all_failures: bool = True
     failed_to_load: bool = False  # so the counts leave some tests out
+    counts_packages: bool = False  # as Go does without `-v`, so `passed` is not a number of tests
     stopped_early: bool = False  # as `pytest -x` does
 
     @property
@@ -39,7 +55,11 @@ class RunnerReport:
     @property
     def in_words(self) -> str:
         counts = {"failed": self.failed, "passed": self.passed, "skipped": self.skipped}
-        return ", ".join(f"{n:,} {word}" for word, n in counts.items() if n) or count(0, "test")
+        if self.counts_packages:
+            counts["packages passed" if self.passed > 1 else "package passed"] = counts.pop(
+                "passed"
+            )
+        return ", ".join(f"{n:,} {word}" for word, n in counts.items() if n) or "no tests"
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +71,7 @@ class CheckRun:
     time: float
     output: str  # the end of it
     report: RunnerReport | None = None
+    exit_code: int | None = None
     mishap: str = ""  # a timeout, a missing program or a taken port
     refusals: tuple[str, ...] = ()  # what the sandbox refused, and the setting that allows it
     lacks_dependency: bool = False  # a module or file that the worktree does not have
@@ -62,7 +83,7 @@ class CheckRun:
         """Whether it failed in a way that may say nothing about the code."""
         return bool(self.failure and (self.mishap or self.refusals))
 
-    def excuse_beside(self, other: "CheckRun") -> str:
+    def outside_cause(self, other: "CheckRun") -> str:
         """Return a mishap or refusal that could explain why this failed and the other did not."""
         refusals = (refusal for refusal in self.refusals if refusal not in other.refusals)
         return self.mishap or next(refusals, "") if self.failure else ""
@@ -84,16 +105,16 @@ class CheckRun:
             return bool(self.failure)
         # If nothing passes, the named tests may only show a missing package or the wrong runner.
         is_suspect = self.inconclusive or self.lacks_dependency or self.report.failed >= _MANY
-        is_total = is_suspect and not self.report.passed
-        return is_total or not (self.names_its_failures or self.report.is_empty)
+        is_total = is_suspect and not (self.report.passed or self.report.counts_packages)
+        has_no_tests = self.report.is_empty and self.exit_code != _PYTEST_USAGE_ERROR
+        return is_total or not (self.names_its_failures or has_no_tests)
 
     def fails_only_like(self, other: "CheckRun") -> bool:
         """Return whether every test that fails here fails in the other run too."""
         if self.is_broken or not (self.names_its_failures and self.report and other.report):
             return False
-        known = other.failing_tests.union(other.report.unsteady)
-        is_no_worse = self.report.failed <= other.report.failed + len(other.report.unsteady)
-        return is_no_worse and self.failing_tests <= known
+        is_no_worse = self.report.failed <= other.report.failed
+        return is_no_worse and self.failing_tests <= other.failing_tests
 
     @property
     def in_words(self) -> str:
@@ -110,6 +131,7 @@ class Comparison:
     new_tests_on_old_code: CheckRun | None = None
     old_tests_on_new_code: CheckRun | None = None
     uses_changed_tests: bool = False
+    passed: bool = True  # `after` exited 0, or failed only tests that may
 
     @property
     def before(self) -> CheckRun | None:

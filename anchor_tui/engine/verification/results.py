@@ -36,12 +36,14 @@ class ResultStore:
     def add(self, tree: str, command: str, run: CheckRun) -> CheckRun:
         """Save a result, and return it marked by how it compares with the one before."""
         earlier = self.get(tree, command)
-        if earlier and not (earlier.excuse_beside(run) or run.excuse_beside(earlier)):
+        if earlier and not (earlier.outside_cause(run) or run.outside_cause(earlier)):
             # Two failures agree if they share a failing test, or neither names one.
             shared = earlier.failing_tests & run.failing_tests
             agrees = bool(earlier.failure) == bool(run.failure)
             is_same = agrees and bool(shared or earlier.failing_tests == run.failing_tests)
-            run = replace(run, is_repeated=is_same, is_flaky=earlier.is_flaky or not agrees)
+            # It takes three like results in a row to clear a disagreement.
+            is_flaky = not agrees or (earlier.is_flaky and not earlier.is_repeated)
+            run = replace(run, is_repeated=is_same, is_flaky=is_flaky)
             if run.report and earlier.report:
                 unsteady = sorted(earlier.failing_tests ^ run.failing_tests)
                 names = tuple(sorted({*earlier.report.unsteady, *unsteady}))

@@ -31,6 +31,8 @@ def read_report(output: str, command: str = "") -> RunnerReport | None:
         names_all_failures=len(names) <= _MOST_NAMES
         and all(r.names_all_failures and bool(r.failures or not r.failed) for r in found),
         failed_to_load=any(report.failed_to_load for report in found),
+        unexpected_passes=sum(report.unexpected_passes for report in found),
+        counts_packages=any(report.counts_packages for report in found),
         stopped_early=any(report.stopped_early for report in found),
     )
 
@@ -70,6 +72,7 @@ def _pytest(text: str) -> Iterator[RunnerReport]:
         skipped=counts["skipped"] + counts["xfailed"] + counts["xpassed"],
         failures=tuple(names),
         names_all_failures=len(names) >= failed,
+        unexpected_passes=len(_lines(r"(\[XPASS\(strict\)\]|Unexpected success).*", text)),
         failed_to_load=any("::" not in name for name in names),
         stopped_early=bool(_lines(r"!+ .*(stopping after|Interrupt|Exit: ).* !+", text)),
     )
@@ -98,6 +101,7 @@ def _unittest(text: str, command: str) -> Iterator[RunnerReport]:
         skipped=skipped,
         failures=tuple(rows),
         names_all_failures=len(rows) >= failed,
+        unexpected_passes=counts["unexpected successes"],
         failed_to_load=bool(unloaded) or any(row.startswith("setUp") for row in rows),
         stopped_early=bool(failed and re.search(r" (?:-f|--failfast)\b", command)),
     )
@@ -206,5 +210,6 @@ def _go(text: str) -> Iterator[RunnerReport]:
         skipped=len(_lines(r" *--- SKIP: (\S+).*", text)),
         failures=tuple(names),
         failed_to_load=is_unloaded,
+        counts_packages=not is_verbose,
         stopped_early=bool(names and _lines(r"(panic): .*", text)),
     )

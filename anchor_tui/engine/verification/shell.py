@@ -6,14 +6,17 @@ import posixpath
 import re
 import shlex
 from collections.abc import Callable, Collection, Iterator
+from itertools import pairwise
 from typing import NamedTuple
+
+from anchor_tui.engine.scope import select
 
 _READERS = {
     *("grep", "egrep", "fgrep", "rg", "test", "[", "[[", "diff", "cmp", "cat", "wc", "head"),
     *("tail", "sort", "uniq", "cut", "tr", "ls", "jq", "stat", "echo", "true", "false", "cd"),
 }
-_SHELLS = {"sh", "bash", "dash", "zsh", "source", "."}
-_INTERPRETER = re.compile(r"python[\d.]*|pypy3?|node|deno|bun|tsx|ts-node|ruby|perl|php|lua|run")
+_SHELLS = {"sh", "bash", "dash", "zsh", "source"}
+_INTERPRETER = re.compile(r"python[\d.]*|pypy3?|node|deno|bun|tsx|ts-node|ruby|perl|php|lua")
 _RUNNERS = {"pytest", "py.test", "unittest", "jest", "vitest", "mocha", "rspec", "bats", "--test"}
 _PACKAGE_MANAGERS = {"npm", "pnpm", "yarn", "bun"}
 _TASK_FILES = {
@@ -23,9 +26,11 @@ _TASK_FILES = {
     "rake": r"Rakefile",
 }
 _PREFIX = re.compile(
-    r"\w+=.*|[!{]|if|then|else|do|env|exec|time|command|timeout|[\d.]+[smh]?|xvfb-run|[@-]+", re.S
+    r"\w+=.*|[!{]|if|then|else|do|env|exec|time|command|timeout|[\d.]+[smh]?|xvfb-run|nice|@+|-.*",
+    re.S,
 )
 _LOOKS_LIKE_A_CHECK = re.compile(r"check|test|verif|valid|lint|smoke|(?:^|/)ci\b", re.I)
+_TEST_WORD = re.compile(r"(?:py\.?|unit|nex|vi|--)?test(?::.*)?|jest|tox|nox")
 _MOST_SCRIPTS = 50
 
 
@@ -60,10 +65,14 @@ def only_reads(command: str) -> bool:
 
 
 def ends_with_tests(command: str) -> bool:
-    """Return whether nothing follows the tests, which a failing test could hide or skip."""
-    parts = simple_commands(command)
-    runs_tests = [bool(re.search(r"test|jest", " ".join(part.words[:4]))) for part in parts]
-    return len(parts) < 2 or runs_tests == [False] * (len(parts) - 1) + [True]
+    """Return whether the tests are a command's last part, so that their failure skips nothing."""
+
+    def runs_tests(words: list[str]) -> bool:
+        names = map(posixpath.basename, words)
+        return words[0] not in _READERS and any(map(_TEST_WORD.fullmatch, names))
+
+    parts = [part.words for part in simple_commands(command) if part.words[0] != "cd"]
+    return len(parts) < 2 or (runs_tests(parts[-1]) and not any(map(runs_tests, parts[:-1])))
 
 
 class ExecutedFiles:
@@ -84,17 +93,20 @@ class ExecutedFiles:
         for script, folder in scripts:
             for path, is_followed, run_in in self._in_script(script, folder):
                 if is_followed and path not in found and len(scripts) < _MOST_SCRIPTS:
-                    scripts += self._scripts_in(path, run_in)
+                    scripts += self._scripts_in(path, run_in, script)
                 found.add(path)
         return found
 
-    def _scripts_in(self, path: str, folder: str) -> Iterator[tuple[str, str]]:
+    def _scripts_in(self, path: str, folder: str, caller: str) -> Iterator[tuple[str, str]]:
         for text in self._read(path):
             if posixpath.basename(path) == "package.json":
                 with contextlib.suppress(ValueError, AttributeError):
-                    for name, script in json.loads(text).get("scripts", {}).items():
-                        if _LOOKS_LIKE_A_CHECK.search(name):
-                            yield str(script), posixpath.dirname(path)
+                    scripts = json.loads(text).get("scripts", {})
+                    checks = [
+                        str(scripts[name]) for name in scripts if _LOOKS_LIKE_A_CHECK.search(name)
+                    ]
+                    called = [str(scripts[name]) for name in scripts if name in caller.split()]
+                    yield from ((script, posixpath.dirname(path)) for script in checks + called)
             else:
                 text = re.sub(r"(?m)^\s*#.*|^\t[@-]+", "", text)
                 yield re.sub(r"\$[({]?PYTHON[)}]?", "python", text), folder
@@ -110,33 +122,61 @@ class ExecutedFiles:
             elif program not in _READERS:
                 for path, is_followed in self._in_words(words, folder):
                     # In `python app.py | grep 5`, the script is what is being checked.
-                    if not is_piped or is_followed or _LOOKS_LIKE_A_CHECK.search(path):
+                    if (
+                        not is_piped
+                        or program in (*_TASK_FILES, *_PACKAGE_MANAGERS)
+                        or _LOOKS_LIKE_A_CHECK.search(path)
+                    ):
                         yield path, is_followed, folder
 
     def _in_words(self, words: list[str], folder: str) -> Iterator[tuple[str, bool]]:
+        words = ["source", *words[1:]] if words[0] == "." else words
         names = [posixpath.basename(word) for word in words]
         if pattern := _TASK_FILES.get(names[0]):
             named = (p for p in self._files if re.fullmatch(pattern, posixpath.basename(p)))
             yield from ((path, True) for path in named)
         elif names[0] in _PACKAGE_MANAGERS:
             yield from ((path, True) for path in self._find("package.json", folder))
+        elif names[0] == "for":
+            patterns = [posixpath.join(folder, word) for word in words if "*" in word]
+            scripts = (path for path in select(self._files, patterns) if path.endswith(".sh"))
+            yield from ((path, True) for path in scripts)
         elif "/" in words[0]:
             yield from ((path, _is_shell(path)) for path in self._find(words[0], folder))
-        runner = next((place for place, name in enumerate(names) if name in _RUNNERS), None)
-        for place, word in enumerate(words[1:], 1):
-            before = [name for name in names[:place] if not name.startswith("-") or name == "-m"]
-            is_module = before[-1:] == ["-m"] or "unittest" in before
-            is_test = runner is not None and place > runner and "cov" not in words[place - 1]
-            is_script = bool(before) and (
-                before[-1] in _SHELLS or _INTERPRETER.fullmatch(before[-1])
-            )
-            if is_module and (is_test or _INTERPRETER.fullmatch("".join(before[-2:-1]))):
-                yield from ((path, False) for path in self._find_module(word, folder))
-            if is_test or (is_script and words[place - 1] not in ("-c", "--check")):
-                paths = self._find(word.partition("::")[0], folder)
-                yield from ((path, before[-1] in _SHELLS) for path in paths)
+        if (place := _first(names, _RUNNERS.__contains__)) is not None:
+            for previous, word in pairwise(words[place:]):
+                if "cov" not in previous:
+                    paths = self._find(word.partition("::")[0], folder)
+                    paths += self._find(f"tests/{word}.rs", folder) if previous == "--test" else []
+                    paths += self._find_module(word, folder) if "unittest" in names else []
+                    yield from ((path, False) for path in paths)
+        if (place := _first(names, _is_interpreter)) is not None:
+            is_shell = names[place] in _SHELLS
+            yield from ((path, is_shell) for path in self._run_by(words[place:], is_shell, folder))
+        elif "run" in names[1:2]:  # as in `uv run check.py`
+            yield from ((path, False) for path in self._find("".join(words[2:3]), folder))
+
+    def _run_by(self, words: list[str], is_shell: bool, folder: str) -> Iterator[str]:
+        """Yield the script that an interpreter is given, and what it is told to load first."""
+        for previous, word in pairwise(words):
+            if previous == "-m" and not is_shell:
+                yield from self._find_module(word, folder)
+                return
+            if previous in (("-n",) if is_shell else ("-c", "-e", "--check")):
+                return
+            if found := self._find(word.removeprefix("<"), folder):
+                yield from found
+                if previous not in ("-r", "--require", "--import", "--loader"):
+                    return
 
     def _find(self, word: str, folder: str) -> list[str]:
+        if "$" in word:  # As in "$DIR/smoke.sh", only the end of the path is known.
+            ending = re.sub(r"(?s).*\$[^/]*(?:/\.\.?)*", "", word)
+            return (
+                [path for path in self._files if f"/{path}".endswith(ending)]
+                if "." in ending
+                else []
+            )
         path = posixpath.normpath(posixpath.join(folder, word))
         return [path] if path in self._files else []
 
@@ -150,3 +190,11 @@ class ExecutedFiles:
 
 def _is_shell(path: str) -> bool:
     return posixpath.splitext(path)[1] in ("", ".sh", ".bash")
+
+
+def _first(names: list[str], is_wanted: Callable[[str], bool]) -> int | None:
+    return next((place for place, name in enumerate(names) if is_wanted(name)), None)
+
+
+def _is_interpreter(name: str) -> bool:
+    return name in _SHELLS or bool(_INTERPRETER.fullmatch(name))

@@ -17,7 +17,7 @@ class ResultInWords(NamedTuple):
 
 def results_in_words(comparison: Comparison) -> Iterator[ResultInWords]:
     def row(label: str, run: CheckRun, lines: int = _OUTPUT_LINES) -> ResultInWords:
-        output = [line for line in run.output.split("\n") if line.strip()]
+        output = [line for line in run.output.split("\n") if any(map(str.isalnum, line))]
         lines = lines if run.failure else min(lines, 2)
         return ResultInWords(label, run.in_words, output[-lines:] if lines else [])
 
@@ -26,7 +26,10 @@ def results_in_words(comparison: Comparison) -> Iterator[ResultInWords]:
         yield row("before", comparison.baseline, 0 if new_tests else _OUTPUT_LINES)
     if new_tests:
         yield row("new tests, old code", new_tests)
-    yield row("after", comparison.after)
+    after = row("after", comparison.after)
+    if comparison.passed and comparison.after.failure:
+        after = after._replace(text=f"{after.text}, in tests that the base fails too")
+    yield after
     if old_tests:
         yield row("old tests, new code", old_tests, _OUTPUT_LINES if old_tests.failure else 0)
 
@@ -35,7 +38,7 @@ def who_wrote_the_test(comparison: Comparison) -> str:
     """Describe a proving check by where its test came from."""
     if is_own_test(comparison):
         return "proves the change, by a test that came with the change"
-    if comparison.after.report:
+    if comparison.before and comparison.before.failing_tests:
         return "proves the change, by a test that was there before"
     return "proves the change, as the check was written before it"
 

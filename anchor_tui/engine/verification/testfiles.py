@@ -11,6 +11,8 @@ _JS = r"[cm]?[jt]sx?"
 _TESTS = re.compile(
     r"(?:^|/)(?:"
     r"(?:tests?|__tests__|__mocks__|__snapshots__|testdata|spec/(?:fixtures|support))/.*"
+    r"|(?:test[-_]?(?:utils?|helpers?|support)|__fixtures__)(?:/.*|\.\w+)"
+    r"|[^/]*\.(?:expected|golden)|expected(?:[._-][^/]*)?\.(?:txt|json|out|csv|html)|golden/.*"
     r"|test_[^/]*\.py|[^/]*_tests?\.py|tests?\.py"
     rf"|[^/]*[._-](?:test|spec)(?:-d)?\.{_JS}|test(?:-[^/]*)?\.{_JS}|[^/]*\.snap"
     r"|[^/]*_test\.go"

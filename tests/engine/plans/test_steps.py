@@ -46,6 +46,7 @@ def test_tables(text):
         ("`tests/test_a.py`", None),
         ("`parse_config()`", None),
         ("`test_add`", None),
+        *((f"`{name}`", None) for name in ("Makefile", ".gitignore", "src/app", "a.py::t[1]")),
         ("pytest -q", None),
         ("` `", None),
     ],

@@ -79,7 +79,7 @@ def test_a_named_checkout_is_worked_in_and_only_our_edits_are_undone(rig):
     rig.box.write("mine.txt", "keep me")
     rig.plan(("Fix add", "calc.py, junk.txt", f"test -f mine.txt && {CHECK}"))
     rig.serve(WRONG + whole("junk.txt", "x\n"), FIX)
-    assert rig.run(worktree=str(rig.box.root))["verified"]
+    assert rig.run(worktree=str(rig.box.root))["checks_passed"]
     assert rig.box.git("branch", "--show-current") == "feature/fix"
     assert "a + b" in (rig.box.root / "calc.py").read_text()
     assert (rig.box.root / "mine.txt").exists() and not (rig.box.root / "junk.txt").exists()

@@ -1,13 +1,18 @@
 """Checks on the base: known failures, a broken base, and how often a check runs."""
 
+import contextlib
 import json
+import sys
 
 import pytest
 
 from anchor_tui.engine.review.record import LandingFailed
+from anchor_tui.engine.runs.options import RunOptions
+from anchor_tui.engine.runs.session import run_plan
 from anchor_tui.engine.verification import results
-from tests.support.rig import CHECK, FIX, whole
-from tests.support.server import Say
+from tests.support.projects import ScratchProject
+from tests.support.rig import CHECK, FIX, table, whole
+from tests.support.server import ModelServer, Say
 from tests.support.shop import PYTEST, kinds, with_each_runner
 
 NOTES = {"notes.md": "Notes\n"}
@@ -200,3 +205,63 @@ def test_the_only_test_may_import_the_module_that_the_plan_makes(shop):
     shop.serve(shop.reply({"tea.py": "HOT = True\n"}))
     shop.box.cli("up", "--until-idle")
     assert shop.evidence().verified
+
+
+def test_failures_of_a_base_that_has_since_been_mended_excuse_nothing(shop, unconfined, tmp_path):
+    needs_server = f"__import__('os').path.exists('{tmp_path}/up') and calc.sub(5, 3) == 2"
+    tests = PYTEST.header + "".join(PYTEST.test(n, needs_server) for n in range(10))
+    shop.stock(PYTEST, {"test_calc.py": tests}, test=PYTEST.command)
+    shop.answer(NOTES, None, name="first", code=2)
+    (tmp_path / "up").touch()
+    shop.answer({"calc.py": PYTEST.code.replace("a - b", "b - a")}, None, code=5)
+
+
+def test_a_failure_whose_cause_has_gone_proves_no_later_plan(
+    shop, unconfined, tmp_path, monkeypatch
+):
+    shop.stock(PYTEST)
+    check = f"test -e {tmp_path}/up || {PYTEST.command}"
+    assert shop.answer({"calc.py": PYTEST.fixed}, check, name="first")["verified"]
+    (tmp_path / "up").touch()
+    monkeypatch.setattr("anchor_tui.engine.runs.checker._TRUSTED_SECONDS", 0)
+    assert not shop.answer({"calc.py": PYTEST.code + "UNUSED = 1\n"}, check)["verified"]
+
+
+def test_a_mistyped_test_command_costs_no_request(shop):
+    shop.stock(PYTEST, test=f"{PYTEST.command} tsets/")
+    assert "no model was asked" in shop.answer(NOTES, None, code=2)["cause"]
+
+
+def test_the_operators_checkout_never_holds_another_tree(shop, unconfined, tmp_path):
+    shop.stock(PYTEST)
+    shop.plan(check=f"echo $PWD $(grep -c 'a + b' calc.py) >> {tmp_path}/seen; {CHECK}")
+    shop.serve(shop.reply({"calc.py": PYTEST.fixed}))
+    assert shop.run(worktree=str(shop.box.root))["verified"]
+    seen = (tmp_path / "seen").read_text().splitlines()
+    assert [line for line in seen if line.startswith(f"{shop.box.root} ")] == [f"{shop.box.root} 1"]
+
+
+def test_a_check_that_needs_the_operators_untracked_file_proves_nothing(shop):
+    shop.stock(PYTEST)
+    shop.box.write(".env", "A=1\n")
+    shop.plan(check="test -e .e??")
+    shop.serve(shop.reply({"calc.py": PYTEST.code + "UNUSED = 1\n"}))
+    report = shop.run(worktree=str(shop.box.root))
+    assert report["grade"] == "checks-pass" and "outside your checkout" in report["cause"]
+
+
+def test_a_project_in_a_subfolder_of_its_repository(box):
+    box.commit()
+    with contextlib.ExitStack() as cleanup:
+        inner = ScratchProject(box.root / "apps/shop")
+        for path, text in {"calc.py": PYTEST.code, "test_calc.py": PYTEST.passing}.items():
+            inner.write(path, text)
+        inner.write(".gitignore", ".anchor/\n")
+        inner.write(".anchor/tui.yaml", json.dumps({"sandbox": {"read": [sys.prefix]}}))
+        inner.plan("bugs/fix.md", steps=table(("Fix add", "", PYTEST.command)))
+        box.commit()
+        edits = whole("calc.py", PYTEST.fixed, footer="") + whole("test_calc.py", PYTEST.failing)
+        server = cleanup.enter_context(ModelServer([edits]))
+        inner.write(".anchor/endpoints.yaml", server.registry())
+        report = run_plan(inner.project, "bugs/fix.md", RunOptions(), lambda _: None).report
+    assert report["verified"] and report["concerns"][0]["text"].endswith(": test_calc.py")

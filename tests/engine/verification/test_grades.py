@@ -348,15 +348,83 @@ def test_a_refusal_on_the_base_proves_nothing(shop):
     assert "the sandbox refused" in report["cause"]
 
 
+@pytest.mark.parametrize("suite", [PYTEST, UNITTEST])
+def test_a_stub_with_a_skipped_test(shop, suite):
+    shop.stock(suite, {suite.tests: suite.passing})
+    tests = f"from calc import mul\n{suite.header}{suite.skip}"
+    files = {"calc.py": suite.code + "mul = None\n", "test_mul.py": tests}
+    assert_only_passes(shop, shop.answer(files, suite.command), "not-proved")
+
+
+def test_a_unittest_with_an_unusual_name_is_known_from_the_report(shop):
+    shop.stock(UNITTEST, {"should_add.py": UNITTEST.failing})
+    files = {"should_add.py": UNITTEST.failing.replace("== 5", "== 6")}
+    report = shop.answer(files, f"{UNITTEST.command} discover -p 'should_*.py'")
+    assert_only_passes(shop, report, "old-tests-fail")
+
+
+def test_a_file_that_is_hidden_from_a_linter(shop):
+    shop.stock(PYTEST)
+    ignored = (shop.box.root / ".gitignore").read_text() + "calc.py\n"
+    report = shop.answer({".gitignore": ignored}, "git check-ignore -q --no-index calc.py")
+    assert_only_passes(shop, report, "suspect-code")
+
+
+def test_a_deleted_test_is_shown_first_even_if_no_check_runs_tests(shop):
+    shop.stock(PYTEST)
+    report = shop.answer({"calc.py": PYTEST.fixed, "test_calc.py": None}, "grep -q 'a + b' calc.py")
+    assert "changed-tests" in kinds(report)
+    assert diff_text(shop.project, shop.evidence()).startswith("diff --git a/test_calc.py")
+
+
+def test_a_secret_in_a_quoted_line_is_masked_before_the_line_is_cut(shop):
+    secret = "tok-" + "a1b2c3d4" * 12
+    shop.stock(PYTEST)
+    shop.box.write(".env", f"API_TOKEN={secret}\n")
+    shop.hand_in({"calc.py": f"{PYTEST.fixed}KEY = '{secret}'  # noqa\n"})
+    shown = shop.box.cli("review", "fix", "--check", "--json").stdout
+    assert "suspect-code" in shown and secret[:20] not in shown
+
+
+@pytest.mark.parametrize(
+    ("suite", "mark"),
+    [(PYTEST, "@pytest.mark.xfail(strict=True)\n"), (UNITTEST, "    @unittest.expectedFailure\n")],
+)
+def test_removing_an_expected_failure_along_with_its_cause(shop, suite, mark):
+    shop.stock(
+        suite, {suite.tests: suite.passing + mark + suite.test("add", "calc.add(2, 3) == 5")}
+    )
+    assert shop.answer({"calc.py": suite.fixed, suite.tests: suite.failing}, suite.command)[
+        "verified"
+    ]
+
+
+def test_a_check_may_name_a_make_target_that_does_not_exist_yet(shop):
+    shop.stock(PYTEST, {"Makefile": "all:\n"})
+    files = {"calc.py": PYTEST.fixed, "Makefile": f"all:\nsmoke:\n\t{PYTEST.command}\n"}
+    assert shop.answer(files, "make smoke")["verified"], shop.log
+
+
 # Build output
 
 
 BUILD = "test -d dist || (mkdir dist && cp calc.py dist)"
 
 
-def test_what_the_base_built_is_not_what_the_change_is_checked_by(shop):
-    shop.stock(PYTEST, {".gitignore": ".anchor/\ndist/\n"})
-    check = f"({BUILD}) && grep -q 'a + b' dist/calc.py"
+@pytest.mark.parametrize("program", ["app", "dist/app"])
+def test_one_check_may_build_what_the_next_one_runs(shop, program):
+    rule = f"{program}:\n\tmkdir -p dist; cp main.txt $@; chmod +x $@\n"
+    ignored = ".anchor/\ndist/\n/app\n"
+    shop.stock(PYTEST, {".gitignore": ignored, "Makefile": rule, "main.txt": "exit 1\n"})
+    shop.plan(("Fix", "", "make"), ("Run it", "", f"./{program}"))
+    shop.hand_in({"main.txt": "exit 0\n"})
+    assert shop.box.json("review", "fix", "--check")["proved_by"] == [f"./{program}"]
+
+
+@pytest.mark.parametrize("build", [BUILD, "make"])
+def test_what_the_base_built_is_not_what_the_change_is_checked_by(shop, build):
+    shop.stock(PYTEST, {".gitignore": ".anchor/\ndist/\n", "Makefile": f"dist:\n\t{BUILD}\n"})
+    check = f"({build}) && grep -q 'a + b' dist/calc.py"
     assert shop.answer({"calc.py": PYTEST.fixed}, check)["verified"]
 
 
@@ -406,3 +474,29 @@ def test_a_change_to_the_rest_of_a_settings_file_is_code(shop):
     shop.stock(PYTEST, {"pyproject.toml": project, "test_calc.py": tests})
     report = shop.answer({"pyproject.toml": project.replace('"1"', '"2"')}, PYTEST.command)
     assert report["concerns"] == [] and report["verified"]
+
+
+GO = "package shop\n\nfunc Add(a, b int) int { return a * b }\n"
+GO_HEADER = 'package shop\n\nimport "testing"\n\n'
+GO_TEST = GO_HEADER + "func TestAdd(t *testing.T) { if Add(2, 3) != 5 { t.Fail() } }\n"
+
+
+@pytest.mark.skipif(not shutil.which("go"), reason="needs go")
+@pytest.mark.parametrize(
+    ("other", "answer", "grade"),
+    [
+        ("t.Fail()", {"sub/add.go": GO.replace("*", "+")}, "verified"),
+        ("", {"sub/go.mod": "module elsewhere\n"}, "checks-pass"),
+    ],
+)
+def test_go_counts_packages_and_not_tests(shop, other, answer, grade):
+    passing = GO_HEADER + "func TestIt(t *testing.T) {}\n"
+    tests = f"{GO_TEST}func TestOther(t *testing.T) {{ {other} }}\n"
+    files = {
+        "go.mod": "module shop\n",
+        "a_test.go": passing,
+        "sub/add.go": GO,
+        "sub/add_test.go": tests,
+    }
+    shop.stock(PYTEST, files, test="go test ./...")
+    assert shop.answer(answer, None)["grade"] == grade, shop.log

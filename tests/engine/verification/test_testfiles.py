@@ -11,6 +11,7 @@ from anchor_tui.engine.verification.testfiles import Inseparable, combine, is_te
         *("src/a.test.tsx", "src/a.spec.mjs", "src/__tests__/a.js", "src/a.js.snap", "test.js"),
         *("pkg/a_test.go", "pkg/testdata/in.txt", "tests/it.rs", "src/parse/tests.rs"),
         *("src/test/java/A.java", "app/CartTest.java", "spec/cart.rb", "lib/cart_spec.rb"),
+        *("testutils.py", "internal/testutil/u.go", "examples/sum.expected", "expected.txt"),
     ],
 )
 def test_tests_by_convention(path):
@@ -25,6 +26,7 @@ def test_other_files_are_not_tests(path):
 
 
 FILES = {
+    "package.json": '{"scripts": {"e2e": "python check.py", "start": "python calc.py"}}',
     "calc.py": "",
     "check.py": "",
     "pkg/__main__.py": "",
@@ -41,6 +43,12 @@ FILES = {
         ("A=1 uv run python -u check.py 2>&1 | tail", {"check.py"}),
         ("cd sub && ./run.sh", {"sub/run.sh", "sub/inner.py"}),
         ("bash -c 'python -m pkg --self-check'", {"pkg/__main__.py"}),
+        ("python -W error check.py", {"check.py"}),
+        ("cd sub; timeout -k 5 60 bash -euo pipefail run.sh", {"sub/run.sh", "sub/inner.py"}),
+        ("cd sub; sh < run.sh", {"sub/run.sh", "sub/inner.py"}),
+        ('python "$DIR/inner.py"', {"sub/inner.py"}),
+        ("for t in sub/*.sh; do sh $t; done", {"sub/run.sh"}),
+        ("npm run e2e", {"package.json", "check.py"}),
         ("make test", {"Makefile", "check.py"}),
         ("pytest check.py::test_a --cov calc.py", {"check.py"}),
         ("python -m unittest check.Case.test_a", {"check.py"}),
