@@ -18,6 +18,7 @@ from benchmarks import (
     steps,
     survey,
     sweep,
+    turns,
 )
 
 
@@ -32,6 +33,7 @@ def main() -> int:
         "runs": runs.main,
         "review": review.main,
         "steps": steps.main,
+        "turns": turns.main,
         "sandbox": sandbox.main,
         "sweep": sweep.main,
         "slots": slots.main,

@@ -13,12 +13,22 @@ from anchor_tui.engine.fleet.overview import FleetOverview
 from anchor_tui.engine.fleet.readings import UNKNOWN, AgentReading, EndpointReading, figure, speed
 from anchor_tui.engine.models.bench_files import BenchScore
 from anchor_tui.engine.models.fitness import ModelFitness
+from anchor_tui.engine.models.history_scores import HistoryReport
 from anchor_tui.keys.keymap import (
     key,
 )
 from anchor_tui.styles.themes import Tone
 from anchor_tui.widgets.fleet_panel import MARKS, agents_of, remark, trend, why_empty
-from anchor_tui.widgets.lines import Line, ScrollingLines, Span, ago, meter, sparkline, wrapped
+from anchor_tui.widgets.lines import (
+    Line,
+    ScrollingLines,
+    Span,
+    ago,
+    meter,
+    sparkline,
+    stopwatch,
+    wrapped,
+)
 from anchor_tui.widgets.table import Column, Table
 
 if TYPE_CHECKING:
@@ -241,6 +251,34 @@ class BenchTable(Table):
             for one in scores
         }
         self.show_rows(rows, f"No benchmark yet. Press {key('bench')} to run one.")
+
+
+class HistoryTable(Table):
+    def __init__(self) -> None:
+        columns = (
+            Column("Endpoint", most=18),
+            Column("Solved", right=True),
+            Column("False ✓", right=True),
+            Column("Turns", right=True, spare=1),
+            Column("Tokens", right=True),
+            Column("Cached", right=True),
+            Column("Took", right=True),
+            Column("When", spare=2, least=10),
+        )
+        super().__init__("Past commits", columns)
+
+    def show_report(self, report: HistoryReport) -> None:
+        rows: dict[str, list[Span]] = {
+            one.endpoint: [
+                *_plain(one.endpoint, f"{one.solved}/{one.total}"),
+                (str(one.falsely_verified), "bad" if one.falsely_verified else "plain"),
+                *_plain(str(one.turns), figure(one.tokens), figure(one.cached_share, "{:.0%}")),
+                (stopwatch(one.seconds), "plain"),
+                (ago(time.time() - report.time), "muted"),
+            ]
+            for one in report.scores
+        }
+        self.show_rows(rows)
 
 
 def _when(score: BenchScore) -> Span:

@@ -26,6 +26,8 @@ _MARKS: dict[str, Span] = {
     "output": ("│ ", "muted"),
     "tokens": ("┃ ", "info"),
     "reasoning": ("┊ ", "muted"),
+    "pending": ("▸ ", "busy"),
+    "turn": ("▸ ", "plain"),
 }
 _GUTTER = len("12:04:31 ")
 
@@ -101,6 +103,9 @@ class RunLog(Lines, can_focus=True):
         self.redraw()
 
     def _append(self, entry: LogEntry) -> None:
+        while entry.kind == "turn" and self._log and self._log[-1].kind in (*_STREAMED, "pending"):
+            self._log.pop()
+            self._back -= bool(self._back > 1)
         text, last = entry.text, self._log[-1] if self._log else None
         continues = last and last.kind == entry.kind and len(last.text) < _LONGEST_LINE
         if last and last.kind in _STREAMED and (continues or not last.text):
@@ -118,7 +123,7 @@ class RunLog(Lines, can_focus=True):
         stamp = time.strftime("%H:%M:%S ", time.localtime(entry.time)) if entry.time else ""
         gutter = _GUTTER if self.size.width >= 60 else 0
         # Quoted text has a bar on every row. A tick or a cross appears only on the first.
-        hanging = " " * len(mark) if entry.kind in ("good", "bad") else mark
+        hanging = " " * len(mark) if entry.kind in ("good", "bad", "pending", "turn") else mark
         first, *rest = folded(entry.text.expandtabs(4), self.size.width - gutter - len(mark))
         return [
             Line([(stamp.ljust(gutter)[:gutter], "muted"), (mark, tone), (first, body)]),

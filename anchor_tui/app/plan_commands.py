@@ -213,6 +213,12 @@ class PlanCommands:
             decide = partial(inbox.decide, self._mover, plan, answer)
             await self._move(plan.rel, decide, "Answered, and ready again:")
 
+    async def grant(self, plan: Plan) -> None:
+        if not plan.files_asked_for:
+            raise AnchorError(f"{plan.slug} has not asked for any file.")
+        decide = partial(inbox.decide, self._mover, plan, "Yes, change them.")
+        await self._move(plan.rel, decide, "Allowed, and ready again:")
+
     async def unblock(self, card: Card) -> None:
         plan = card.plan
         lanes.UNBLOCK.require(plan.rel)

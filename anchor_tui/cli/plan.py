@@ -301,7 +301,11 @@ def _add_decision_actions(actions: Actions) -> None:
 
     decide = actions.add("decide", _decide, "answer a parked plan, and make it ready again")
     add_plan(decide, lanes.DECIDE.sources)
-    _add_text(decide, "answer", "recorded under ## Decisions, where runs read it")
+    _add_text(
+        decide,
+        "answer",
+        "recorded under ## Decisions; it grants any files asked for, unless it starts with no",
+    )
 
     unblock = actions.add("unblock", _unblock, "file a new plan that this one must wait for")
     add_plan(unblock, lanes.UNBLOCK.sources)
@@ -373,9 +377,12 @@ def _decide(project: Project, args: argparse.Namespace) -> None:
 
     snapshot = take_snapshot(project)
     plan = snapshot.resolve(args.plan)
-    rel = inbox.decide(Mover(project, args.agent_id or operator_id()), plan, _text(args))
-    unmet = Dependencies(snapshot).unmet(plan)
-    report(project, rel, args, deps_unmet=unmet)
+    answer = _text(args)
+    rel = inbox.decide(Mover(project, args.agent_id or operator_id()), plan, answer)
+    unmet, granted = Dependencies(snapshot).unmet(plan), inbox.granted_by(plan, answer)
+    report(project, rel, args, deps_unmet=unmet, granted=granted)
+    if asked := ", ".join(plan.files_asked_for):
+        output.warn(f"note: the model may {'now' if granted else 'still not'} change {asked}")
     if unmet:
         output.warn(f"note: {plan.slug} still waits on {', '.join(unmet)}")
 

@@ -22,7 +22,7 @@ _RUN_FLAGS = (
     *("registry", "endpoint", "verify", "scope_spec", "worktree", "hold_on_fail", "out"),
     *("context", "insist", "race", "max_respawns", "metrics_ledger", "task_slug"),
 )
-_MARKS = {"info": "  ", "good": "✓ ", "bad": "✗ ", "output": "  │ "}
+_MARKS = {"info": "  ", "good": "✓ ", "bad": "✗ ", "output": "  │ ", "turn": "▸ "}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -78,7 +78,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     switch(top, "--once", help="print one frame")
     events = on_run("events", show_events, "print a run's journal")
     switch(events, "--follow", "-f", help="go on until the run ends")
-    on_run("trace", show_trace, "show each attempt's prompt, reply and check")
+    traced = on_run("trace", show_trace, "show each attempt's prompt, turns, reply and check")
+    switch(traced, "--turns", help="show each turn's calls and results, not a line for it")
     on_run("usage", show_usage, "total the calls, tokens and cost", "?")
     wait = on_run("wait", _wait, "wait for a run, and exit with its code")
     wait.add_argument("--timeout", type=flags.seconds, metavar="SECONDS", help="then exit 1")
@@ -218,7 +219,10 @@ def show_trace(project: Project, args: argparse.Namespace) -> None:
         phases = [span._asdict() for span in RunDetailsFollower(project, args.run).poll().spans]
         output.say_json({"run": args.run, "timeline": phases, "attempts": map(asdict, attempts)})
     else:
-        pages = (f"# {attempt.label}\n\n{as_markdown(attempt)}" for attempt in attempts)
+        pages = (
+            f"# {attempt.label}\n\n{as_markdown(attempt, opens_turns=args.turns)}"
+            for attempt in attempts
+        )
         output.say("\n".join(pages) or f"run {args.run} made no attempt")
 
 

@@ -346,6 +346,9 @@ class Settings:
     setup: _Setup | None = None  # prepares a pooled worktree
     notify: _Notify | None = None  # runs when something new needs a person
     check_timeout: _Seconds = 1800
+    command_timeout: _Seconds = 300  # for a command that a model runs
+    max_turns: _Count = 100  # in one attempt
+    max_hand_ins: _Count = 3  # that fail, in one attempt
     stall_after: _Seconds = 300  # without a sign of work
     replay: _Folder | None = None  # recorded answers, used in place of the fleet
     replay_speed: Annotated[float, rule("a number of words a second above 0", gt=0, lt=1e9)] = 40

@@ -4,7 +4,7 @@ import functools
 import posixpath
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from anchor_tui.engine.errors import AnchorError
@@ -44,6 +44,8 @@ class Scope:
     allowed: tuple[str, ...]
     forbidden: tuple[str, ...] = ()
     generated: tuple[str, ...] = ()
+    granted: tuple[str, ...] = ()  # by a person, on a model's request
+    is_from_touches: bool = False  # which list the code to change, and so also admit new tests
 
 
 def read_scope(outline: Outline) -> Scope | None:
@@ -192,6 +194,7 @@ class Gate:
     scope: Scope | None
     specs: tuple[str, ...] = ()  # the plan and scope files, where they lie in the project
     role: str = "executor"
+    is_new_test: Callable[[str], bool] | None = None
 
     def admit(self, paths: Collection[str]) -> None:
         """Raise a Violation unless the role may write every one of these paths."""
@@ -204,7 +207,9 @@ class Gate:
             raise Violation("outside the plan's scope", offending)
 
     def in_scope(self, path: str) -> bool:
-        if self.scope is None:
+        if self.scope is None or matches(path, self.scope.granted):
+            return True
+        if self.scope.is_from_touches and self.is_new_test and self.is_new_test(path):
             return True
         permitted = self.scope.allowed + self.scope.generated
         return matches(path, permitted) and not matches(path, self.scope.forbidden)

@@ -49,3 +49,12 @@ def has_hidden(text: str) -> bool:
 def means_nothing(text: str) -> bool:
     """Return whether a text is empty, or is what people write in place of an empty answer."""
     return text.lower().strip("-–—*_`(). ") in ("", "none", "nothing", "n/a")
+
+
+def head_and_tail(text: str, most: int) -> str:
+    """Shorten a text to about `most` characters by leaving out its middle, and say so."""
+    if len(text) <= most:
+        return text
+    head, tail = text[: most // 3], text[len(text) - most * 2 // 3 :]
+    head, tail = head.rpartition("\n")[0] or head, tail.partition("\n")[2] or tail
+    return f"{head}\n[… the middle is left out for lack of room …]\n{tail}"

@@ -53,6 +53,8 @@ ACTIONS = (
     Action(
         BOARD, "decide", "a", "Answer the parked plan and make it ready", "answer", lanes.PARKED
     ),
+    Action(BOARD, "grant", "A", "Allow the files that the model asked for", "allow", lanes.PARKED),
+    Action(BOARD, "open_turn", "o", "Open a turn of the run that is shown"),
     Action(BOARD, "details", "enter", "Show the plan's details", "details", lanes.LANES),
     Action(BOARD, "claim", "c", "Claim the plan to work on it yourself", "claim", lanes.READY),
     Action(BOARD, "park", "p", "Park the plan, with a reason", "park", lanes.PARK.sources),
@@ -80,6 +82,7 @@ ACTIONS = (
     Action(RUNS, "stop_run", "x", "Stop the run", "stop"),
     Action(RUNS, "resume_run", "r", "Resume the run, with its first flags", "resume"),
     Action(RUNS, "read_attempt", "enter", "Go to the trace, then read an attempt", "read"),
+    Action(RUNS, "read_turn", "o", "Open a turn of the run", "turns"),
     Action(RUNS, "switch_trace", "t", "Switch between the log and the trace", "log/trace"),
     Action(RUNS, "leave", "escape", "Go back to the board"),
     Action(REVIEW, "rework", "t", "After a failed landing, try again or synthesise", "try again"),
@@ -100,6 +103,9 @@ ACTIONS = (
     Action(FLEET, "remove_endpoint", "d delete", "Remove the endpoint", "remove"),
     Action(FLEET, "sweep", "r", "Look again now, and retry refused keys", "refresh"),
     Action(FLEET, "bench", "b", "Benchmark the endpoints that are up", "bench"),
+    Action(
+        FLEET, "bench_history", "B", "Rank the fleet on this repository's past commits", "history"
+    ),
     Action(FLEET, "switch_scores", "f", "Switch between fitness and benchmark", "scores"),
     Action(FLEET, "leave", "escape", "Go back to the board"),
     Action(DEVICE, "next_step", "enter", "Go on to the wizard's next step", "next"),

@@ -19,6 +19,7 @@ from tests.app.driver import LARGE, SMALL, Driver, make_app, running
 from tests.app.test_fleet_panel import registry
 from tests.engine.fleet.test_probe import llama_pages
 from tests.support.server import Hang, ModelServer, closed_url
+from tests.support.shop import PYTEST
 
 REGISTRY = ".anchor/endpoints.yaml"
 
@@ -108,6 +109,28 @@ async def test_a_benchmark_stops_or_is_saved(box):
             await app.see("to each of: mock")
             await app.press("y")
             await app.see("just now")
+
+
+async def test_the_fleet_is_ranked_on_past_commits(shop):
+    shop.stock(PYTEST, {PYTEST.tests: PYTEST.passing}, test=PYTEST.command)
+    server = shop.serve(Hang(), shop.reply({PYTEST.source: PYTEST.fixed}))
+    shop.stock(PYTEST, {PYTEST.source: PYTEST.fixed}, test=PYTEST.command)
+    async with running(shop.project, SMALL) as app:
+        await app.press("4")
+        await app.see("up")
+        await app.press("B")
+        await app.see("by each of: mock")
+        await app.press("1", "enter")
+        await app.see("1 of 2")
+        await app.until(lambda: server.requests)
+        await app.press("x")
+        await app.until(
+            lambda: not server.active and not list(shop.box.pool.parent.glob("*-bench-*"))
+        )
+        await app.press("B")
+        await app.see("by each of: mock")
+        await app.press("1", "enter")
+        await app.see("Past commits", "1/1")
 
 
 def test_a_sparkline_tells_zero_from_little_from_unknown():

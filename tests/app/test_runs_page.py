@@ -12,9 +12,33 @@ from anchor_tui.engine.plans.moves import Mover
 from tests.app.driver import LARGE, SMALL, Driver, make_app, running
 from tests.support.past_runs import past_run
 from tests.support.rig import FIX
-from tests.support.server import Hang
+from tests.support.server import Hang, call, calls
 
 NOW = 1_790_000_000
+
+
+def test_a_turn_is_one_line_that_opens_and_one_key_allows_a_file(rig):
+    look = calls(("read", {"path": "other.py"}), text="Let me look around.")
+    rig.serve(look, call("ask", question="May I?", files=["other.py"]))
+    rig.run(code=5)
+
+    async def use():
+        async with running(rig.project, LARGE) as app:
+            await app.see("▸ read other.py", "▸ ask: May I?")
+            assert "look around" not in app.text
+            await app.press("o")
+            await app.see("Turns of fix")
+            await app.press("k", "enter")
+            await app.see("Let me look around.", "KEEP = 1")
+            await app.press("escape")
+            await app.see("Turns of fix")
+            await app.press("escape", "!")
+            await app.see("A allow the files")
+            await app.press("A")
+            await app.see("Allowed, and ready again")
+
+    asyncio.run(use())
+    assert "Also in scope: `other.py`" in (rig.box.plans / "bugs/fix.md").read_text()
 
 
 def test_a_run_is_stopped_resumed_and_read_by_keys(rig):

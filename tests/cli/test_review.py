@@ -27,7 +27,7 @@ def test_evidence_is_for_one_commit_and_approval_for_the_one_delivered(desk):
     assert shown["decisions"] == ["Left floats alone"]
     spend = shown["spend"]
     cost = (spend["prompt_tokens"] + 2 * spend["completion_tokens"]) / 1e6
-    assert spend["calls"] == 2 and spend["cost"] == pytest.approx(cost) and cost > 0
+    assert spend["calls"] == 3 and spend["cost"] == pytest.approx(cost) and cost > 0
     assert desk.box.json("review", "fix", "--approve", code=2)["outcome"] == "confirmation-needed"
 
     later = desk.commit_on("feature/fix", {"other.py": "KEEP = 2\n"})

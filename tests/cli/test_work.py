@@ -129,13 +129,13 @@ def test_a_claim_is_undone_if_its_worktree_cannot_be_made(box):
 
 
 def test_a_run_goes_past_a_plan_that_it_refuses_but_not_past_a_broken_project(box):
-    box.plan("bugs/a.md", steps="")
+    box.plan("bugs/a.md", steps="1. Again\n" * 501)
     done = box.cli("work", "--run", code=2)
     skipped, failure = done.stderr.splitlines()[:2]
-    assert skipped.startswith("[work_once] skipped bugs/a.md: no steps")
+    assert skipped.startswith("[work_once] skipped bugs/a.md: more than")
     assert "git" in failure
-    box.plan("features/b.md", steps="")
-    assert box.cli("work", "--run", code=1).stderr.count("no steps") == 2
+    box.plan("features/b.md", steps="1. Again\n" * 501)
+    assert box.cli("work", "--run", code=1).stderr.count("more than") == 2
     assert box.lane("in-progress") == []
 
 

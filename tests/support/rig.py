@@ -9,7 +9,7 @@ from anchor_tui.engine.runs.launch import start_detached, stop_run
 from anchor_tui.engine.runs.options import RunOptions
 from anchor_tui.engine.runs.session import run_plan
 from tests.support.projects import wait_until
-from tests.support.server import ModelServer
+from tests.support.server import ModelServer, call
 
 BUGGY = "def add(a, b):\n    return a - b\n"
 CHECK = "grep -q 'a + b' calc.py"
@@ -24,6 +24,8 @@ def whole(path, text, footer=FOOTER):
 
 FIX = whole("calc.py", BUGGY.replace("-", "+"))
 WRONG = whole("calc.py", BUGGY.replace("-", "*"))
+MEND = call("edit", path="calc.py", old="a - b", new="a + b")
+DONE = FOOTER
 
 
 def table(*rows):

@@ -6,6 +6,7 @@
 A list is answered in order, and its last item repeats. A function gets each `Received` request.
 """
 
+import itertools
 import json
 import select
 import socket
@@ -15,6 +16,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from anchor_tui.engine.fleet.quirks import Quirks
 from anchor_tui.engine.fleet.registry import Endpoint
+
+_IDS = itertools.count()
 
 
 @dataclass
@@ -29,6 +32,23 @@ class Say:
     cut_after: int | None = None  # end the stream after this many pieces
     hold_after: int | None = None  # wait for `release()` after this many pieces
     stream: bool = True  # False: ignore the request's `stream`
+    deltas: list[dict] = field(default_factory=list)  # streamed as they are, after the text
+    fingerprint: str = ""
+
+
+def calls(*each, text="", **options):
+    """A completion with tool calls, each a name and its arguments, streamed in fragments."""
+    deltas = []
+    for index, (name, arguments) in enumerate(each):
+        given = arguments if isinstance(arguments, str) else json.dumps(arguments)
+        opening = {"id": f"call_{next(_IDS)}", "type": "function", "function": {"name": name}}
+        parts = [opening, *({"function": {"arguments": p}} for p in _pieces(given))]
+        deltas += [{"tool_calls": [{"index": index, **part}]} for part in parts]
+    return Say(text, deltas=deltas, **{"finish_reason": "tool_calls", **options})
+
+
+def call(name, **arguments):
+    return calls((name, arguments))
 
 
 @dataclass
@@ -53,7 +73,15 @@ class Received:
 
     @property
     def prompt(self):
-        return "\n".join(message["content"] for message in self.body["messages"])
+        return "\n".join(str(message["content"] or "") for message in self.body["messages"])
+
+    @property
+    def last(self):
+        return self.body["messages"][-1]["content"]
+
+    @property
+    def tools(self):
+        return [tool["function"]["name"] for tool in self.body.get("tools", ())]
 
 
 def closed_url():
@@ -186,7 +214,7 @@ class _Handler(BaseHTTPRequestHandler):
     def stream(self, reply, request):
         self.start(200, {"Content-Type": "text/event-stream"})
         deltas = [{"reasoning_content": piece} for piece in _pieces(reply.reasoning)]
-        deltas += [{"content": piece} for piece in _pieces(reply.text)]
+        deltas += [{"content": piece} for piece in _pieces(reply.text)] + reply.deltas
         for sent, delta in enumerate([*deltas, None]):
             if sent == reply.cut_after:
                 return
@@ -197,7 +225,8 @@ class _Handler(BaseHTTPRequestHandler):
                 self.event({"choices": [{"delta": delta, "finish_reason": None}]})
         self.leave()
         self.event({"choices": [{"delta": {}, "finish_reason": reply.finish_reason}]})
-        self.event({"choices": [], "usage": _usage(reply, request)})
+        usage = _usage(reply, request)
+        self.event({"choices": [], "usage": usage, "system_fingerprint": reply.fingerprint})
         self.wfile.write(b"data: [DONE]\n\n")
 
     def event(self, data):

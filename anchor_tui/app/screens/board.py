@@ -74,6 +74,8 @@ class BoardPage(Page):
             "deliver": not running,
             "undo": self._commands.undo_stack,
             "clear_filter": self._filter.has_class("-open") or self.kanban.marked,
+            "grant": card and card.plan.files_asked_for,
+            "open_turn": self._log.run,
             "recover": card and card.holding.stale,
         }
         return bool(conditions.get(action.name, True))
@@ -85,8 +87,10 @@ class BoardPage(Page):
         """
         if need.kind == "question":
             await self._commands.answer(need.plan)
-            return
-        self._reveal(need.plan)
+        elif need.kind == "grant":
+            await self._commands.grant(need.plan)
+        else:
+            self._reveal(need.plan)
 
     def _reveal(self, plan: Plan) -> None:
         self._close_filter()
@@ -187,6 +191,14 @@ class BoardPage(Page):
 
     def action_decide(self) -> None:
         self._on_card(self._commands.decide)
+
+    def action_grant(self) -> None:
+        self._on_card(lambda card: self._commands.grant(card.plan))
+
+    def action_open_turn(self) -> None:
+        from anchor_tui.app.screens.readers import browse_turns
+
+        self.host.attempt(browse_turns(self.host, self._log.run))
 
     def action_escalate(self) -> None:
         self._on_card(self._commands.escalate)

@@ -2,6 +2,8 @@
 
 import asyncio
 import importlib
+import threading
+from collections.abc import Awaitable, Coroutine
 from typing import TYPE_CHECKING, ClassVar
 
 from textual import work
@@ -13,7 +15,7 @@ from textual.widgets import Input, Label, Static
 
 from anchor_tui.app.base import BaseApp
 from anchor_tui.app.keyboard import bindings
-from anchor_tui.app.screens.dialogs import Confirm, Dialog
+from anchor_tui.app.screens.dialogs import Ask, Confirm, Dialog
 from anchor_tui.app.screens.page import Page
 from anchor_tui.engine.config import SETTINGS_FILE, SandboxSettings
 from anchor_tui.engine.device.load import host_load
@@ -22,7 +24,6 @@ from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.fleet.editing import add_endpoint, typed_endpoint
 from anchor_tui.engine.fleet.readings import AgentReading, EndpointReading
 from anchor_tui.engine.models.bench_files import (
-    BenchReport,
     BenchTask,
     latest_scores,
     load_tasks,
@@ -30,6 +31,7 @@ from anchor_tui.engine.models.bench_files import (
 )
 from anchor_tui.engine.models.fitness import fitness_report
 from anchor_tui.engine.models.gaps import find_gaps
+from anchor_tui.engine.models.history_scores import latest_history, save_history
 from anchor_tui.engine.project import LEDGER, Project
 from anchor_tui.engine.text import count, literal
 from anchor_tui.keys.actions import FLEET, Action
@@ -43,13 +45,14 @@ from anchor_tui.widgets.fleet_views import (
     EndpointDetails,
     EndpointTable,
     FitnessTable,
+    HistoryTable,
     HostPane,
     NodeTable,
 )
 from anchor_tui.widgets.lines import Line, Lines, meter
 
 if TYPE_CHECKING:
-    from anchor_tui.engine.fleet.registry import Endpoint
+    from anchor_tui.engine.fleet.registry import Endpoint, Member, Registry
 
 
 _FIELDS = {
@@ -72,7 +75,7 @@ class BenchBar(Lines):
     def __init__(self, host: BaseApp) -> None:
         super().__init__()
         self._host = host
-        self._bench: asyncio.Task[BenchReport] | None = None
+        self._bench: asyncio.Task[None] | None = None
 
     @property
     def is_busy(self) -> bool:
@@ -83,21 +86,48 @@ class BenchBar(Lines):
 
         Return whether there are new results.
         """
-        if self.is_busy:
-            raise AnchorError(f"A benchmark is running. Press {key('stop_bench')} to stop it.")
-        if not await self._host.have_consent():
+        if not await self._may_start():
             return False
-        live = self._host.live
-        endpoints = [r.endpoint for r in (live.fleet.readings if live.fleet else ()) if r.is_live]
-        if not endpoints:
+        if not (endpoints := self._live_endpoints()):
             raise AnchorError("No endpoint is up, so there is nothing to benchmark.")
         tasks = await asyncio.to_thread(load_tasks)
         names = ", ".join(endpoint.name for endpoint in endpoints)
         question = f"Send {count(len(tasks), 'task')} to each of: {names}"
         agreed = await self._host.push_screen_wait(Confirm("Run the benchmark?", question, "run"))
-        if not agreed or self.is_busy:
+        return bool(agreed) and await self._follow(self._measure(endpoints, tasks))
+
+    async def run_history(self) -> bool:
+        """Like `run`, with past commits as the tasks, and the agents too."""
+        fleet = self._host.live.fleet
+        if not await self._may_start():
             return False
-        bench = self._bench = asyncio.create_task(self._measure(endpoints, tasks))
+        members: list[Member] = [*self._live_endpoints()]
+        members += (r.agent for r in (fleet.agent_readings if fleet else ()) if not r.cause)
+        if not (members and fleet and fleet.registry):
+            raise AnchorError("No endpoint is up, so there is nothing to benchmark.")
+        hint = f"Each is a whole run, by each of: {', '.join(member.name for member in members)}"
+        question = Ask("Rank the fleet on past commits", "How many commits? Try 5", "run", hint)
+        if not (answer := await self._host.push_screen_wait(question)):
+            return False
+        if not answer.isdecimal():
+            raise AnchorError("Type the number of commits in digits.")
+        return await self._follow(self._measure_history(fleet.registry, members, int(answer[:9])))
+
+    async def _may_start(self) -> bool:
+        if self.is_busy:
+            raise AnchorError(f"A benchmark is running. Press {key('stop_bench')} to stop it.")
+        return await self._host.have_consent()
+
+    def _live_endpoints(self) -> "list[Endpoint]":
+        fleet = self._host.live.fleet
+        return [r.endpoint for r in (fleet.readings if fleet else ()) if r.is_live]
+
+    async def _follow(self, work: Coroutine[None, None, None]) -> bool:
+        if self.is_busy:
+            work.close()
+            return False
+        bench = self._bench = asyncio.create_task(work)
+        self.display = True
         try:
             await asyncio.wait([bench])
         finally:
@@ -106,7 +136,7 @@ class BenchBar(Lines):
         if bench.cancelled():
             self.notify("Stopped the benchmark. Nothing was saved.")
             return False
-        await asyncio.to_thread(save_report, live.project, bench.result())
+        bench.result()
         return True
 
     def stop(self) -> None:
@@ -115,17 +145,42 @@ class BenchBar(Lines):
         else:
             self.notify("No benchmark is running.")
 
-    async def _measure(
-        self, endpoints: "list[Endpoint]", tasks: tuple[BenchTask, ...]
-    ) -> BenchReport:
-        self.display = True
+    async def _measure(self, endpoints: "list[Endpoint]", tasks: tuple[BenchTask, ...]) -> None:
         self._advance(0, len(endpoints) * len(tasks))
         # Import in a thread: the HTTP client is slow to import, and would delay keys.
         await asyncio.to_thread(importlib.import_module, "anchor_tui.engine.models.bench")
         from anchor_tui.engine.models.bench import run_bench
 
         project = self._host.live.project
-        return await run_bench(project, endpoints, tasks, lambda p: self._advance(p.done, p.total))
+        report = await run_bench(
+            project, endpoints, tasks, lambda p: self._advance(p.done, p.total)
+        )
+        await asyncio.to_thread(save_report, project, report)
+
+    async def _measure_history(
+        self, registry: "Registry", members: "list[Member]", commits: int
+    ) -> None:
+        """Work in a thread with its own event loop, since a run blocks on git."""
+        project, stop, loop = self._host.live.project, threading.Event(), asyncio.get_running_loop()
+
+        def advance(done: int, total: int) -> None:
+            if not stop.is_set():
+                loop.call_soon_threadsafe(self._advance, done, total)
+
+        async def measure() -> None:
+            from anchor_tui.engine.models.history import run_history
+
+            work = asyncio.create_task(run_history(project, registry, members, commits, advance))
+            while not (work.done() or stop.is_set()):
+                await asyncio.wait([work], timeout=0.1)
+            if work.done():
+                save_history(project, work.result())
+
+        self._advance(0, max(commits, 1) * (1 + len(members)))
+        try:
+            await asyncio.to_thread(asyncio.run, measure())
+        finally:
+            stop.set()
 
     def _advance(self, done: int, total: int) -> None:
         bar = meter(done / total, 40)
@@ -179,6 +234,8 @@ class FleetPage(Page):
     def body(self) -> ComposeResult:
         self._table, self._details, self._load = EndpointTable(), EndpointDetails(), HostPane()
         self._fitness, self._scores = FitnessTable(), BenchTable()
+        self._history = HistoryTable()
+        self._shows_history = False  # in place of the other benchmark, if it is the newer
         self._gaps, self._bench = Lines(id="gaps"), BenchBar(self.host)
         self._cluster = NodeTable()
         self._sandbox_settings: SandboxSettings | None = None
@@ -187,7 +244,7 @@ class FleetPage(Page):
         yield self._gaps
         yield self._cluster
         yield Horizontal(self._details, self._load, id="endpoint-details")
-        yield Horizontal(self._fitness, self._scores, id="scores")
+        yield Horizontal(self._fitness, self._scores, self._history, id="scores")
         yield self._bench
 
     def on_screen_resume(self) -> None:
@@ -222,6 +279,9 @@ class FleetPage(Page):
         conditions = {
             "remove_endpoint": isinstance(self._selected(), EndpointReading),
             "bench": self.live.fleet and self.live.fleet.readings and not self._bench.is_busy,
+            "bench_history": self.live.fleet
+            and self.live.fleet.registry
+            and not self._bench.is_busy,
             "stop_bench": self._bench.is_busy,
             "switch_scores": self.app.size.width < _WIDE or self._is_crowded,
         }
@@ -250,7 +310,10 @@ class FleetPage(Page):
             self.notify("There is no endpoint to remove.")
 
     def action_bench(self) -> None:
-        self.host.attempt(self._run_bench())
+        self.host.attempt(self._run_bench(self._bench.run()))
+
+    def action_bench_history(self) -> None:
+        self.host.attempt(self._run_bench(self._bench.run_history()))
 
     def action_stop_bench(self) -> None:
         self._bench.stop()
@@ -261,7 +324,8 @@ class FleetPage(Page):
         else:
             self._prefers_bench = not self._prefers_bench
         self._arrange()
-        scores = self._scores if self._prefers_bench else self._fitness
+        bench = self._history if self._shows_history else self._scores
+        scores = bench if self._prefers_bench else self._fitness
         (self._table if self._is_crowded and not self._wants_scores else scores).focus()
 
     async def _add(self) -> None:
@@ -280,8 +344,8 @@ class FleetPage(Page):
             self.live.sweep_now()
             self.notify(f"Removed {name}.")
 
-    async def _run_bench(self) -> None:
-        if await self._bench.run():
+    async def _run_bench(self, bench: Awaitable[bool]) -> None:
+        if await bench:
             self._prefers_bench = self._wants_scores = True
             self._arrange()
             self._load_scores()
@@ -316,7 +380,8 @@ class FleetPage(Page):
     def _arrange(self) -> None:
         is_wide = self.app.size.width >= _WIDE
         self._fitness.display = is_wide or not self._prefers_bench
-        self._scores.display = is_wide or self._prefers_bench
+        self._scores.display = (is_wide or self._prefers_bench) and not self._shows_history
+        self._history.display = (is_wide or self._prefers_bench) and self._shows_history
         self._show_nodes()
         self.update_keys()
 
@@ -324,7 +389,11 @@ class FleetPage(Page):
     async def _load_scores(self) -> None:
         project = self.live.project
         try:
-            self._scores.show_scores(await asyncio.to_thread(latest_scores, project))
+            self._scores.show_scores(scores := await asyncio.to_thread(latest_scores, project))
+            if history := await asyncio.to_thread(latest_history, project):
+                self._history.show_report(history)
+                self._shows_history = all(score.time < history.time for score in scores)
+                self._arrange()
             report = await asyncio.to_thread(fitness_report, project.path(LEDGER))
             self._fitness.show_models(report.models)
         except (AnchorError, OSError) as error:

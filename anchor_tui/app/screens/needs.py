@@ -8,10 +8,12 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
+from anchor_tui.app.keyboard import also_does
 from anchor_tui.app.live import Live
 from anchor_tui.app.screens.dialogs import Ask, Dialog, browsing
 from anchor_tui.engine.plans.inbox import Need
 from anchor_tui.engine.plans.model import Plan
+from anchor_tui.keys.keymap import key
 from anchor_tui.styles.themes import Tone
 from anchor_tui.widgets.bars import KeyBar, KeyHint
 from anchor_tui.widgets.lines import Span
@@ -31,7 +33,11 @@ _EMPTY = "Nothing needs you. Questions, failed runs, stale leases and reviews ga
 class NeedsYou(Dialog[Need]):
     """The list of what needs a person. It updates with the board while it is open."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose"), *browsing("needs_you")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "choose"),
+        also_does("grant", "grant"),
+        *browsing("needs_you"),
+    ]
 
     def __init__(self, live: Live) -> None:
         super().__init__("Needs you", leave="back")
@@ -52,11 +58,17 @@ class NeedsYou(Dialog[Need]):
         need = self._needs.get(self._table.selected or "")
         self._detail.update(Content(need.detail if need else ""))
         enter = [KeyHint("Enter", _LOOKS[need.kind][2], "choose")] if need else []
+        if need and need.plan.files_asked_for:
+            enter.append(KeyHint(key("grant"), "allow the files", "grant"))
         self.query_one(KeyBar).show_hints([*enter, *self._hints])
 
     def action_choose(self) -> None:
         if need := self._needs.get(self._table.selected or ""):
             self.dismiss(need)
+
+    def action_grant(self) -> None:
+        if (need := self._needs.get(self._table.selected or "")) and need.plan.files_asked_for:
+            self.dismiss(need._replace(kind="grant"))
 
     def _hear(self, topic: str) -> None:
         if topic != "board":
@@ -79,6 +91,8 @@ class AnswerDialog(Ask):
 
     def __init__(self, plan: Plan) -> None:
         hint = "It goes under Decisions, where runs read it. The plan is then ready."
+        if plan.files_asked_for:
+            hint += " The files are allowed, unless you start with no."
         super().__init__(f"Answer {plan.slug}", "Your answer", "answer", hint)
         question = Static(Content(plan.parked_for or "It was parked with no question."))
         self._question = VerticalScroll(question, can_focus=False)

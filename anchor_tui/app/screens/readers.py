@@ -13,10 +13,13 @@ from textual.strip import Strip
 from anchor_tui.app.base import BaseApp
 from anchor_tui.app.keyboard import also_does, hints
 from anchor_tui.app.screens.dialogs import Choose, Dialog, browsing, scroll_hint
+from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.flows.drawing import Row, draw_flow
 from anchor_tui.engine.flows.files import load_flows
 from anchor_tui.engine.flows.model import with_built_in
+from anchor_tui.engine.journal.reader import JournalReader
 from anchor_tui.engine.journal.status import RunStatus
+from anchor_tui.engine.journal.trace import attempts_in, turn_as_markdown, with_texts
 from anchor_tui.engine.markdown import fenced
 from anchor_tui.engine.plans.board import Board, Card
 from anchor_tui.engine.plans.leases import operator_id
@@ -123,6 +126,22 @@ class Drawing(ReadingDialog):
             ]
 
         yield Pager(lay_out)
+
+
+async def browse_turns(app: BaseApp, run: RunStatus | None) -> None:
+    """List a run's turns, a line each, and open those chosen until the list is closed."""
+    project, chosen = app.live.project, None
+    while True:
+        events = await asyncio.to_thread(JournalReader(project, run.id).read) if run else []
+        turns = {turn.label: (one, turn) for one in attempts_in(events) for turn in one.turns}
+        if not (run and turns):
+            raise AnchorError("No run with a tool call is shown.")
+        choices = {label: turn.summary for label, (_, turn) in turns.items()}
+        dialog = Choose(f"Turns of {run.slug}", choices, current=chosen or list(turns)[-1])
+        if not (chosen := await app.push_screen_wait(dialog)):
+            return
+        attempt = await asyncio.to_thread(with_texts, project, run.id, turns[chosen][0])
+        await app.push_screen_wait(ReadingDialog(chosen, turn_as_markdown(attempt, chosen)))
 
 
 async def browse_flows(app: BaseApp) -> None:

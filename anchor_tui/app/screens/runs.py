@@ -75,6 +75,7 @@ class RunsPage(Page):
             "stop_run": run and run.state == "running",
             "resume_run": run and run.is_resumable,
             "read_attempt": self._attempts,
+            "read_turn": any(attempt.turns for attempt in self._attempts),
             "switch_trace": self.app.size.width < _WIDE,
         }
         return bool(conditions.get(action.name, True))
@@ -100,6 +101,11 @@ class RunsPage(Page):
         else:
             self._prefers_trace = False
             self.action_switch_trace()
+
+    def action_read_turn(self) -> None:
+        from anchor_tui.app.screens.readers import browse_turns
+
+        self.host.attempt(browse_turns(self.host, self._selected))
 
     def action_stop_run(self) -> None:
         self.host.attempt(self._stop())

@@ -3,14 +3,16 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from anchor_tui.engine.errors import AnchorError, UnreadableFile
 from anchor_tui.engine.files import read_text
-from anchor_tui.engine.git.changes import changes_since, fork_point, is_in_commit, load_start
-from anchor_tui.engine.git.repository import Repository, open_repository
+from anchor_tui.engine.git.changes import changes_since, fork_point, load_start
+from anchor_tui.engine.git.repository import Repository, is_in_commit, open_repository
 from anchor_tui.engine.plans.steps import read_body
 from anchor_tui.engine.project import folders_upward
 from anchor_tui.engine.scope import Gate, Scope
+from anchor_tui.engine.verification.testfiles import admitting_new_tests
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +44,9 @@ def choose_scope(
     if spec and scope is None and allowed is None:
         raise UnreadableFile(spec, "no `## Files in scope` section; add one")
     if allowed is not None:
-        scope = replace(scope or Scope(()), allowed=tuple(filter(str.strip, allowed)))
+        scope = replace(
+            scope or Scope(()), allowed=tuple(filter(str.strip, allowed)), is_from_touches=False
+        )
     if generated is not None:
         scope = replace(scope or Scope(()), generated=tuple(filter(str.strip, generated)))
     return scope
@@ -68,7 +72,9 @@ def check_scope(
     else:  # a spec that is newer than the base is the task's input, not its output
         given = [path for path in specs if not is_in_commit(repo, start.commit, path)]
     changed = [path for path in changes.certain if path not in given]
-    gate = Gate(scope, specs, role)
+    gate = admitting_new_tests(
+        Gate(scope, specs, role), partial(is_in_commit, repo, start.commit), ()
+    )
     return ScopeCheck(
         base=start.commit,
         changed=changed,

@@ -17,6 +17,7 @@ from anchor_tui.engine.commands.sandbox.policy import Policy
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import DiskFull, is_out_of_space
 from anchor_tui.engine.secrets import Secrets
+from anchor_tui.engine.text import head_and_tail, literal
 
 MOST_PROCESSES = 2048
 _TAIL_CHARACTERS = 4000
@@ -47,6 +48,7 @@ class CommandResult:
     reports: tuple[str, ...] = ()  # the sandbox's
     # For reading a test runner's report. Secrets are not masked in it, so never show or store it.
     whole_output: str = field(default="", repr=False)
+    start_of_output: str = ""  # if `long_output` lacks it
 
     @property
     def is_cut(self) -> bool:
@@ -57,6 +59,15 @@ class CommandResult:
     def output(self) -> str:
         """The end of the output, cut to the length that a model or a note is given."""
         return self.long_output[-_TAIL_CHARACTERS:]
+
+    def plain_output(self, folder: str, secrets: Secrets, most: int) -> str:
+        """Return the output's start and end for a model, without colours or redrawn lines."""
+        text = "\n".join(filter(None, [self.start_of_output, self.long_output]))
+        lines = (line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
+        # A model that sees the worktree's own path will write it into its edits. Masking comes
+        # again, since a colour may have split a secret.
+        plain = secrets.hide(literal("\n".join(lines))).replace(f"{folder}/", "")
+        return head_and_tail(plain.rstrip(), most)
 
     @property
     def failure(self) -> str:
@@ -118,7 +129,7 @@ async def run_command(
         if kind == reaper.FAILED:
             raise CannotStart(f"cannot start a command in {folder}: {cause}")
     return CommandResult(
-        command, exit_code, output, seconds, exceeded, tuple(reports), whole_output
+        command, exit_code, output, seconds, exceeded, tuple(reports), whole_output, listener.start
     )
 
 
@@ -203,7 +214,7 @@ class _Listener(asyncio.SubprocessProtocol):
         self.reports = b""
         self._secrets, self._on_output = secrets, on_output
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        self._tail = self._unsent = ""
+        self._head = self._tail = self._unsent = ""
         self._whole = _WholeOutput()
         self._room = _STREAMED_CHARACTERS
 
@@ -215,6 +226,7 @@ class _Listener(asyncio.SubprocessProtocol):
         text = self._decoder.decode(data)
         self._tail = (self._tail + text)[-_STREAMED_CHARACTERS - _TAIL_CHARACTERS :]
         self._whole.add(text)
+        self._head += text[: _STREAMED_CHARACTERS - len(self._head)]
         if self._room > 0:
             lines, newline, self._unsent = (self._unsent + text[: self._room]).rpartition("\n")
             self._room -= len(text)
@@ -229,6 +241,11 @@ class _Listener(asyncio.SubprocessProtocol):
 
     def process_exited(self) -> None:
         self.exited.set_result(None)
+
+    @property
+    def start(self) -> str:
+        """The first part of the output, if it was too long for its end to reach back so far."""
+        return self._secrets.hide(self._head)[: 2 * _TAIL_CHARACTERS] if self._room < 0 else ""
 
     def finish(self) -> tuple[str, str]:
         """Return the end of the output with secrets masked, and all that was kept of it."""

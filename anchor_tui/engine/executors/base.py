@@ -1,11 +1,12 @@
 """The executor protocol, with what an executor is given and what it reports."""
 
 import itertools
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from anchor_tui.engine.config import Settings
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.executors.edits.apply import Change
 from anchor_tui.engine.executors.edits.model import EditError
 from anchor_tui.engine.executors.handoff import Handoff
 from anchor_tui.engine.executors.models import Answer
@@ -23,13 +24,34 @@ class StepContext:
     step: Step
     plan: PlanBody
     gate: Gate
-    checks: list[str]  # the commands that must pass
+    checks: list[str]  # the plan's commands that must pass
+    project_checks: tuple[str, ...] = ()  # `verify` and `test`, if they run after this step
+    settings: Settings = field(default_factory=Settings)
+    rules: str = ""  # from the project's instruction files
     background: str = ""  # from `--context`
     related: tuple[str, ...] = ()  # files that the branch has changed
+    diff_so_far: str = ""  # of those files
     findings: tuple[str, ...] = ()  # from earlier steps that only had to look
-    failures: tuple[str, ...] = ()  # the latest, or after an escalation all of them
+    failing: tuple[str, ...] = ()  # how the checks failed before the work began
+    wants_test: bool = False  # no check of the plan fails yet, so only a new test can prove it
+    needs_change: bool = True
+    failures: tuple[str, ...] = ()  # the latest try's, or after an escalation all of them
     left_unchanged: bool = False  # the only failure is that the edits changed nothing
-    carried: tuple[Change, ...] = ()  # what this step wrote before a handoff
+    carried: str | None = None  # the tree that this step had made before a handoff
+
+    @property
+    def is_checked(self) -> bool:
+        """Whether a command will judge the work, now or after the last step."""
+        plan, settings = self.plan, self.settings
+        return bool(self.checks or plan.final_checks or settings.verify or settings.test)
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """What a model needs from a person before it can go on."""
+
+    text: str
+    files: tuple[str, ...] = ()  # outside the scope, which it asks to change
 
 
 @dataclass(slots=True)
@@ -41,31 +63,45 @@ class Attempt:
     temperature: float | None = None
     # Set by the executor:
     answers: list[Answer] = field(default_factory=list)
-    changes: list[Change] = field(default_factory=list)  # from a model's edits
     written: list[str] = field(default_factory=list)  # by an agent, ignored files included
+    question: Question | None = None
     handoff: Handoff | None = None
     suggestion: str = ""  # a SUGGEST-* line, with which the model declines the step
     # Set by the step:
     check_passed: bool | None = None  # None if no command ran
     passed: bool = False
+    passed_tree: str | None = None  # the last of its hand-ins to pass
+    was_gated: bool = False  # it changed a file, so the scope was applied
+    tree: str | None = None  # its work, once it has ended
+    diff: str = ""  # the same, if it was rolled back
     is_verified: bool = False  # worked out only in a race
     failure: EditError | None = None  # a strike
     fatal: AnchorError | None = None  # a Violation or ContextOverflow, which no retry would fix
+
+    @property
+    def has_stopped(self) -> bool:
+        """Whether the model has asked, given up or handed off, in place of finishing."""
+        return bool(self.question or self.suggestion or self.handoff)
 
     @property
     def output(self) -> str:
         return self.answers[-1].reply.text if self.answers else ""
 
 
+# Applies the gates and the checks to what is staged. It raises EditError if the work fails, and may
+# return advice about work that has passed.
+HandIn = Callable[[], Awaitable[str]]
+
+
 class Executor(Protocol):
     @property
     def name(self) -> str: ...
 
-    async def execute(self, context: StepContext, attempt: Attempt) -> None:
-        """Leave the step's changes staged in the attempt's workspace, which applies the gates.
+    async def execute(self, context: StepContext, attempt: Attempt, hand_in: HandIn) -> None:
+        """Leave the step's changes staged in the attempt's workspace, and hand them in.
 
-        The caller runs the checks and commits. Raise EditError for a strike, and EndpointError if
-        no answer could be had.
+        The caller commits. Raise EditError for a strike, and EndpointError if no answer could be
+        had.
         """
 
 
@@ -79,12 +115,12 @@ class FallbackExecutor:
     def name(self) -> str:
         return self.executors[0].name
 
-    async def execute(self, context: StepContext, attempt: Attempt) -> None:
+    async def execute(self, context: StepContext, attempt: Attempt, hand_in: HandIn) -> None:
         for executor, following in itertools.pairwise(self.executors):
             try:
-                return await executor.execute(context, attempt)
+                return await executor.execute(context, attempt, hand_in)
             except EndpointError as error:
                 attempt.workspace.journal.record(
                     EndpointFailed(f"{error}; trying {following.name}")
                 )
-        return await self.executors[-1].execute(context, attempt)
+        return await self.executors[-1].execute(context, attempt, hand_in)

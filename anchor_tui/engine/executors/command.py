@@ -16,16 +16,16 @@ from anchor_tui.engine.commands.environment import is_narrow, program_paths, use
 from anchor_tui.engine.commands.runner import CommandResult
 from anchor_tui.engine.commands.worktree import CommandOutcome
 from anchor_tui.engine.config import TASK_FILE, Agent
-from anchor_tui.engine.executors.base import Attempt, StepContext
+from anchor_tui.engine.executors.base import Attempt, HandIn, StepContext
+from anchor_tui.engine.executors.briefing import scope_sections, task_section, without_files
 from anchor_tui.engine.executors.edits.model import EditError
 from anchor_tui.engine.executors.models import (
     Answer,
     record_answer,
     record_notice,
 )
-from anchor_tui.engine.executors.prompt import background_sections, failure_sections
 from anchor_tui.engine.executors.replies import has_footer, require_finished
-from anchor_tui.engine.executors.workspace import Workspace
+from anchor_tui.engine.executors.workspace import CACHES, Workspace, is_named
 from anchor_tui.engine.files import read_bytes, remove_file
 from anchor_tui.engine.fleet.agents import program, why_missing
 from anchor_tui.engine.fleet.dispatch import waiting_for
@@ -33,9 +33,7 @@ from anchor_tui.engine.fleet.messages import Message, Rejected, Reply, transcrip
 from anchor_tui.engine.fleet.slots import Slots
 from anchor_tui.engine.git.worktree import TOOL_EMAIL, TOOL_NAME
 from anchor_tui.engine.journal.events import EndpointFailed, Sending
-from anchor_tui.engine.plans.steps import may_change_nothing
 from anchor_tui.engine.project import is_within
-from anchor_tui.engine.scope import matches
 from anchor_tui.engine.text import list_paths, one_line
 
 # Each agent's login files, as patterns under the home folder. It may write these.
@@ -60,7 +58,6 @@ _VARIABLES = {
 _AGENTS_OWN_FILES = (
     *(".aider.chat.history.md", ".aider.input.history", ".aider.llm.history"),
     *(".aider.tags.cache.*", ".claude/settings.local.json"),
-    *("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".coverage", ".DS_Store"),
 )
 _AIDERS_RULES = re.compile(rb"(?:\r?\n)?(?:\.aider\*\r?\n)?(?:\.env\r?\n)?")
 
@@ -68,7 +65,8 @@ _AIDERS_RULES = re.compile(rb"(?:\r?\n)?(?:\.aider\*\r?\n)?(?:\.env\r?\n)?")
 _OPENING = (
     "Do one step of a plan by editing the files in this folder. Nobody can answer questions. "
     "Do not commit or switch branches. Leave `.plans/` and files that git ignores alone. "
-    "End your answer with two `##` headings: Result, and How to verify."
+    "End your answer with a line `Subject:` and a commit subject that does not quote the plan, "
+    "and then two `##` headings: Result, and How to verify."
 )
 
 
@@ -85,7 +83,7 @@ class CommandExecutor:
         first, *others = self.agents
         return first.tier if others else first.name
 
-    async def execute(self, context: StepContext, attempt: Attempt) -> None:
+    async def execute(self, context: StepContext, attempt: Attempt, hand_in: HandIn) -> None:
         workspace, journal, task = attempt.workspace, attempt.workspace.journal, task_text(context)
         journal.keep(f"{attempt.label}.prompt.md", transcript([Message("user", task)]))
         task_file = journal.keep(f"{attempt.label}.task.md", task)
@@ -95,13 +93,13 @@ class CommandExecutor:
             Answer(reply, endpoint=agent.name, model=agent.name, tier=agent.tier)
         )
         record_answer(journal, "executor", attempt.label, attempt.answers[-1])
-        workspace.admit_written(
-            attempt.written
-        )  # First: a forbidden write counts after a crash too.
+        # First, since a forbidden write counts after a crash too.
+        workspace.admit_written(attempt.written)
         if result.failure:
             raise EditError(f"{agent.name} {result.failure}\n{result.output}".rstrip())
-        if has_footer(result.output):
+        if has_footer(result.output) and not context.is_checked:
             require_finished(result.output, context.step.task)
+        await hand_in()
 
     async def _run_any(self, attempt: Attempt, task_file: str) -> tuple[Agent, CommandResult]:
         journal, left = attempt.workspace.journal, list(self.agents)
@@ -125,7 +123,7 @@ class CommandExecutor:
         if cause := why_missing(self.project_root, agent):
             raise Rejected(agent.name, cause)
         workspace, checkout = attempt.workspace, attempt.workspace.checkout
-        carried = workspace.tree
+        carried, workspace.ran_commands = workspace.tree, True
         try:
             with without_aiders_ignore_rules(checkout.top):
                 outcome = await self._run(agent, workspace, task_file)
@@ -149,6 +147,7 @@ class CommandExecutor:
             line += f" < {shlex.quote(task_file)}"
         workspace.checkout.wait_for_index()
         with workspace.checkout.private_git_folder() as git_dir:
+            workspace.checkout.restore_git_file(git_dir)
             access = agent_access(agent, root, task_file, git_dir)
             return await workspace.runner.run(line, agent.timeout, access)
 
@@ -184,8 +183,7 @@ def agent_access(agent: Agent, project_root: str, task_file: str, git_dir: str) 
 
 def is_scratch(agent: Agent, path: str) -> bool:
     """Return whether a path is one of the agent's own files. Patterns match at any depth."""
-    names = [name.strip("/") for name in (*_AGENTS_OWN_FILES, *agent.scratch)]
-    return matches(f"{path.rstrip('/')}/", [f"**/{name}/**" for name in names])
+    return is_named(path, (*CACHES, *_AGENTS_OWN_FILES, *agent.scratch))
 
 
 @contextlib.contextmanager
@@ -208,22 +206,12 @@ def _content(path: str) -> bytes | None:
 
 
 def task_text(context: StepContext) -> str:
-    step, plan, scope = context.step, context.plan, context.gate.scope
-    permitted = scope.allowed + scope.generated if scope else ()
+    touches = context.step.touches
     parts = [
         _OPENING,
-        plan.goal and f"Goal: {plan.goal}",
-        *background_sections(context),
-        f"Changed so far: {list_paths(set(context.related), 40)}" if context.related else "",
-        f"You may edit only: {list_paths(permitted, 200)}" if permitted else "",
-        f"Do not edit: {list_paths(scope.forbidden, 200)}" if scope and scope.forbidden else "",
-        *failure_sections(context),
-        f"Task: {step.task}",
-        f"Files: {list_paths(step.touches, 200)}" if step.touches else "",
-        "This step may need no edit. Put what you find under Result."
-        if may_change_nothing(step)
-        else "",
-        step.criterion and f"Done when: {step.criterion}",
-        *(f"This command must pass afterwards: {command}" for command in context.checks),
+        *without_files(context),
+        *scope_sections(context),
+        task_section(context),
+        f"Files: {list_paths(touches, 200)}" if touches else "",
     ]
     return "\n\n".join(filter(None, parts)) + "\n"

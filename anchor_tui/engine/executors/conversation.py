@@ -1,31 +1,31 @@
-"""The executor that asks a model for edits, and shows it the files that it asks to see."""
+"""The executor that is a model: one conversation, in which it reads, edits, runs and repairs."""
 
+import re
 from dataclasses import dataclass
 
-from anchor_tui.engine.executors import prompt
-from anchor_tui.engine.executors.base import Attempt, StepContext
-from anchor_tui.engine.executors.edits.apply import Change
-from anchor_tui.engine.executors.edits.model import EditError, Rename, WholeFile
+from anchor_tui.engine.executors import text_prompt
+from anchor_tui.engine.executors.base import Attempt, HandIn, StepContext
+from anchor_tui.engine.executors.edits.model import EditError, NoEdit, NothingChanged
 from anchor_tui.engine.executors.edits.parse import parse_edits
-from anchor_tui.engine.executors.handoff import read_handoff
-from anchor_tui.engine.executors.models import ModelClient, ask
+from anchor_tui.engine.executors.handoff import BUDGET_NOTICE, read_handoff, unplanned_handoff
+from anchor_tui.engine.executors.history import History
+from anchor_tui.engine.executors.models import Answer, ModelClient
+from anchor_tui.engine.executors.prompt import tool_prompt
 from anchor_tui.engine.executors.replies import (
     has_footer,
     read_suggestion,
     require_finished,
     require_whole,
+    why_blocked,
 )
-from anchor_tui.engine.executors.sources import FileReader, Sources, gather_sources
-from anchor_tui.engine.executors.tools import look_up, read_lookups
-from anchor_tui.engine.executors.workspace import Workspace
-from anchor_tui.engine.fleet.messages import Reply, Request
-from anchor_tui.engine.journal.events import LookedUp
-from anchor_tui.engine.plans.steps import may_change_nothing
-from anchor_tui.engine.text import list_paths
+from anchor_tui.engine.executors.sources import Sources
+from anchor_tui.engine.executors.tools import Tools
+from anchor_tui.engine.executors.turns import CallAnswerer, withdraw_tools
+from anchor_tui.engine.fleet.messages import ContextOverflow, Message
+from anchor_tui.engine.journal.events import SentBack
+from anchor_tui.engine.text import head_and_tail
 
-_ASSUMED_CONTEXT = 32_768
-_LOOKUP_ROUNDS = 3
-_NOTICE_AT = 0.8  # of the context; from here the model is told how to hand off
+_PLAINLY_AN_EDIT = re.compile(r"^File: \S.*\n+ *(?:```|~~~)|^<{5,} ?SEARCH", re.M)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,84 +36,148 @@ class ModelExecutor:
     def name(self) -> str:
         return self.model.name
 
-    async def execute(self, context: StepContext, attempt: Attempt) -> None:
-        text, sources = await self._converse(context, attempt)
-        workspace = attempt.workspace
-        if prompt.copies_example(text, context, sources):
+    async def execute(self, context: StepContext, attempt: Attempt, hand_in: HandIn) -> None:
+        with attempt.workspace.shell():
+            await _Conversation(self.model, context, attempt, hand_in).run()
+
+
+class _Conversation:
+    def __init__(
+        self, model: ModelClient, context: StepContext, attempt: Attempt, hand_in: HandIn
+    ) -> None:
+        self._model, self._context, self._attempt, self._check = model, context, attempt, hand_in
+        self._workspace, self._journal = attempt.workspace, attempt.workspace.journal
+        self._tools = Tools(attempt, context.settings.command_timeout)
+        self._history = History(
+            model,
+            self._journal,
+            "executor",
+            attempt.label,
+            self._opening,
+            [tool.schema for tool in self._tools.offered],
+            temperature=attempt.temperature,
+            when_full=BUDGET_NOTICE,
+        )
+        self._calls = CallAnswerer(
+            model,
+            self._history,
+            self._tools,
+            self._journal,
+            state=lambda: self._workspace.tree,
+            has_ended=lambda: attempt.has_stopped,
+        )
+        self._sources: dict[bool, Sources] = {}  # by whether tools were offered
+        self._applied = ""  # the last reply whose edits were made
+        self._failed_hand_ins = 0
+
+    async def run(self) -> None:
+        attempt, history, most_turns = (
+            self._attempt,
+            self._history,
+            self._context.settings.max_turns,
+        )
+        while history.turn < most_turns and not attempt.has_stopped:
+            try:
+                answer = await history.next_reply()
+            except ContextOverflow:
+                if not history.has_begun:
+                    raise
+                attempt.handoff = unplanned_handoff(self._workspace.changed_paths())
+                return
+            attempt.answers.append(answer)
+            self._tools.seen.update(self._sources[answer.had_tools].shown)
+            if await self._calls.answer(answer):
+                continue
+            try:
+                advice = await self._hand_in(answer)
+            except EditError as failure:
+                self._send_back(answer, failure)
+                continue
+            if not (advice and history.can_go_on):
+                return
+            self._journal.record(SentBack(advice.partition("\n")[0], is_failure=False))
+            history.tell(advice)
+        if not attempt.has_stopped:
+            raise EditError(f"The work was not done after {most_turns} turns (`max_turns`).")
+
+    async def _hand_in(self, answer: Answer) -> str:
+        """Act on a reply that has no call. Return any advice, or raise EditError."""
+        attempt, context, text = self._attempt, self._context, answer.reply.text
+        require_whole(answer.reply)
+        handoff = None if has_footer(text) else read_handoff(text)
+        if not handoff and (suggestion := read_suggestion(text)):
+            attempt.suggestion = suggestion
+            return ""
+        # Edits first: a forbidden one counts whatever else the reply says.
+        has_edits = self._apply_edits(answer)
+        if handoff:
+            attempt.handoff = handoff
+            return ""
+        if context.needs_change and not (has_edits or self._workspace.tree):
+            raise NoEdit(why_blocked(text, context.step.task), has_tools=answer.had_tools)
+        if not context.is_checked:
+            require_finished(text, context.step.task)
+        return await self._check()
+
+    def _apply_edits(self, answer: Answer) -> bool:
+        """Make the edits that a reply holds as text, and return whether it has any."""
+        text, sources = answer.reply.text, self._sources[answer.had_tools]
+        if not answer.had_tools and text_prompt.copies_example(text, self._context, sources):
             raise EditError(
                 "The reply copied an example.", "Make the change that the task asks for."
             )
-        if not has_footer(text) and (handoff := read_handoff(text)):
-            attempt.changes = _read_changes(workspace, text, sources, required=False)
-            attempt.handoff = handoff
-        elif suggestion := read_suggestion(text):
-            attempt.suggestion = suggestion
+        # After edits by tool, code in the closing message only describes them.
+        if text == self._applied or (self._tools.has_edited and not _PLAINLY_AN_EDIT.search(text)):
+            return False
+        shown = list(
+            dict.fromkeys([*sources.shown, *sources.excerpted, *sorted(self._tools.seen_in_part)])
+        )
+        edits = parse_edits(self._journal.secrets.reveal(text), shown)
+        if edits:
+            now = self._workspace.reader.read(sources.editable)
+            if focus := text_prompt.focus_of(self._context, sources, now):
+                edits = list(map(focus.in_place, edits))
+            self._workspace.apply(edits, text, self._tools.seen)
+            self._applied = text
+        return bool(edits)
+
+    def _send_back(self, answer: Answer, failure: EditError) -> None:
+        """Tell the model why its hand-in failed, or raise if that was its last."""
+        history, is_idle = self._history, isinstance(failure, NoEdit | NothingChanged)
+        has_shown_no_call = answer.had_tools and self._model.uses_tools(answer.endpoint) is None
+        if has_shown_no_call and is_idle and history.turn == 1:
+            withdraw_tools(self._model, answer, self._journal)
+            history.start_again()
             return
-        else:
-            required = not (may_change_nothing(context.step) or context.carried)
-            # Edits first: a forbidden one counts even in a reply that has no footer.
-            attempt.changes = _read_changes(workspace, text, sources, required=required)
-            require_finished(text, context.step.task)
-        workspace.write(attempt.changes)
+        self._failed_hand_ins += 1
+        # A small model that sends its file back unchanged will do so again in this conversation.
+        is_stuck = isinstance(failure, NothingChanged) and not answer.had_tools
+        is_last = self._failed_hand_ins >= self._context.settings.max_hand_ins
+        if is_stuck or is_last or not history.can_go_on:
+            if has_shown_no_call:
+                withdraw_tools(self._model, answer, self._journal)
+            raise failure
+        self._journal.record(SentBack(failure.problem.partition("\n")[0]))
+        parts = [head_and_tail(str(failure), history.result_room)]
+        if self._workspace.tree:
+            parts.append(
+                "Your edits so far are still in place. Mend the work, and hand it in again."
+            )
+        if not answer.had_tools:
+            parts.append(
+                text_prompt.reminder(self._context, self._sources[False], self._workspace.reader)
+            )
+        history.tell("\n\n".join(parts))
 
-    async def _converse(self, context: StepContext, attempt: Attempt) -> tuple[str, Sources]:
-        """Ask, and ask again with whatever the model wants to see, until it answers."""
-        workspace, journal = attempt.workspace, attempt.workspace.journal
-        window = self.model.context_tokens or _ASSUMED_CONTEXT
-        reader = FileReader(workspace, [change.path for change in context.carried])
-        used = _prompt_characters(context, Sources())
-        # The window is in tokens, and the room in characters. The prompt gets two characters for
-        # each token, which leaves space for the reply. If a long task uses that up, the files get
-        # a third of what would remain at four characters a token.
-        room = max(window * 2 - used, (window * 4 - used) // 3)
-        sources = gather_sources(context, reader, [*workspace.targets, *context.related], room)
-        for turn in range(_LOOKUP_ROUNDS + 1):
-            reply = await self._ask(context, attempt, sources, turn)
-            require_whole(reply)
-            lookups = read_lookups(journal.secrets.reveal(reply.text))
-            if not lookups:
-                return reply.text, sources
-            for lookup in lookups if turn < _LOOKUP_ROUNDS else ():
-                journal.record(LookedUp(lookup.verb, lookup.subject))
-                room = window * 3 - _prompt_characters(context, sources)
-                sources = look_up(reader, sources, lookup, room)
-        raise EditError(
-            f"The reply asked to see more after {_LOOKUP_ROUNDS} rounds.", "Send edits."
+    def _opening(self, has_tools: bool, window: int) -> list[Message]:
+        context, reader, has_shell = (
+            self._context,
+            self._workspace.reader,
+            self._workspace.has_shell,
         )
-
-    async def _ask(
-        self, context: StepContext, attempt: Attempt, sources: Sources, turn: int
-    ) -> Reply:
-        messages = prompt.executor_messages(context, sources, may_ask=turn < _LOOKUP_ROUNDS)
-        window = self.model.context_tokens
-        if window and Request(messages).size >= window * _NOTICE_AT:
-            messages = prompt.with_budget_notice(messages)
-        label = f"{attempt.label}-look-{turn}" if turn else attempt.label
-        journal = attempt.workspace.journal
-        answer = await ask(journal, self.model, "executor", label, messages, attempt.temperature)
-        attempt.answers.append(answer)
-        return answer.reply
-
-
-def _read_changes(
-    workspace: Workspace, reply: str, sources: Sources, *, required: bool
-) -> list[Change]:
-    """Work out what a reply would change, without writing. Raises EditError or Violation."""
-    revealed = workspace.journal.secrets.reveal(reply)
-    edits = parse_edits(revealed, [*sources.shown, *sources.excerpted])
-    if sources.focus:
-        edits = list(map(sources.focus.in_place, edits))
-    if not edits and required:
-        raise EditError("The reply held no edit.", "Write a `File:` line, then the change.")
-    workspace.targets = [e.path for e in edits] + [e.source for e in edits if isinstance(e, Rename)]
-    workspace.admit(workspace.targets)
-    rewritten = {edit.path for edit in edits if isinstance(edit, WholeFile)}
-    if unseen := (rewritten & workspace.checkout.files).difference(sources.shown):
-        raise EditError(
-            f"The reply would replace {list_paths(unseen)} without having seen all of it."
+        messages, self._sources[has_tools] = (
+            tool_prompt(context, reader, window)
+            if has_tools
+            else text_prompt.text_prompt(context, reader, window, has_shell=has_shell)
         )
-    return workspace.prepare(edits, reply)
-
-
-def _prompt_characters(context: StepContext, sources: Sources) -> int:
-    return sum(len(message.content) for message in prompt.executor_messages(context, sources))
+        return messages

@@ -18,6 +18,10 @@ FORM = (
     "Under Remaining give each item a ### title and the bullets Goal:, Files in scope: and "
     "Verify by:"
 )
+BUDGET_NOTICE = (
+    "BUDGET NOTICE: little room is left. If you cannot finish, make the edits that are ready and "
+    f"then, in place of the closing message, write a handoff with {FORM}"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +61,12 @@ def read_handoff(text: str) -> Handoff | None:
         files=_bullets(outline, "files touched"),
         concerns=_bullets(outline, "open concerns"),
     )
+
+
+def unplanned_handoff(changed: Iterable[str]) -> Handoff:
+    """Return the handoff for a model whose context filled before it wrote one."""
+    rest = RemainingItem("Finish the task", "", (), "", "the last context filled up midway")
+    return Handoff((rest,), done=(), decisions=(), files=tuple(changed), concerns=())
 
 
 def merged(handoffs: list[Handoff]) -> Handoff:

@@ -98,14 +98,22 @@ def require_whole(reply: Reply) -> None:
 
 
 def require_finished(text: str, task: str) -> None:
-    """Raise EditError if the reply has no footer, or says that the model is blocked."""
-    prose = Outline(text).prose
-    if line := _BLOCKED_LINE.search(prose):
-        raise EditError(f"The reply says that it is blocked: {one_line(line[0])[:300]}")
+    """For work that no command checks: raise EditError unless the reply says that it is done."""
+    if cause := why_blocked(text, task):
+        raise EditError(cause)
     if not has_footer(text):
         raise EditError("The reply has no footer.", "End with `## Result` and `## How to verify`.")
-    if read_claim(text) == "blocked" and read_claim(_without_echoes(text, task)) == "blocked":
-        raise EditError(f"The reply says that it is blocked: {one_line(result_of(text))[:300]}")
+
+
+def why_blocked(text: str, task: str) -> str:
+    """Return the words in which a reply says that the model is blocked, if it does."""
+    if line := _BLOCKED_LINE.search(Outline(text).prose):
+        said = line[0]
+    elif read_claim(text) == "blocked" and read_claim(_without_echoes(text, task)) == "blocked":
+        said = result_of(text)
+    else:
+        return ""
+    return f"The reply says that it is blocked: {one_line(said)[:300]}"
 
 
 def result_of(text: str) -> str:

@@ -6,14 +6,23 @@ import itertools
 import re
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import httpx2
 
 from anchor_tui.engine.fleet import health, transport
-from anchor_tui.engine.fleet.messages import ContextOverflow, Outage, Rejected, Reply, Request
-from anchor_tui.engine.fleet.quirks import request_body
+from anchor_tui.engine.fleet.messages import (
+    ContextOverflow,
+    EndpointError,
+    Outage,
+    Rejected,
+    Reply,
+    Request,
+    ToolsRefused,
+)
 from anchor_tui.engine.fleet.registry import Endpoint
+from anchor_tui.engine.fleet.request_body import request_body
 from anchor_tui.engine.fleet.stream import CompletionReader
 from anchor_tui.engine.fleet.transport import at, objects, parse_json, string, whole_number
 
@@ -23,8 +32,7 @@ if TYPE_CHECKING:
 
 CONNECT_SECONDS = 5
 SECONDS_PER_TOKEN = 3.0  # with `timeout`, this bounds a whole reply
-_MAX_AMENDMENTS = 3
-_OWN_ARGUMENTS = ("model", "messages", "stream", "stream_options")
+_MAX_AMENDMENTS = 5
 
 _SHORTEST_REPLY = 256
 _WINDOW = re.compile(
@@ -38,7 +46,13 @@ _PROMPT_SIZE = re.compile(
 # count.
 _REPLY_BLAMED = re.compile(r"requested \d+ output tokens|tokens=\d+ ?cannot be greater")
 _REPLY_CAP = re.compile(r"supports at most (\d+) completion tokens")
-_UNSUPPORTED = re.compile(r"unsupported|not support", re.I)
+_UNSUPPORTED = re.compile(r"unsupported|not support|deprecated", re.I)
+_ABOUT_TOOLS = re.compile(r"\btools?\b|tool[_ -](?:choice|call)|function.call|--jinja", re.I)
+_NO_TOOLS = re.compile(r"--jinja|no endpoints found that support tool", re.I)
+_UNPARSED_CALL = re.compile(r"(?:failed to parse|error parsing) (?:input|tool call)", re.I)
+_FOR_CACHING = ("chat_template_kwargs", "prompt_cache_key")
+# Gemini's documented stand-in, for a call that another model made.
+_NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 # Tokenizers split text at about these places before merging, so each piece costs at least one
 # token. Counting characters instead would give false alarms on indentation, ruled lines and long
@@ -66,22 +80,33 @@ async def chat(
     repeated only if the server names a setting to change. Cancelling closes the connection, which
     frees the server's slot.
     """
-    body = request_body(endpoint.model, endpoint.quirks, request)
+    body = request_body(endpoint, request)
     async with await asyncio.to_thread(_sdk_client, endpoint) as client:
         for amendments in itertools.count():
             reader, started = CompletionReader(endpoint, on_delta), time.monotonic()
             try:
                 await _stream(client, endpoint, body, reader)
                 break
-            except (Rejected, ContextOverflow) as error:
-                better = amended(body, error.said, request.size)
-                if not better or reader.size or amendments == _MAX_AMENDMENTS:
+            except EndpointError as error:
+                if request.tools and _UNPARSED_CALL.search(error.said):
+                    return Reply("", finish_reason="tool_calls", seconds=time.monotonic() - started)
+                may_amend = isinstance(error, Rejected | ContextOverflow) and not reader.size
+                better = amended(body, error.said, request.size) if may_amend else None
+                if better and amendments < _MAX_AMENDMENTS:
+                    body = better
+                elif request.tools and _refuses_tools(error):
+                    raise ToolsRefused(endpoint.name, error.cause) from None
+                else:
                     raise
-                body = better
-    reply = reader.finish(time.monotonic() - started)
+    reply = reader.finish(time.monotonic() - started, has_tools=bool(request.tools))
     served = await ollama_context(endpoint) if reader.is_ollama else None
-    _refuse_cut_prompt(endpoint, body, reply, served)
-    return reply
+    _refuse_cut_prompt(endpoint, request, reply, served)
+    return replace(reply, served_context=served)
+
+
+def _refuses_tools(error: EndpointError) -> bool:
+    is_refusal = isinstance(error, Rejected) and _ABOUT_TOOLS.search(error.said)
+    return bool(is_refusal or _NO_TOOLS.search(error.said))
 
 
 def _sdk_client(endpoint: Endpoint) -> "AsyncOpenAI":
@@ -123,10 +148,9 @@ async def _stream(
     # The raw stream, since the SDK's own reader has no size limit and accepts a truncated reply.
     call = client.chat.completions.with_streaming_response.create(
         model=body["model"],
-        messages=body["messages"],
+        messages=[],  # In `extra_body` they are spared the SDK's slow walk over every field.
         stream=True,
-        stream_options={"include_usage": True},
-        extra_body={key: value for key, value in body.items() if key not in _OWN_ARGUMENTS},
+        extra_body={**body, "stream": True, "stream_options": {"include_usage": True}},
         extra_headers=_headers(client, endpoint),
     )
     try:
@@ -149,12 +173,12 @@ async def _stream(
 
 
 def _refuse_cut_prompt(
-    endpoint: Endpoint, body: dict[str, Any], reply: Reply, served: int | None
+    endpoint: Endpoint, request: Request, reply: Reply, served: int | None
 ) -> None:
-    read, cached = reply.prompt_tokens or 0, reply.cached_tokens or 0
-    if cached > read:  # this server counts reasoning and answer separately
-        read += cached
-    prompt = "\n".join(message["content"] for message in body["messages"])
+    read = reply.tokens_read
+    # Later turns are compared with the turn before, which is exact and stays quick.
+    checked = request.messages[: request.opening or None]
+    prompt = "\n".join(message.content for message in checked)
     if was_cut(prompt, read, served or endpoint.quirks.max_context, halves=bool(served)):
         raise ContextOverflow(
             endpoint.name,
@@ -182,8 +206,24 @@ def amended(body: dict[str, Any], said: str, prompt_tokens: int) -> dict[str, An
             return body
         if "temperature" in said and body.pop("temperature", None) is not None:
             return body
+    if refused := [name for name in _FOR_CACHING if name in said and name in body]:
+        return {name: value for name, value in body.items() if name not in refused}
+    if (messages := [_amended_turn(m, said) for m in body["messages"]]) != body["messages"]:
+        return {**body, "messages": messages}
     room = _room(said, prompt_tokens)
     return {**body, key: room} if _SHORTEST_REPLY <= room < body[key] else None
+
+
+def _amended_turn(message: dict[str, Any], said: str) -> dict[str, Any]:
+    """Give an assistant's message a field that the server misses, or drop one that it refuses."""
+    if re.search(r"reasoning(?:_content|_details)?\b.{0,80}(?:unsupported|not permitted)", said):
+        return {name: value for name, value in message.items() if not name.startswith("reasoning")}
+    if "tool_calls" in message and "reasoning_content" in said:
+        return {"reasoning_content": "", **message}
+    if "tool_calls" in message and "thought_signature" in said:
+        calls = [{"extra_content": _NO_SIGNATURE, **call} for call in message["tool_calls"]]
+        return {**message, "tool_calls": calls}
+    return message
 
 
 def _room(said: str, prompt_tokens: int) -> int:

@@ -18,11 +18,13 @@ from anchor_tui.engine.fleet.messages import (
     Outage,
     Reply,
     Request,
+    ToolsRefused,
 )
 from anchor_tui.engine.fleet.readings import EndpointReading
 from anchor_tui.engine.fleet.registry import Endpoint, Member
 from anchor_tui.engine.fleet.roles import Tiers
 from anchor_tui.engine.fleet.slots import Holder, Slots, round_robin
+from anchor_tui.engine.fleet.tool_support import ToolSupport
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.secrets import Secrets, secrets_of
 
@@ -42,12 +44,14 @@ class Notice:
     - `sending`: a slot is held and the request goes to `endpoint`. The stream starts afresh.
     - `failover`: `endpoint` failed, and another is next. What it streamed is void.
     - `retry`: `endpoint` failed, and the next try is in `seconds`. What it streamed is void.
+    - `no-tools`: `endpoint` refused tools, and is asked again without them.
     """
 
-    kind: Literal["waiting", "sending", "failover", "retry"]
+    kind: Literal["waiting", "sending", "failover", "retry", "no-tools"]
     endpoint: str
     text: str
     seconds: float = 0.0
+    request: Request | None = None  # what is being sent
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,7 @@ class Dispatcher:
 
     def __init__(self, slots: Slots, secrets: Secrets) -> None:
         self.slots, self.secrets = slots, secrets
+        self.tool_support = ToolSupport()
         self._shunned_until: dict[str, float] = {}
 
     async def ask(
@@ -108,24 +113,25 @@ class Dispatcher:
 
         Secrets in the request are masked. This waits for a slot without limit, and cancelling frees
         the slot. An outage is retried for the endpoint's quirk `retry_seconds` (5), or
-        `busy_seconds` (300) if it says that it is busy; 0 means one try.
+        `busy_seconds` (300) if it says that it is busy; 0 means one try. A conversation waits for
+        its `home` endpoint, and leaves only if that fails.
 
         When no endpoint is left, raise an EndpointError that lists every cause. It is a
         ContextOverflow only if no endpoint that might have had room was down.
         """
-        request = self.secrets.hide_in(request)
-        everyone = [_Candidate(endpoint) for tier in tiers for endpoint in round_robin(tier)]
+        ordered = tiers if request.home else map(round_robin, tiers)
+        everyone = [_Candidate(endpoint) for tier in ordered for endpoint in tier]
         if not everyone:
             raise AnchorError("there is no endpoint to ask; add one to the registry")
         everyone.sort(key=lambda c: self._shunned_until.get(c.endpoint.name, 0) > time.monotonic())
-        left = [candidate for candidate in everyone if _has_room(candidate, request)]
+        left = [candidate for candidate in everyone if self._has_room(candidate, request)]
         while left:
-            chosen, slot = await self._take_slot(left, on_notice)
+            at_home = [c for c in left if c.endpoint.name == request.home and not c.error]
+            chosen, slot = await self._take_slot(at_home or left, on_notice)
             endpoint = chosen.endpoint
             try:
                 with slot:
-                    on_notice(Notice("sending", endpoint.name, f"asking {endpoint.name}"))
-                    reply = await chat(endpoint, request, on_delta)
+                    reply = await self._send(endpoint, request, on_delta, on_notice)
             except EndpointError as error:
                 if not isinstance(error, ContextOverflow):
                     self._shunned_until[endpoint.name] = time.monotonic() + _DEMOTED_SECONDS
@@ -135,6 +141,41 @@ class Dispatcher:
                 self._shunned_until.pop(endpoint.name, None)
                 return Dispatched(reply, endpoint)
         raise _combined([candidate.error for candidate in everyone if candidate.error])
+
+    async def _send(
+        self,
+        endpoint: Endpoint,
+        request: Request,
+        on_delta: Callable[[str, bool], None],
+        on_notice: OnNotice,
+    ) -> Reply:
+        name, sent = endpoint.name, self._suited_to(endpoint, request)
+        on_notice(Notice("sending", name, f"asking {name}", request=sent))
+        if self.secrets.found_in(sent.text):
+            sent = replace(sent, messages=self.secrets.hide_in(sent.messages))
+        try:
+            reply = await chat(endpoint, sent, on_delta)
+        except ToolsRefused as error:
+            if not sent.without_tools:
+                raise
+            self.tool_support.learn(endpoint, uses_tools=False)
+            on_notice(Notice("no-tools", name, f"{error}; asking it without tools"))
+            return await self._send(endpoint, request, on_delta, on_notice)
+        if sent.tools and any(not call.problem for call in reply.calls):
+            self.tool_support.learn(endpoint, uses_tools=True)
+        return reply
+
+    def _suited_to(self, endpoint: Endpoint, request: Request) -> Request:
+        if request.without_tools and self.tool_support.of(endpoint) is False:
+            return request.without_tools()
+        return request
+
+    def _has_room(self, candidate: _Candidate, request: Request) -> bool:
+        endpoint, window = candidate.endpoint, candidate.endpoint.quirks.max_context
+        if window and (size := self._suited_to(endpoint, request).size) >= window:
+            cause = f"a prompt of about {size:,} tokens exceeds its max_context of {window:,}"
+            candidate.error = ContextOverflow(endpoint.name, cause)
+        return candidate.error is None
 
     async def _take_slot(
         self, candidates: list[_Candidate], on_notice: OnNotice
@@ -165,14 +206,6 @@ def dispatcher_for(project: Project, job: str) -> Dispatcher:
 def waiting_for(members: Sequence[Member]) -> Notice:
     names = ", ".join(member.name for member in members)
     return Notice("waiting", names, f"waiting for a free slot on {names}")
-
-
-def _has_room(candidate: _Candidate, request: Request) -> bool:
-    window = candidate.endpoint.quirks.max_context
-    if window and request.size >= window:
-        cause = f"a prompt of about {request.size:,} tokens exceeds its max_context of {window:,}"
-        candidate.error = ContextOverflow(candidate.endpoint.name, cause)
-    return candidate.error is None
 
 
 def _after_failure(

@@ -1,4 +1,4 @@
-"""An endpoint's quirks: how they are read from the registry, and what they do to a request."""
+"""An endpoint's quirks, and how they are read from the registry."""
 
 import difflib
 import json
@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from anchor_tui.engine.fleet.messages import Message, Reply, Request
+from anchor_tui.engine.fleet.messages import Reply
 from anchor_tui.engine.validation import keys_of, lower_case, rule, validate
 
 KEY_ADVICE = "put the key in a variable and name it in the quirk `api_key_env`"
@@ -79,6 +79,7 @@ class Quirks:
     sampling_thinking: _BodyFields | None = field(default=None, hash=False)
     reasoning_effort: _Text | None = None
     openai_think: _Flag | None = None
+    tools: _Flag | None = None  # unset: see `tool_support`
     slots: _Count = 1
     timeout: _Seconds = 600.0
     retry_seconds: _Number = 5.0
@@ -115,59 +116,3 @@ def _refuse_typo(key: str) -> None:
         raise ValueError(f"quirk `{name}` needs a colon and a space before its value")
     for meant in difflib.get_close_matches(key[:80].lower(), QUIRK_NAMES, 1, 0.85):
         raise ValueError(f"unknown quirk `{key}` (did you mean {meant}?)")
-
-
-def request_body(model: str, quirks: Quirks, request: Request) -> dict[str, Any]:
-    """Return the JSON body of a chat completion, without the keys that ask for a stream."""
-    body = dict((quirks.sampling_thinking if request.thinking else quirks.sampling) or {})
-    max_tokens = max(request.max_tokens, quirks.min_completion_tokens or 0)
-    body.update(
-        model=model,
-        messages=[{"role": m.role, "content": m.content} for m in _messages(quirks, request)],
-        temperature=_temperature(quirks, request),
-        max_tokens=min(max_tokens, quirks.max_context or max_tokens),
-    )
-    if quirks.reasoning_effort:
-        body["reasoning_effort"] = quirks.reasoning_effort.lower()
-    if quirks.openai_think is not None:
-        body["think"] = quirks.openai_think and request.thinking
-    return body
-
-
-def _temperature(quirks: Quirks, request: Request) -> float:
-    temperature = request.temperature
-    if temperature is None:
-        temperature = quirks.temperature_thinking if request.thinking else quirks.temperature
-    # Greedy decoding sends a thinking model into loops.
-    return 0.6 if request.thinking and temperature <= 0 else temperature
-
-
-def _messages(quirks: Quirks, request: Request) -> list[Message]:
-    messages = list(request.messages)
-    if quirks.system_suffix:
-        messages = _with_suffix(messages, quirks.system_suffix)
-    if quirks.system_role == "fold_into_user":
-        messages = _folded(messages)
-    if quirks.think_toggle == "qwen3":
-        switch = " /think" if request.thinking else " /no_think"
-        messages[-1] = Message(messages[-1].role, messages[-1].content + switch)
-    elif quirks.think_toggle == "nemotron":
-        switch = f"detailed thinking {'on' if request.thinking else 'off'}"
-        rest = [messages.pop(0).content] if messages[0].role == "system" else []
-        messages.insert(0, Message("system", "\n".join([switch, *rest])))
-    return messages
-
-
-def _with_suffix(messages: list[Message], suffix: str) -> list[Message]:
-    for index, message in enumerate(messages):
-        if message.role == "system":
-            longer = Message("system", f"{message.content}\n{suffix}")
-            return [*messages[:index], longer, *messages[index + 1 :]]
-    return [Message("system", suffix), *messages]
-
-
-def _folded(messages: list[Message]) -> list[Message]:
-    parts = [message.content for message in messages if message.role == "system"]
-    others = [message for message in messages if message.role != "system"]
-    parts += [message.content for message in others[:1]]
-    return [Message(others[0].role if others else "user", "\n\n---\n\n".join(parts)), *others[1:]]

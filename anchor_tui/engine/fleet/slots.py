@@ -75,7 +75,7 @@ def try_slot(member: Member, holder: Holder) -> contextlib.ExitStack | None:
 
     It is held until the result's `with` block ends or the process dies.
     """
-    folder = _folder(member)
+    folder = state_folder(member)
     for number in range(member.slots):
         path = os.path.join(folder, str(number))
         with contextlib.suppress(LockBusy), contextlib.ExitStack() as held:
@@ -89,7 +89,7 @@ def try_slot(member: Member, holder: Holder) -> contextlib.ExitStack | None:
 
 def holders(member: Member) -> list[Holder]:
     """Return who holds the endpoint's slots now."""
-    folder, found = _folder(member), []
+    folder, found = state_folder(member), []
     for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
         if name.endswith(".holder") and is_locked(path := os.path.join(folder, name)):
             found.append(Holder(**json.loads(read_bytes(path))))
@@ -100,7 +100,7 @@ def round_robin(tier: Sequence[Endpoint]) -> list[Endpoint]:
     """Return the tier, rotated one endpoint further than at the last call by any process."""
     if len(tier) < 2:
         return list(tier)
-    path = f"{_place(*map(_folder, tier))}.turn"
+    path = f"{_place(*map(state_folder, tier))}.turn"
     with locked(f"{path}.lock"):
         try:
             turn = int(read_bytes(path)) % len(tier)
@@ -110,7 +110,7 @@ def round_robin(tier: Sequence[Endpoint]) -> list[Endpoint]:
     return [*tier[turn:], *tier[:turn]]
 
 
-def _folder(member: Member) -> str:
+def state_folder(member: Member) -> str:
     if isinstance(member, Agent):
         return _place(os.uname().nodename.lower(), member.name, *member.command)
     url = urlsplit(member.base_url)

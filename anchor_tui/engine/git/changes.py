@@ -143,11 +143,6 @@ def load_start(repo: Repository, path: str) -> SavedState:
     return start
 
 
-def is_in_commit(repo: Repository, commit: str, path: str) -> bool:
-    name = posixpath.normpath(repo.prefix + path)
-    return try_git(repo.top, "cat-file", "-e", f"{commit}:{name}") is not None
-
-
 def _not_ours(paths: list[str]) -> list[str]:
     return [path for path in paths if not is_own_record(path)]
 

@@ -164,6 +164,12 @@ def remove_if_empty(pool: str) -> None:
             remove_file(os.path.join(_all_pools(), os.path.basename(pool)))
 
 
+def delete_pool(pool: str) -> None:
+    """Delete a pool whose repository is gone or inside it, and which nobody has locked."""
+    remove_tree(pool)
+    remove_file(os.path.join(_all_pools(), os.path.basename(pool)))
+
+
 def remove_old_pool(project: Project, repo: Repository) -> None:
     """Remove the pool that version 0.1.0 kept in the checkout's `var/worktrees/`."""
     folder = os.path.realpath(project.agent_worktrees)

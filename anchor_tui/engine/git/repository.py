@@ -85,3 +85,8 @@ def entries_of(top: str, listing: str) -> list[str]:
 def safe_name(text: str, extra: str = "") -> str:
     """Make text safe as a folder or branch name. `extra` lists further characters to keep."""
     return re.sub(rf"[^A-Za-z0-9._{extra}-]+", "-", text)
+
+
+def is_in_commit(repo: Repository, commit: str, path: str) -> bool:
+    name = posixpath.normpath(repo.prefix + path)
+    return try_git(repo.top, "cat-file", "-e", f"{commit}:{name}") is not None

@@ -4,7 +4,6 @@ import glob
 import json
 import os
 import re
-import shutil
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
@@ -144,6 +143,10 @@ class UntrackedFiles:
         name = path.rstrip("/")
         return any(is_within(name, p) or is_within(p, name) for p in self.provided)
 
+    @property
+    def has_its_output(self) -> bool:
+        return all(os.path.lexists(self._place(path)) for path in self.output)
+
     def delete_output(self) -> None:
         for path in self.output:
             self._remove(path)
@@ -163,7 +166,7 @@ class UntrackedFiles:
                         remove_file(cached)
 
     def _remove(self, path: str) -> None:
-        (shutil.rmtree if path.endswith("/") else remove_file)(self._place(path))
+        remove_tree(self._place(path).rstrip("/"))
         if self._stamps:
             self._stamps.pop(path, None)
             if path in self.kept:

@@ -10,7 +10,7 @@ import posixpath
 import shutil
 import subprocess
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from anchor_tui.engine.errors import AnchorError
@@ -27,6 +27,7 @@ from anchor_tui.engine.git.diff import FileChange, changed_paths, read_numstat
 from anchor_tui.engine.git.exclude import literal_rule
 from anchor_tui.engine.git.repository import UNTRACKED, Repository, entries_of
 from anchor_tui.engine.git.untracked import STATUS, Status, UntrackedFiles, read_status, stamp
+from anchor_tui.engine.scope import is_pattern
 
 # Git must not look into a submodule's folder either: a command may have put a git config there.
 _CONFIG = (
@@ -49,6 +50,7 @@ TOOL_IDENTITY = {
     for part, value in (("NAME", TOOL_NAME), ("EMAIL", TOOL_EMAIL))
 }
 DETACHED = "(detached)"
+_SEARCH_SECONDS = 20
 
 
 class CheckoutDisturbed(AnchorError):
@@ -96,6 +98,28 @@ class WorkingTree:
 
     def diff(self, old: str, new: str) -> str:
         return self._git("diff-tree", "-r", "--patch", old, new) + "\n"
+
+    def grep(self, options: Sequence[str], paths: Sequence[str]) -> str:
+        """Search tracked text files. Each line of the result has a path, a null and the rest."""
+        place = {"GIT_DIR": self.repo.git_dir, "GIT_WORK_TREE": self.repo.top}
+        flags = ("-I", "-z", "--no-color", "--no-column", "--no-full-name", "--no-line-number")
+        specs = (p if is_pattern(p) else f":(literal){p}" for p in paths)
+        try:
+            return git(
+                self.root,
+                "grep",
+                *flags,
+                *options,
+                "--",
+                *specs,
+                env=place,
+                config=_CONFIG,
+                timeout=_SEARCH_SECONDS,
+            )
+        except GitError as error:
+            if error.code != 1:  # 1: no match
+                raise
+            return ""
 
     def _tracked(self) -> set[str]:
         listing, prefix = self._git("ls-files", "-z").split("\0")[:-1], self.repo.prefix
@@ -198,6 +222,17 @@ class Checkout(WorkingTree):
         if self.is_users:
             self.untracked.look(self.status())
 
+    def move_to(self, commit: str) -> None:
+        """Show another commit of a pooled checkout, leaving the branch where it is."""
+        if commit != self.head:
+            self.start(commit, self._branch, self._branch_tip)
+
+    def present_files(self) -> set[str]:
+        """Return the tracked files, with our uncommitted additions and deletions."""
+        gone = {path for path in self._written if not os.path.isfile(os.path.join(self.root, path))}
+        is_same = self._written - gone <= self.files and gone.isdisjoint(self.files)
+        return self.files if is_same else (self.files | self._written) - gone
+
     @staticmethod
     def data_folder_of(top: str) -> str:
         return f"{top}.data"
@@ -275,7 +310,10 @@ class Checkout(WorkingTree):
 
     @contextlib.contextmanager
     def private_git_folder(self) -> Iterator[str]:
-        """Give an agent a git folder of its own, so that it can commit without reaching ours."""
+        """Make a git folder in which an agent or a model can stash and commit, far from ours.
+
+        Point a command at it with `restore_git_file`. We never run git there afterwards.
+        """
         remove_tree(folder := os.path.join(self.data_folder, "git"))
         object_format = self._git("rev-parse", "--show-object-format")
         git(
@@ -296,7 +334,8 @@ class Checkout(WorkingTree):
         for name in ("info/exclude", "shallow"):
             with contextlib.suppress(FileNotFoundError):
                 create_file(f"{folder}/{name}", read_bytes(f"{self.common_dir}/{name}", 1 << 24))
-        self.restore_git_file(folder)
+        if self._written:  # Our staged work shows there as ordinary changes.
+            self._git("read-tree", "--reset", self.head, env={"GIT_INDEX_FILE": f"{folder}/index"})
         try:
             yield folder
         finally:
@@ -423,9 +462,7 @@ class Checkout(WorkingTree):
         except GitError as error:
             raise branch_moved(self._branch, commit, error) from None
         self.head = self._branch_tip = commit
-        self.files -= self._written
-        self.files |= {p for p in self._written if os.path.isfile(os.path.join(self.root, p))}
-        self._written = set()
+        self.files, self._written = self.present_files(), set()
         return commit
 
     def roll_back(self) -> str:
@@ -464,6 +501,26 @@ class Checkout(WorkingTree):
             return TOOL_IDENTITY
         return {}
 
+    def unstaged_files(self) -> tuple[list[str], list[str]]:
+        """Return the tracked files that differ from the index, and the new ones not ignored."""
+        status = self.status()
+        return status.modified, self._new_files() if status.untracked else []
+
+    def _new_files(self) -> list[str]:
+        others = self._git("ls-files", "--others", "--exclude-standard", "-z").split("\0")[:-1]
+        # A repository of its own is listed as a folder.
+        new = [self.repo.relative(p).rstrip("/") + ("/" if p.endswith("/") else "") for p in others]
+        return self.untracked.not_kept(new)
+
+    def write_files_of(self, tree: str) -> list[str]:
+        """Write the files in which a tree differs from the last commit, and return them."""
+        self.require_untouched()
+        if paths := changed_paths(self.repo, self.head, tree):
+            specs = "".join(f":(literal){path}\0" for path in self._from_top(paths))
+            flags = ("--staged", "--worktree", "--pathspec-from-file=-", "--pathspec-file-nul")
+            self._git("restore", f"--source={tree}", *flags, stdin=specs)
+        return paths
+
     def stage_agent_work(self, is_scratch: Callable[[str], bool]) -> tuple[str, list[str]]:
         """Stage what an agent changed in a pooled checkout, and delete its other files.
 
@@ -471,10 +528,7 @@ class Checkout(WorkingTree):
         scratch.
         """
         status = self.status()
-        others = self._git("ls-files", "--others", "--exclude-standard", "-z").split("\0")[:-1]
-        # A repository of its own is listed as a folder.
-        new = [self.repo.relative(p).rstrip("/") + ("/" if p.endswith("/") else "") for p in others]
-        new = [path for path in self.untracked.not_kept(new) if not is_scratch(path)]
+        new = [path for path in self._new_files() if not is_scratch(path)]
         written, _ = self.untracked.tidy(status, keep_output=False)
         ignored = [path for path in written if not is_scratch(path)]
         tree = self.stage([*status.modified, *(path for path in new if not path.endswith("/"))])

@@ -23,13 +23,16 @@ Phase = Literal["plan", "execute", "verify", "review"]
 EndState = Literal["passed", "failed", "stopped"]
 FailureKind = Literal["conflict", "check", "hook", "overlap"]
 Side = Literal["base", "new-tests", "old-tests", "change"]
-LogKind = Literal["info", "good", "bad", "output", "tokens", "reasoning"]
+LogKind = Literal["info", "good", "bad", "output", "tokens", "reasoning", "pending", "turn"]
 _Words = tuple[LogKind, str]
 
 
 @dataclass(frozen=True, slots=True)
 class LogEntry:
-    """An event in words. `tokens` and `reasoning` are fragments to join; `output` is lines."""
+    """An event in words. `tokens` and `reasoning` are fragments to join; `output` is lines.
+
+    A `turn` sums up the fragments and the `pending` line before it.
+    """
 
     time: float
     kind: LogKind
@@ -206,6 +209,7 @@ class Planned(Event, frozen=True, tag="planned"):
 
 class Reviewing(Event, frozen=True, tag="reviewing"):
     endpoint: str
+    label: str = "review"
 
     opens_phase = "review"
     status_fields = ("endpoint",)
@@ -218,6 +222,7 @@ class Reviewed(Event, frozen=True, kw_only=True, tag="reviewed"):
     verdict: str | None = None
     cause: str  # why there is no verdict
     commit: str | None = None  # None within a run, where the critic reads the last commit
+    label: str = "review"  # of the turn that gave the verdict
 
     opens_phase = "review"
     status_fields = ("verdict",)
@@ -280,7 +285,50 @@ class Replied(Event, frozen=True, kw_only=True, tag="replied"):
     omitted_if_none = ("estimated", "slug")
 
 
+def turn_label(attempt: str, turn: int) -> str:
+    """Name the files of a turn, counted from 1, in the run's folder."""
+    return f"{attempt}-turn-{turn}" if turn > 1 else attempt
+
+
+def earlier_label(label: str) -> str:
+    """Return the name that 0.1.0 gave the same turn."""
+    attempt, mark, turn = label.rpartition("-turn-")
+    return f"{attempt}-look-{int(turn) - 1}" if mark else label
+
+
+class CommandStarted(Event, frozen=True, tag="command"):
+    """A model's own command, as opposed to a check."""
+
+    command: str
+
+    def words(self) -> _Words:
+        return "pending", f"$ {self.command}"
+
+
+class ToolUsed(Event, frozen=True, tag="tool"):
+    label: str  # of the turn
+    summary: str
+    is_error: bool = False
+
+    def words(self) -> _Words:
+        return "turn", self.summary
+
+
+class SentBack(Event, frozen=True, tag="sent-back"):
+    """The work was handed in, and the conversation goes on."""
+
+    cause: str
+    is_failure: bool = True
+
+    opens_phase = "execute"
+
+    def words(self) -> _Words:
+        return "info", f"sent back: {self.cause}"
+
+
 class LookedUp(Event, frozen=True, tag="looked-up"):
+    """What 0.1.0 wrote in place of `ToolUsed`."""
+
     verb: str
     subject: str
 
@@ -306,13 +354,20 @@ class AttemptStarted(Event, frozen=True, tag="attempt"):
     attempt: Count
     endpoint: str
     task: str
+    stage: str | None = None  # in place of `step-N`, for work that the plan does not list
 
     opens_phase = "execute"
     status_fields = ("step", "attempt", "endpoint")
+    omitted_if_none = ("stage",)
+
+    @property
+    def label(self) -> str:
+        return f"{self.stage or f'step-{self.step}'}-try-{self.attempt}"
 
     def words(self) -> _Words:
         again = f", try {self.attempt}" if self.attempt > 1 else ""
-        return "info", f"step {self.step}{again} ({self.endpoint}): {one_line(self.task)[:200]}"
+        name = self.stage or f"step {self.step}"
+        return "info", f"{name}{again} ({self.endpoint}): {one_line(self.task)[:200]}"
 
 
 class Edited(Event, frozen=True, tag="edited"):

@@ -4,21 +4,22 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 
-from anchor_tui.engine.journal.events import Event, Note, Sending, Streamed
+from anchor_tui.engine.journal.events import CommandStarted, Event, Note, Sending, Streamed
 
 _LONGEST_INTERVAL = 10
 _BUSY_SHARE = 0.01  # of one core; a process that only waits stays below it
 
 
 class Heartbeat:
-    """Beats while the run waits for a model, which has its own time limits, or a check uses CPU."""
+    """Beats while a check uses CPU, and during a model's reply or command, which are timed."""
 
     def __init__(self, on_beat: Callable[[], None], stall_after: float) -> None:
         self._on_beat, self._seconds = on_beat, min(_LONGEST_INTERVAL, stall_after / 4)
         self._asking: set[int | None] = set()  # by racer
 
     def observe(self, event: Event) -> None:
-        if isinstance(event, Sending | Note) and event.endpoint is not None:
+        is_waiting = isinstance(event, Sending | Note) and event.endpoint is not None
+        if is_waiting or isinstance(event, CommandStarted):
             self._asking.add(event.racer)
         elif not isinstance(event, Streamed):
             self._asking = self._asking - {event.racer} if event.racer else set()

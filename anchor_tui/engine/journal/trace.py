@@ -1,6 +1,7 @@
 """One run in detail: its attempts and its timeline."""
 
 import contextlib
+import itertools
 import os
 import time
 from collections.abc import Iterable, Iterator
@@ -28,6 +29,9 @@ from anchor_tui.engine.journal.events import (
     Skipped,
     Started,
     Streamed,
+    ToolUsed,
+    earlier_label,
+    turn_label,
 )
 from anchor_tui.engine.journal.reader import JournalReader, run_file
 from anchor_tui.engine.journal.status import RunFollower, RunStatus
@@ -56,9 +60,18 @@ class TracedCheck:
 
 
 @dataclass(frozen=True, slots=True)
+class TracedTurn:
+    """A reply with tool calls."""
+
+    label: str
+    summary: str
+    is_error: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Exchange:
     label: str
-    prompt: str
+    prompt: str  # after the first turn, only the new messages
     reply: str | None  # None if none came
 
 
@@ -75,6 +88,7 @@ class TracedAttempt:
     result: str = ""
     edits: tuple[TracedEdit, ...] = ()
     checks: tuple[TracedCheck, ...] = ()
+    turns: tuple[TracedTurn, ...] = ()
     exchanges: tuple[Exchange, ...] = ()
     diff: str = ""  # of a try that was rolled back
 
@@ -118,27 +132,49 @@ def with_texts(project: Project, run_id: str, attempt: TracedAttempt) -> TracedA
         return None
 
     exchanges: list[Exchange] = []
-    label = attempt.label
-    while (prompt := read(f"{label}.prompt.md")) is not None:
+    for turn in itertools.count(1):
+        label = turn_label(attempt.label, turn)
+        if (prompt := read(f"{label}.prompt.md")) is None:
+            label = earlier_label(label)
+            if (prompt := read(f"{label}.prompt.md")) is None:
+                break
         exchanges.append(Exchange(label, prompt, read(f"{label}.reply.md")))
-        label = f"{attempt.label}-look-{len(exchanges)}"
     return replace(attempt, exchanges=tuple(exchanges), diff=read(f"{attempt.label}.diff") or "")
 
 
-def as_markdown(attempt: TracedAttempt) -> str:
-    """Format an attempt as markdown. Text from plans, models and checks is fenced."""
+def turn_as_markdown(attempt: TracedAttempt, label: str) -> str:
+    """Format one turn of an attempt that has its texts: the calls, and then their results."""
+    place = next((n for n, one in enumerate(attempt.exchanges) if one.label == label), None)
+    own = () if place is None else attempt.exchanges[place : place + 2]
+    reply, results = own[0].reply if own else None, own[1].prompt if own[1:] else None
+    return _sections([("Reply", reply or "(not kept)"), ("Results", results or "(none was sent)")])
+
+
+def as_markdown(attempt: TracedAttempt, *, opens_turns: bool = False) -> str:
+    """Format an attempt as markdown. A turn with tool calls is one line, unless `opens_turns`."""
     who = " ".join(filter(None, dict.fromkeys((attempt.role, attempt.endpoint, attempt.model))))
     facts = (who, one_line(attempt.task), attempt.result or "no result")
     parts = [("Summary", "\n".join(filter(None, facts)))]
+    folded = {} if opens_turns else {turn.label: turn.summary for turn in attempt.turns}
     for exchange in attempt.exchanges:
-        reply = "(none came)" if exchange.reply is None else exchange.reply
-        parts += [("Prompt", exchange.prompt), ("Reply", reply)]
+        if parts[-1][0] != "Turns":
+            parts.append(("Prompt", exchange.prompt))
+        if exchange.label in folded:
+            earlier = parts.pop()[1] if parts[-1][0] == "Turns" else ""
+            parts.append(("Turns", f"{earlier}{folded[exchange.label]}\n"))
+        else:
+            parts.append(("Reply", "(none came)" if exchange.reply is None else exchange.reply))
     edits = (f"{e.action} {e.path} (+{e.added} −{e.removed})" for e in attempt.edits)
     parts += [("Edits", "\n".join(edits)), ("Rolled back", attempt.diff)]
     for check in attempt.checks:
         ending = "unfinished" if check.seconds is None else check.failure or "passed"
         lines = (f"$ {check.command}", check.output.rstrip("\n"), ending)
         parts.append(("Check", "\n".join(filter(None, lines))))
+    return _sections(parts)
+
+
+def _sections(parts: list[tuple[str, str]]) -> str:
+    """Text from plans, models and checks is fenced."""
     return "\n".join(
         f"## {title}\n\n{fenced(literal(text).rstrip())}\n" for title, text in parts if text
     )
@@ -147,23 +183,35 @@ def as_markdown(attempt: TracedAttempt) -> str:
 def _opened_by(event: Event, earlier: list[TracedAttempt]) -> TracedAttempt | None:
     match event:
         case AttemptStarted():
-            label = f"step-{event.step}-try-{event.attempt}"
-            return TracedAttempt(label, "executor", task=event.task, endpoint=event.endpoint)
+            return TracedAttempt(event.label, "executor", task=event.task, endpoint=event.endpoint)
         case Planning():
             return TracedAttempt(f"plan-try-{len(earlier) + 1}", "planner", endpoint=event.endpoint)
         case Reviewing():
-            return TracedAttempt("review", "critic", endpoint=event.endpoint)
+            return TracedAttempt(event.label, "critic", endpoint=event.endpoint)
     return None
+
+
+def _with_call(turns: tuple[TracedTurn, ...], call: ToolUsed) -> tuple[TracedTurn, ...]:
+    if not (turns and turns[-1].label == call.label):
+        return (*turns, TracedTurn(call.label, call.summary, call.is_error))
+    summary, is_error = f"{turns[-1].summary} · {call.summary}", turns[-1].is_error or call.is_error
+    return (*turns[:-1], TracedTurn(call.label, summary, is_error))
 
 
 def _updated(attempt: TracedAttempt, event: Event) -> TracedAttempt:
     checks = attempt.checks
     match event:
         case Replied():
-            return replace(attempt, endpoint=event.endpoint, model=event.model)
+            return replace(
+                attempt, endpoint=event.endpoint, model=event.model, passed=None, result=""
+            )
         case Edited():
             edit = TracedEdit(event.action, event.path, added=event.added, removed=event.removed)
-            return replace(attempt, edits=(*attempt.edits, edit))
+            return replace(
+                attempt, edits=(*(e for e in attempt.edits if e.path != edit.path), edit)
+            )
+        case ToolUsed():
+            return replace(attempt, turns=_with_call(attempt.turns, event))
         case CheckStarted():
             return replace(
                 attempt, checks=(*checks, TracedCheck(event.command)), passed=None, result=""

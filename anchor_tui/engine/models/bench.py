@@ -4,13 +4,14 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from anchor_tui.engine.doctrine.library import system_prompt
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.executors.replies import has_footer
 from anchor_tui.engine.fleet.dispatch import Dispatcher, Notice
 from anchor_tui.engine.fleet.messages import EndpointError, Message, Outage, Reply, Request
-from anchor_tui.engine.fleet.registry import Endpoint, Registry
+from anchor_tui.engine.fleet.registry import Endpoint, Member, Registry
 from anchor_tui.engine.fleet.slots import Holder
 from anchor_tui.engine.models.bench_check import matches
 from anchor_tui.engine.models.bench_files import BenchReport, BenchResult, BenchTask
@@ -18,6 +19,8 @@ from anchor_tui.engine.project import Project
 from anchor_tui.engine.secrets import Secrets, secrets_of
 from anchor_tui.engine.text import did_you_mean, one_line
 from anchor_tui.engine.tiers import TIER_NAMES
+
+M = TypeVar("M", bound=Member)
 
 
 @dataclass(frozen=True)
@@ -27,13 +30,13 @@ class BenchProgress:
     result: BenchResult  # the one that has just finished
 
 
-def bench_endpoints(registry: Registry, tiers: Sequence[str] = ()) -> list[Endpoint]:
-    """Return the endpoints of the named tiers, or all of them. Raise if there are none."""
-    served = list(dict.fromkeys(endpoint.tier for endpoint in registry.endpoints))
+def bench_members(registry: Registry, members: Sequence[M], tiers: Sequence[str] = ()) -> list[M]:
+    """Return the members of the named tiers, or all of them. Raise if there are none."""
+    served = list(dict.fromkeys(member.tier for member in members))
     if not served:
         raise AnchorError(f"{registry.path}: no endpoints; add one with `anchor-tui device`")
     wanted = [tier.lower() for given in tiers for tier in given.replace(",", " ").split()]
-    chosen = [e for e in registry.endpoints if not tiers or e.tier in wanted]
+    chosen = [member for member in members if not tiers or member.tier in wanted]
     unknown = [tier for tier in wanted if tier not in (*served, *TIER_NAMES)]
     if unknown or not chosen:
         tier = next(iter(unknown or wanted), "")

@@ -202,15 +202,15 @@ def write_csv(path: str, report: BenchReport) -> None:
     writer = csv.writer(table)
     writer.writerow(_COLUMNS)
     for row in report.results:
-        names = map(_as_text, (row.endpoint, row.model, row.tier, row.task))
+        names = map(as_text, (row.endpoint, row.model, row.tier, row.task))
         figures = (row.passed, row.footer_ok, f"{row.seconds:.1f}", row.chars)
-        writer.writerow([*names, *figures, _as_text(row.error)[:200]])
+        writer.writerow([*names, *figures, as_text(row.error)[:200]])
     # Write in place, without a rename: the path may be a link, a pipe or /dev/null.
     with open(path, "wb") as file:
         file.write(table.getvalue().encode(errors="replace"))
 
 
-def _as_text(cell: str) -> str:
+def as_text(cell: str) -> str:
     """Prefix an apostrophe wherever a spreadsheet could see a formula.
 
     In many locales a semicolon starts a cell too.

@@ -1,6 +1,8 @@
 """The plans that need a person, and asking and answering their questions."""
 
 import os
+import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from anchor_tui.engine.errors import AnchorError
@@ -9,7 +11,14 @@ from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.drafts import Draft, draft_text, file_draft
 from anchor_tui.engine.plans.edit import MAX_TEXT, add_dependency, add_note, checked_text
 from anchor_tui.engine.plans.leases import locked_tree
-from anchor_tui.engine.plans.model import FAILED_RUN, PERSON_STEP, Plan
+from anchor_tui.engine.plans.model import (
+    ASKS_FOR,
+    FAILED_RUN,
+    GRANT_LABEL,
+    MODEL_QUESTION,
+    PERSON_STEP,
+    Plan,
+)
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.parse import read_header
 from anchor_tui.engine.plans.scan import Snapshot
@@ -21,6 +30,9 @@ if TYPE_CHECKING:
     from anchor_tui.engine.plans.steps import Step
 
 KINDS = ("question", "failed", "stale", "review", "blocked")  # in the order of the list
+_REFUSAL = re.compile(
+    r"\W*(?:no(?! problem| objection)|nope|never|don[’']?t|do not|den(?:y|ied))\b", re.I
+)
 _LANES = (*lanes.PARKED, lanes.IN_PROGRESS, lanes.REVIEW)
 
 
@@ -92,6 +104,21 @@ def failed_run_note(cause: str, output: str = "") -> str:
     return "\n".join([f"The run failed: {summary[:MAX_TEXT]} [{FAILED_RUN}]", *rest, output])
 
 
+def model_question(text: str, files: Sequence[str]) -> str:
+    """Word a model's question. Its own words cannot pass for the list of files."""
+    listed = ", ".join(f"`{path}`" for path in files)
+    return f"The model asks: {text.replace(ASKS_FOR.strip(), '')}{listed and ASKS_FOR + listed}"
+
+
+def model_question_note(question: str) -> str:
+    return f"{question} [{MODEL_QUESTION}]"
+
+
+def granted_by(plan: Plan, answer: str) -> list[str]:
+    """Return the files that an answer adds to the scope: those asked for, unless it says no."""
+    return [] if _REFUSAL.match(answer) else plan.files_asked_for
+
+
 def person_step_note(step: "Step") -> str:
     """Word the note with which a run parks its plan at a step for a person."""
     return f"{_question(step)[:MAX_TEXT]} [{PERSON_STEP} {step.label}]\n{_how_to_answer(step)}"
@@ -129,6 +156,10 @@ def decide(mover: Mover, plan: Plan, answer: str) -> str:
         if plan._replace(header=read_header(path, plan.name)).parked_for != plan.parked_for:
             raise AnchorError(f"{plan.rel} now asks something else; read it and answer again")
         add_note(path, _decision(plan, answer), "Decisions")
+        if granted := granted_by(plan, answer):
+            add_note(
+                path, f"{GRANT_LABEL} {', '.join(f'`{file}`' for file in granted)}", "Decisions"
+            )
     # This note closes the question, so that it never shows again.
     lane = mover.origin_lane(plan.rel)
     return mover.follow(lanes.DECIDE, plan.rel, lane, "answered under Decisions")

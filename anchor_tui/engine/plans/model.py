@@ -19,7 +19,9 @@ PROFILES = (
     "swarm-local",
 )
 
-FAILED_RUN, PERSON_STEP = "failed-run", "person-step"
+FAILED_RUN, PERSON_STEP, MODEL_QUESTION = "failed-run", "person-step", "model-question"
+ASKS_FOR = " It asks to change: "  # before the files at the end of a model's question
+GRANT_LABEL = "Also in scope:"  # before files under Decisions
 _VALUE_RANK = {value: rank for rank, value in enumerate(VALUES)}
 
 
@@ -31,7 +33,7 @@ class MoveNote(NamedTuple):
 
     lane: str
     text: str  # without the tag
-    kind: str = ""  # FAILED_RUN, PERSON_STEP, or empty for a person's or an agent's own words
+    kind: str = ""  # one of the tags above, or empty for a person's or an agent's own words
     step: str = ""  # the step's label, for PERSON_STEP
 
     @property
@@ -88,6 +90,14 @@ class Plan(NamedTuple):
         """The note that the plan was parked with, if it is parked."""
         note = MoveNote._make(self.header.last_note) if self.header.last_note else None
         return note if note and note.lane == self.lane and self.lane in PARKED else None
+
+    @property
+    def files_asked_for(self) -> list[str]:
+        """The files outside its scope that a model parked the plan to ask for."""
+        note = self.park_note
+        if not (note and note.kind == MODEL_QUESTION and ASKS_FOR in note.text):
+            return []
+        return note.text.rpartition(ASKS_FOR)[2].split("`")[1::2]
 
     @property
     def parked_for(self) -> str:

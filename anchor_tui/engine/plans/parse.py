@@ -10,7 +10,7 @@ from anchor_tui.engine.files import read_text
 from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.plans import fields
 from anchor_tui.engine.plans.fields import find_fields, missed_fields
-from anchor_tui.engine.plans.model import FAILED_RUN, PERSON_STEP, Header, MoveNote
+from anchor_tui.engine.plans.model import FAILED_RUN, MODEL_QUESTION, PERSON_STEP, Header, MoveNote
 from anchor_tui.engine.text import literal, one_line
 
 _REQUIRED = {"goal": "Goal", "steps": "Steps", "done when": "Done when"}
@@ -24,7 +24,7 @@ _FRONT_MATTER_TITLE = re.compile(r"^title:[ \t]*(.+)", re.M | re.I)
 _CONFLICT = re.compile(r"\n<{7} ")
 _GAP = re.compile(r"(?<!`)(`{1,3})(?!`).{1,1000}?(?<!`)\1(?!`)|TODO\(")  # or a code span to skip
 _MOVE_NOTE = re.compile(r"\n[-*+] [\d-]{10} [\d:]{5} .{1,300}? moved this to ([a-z-]+): (.*)")
-_NOTE_TAG = re.compile(rf" \[({FAILED_RUN}|{PERSON_STEP})(?: ([\w.]+))?\]$")
+_NOTE_TAG = re.compile(rf" \[({FAILED_RUN}|{PERSON_STEP}|{MODEL_QUESTION})(?: ([\w.]+))?\]$")
 OPEN_QUESTION = "it still has a TODO( question; answer it and remove the mark"
 
 _Typed = tuple[str, ...]  # each value given for one field

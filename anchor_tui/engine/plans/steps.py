@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.plans.commands import check_in_cell, check_in_task, read_criteria
+from anchor_tui.engine.plans.model import GRANT_LABEL
 from anchor_tui.engine.scope import (
     CODE_SPAN,
     NOTHING,
@@ -42,6 +43,8 @@ _TICKED = re.compile(
     rf"^[ \t]*+[-*+] ++\[x\] ++(?:{_STEP_NAMES}|(\d{{1,4}})[.):](?!\d))", re.I | re.M
 )
 _ANSWERED = re.compile(rf"^[-*+ \d:]*+{_STEP_NAMES}[*_ ]*+[:.—–-][*_ ]*+\S", re.I | re.M)
+_GRANT = re.compile(rf"^[-*+ \d:]*+{GRANT_LABEL}(.*)", re.I | re.M)
+_LONGEST_TASK = 300
 _PERSON = re.compile(r"(?:an? |the )?(?:human|person|operator|owner|user|manual|me)\b|@\w")
 
 _LOOKS = re.compile(
@@ -70,6 +73,7 @@ class Step:
     touches_nothing: bool = False  # `Touches` says so, which an empty cell does not
     done: bool = False  # ticked, or a step for a person that has been answered
     is_review_round: bool = False  # made from a reviewer's notes
+    is_whole_goal: bool = False  # the plan lists no steps
 
     @property
     def is_for_person(self) -> bool:
@@ -88,15 +92,27 @@ class PlanBody:
     decisions: str = ""  # a person's answers
     final_checks: tuple[str, ...] = ()  # the commands under Done when, or a like heading
     criteria: tuple[str, ...] = ()  # the other items there, which are prose
+    text: str = ""
+    granted: tuple[str, ...] = ()  # files that a person has added to the scope, under Decisions
+
+    @property
+    def listed_steps(self) -> tuple[Step, ...]:
+        return tuple(step for step in self.steps if not step.is_whole_goal)
 
 
 def read_body(text: str) -> PlanBody:
     outline = Outline(text)
-    steps = _mark_done(_read_steps(outline), outline)
+    title = next((heading.text for heading in outline.headings if heading.level == 1), "")
+    title, goal = title.removeprefix("Plan:").strip(), outline.section("goal") or ""
+    steps = _mark_done(_read_steps(outline) or _goal_as_step(goal, title), outline)
     scope = read_scope(outline)
     if scope is None and (touched := [path for step in steps for path in step.touches]):
-        scope = Scope(tuple(dict.fromkeys(touched)), generated=read_generated(outline))
-    title = next((heading.text for heading in outline.headings if heading.level == 1), "")
+        scope = Scope(
+            tuple(dict.fromkeys(touched)), generated=read_generated(outline), is_from_touches=True
+        )
+    start, end = outline.span("decisions") or (0, 0)
+    grants = _GRANT.findall(outline.prose, start, end)
+    granted = tuple(path for listed in grants for path in read_paths(listed))
     rules = (outline.section(name) for name in ("constraints", "conventions"))
     sections = (
         outline.section(name) for name in ("done when", "acceptance criteria", "definition of done")
@@ -104,17 +120,26 @@ def read_body(text: str) -> PlanBody:
     done_when = "\n\n".join(filter(None, sections))
     final_checks, criteria = read_criteria(done_when)
     return PlanBody(
-        title=title.removeprefix("Plan:").strip(),
-        goal=outline.section("goal") or "",
+        title=title,
+        goal=goal,
         constraints="\n".join(filter(None, rules)),
         done_when=done_when,
         review_notes=outline.section("review notes") or "",
         steps=steps,
-        scope=scope,
+        scope=scope and replace(scope, granted=granted),
         decisions=outline.section("decisions") or "",
         final_checks=tuple(final_checks),
         criteria=tuple(criteria),
+        text=text,
+        granted=granted,
     )
+
+
+def _goal_as_step(goal: str, title: str) -> tuple[Step, ...]:
+    if means_nothing(goal) or re.fullmatch(r"<[^<>]*>", goal):
+        return ()
+    task = goal if len(goal) <= _LONGEST_TASK else f"{title or 'The goal'}, as the plan describes"
+    return (Step(1, goal, task, is_whole_goal=True),)
 
 
 def _mark_done(steps: tuple[Step, ...], outline: Outline) -> tuple[Step, ...]:
@@ -269,5 +294,7 @@ def _list_steps(prose: str, text: str) -> list[Step]:
 
 def may_change_nothing(step: Step) -> bool:
     """Return whether a step needs no edit: `Touches` says so, or the task only looks or runs."""
-    only_looks = _LOOKS.match(step.task) and not _THEN_WRITES.search(step.task)
+    only_looks = (
+        not step.is_whole_goal and _LOOKS.match(step.task) and not _THEN_WRITES.search(step.task)
+    )
     return step.touches_nothing or bool(only_looks and not step.touches)

@@ -4,6 +4,7 @@ Each call blocks, and raises AnchorError on a refusal; `record` has the specific
 `on_progress` gets lines for a log. Call `merge_queue.recover_landing` before showing the queue.
 """
 
+import contextlib
 import os
 from dataclasses import dataclass
 from typing import Literal
@@ -39,7 +40,7 @@ from anchor_tui.engine.review.record import (
 )
 from anchor_tui.engine.runs.commits import passed_steps, review_steps
 from anchor_tui.engine.secrets import secrets_of
-from anchor_tui.engine.text import count, one_line
+from anchor_tui.engine.text import count, head_and_tail, one_line
 from anchor_tui.engine.verification.checklist import checklist_of
 from anchor_tui.engine.verification.grade import assess_proof
 from anchor_tui.engine.verification.model import Critique, Grade
@@ -151,8 +152,18 @@ def needs_work(project: Project, plan: Plan, notes: str) -> str:
     body_of(project, plan)
     _require_room(project, plan, lane)
     # The notes come first, or a worker could claim the plan without them.
-    add_note(os.path.join(project.plans, plan.rel), notes, "Review notes")
+    add_note(
+        os.path.join(project.plans, plan.rel), notes + _objection(project, plan), "Review notes"
+    )
     return mover.follow(lanes.NEEDS_WORK, plan.rel, lane)
+
+
+def _objection(project: Project, plan: Plan) -> str:
+    """Return what the critic found, since a reviewer's notes may only point to it."""
+    with contextlib.suppress(AnchorError):
+        if (critic := gather_evidence(project, plan).critic) and critic.objects:
+            return f"\n\nThe critic had said:\n{head_and_tail(critic.text, MAX_NOTE // 3)}"
+    return ""
 
 
 def defer(project: Project, plan: Plan, reason: str) -> str:
@@ -169,6 +180,7 @@ def second_opinion(
     """Ask the critic about the branch's tip. The verdict is advice, and joins the evidence."""
     import asyncio
 
+    from anchor_tui.engine.executors.reader import CommitReader
     from anchor_tui.engine.runs.critic import ask_critic, critic_messages, describe_checks
     from anchor_tui.engine.runs.options import RunOptions
     from anchor_tui.engine.runs.preflight import choose_router
@@ -187,7 +199,9 @@ def second_opinion(
     messages = critic_messages(body, steps, diff_text(project, evidence), checks, "\n".join(said))
 
     async def ask() -> Critique:
-        return await ask_critic(await router.find("critic"), journal, messages, evidence.commit)
+        reader = CommitReader(open_repository(project.root), evidence.commit or "", secrets)
+        model = await router.find("critic")
+        return await ask_critic(model, journal, messages, reader, commit=evidence.commit)
 
     return asyncio.run(ask())
 

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, TypeVar
 
 from anchor_tui.engine.config import SETTINGS_FILE, Settings, load_settings
@@ -27,7 +28,7 @@ from anchor_tui.engine.git.diff import (
     read_patch,
     sort_patch,
 )
-from anchor_tui.engine.git.repository import Repository, open_repository
+from anchor_tui.engine.git.repository import Repository, is_in_commit, open_repository
 from anchor_tui.engine.journal.events import (
     CheckEnded,
     Committed,
@@ -74,6 +75,7 @@ from anchor_tui.engine.verification.model import (
     Graded,
     Proof,
 )
+from anchor_tui.engine.verification.testfiles import admitting_new_tests
 
 _SomeEvent = TypeVar("_SomeEvent", bound=Event)
 _DECISION_SECTIONS = ("decisions", "assumptions", "deferred / concerns")
@@ -172,7 +174,10 @@ class PlanHistory:
         is_second_opinion = verdicts[-1][0] == self._record_id
         run, event = (verdicts if is_second_opinion or not asked else asked)[-1]
         ended = (e.commit for e in self._journals.get(run, ()) if isinstance(e, Ended))
-        text = self._read_file(run, "review.reply.md") or f"No verdict: {event.cause}"
+        text = (
+            self._read_file(run, f"{os.path.basename(event.label)}.reply.md")
+            or f"No verdict: {event.cause}"
+        )
         return Critique(event.verdict, text, event.commit or next(ended, None))
 
     def decisions(self) -> list[str]:
@@ -385,6 +390,8 @@ def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
     unchecked = _unchecked(verification, body, tip, objection)
     prose = [one_line(criterion)[:500] for criterion in body.criteria]
     failure, gate = last_failure(history.record), Gate(None if has_own_scope else body.scope)
+    is_old = partial(is_in_commit, shared.repo, base or "")
+    gate = admitting_new_tests(gate, is_old, settings.test_files)
     return Evidence(
         slug=plan.slug,
         rel=plan.rel,

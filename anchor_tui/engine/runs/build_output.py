@@ -28,7 +28,7 @@ class BuildOutput:
             self._builders |= self._recent
         while self._untracked.removed:
             self._makers.setdefault(os.path.basename(self._untracked.removed.pop()), self._last)
-        if tree != self._tree:
+        if tree != self._tree or not self._untracked.has_its_output:
             self._untracked.delete_output()
             self._tree, self._recent = tree, set()
         place = self._commands.index(command) if command in self._commands else 0

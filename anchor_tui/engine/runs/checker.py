@@ -64,6 +64,8 @@ class Checker:
         self._base_tree = tree_of(self.checkout.repo, base)
         # The checks that have passed on a change, by tree and command. Racers share one of these.
         self.passed: dict[tuple[str, str], CheckRun] = {}
+        self.baselines: dict[str, CheckRun] = {}
+        self._proofs: dict[object, Proof] = {}
 
     def writing_to(self, journal: Journal) -> "Checker":
         other = copy.copy(self)
@@ -71,7 +73,8 @@ class Checker:
         return other
 
     async def baseline(self, command: str) -> CheckRun:
-        return await self._on(self._base_tree, command, "base")
+        self.baselines[command] = await self.result_on(self._base_tree, command, "base")
+        return self.baselines[command]
 
     async def check(self, command: str, tree: str) -> tuple[CommandOutcome, CheckRun]:
         """Run a check on the tree that the worktree holds.
@@ -124,7 +127,7 @@ class Checker:
         if not suspects:
             return
         command = failed.result.command
-        on_base = await self._on(self._base_tree, command, "base", is_enough=lambda _: False)
+        on_base = await self.result_on(self._base_tree, command, "base", is_enough=lambda _: False)
 
         def is_shared(denial: Denial) -> bool:
             # What may not be written in the operator's checkout cannot show in a pooled one.
@@ -147,16 +150,30 @@ class Checker:
 
         `rewrote` lists the files that the commands changed on the tree.
         """
+        key = (tree, since, *rewrote, *results.items())
+        if key not in self._proofs:
+            self._proofs[key] = await self._prove(tree, results, rewrote, since)
+        return self._proofs[key]
+
+    async def _prove(
+        self,
+        tree: str,
+        results: Mapping[str, CheckRun],
+        rewrote: Collection[str],
+        since: str | None,
+    ) -> Proof:
         old = tree_of(self.checkout.repo, since) if since else self._base_tree
         found = [
-            Comparison(c, run, await self._on(old, c, "base"), passed=self.has_passed(c, tree))
+            Comparison(
+                c, run, await self.result_on(old, c, "base"), passed=self.has_passed(c, tree)
+            )
             for c, run in results.items()
         ]
         change = SplitChange(
             self.checkout.repo,
             old,
             tree,
-            self.checkout.files,
+            self.checkout.present_files(),
             commands=results,
             patterns=self._test_files,
             failing=[name for c in found if c.baseline for name in c.baseline.failing_tests],
@@ -208,7 +225,7 @@ class Checker:
         other = change.old_tests_on_new_code(c.command) if c.uses_changed_tests else None
         if other is None:
             return c
-        run = c.after if other == tree else await self._on(other, c.command, "old-tests")
+        run = c.after if other == tree else await self.result_on(other, c.command, "old-tests")
         return replace(c, old_tests_on_new_code=run)
 
     async def _try_to_prove(
@@ -227,24 +244,24 @@ class Checker:
             since = trusted_since or (0 if is_slow else self._began - _TRUSTED_SECONDS)
             return run.time >= since and (is_slow or run.is_repeated or run.is_flaky)
 
-        before = c.before or await self._on(old_code, c.command, side)
+        before = c.before or await self.result_on(old_code, c.command, side)
         if why_no_proof(with_before(before), self.checklist, confirmed=False):
             return with_before(before)
         # Confirming only now also shows that the machine has not changed since the first failure.
         if not is_sure(before):
-            before = await self._on(old_code, c.command, side, is_sure)
+            before = await self.result_on(old_code, c.command, side, is_sure)
         if self.pooled:  # It may fail there only for want of the operator's untracked files.
-            control = await self._on(tree, c.command, "change")
+            control = await self.result_on(tree, c.command, "change")
             if control.failure and not control.fails_only_like(c.after):
                 before = replace(before, mishap="it cannot pass outside your checkout")
         return with_before(before)
 
-    async def _on(
+    async def result_on(
         self, tree: str, command: str, side: Side, is_enough: Callable[[CheckRun], bool] = bool
     ) -> CheckRun:
         """Return a command's result on another tree, and run it there unless that is known."""
         if self.pooled:
-            return await self.pooled._on(tree, command, side, is_enough)
+            return await self.pooled.result_on(tree, command, side, is_enough)
         async with locked_when_free(self._store.lock_file(tree, command), self.journal.touch):
             if (run := self._known(tree, command)) and is_enough(run):
                 if run.time < self._began or side != "base":

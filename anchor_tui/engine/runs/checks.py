@@ -22,6 +22,7 @@ from anchor_tui.engine.text import list_paths
 
 _LEADING = re.compile(r"\s*(?:(?!PATH=)\w+=[^\s'\"$`]*\s+)*([\w./+-]+)(?:\s(?!\s*\()|$)")
 _EVIDENCE_CHARACTERS = 1500
+_FAILURE_CHARACTERS = 6000
 _CANNOT_START = re.compile(r"([\w./+-]+): (?:(?:command )?not found|No such file|Permission den)")
 
 
@@ -29,7 +30,7 @@ def journalled_runner(
     checkout: Checkout, project_root: str, settings: Settings, mechanism: str, journal: Journal
 ) -> WorktreeRunner:
     checkout.on_ignored_writes = lambda paths: journal.note(
-        f"a check wrote files that git ignores: {list_paths(paths)}"
+        f"a command wrote files that git ignores: {list_paths(paths)}"
     )
     return WorktreeRunner(
         checkout,
@@ -61,14 +62,27 @@ async def first_failure(
     return None
 
 
+async def first_project_failure(
+    spec: RunSpec, checker: Checker, tree: str, commands: Iterable[str]
+) -> CheckFailed | None:
+    """Like `first_failure`, but undo what the commands do to tracked files."""
+    for command in commands:
+        if not checker.has_passed(command, tree):
+            outcome, _, rewritten = await checker.check_and_undo(command, tree)
+            if not checker.has_passed(command, tree):
+                return await explain_failure(spec, checker, outcome)
+            if rewritten:  # so that the final checks run it again, and notice
+                del checker.passed[tree, command]
+    return None
+
+
 async def explain_failure(spec: RunSpec, checker: Checker, outcome: CommandOutcome) -> CheckFailed:
     """Put a failed check into words for the model. Raise if this machine is to blame."""
     result, checkout = outcome.result, checker.checkout
     faults = _possible_faults(spec, outcome.denials)
     await checker.refuse_environment_fault(outcome, faults)
     _refuse_missing_program(spec, checkout, result)
-    # A model that sees the worktree's own path will write it into its edits.
-    output = result.output.replace(f"{checkout.root}/", "").rstrip()
+    output = result.plain_output(checkout.root, checker.journal.secrets, _FAILURE_CHARACTERS)
     refusals = [denial.text for denial in outcome.denials if not denial.missing_name]
     return CheckFailed(result.command, result.failure, "\n".join(filter(None, [output, *refusals])))
 

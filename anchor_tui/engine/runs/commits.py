@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import textwrap
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -13,8 +12,9 @@ from anchor_tui.engine.git.command import git
 from anchor_tui.engine.git.repository import Repository
 from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.plans.steps import PlanBody, Step
-from anchor_tui.engine.text import count, means_nothing, one_line
+from anchor_tui.engine.text import means_nothing, one_line
 
+_UNFINISHED = "unfinished"
 _DATED_NOTE = re.compile(r"\n- \d{4}-\d\d-\d\d \d\d:\d\d ")
 
 
@@ -22,31 +22,27 @@ if TYPE_CHECKING:  # The review queue reads this module, and the run loop is slo
     from anchor_tui.engine.runs.spec import RunSpec
 
 
-def commit_message(spec: "RunSpec", step: Step, checks: list[str], changed: list[str]) -> str:
-    place = f"Step {step.number} of {len(spec.steps)}"
+def commit_message(
+    spec: "RunSpec", step: Step, subject: str, checks: Sequence[str], *, is_finished: bool = True
+) -> str:
+    place = f"Step {step.number} of {len(spec.steps)}" if step in spec.steps else "After the steps"
+    unchecked = "No command checked it." if is_finished else "Unfinished, and not checked."
     if spec.private:
-        checked = "Its checks passed." if checks else "No command checked it."
-        parts = [_naming(changed) or place, f"{place}. {checked}"]
+        parts = [f"{place}. {'Its checks passed.' if checks else unchecked}"]
     else:
-        task = one_line(step.task)
-        subject = textwrap.shorten(task, 72, placeholder="…").lstrip("…") or task[:72]
         evidence = [f"Checked by: {one_line(command)}" for command in checks]
         parts = [
-            subject.removesuffix(".") or place,
             f"{place} of {one_line(spec.plan.title or spec.slug)}.",
-            "\n".join(evidence) or "No command checked it.",
+            "\n".join(evidence) or unchecked,
         ]
-    trailers = f"Anchor-Plan: {_digest(spec.slug)}\nAnchor-Step: {_step_id(step, spec.steps)}\n"
-    return "\n\n".join([*parts, trailers])
+    step_id = _step_id(step, spec.steps) if is_finished else _UNFINISHED
+    trailers = f"Anchor-Plan: {_digest(spec.slug)}\nAnchor-Step: {step_id}\n"
+    return "\n\n".join([subject or place, *parts, trailers])
 
 
-def _naming(paths: list[str]) -> str:
-    """Return a subject that tells no more than the diff does."""
-    if not paths:
-        return ""
-    first = one_line(paths[0]) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
-    names = (one_line(", ".join(paths)), first, count(len(paths), "file"))
-    return next(subject for name in names if len(subject := f"Change {name}") <= 72)
+def is_unfinished(repo: Repository, commit: str) -> bool:
+    """Return whether a commit holds the work that a model had done when it asked a question."""
+    return f"Anchor-Step: {_UNFINISHED}" in _trailers(repo, "--max-count=1", commit)
 
 
 def passed_steps(
@@ -62,7 +58,8 @@ def passed_steps(
 
 def steps_ending(repo: Repository, slug: str, steps: tuple[Step, ...], tip: str) -> frozenset[int]:
     """Return the steps in the last commits of a merged branch, whose fork point is lost."""
-    trailers = _trailers(repo, "--no-merges", f"--max-count={len(steps)}", tip)
+    most = 2 * len(steps) + 2  # with unfinished work, a repair and a revision
+    trailers = _trailers(repo, "--no-merges", f"--max-count={most}", tip)
     is_ours = f"Anchor-Plan: {_digest(slug)}" in trailers
     return _steps_among(steps if is_ours else (), trailers)
 

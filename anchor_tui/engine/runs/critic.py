@@ -3,7 +3,11 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 
-from anchor_tui.engine.executors.models import ModelClient, ask
+from anchor_tui.engine.executors.history import History
+from anchor_tui.engine.executors.models import ModelClient
+from anchor_tui.engine.executors.reader import FileReader
+from anchor_tui.engine.executors.tools import ReadingTools
+from anchor_tui.engine.executors.turns import CallAnswerer
 from anchor_tui.engine.fleet.messages import Message
 from anchor_tui.engine.journal.events import Reviewed, Reviewing
 from anchor_tui.engine.journal.writer import Journal
@@ -18,6 +22,12 @@ _SYSTEM = (
     "few lines. End with a line that holds `Verdict:` and one word: ACCEPT if the change is right, "
     "REVISE if it needs more work, or ESCALATE if a person must decide."
 )
+_WITH_TOOLS = "You may first read and search the project, which has the change applied."
+_IN_TEXT = (
+    "To see the project first, reply with only lines such as `READ path` or `SEARCH pattern`."
+)
+_CONCLUDE = "Look at nothing more, and give your verdict now."
+_MOST_TURNS = 15
 _VERDICT = r"(ACCEPT|REVISE|ESCALATE)"
 _LABELLED = re.compile(rf"\bverdict(?: is)?[\s:*_`—–-]{{1,12}}{_VERDICT}(?![a-z])(.*)", re.I)
 _OPENING_A_LINE = re.compile(rf"^[ #*_`-]*{_VERDICT}[*_`]*(?=$|[.:,!]| +[—–(|/-])(.*)", re.M)
@@ -59,14 +69,37 @@ def describe_checks(
 
 
 async def ask_critic(
-    model: ModelClient, journal: Journal, messages: list[Message], commit: str | None = None
+    model: ModelClient,
+    journal: Journal,
+    messages: list[Message],
+    reader: FileReader,
+    label: str = "review",
+    commit: str | None = None,
 ) -> Critique:
     """Ask, and record the verdict. `commit` is needed outside a run, to say what was judged."""
-    journal.record(Reviewing(model.name))
-    reply = (await ask(journal, model, "critic", "review", messages)).reply
+
+    def opening(has_tools: bool, _window: int) -> list[Message]:
+        system = f"{messages[0].content} {_WITH_TOOLS if has_tools else _IN_TEXT}"
+        return [Message("system", system), *messages[1:]]
+
+    journal.record(Reviewing(model.name, label))
+    tools = ReadingTools(reader)
+    schemas = [tool.schema for tool in tools.offered]
+    history = History(model, journal, "critic", label, opening, schemas, when_full=_CONCLUDE)
+    calls = CallAnswerer(model, history, tools, journal)
+    answer = await history.next_reply()
+    while (
+        history.turn < _MOST_TURNS
+        and not read_verdict(answer.reply.text)
+        and await calls.answer(answer)
+    ):
+        if history.turn == _MOST_TURNS - 1:
+            history.append_to_last(_CONCLUDE)
+        answer = await history.next_reply()
+    reply = answer.reply
     verdict = None if reply.is_cut else read_verdict(reply.text)
     cause = "" if verdict else f"the critic's answer was {'cut off' if reply.is_cut else 'unclear'}"
-    journal.record(Reviewed(verdict=verdict, cause=cause, commit=commit))
+    journal.record(Reviewed(verdict=verdict, cause=cause, commit=commit, label=history.label))
     return Critique(verdict, journal.secrets.hide(reply.text.strip()), commit)
 
 

@@ -8,6 +8,7 @@ import os
 import tempfile
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 
 from anchor_tui.engine.commands.mechanism import choose_mechanism
 from anchor_tui.engine.commands.worktree import EnvironmentFault
@@ -18,6 +19,7 @@ from anchor_tui.engine.executors.routing import Router
 from anchor_tui.engine.executors.workspace import Workspace
 from anchor_tui.engine.fleet.messages import EndpointError
 from anchor_tui.engine.git.pool import pooled_checkout
+from anchor_tui.engine.git.repository import is_in_commit
 from anchor_tui.engine.git.trees import tree_of
 from anchor_tui.engine.git.worktree import Checkout
 from anchor_tui.engine.journal.events import (
@@ -31,23 +33,34 @@ from anchor_tui.engine.journal.events import (
 from anchor_tui.engine.journal.ledger import LedgerRow
 from anchor_tui.engine.journal.writer import Journal, RacerJournal
 from anchor_tui.engine.locks import locked
+from anchor_tui.engine.markdown import fenced
 from anchor_tui.engine.plans.steps import Step, may_change_nothing
 from anchor_tui.engine.runs.checker import Checker
 from anchor_tui.engine.runs.checks import (
+    CheckFailed,
     explain_failure,
     journalled_runner,
     require_programs,
     take_baseline,
 )
+from anchor_tui.engine.runs.commits import is_unfinished
 from anchor_tui.engine.runs.critic import ask_critic, critic_messages, describe_checks
 from anchor_tui.engine.runs.spec import RunHost, RunResult, RunSpec, StepResult
 from anchor_tui.engine.runs.step import OnLedgerRow, StepRunner
-from anchor_tui.engine.text import list_paths, one_line
+from anchor_tui.engine.text import head_and_tail, list_paths, one_line
 from anchor_tui.engine.verification.grade import Verification, assess_proof, why_no_proof
 from anchor_tui.engine.verification.model import CheckRun, Proof
+from anchor_tui.engine.verification.testfiles import admitting_new_tests, is_test
 
 _FINDING_CHARACTERS = 1500
 
+_KNOWN_FAILURE_CHARACTERS, _BASELINE_CHARACTERS = 1200, 3000
+_REVISE = (
+    "A reviewer objects to the work so far, as below. Mend what it is right about. If it is wrong, "
+    "change nothing and say why."
+)
+
+Graded = tuple[Verification, Proof]
 OnCommit = Callable[[str], Awaitable[None]]
 
 
@@ -93,11 +106,22 @@ async def run_loop(
                 await take_baseline(spec, main)
                 if main.altered_the_base:
                     await main.runner.prepare()
+                is_old = partial(is_in_commit, checkout.repo, spec.base)
+                gate = admitting_new_tests(spec.gate, is_old, spec.settings.test_files)
+                spec = replace(spec, gate=gate)
             checker.passed = main.passed
             if checkout.head != spec.start:
                 checkout.start(spec.start, spec.branch, spec.branch_tip)
             checkers[Workspace(checker.runner, own, spec.gate, spec.base)] = checker
         await _Loop(spec, main, checkers, router, result).run(on_ledger_row, on_commit)
+
+
+def _in_words(command: str, run: CheckRun, is_plans_own: bool) -> str:
+    """Describe a failure on the base. A project's check may have nothing to do with the plan."""
+    most = _BASELINE_CHARACTERS if is_plans_own or run.is_broken else _KNOWN_FAILURE_CHARACTERS
+    excuse = "" if is_plans_own or run.is_broken else "; tests that fail already may go on failing"
+    output = run.output and f":\n{fenced(head_and_tail(run.output, most))}"
+    return f"`{command}` {run.in_words}{excuse}{output}"
 
 
 def _hold_checkout(
@@ -128,8 +152,10 @@ class _Loop:
         self._journal, self._checkout = checker.journal, checker.checkout
         self._router, self._result = router, result
         self._changed: list[str] = []  # since the base
+        self._delivered = ""  # the newest commit that `result` describes
         due = [step for step in spec.steps if not (step.done or step.number in spec.passed)]
         self._last_step = due[-1] if due else None
+        self._before_last_step = ""  # the commit that it started from
 
     async def run(self, on_ledger_row: OnLedgerRow, on_commit: OnCommit | None) -> None:
         result, last_rows = self._result, list[tuple[str, LedgerRow]]()
@@ -143,21 +169,32 @@ class _Loop:
                 if not await self._run_and_commit(step, on_row, on_commit):
                     return
             graded = await self._grade()
+            if isinstance(graded, CheckFailed):
+                graded = await self._repair(graded, on_commit)
         finally:
             for task, row in last_rows:
                 on_ledger_row(task, replace(row, grade=result.grade if result.passed else None))
-        if graded:
-            await self._review(*graded)
+        if graded and self._spec.has_critic:
+            await self._review(*graded, "review")
+            if result.verdict == "REVISE":
+                await self._revise(on_commit)
 
     async def _run_and_commit(
         self, step: Step, on_ledger_row: OnLedgerRow, on_commit: OnCommit | None
     ) -> bool:
-        result = self._result
-        result.results.append(ended := await self._run_step(step, on_ledger_row))
+        if step == self._last_step:
+            self._before_last_step = self._checkout.head
+        return await self._conclude(step, await self._run_step(step, on_ledger_row), on_commit)
+
+    async def _conclude(self, step: Step, ended: StepResult, on_commit: OnCommit | None) -> bool:
+        """Add a step's result, and deliver its commit if it made one. Return whether it passed."""
+        result, has_moved = self._result, self._checkout.head != self._delivered
+        result.results.append(ended)
         if ended.status != "ok":
-            result.cause = f"step {step.number}: {ended.summary}"
+            place = f"step {step.number}: " if step in self._spec.steps else ""
+            result.cause, result.question = place + ended.summary, ended.question
             result.evidence = ended.message.partition("\n")[2]
-        elif ended.attempts:
+        if has_moved:
             self._measure()
             if on_commit:
                 await on_commit(self._checkout.head)
@@ -183,22 +220,128 @@ class _Loop:
             return StepResult(
                 step.text, "hold", attempts=0, message=why, summary=why, stopped_early=True
             )
-        final_checks = spec.plan.final_checks if step == self._last_step else ()
-        context = StepContext(
-            step=step,
-            plan=spec.plan,
-            gate=spec.gate,
-            checks=list(dict.fromkeys(filter(None, [step.check, spec.verify, *final_checks]))),
-            background=spec.context,
-            related=tuple(self._changed),
-            findings=self._findings(),
+        is_last = step == self._last_step
+        runner = StepRunner(
+            spec,
+            self._racers,
+            self._journal,
+            self._router,
+            self._context(step, is_last),
+            is_last=is_last,
         )
-        runner = StepRunner(spec, self._racers, self._journal, self._router, context)
+        return await self._run_to_end(runner, on_ledger_row)
+
+    async def _run_to_end(self, runner: StepRunner, on_ledger_row: OnLedgerRow) -> StepResult:
         try:
             return await runner.run(on_ledger_row)
         except EndpointError as error:
             self._result.results.append(runner.cut_short(error))
             raise
+
+    def _context(self, step: Step, is_last: bool) -> StepContext:
+        spec, checkout, baselines = self._spec, self._checkout, self._checker.baselines
+        final_checks = spec.plan.final_checks if is_last else ()
+        checks = list(dict.fromkeys(filter(None, [step.check, spec.verify, *final_checks])))
+        of_project = tuple(c for c in spec.checklist.of_project if is_last and c not in checks)
+        # What failed on the base says nothing to a round of notes, since the work has mended it.
+        is_listed = step in spec.plan.steps
+        failing = {
+            c: run for c in (*checks, *of_project) if (run := baselines[c]).failure and is_listed
+        }
+        is_proved = any(baselines[command].failure for command in spec.checklist.own)
+        return StepContext(
+            step=step,
+            plan=spec.plan,
+            gate=spec.gate,
+            checks=checks,
+            project_checks=of_project,
+            settings=spec.settings,
+            rules=spec.rules,
+            background=spec.context,
+            related=tuple(self._changed),
+            diff_so_far=checkout.diff(spec.base, checkout.head) if self._changed else "",
+            findings=self._findings(),
+            failing=tuple(
+                _in_words(command, run, command in checks) for command, run in failing.items()
+            ),
+            wants_test=is_last
+            and is_listed
+            and not (is_proved or may_change_nothing(step))
+            and self._may_add_a_test(),
+            needs_change=not (may_change_nothing(step) or self._is_resumed()),
+        )
+
+    def _may_add_a_test(self) -> bool:
+        """Return whether the project has tests, the scope allows more, and no step added any."""
+        gate, patterns = self._spec.gate, self._spec.settings.test_files
+        if any(is_test(path, patterns) for path in self._changed):
+            return False
+        is_open = gate.scope is None or gate.scope.is_from_touches
+        return any(
+            is_test(p, patterns) and (is_open or gate.in_scope(p)) for p in self._checkout.files
+        )
+
+    def _is_resumed(self) -> bool:
+        is_first = self._checkout.head == self._spec.start != self._spec.base
+        return is_first and is_unfinished(self._checkout.repo, self._checkout.head)
+
+    def _extra_step(self, task: str) -> Step:
+        """Make a step that the plan does not list. It keeps the last step's check."""
+        last = self._spec.steps[-1]
+        return Step(
+            last.number,
+            task,
+            task,
+            check=last.check,
+            route="" if last.is_for_person else last.route,
+        )
+
+    async def _repair(self, failure: CheckFailed, on_commit: OnCommit | None) -> Graded | None:
+        """Ask for a repair of a branch whose steps are all done, and which fails a last check."""
+        step = self._extra_step("Every step is done, but a check fails. Make it pass.")
+        context = self._context(replace(step, check=None), is_last=True)
+        context = replace(context, failing=(), findings=(*context.findings, str(failure)))
+        runner = StepRunner(
+            self._spec,
+            self._racers,
+            self._journal,
+            self._router,
+            context,
+            is_last=True,
+            name="repair",
+        )
+        if not await self._conclude(
+            step, await self._run_to_end(runner, lambda *_: None), on_commit
+        ):
+            return None
+        if isinstance(graded := await self._grade(), CheckFailed):
+            self._result.cause, _, self._result.evidence = str(graded).partition("\n")
+            return None
+        return graded
+
+    async def _revise(self, on_commit: OnCommit | None) -> None:
+        """Give the critic's objection to the executor. If nothing comes of it, the work stands."""
+        result = self._result
+        step = self._extra_step(f"{_REVISE}\n{fenced(result.review)}")
+        context = replace(self._context(step, is_last=True), needs_change=False)
+        runner = StepRunner(
+            self._spec, self._racers, self._journal, self._router, context, name="revision"
+        )
+        try:
+            ended = await runner.revise(is_verified=result.verified)
+        except AnchorError as error:
+            self._journal.note(f"no revision: {one_line(str(error))}")
+            return
+        if self._checkout.head == self._delivered:
+            said = closing_words(ended.output) if ended.status == "ok" else ended.summary
+            self._journal.note(f"the work stays as it was: {one_line(said)[:300]}")
+            return
+        result.passed, result.grade, result.verdict = False, "unchecked", None
+        await self._conclude(step, ended, on_commit)
+        if isinstance(graded := await self._grade(), CheckFailed):
+            result.cause, _, result.evidence = str(graded).partition("\n")
+        elif graded:
+            await self._review(*graded, "review-2")
 
     def _findings(self) -> tuple[str, ...]:
         """Collect what the steps that only look have reported."""
@@ -208,11 +351,11 @@ class _Loop:
         )
         return tuple(result_of(reply)[:_FINDING_CHARACTERS] for reply in replies)
 
-    async def _grade(self) -> tuple[Verification, Proof] | None:
+    async def _grade(self) -> Graded | CheckFailed | None:
         """Run each check that has not passed on the last commit, and grade that commit.
 
-        A failing check of the whole plan or project fails the run, and then this returns None. An
-        earlier step's failing check leaves the work unchecked.
+        Return the failure of a check of the whole plan or project, or None if nothing has changed.
+        An earlier step's failing check leaves the work unchecked.
         """
         spec, result, checker = self._spec, self._result, self._checker
         if not self._changed:
@@ -228,9 +371,7 @@ class _Loop:
             outcome, results[command], rewritten = await checker.check_and_undo(command, tree)
             rewrote.update(rewritten)
             if command in required and not checker.has_passed(command, tree):
-                failure = await explain_failure(spec, checker, outcome)
-                result.cause, _, result.evidence = str(failure).partition("\n")
-                return None
+                return await explain_failure(spec, checker, outcome)
         results = {command: results[command] for command in checklist.commands}
         proof = replace(
             await checker.prove(tree, results, rewrote),
@@ -246,11 +387,11 @@ class _Loop:
         return verification, proof
 
     async def _proved_rounds(self, tree: str, results: dict[str, CheckRun]) -> tuple[int, ...]:
-        """If the last commit answers review notes, see whether a check fails without it."""
-        step, head = self._last_step, self._checkout.head
+        """If the last step answers review notes, see whether a check fails without it."""
+        step = self._last_step
         if not (step and step.is_review_round and results):
             return ()
-        proof = await self._checker.prove(tree, results, since=f"{head}^")
+        proof = await self._checker.prove(tree, results, since=self._before_last_step)
         checklist = self._spec.checklist
         is_proved = any(not why_no_proof(c, checklist) for c in proof.comparisons)
         return (step.number,) if is_proved else ()
@@ -276,7 +417,7 @@ class _Loop:
             paths = list_paths(result.flagged)
             self._journal.note(f"look closely: it changed tests or checked files: {paths}")
 
-    async def _review(self, verification: Verification, proof: Proof) -> None:
+    async def _review(self, verification: Verification, proof: Proof, label: str) -> None:
         spec, result = self._spec, self._result
         try:
             model = await self._router.find("critic")
@@ -291,7 +432,8 @@ class _Loop:
             replies = (ended.output for ended in result.results)
             said = "\n".join(filter(None, map(closing_words, replies)))
             messages = critic_messages(spec.plan, spec.steps, diff, evidence, said)
-            critique = await ask_critic(model, self._journal, messages)
+            reader = next(iter(self._racers)).reader
+            critique = await ask_critic(model, self._journal, messages, reader, label)
         except AnchorError as error:
             cause = str(error).partition("\n")[0]
             result.review = f"No verdict: {cause}"
@@ -303,6 +445,7 @@ class _Loop:
         head, base, result = self._checkout.head, self._spec.base, self._result
         changes = self._checkout.changes(base, head) if head != base else []
         self._changed = [change.path for change in changes]
+        self._delivered = head
         result.commit = head if head != base else None
         result.added = sum(change.added for change in changes)
         result.removed = sum(change.removed for change in changes)

@@ -52,7 +52,7 @@ def read_plan(reply_text: str) -> str:
     # Unquote each TODO. In backticks it would not hold the plan, and under `Verify by` it would be
     # run.
     plan = _QUOTED_GAP.sub(r"\1", read_document(reply_text, "Plan"))
-    steps = read_body(plan).steps
+    steps = read_body(plan).listed_steps
     only_asks = "steps" not in Outline(plan).names and all(s.task.endswith("?") for s in steps)
     if not steps or only_asks:
         raise UnusableReply("the planner's reply has no steps under `## Steps`")

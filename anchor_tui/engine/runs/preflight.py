@@ -11,6 +11,7 @@ from anchor_tui.engine.config import Agent, Settings, load_settings
 from anchor_tui.engine.errors import AnchorError, Exit, Unavailable, UnreadableFile
 from anchor_tui.engine.executors.models import ReplayModel
 from anchor_tui.engine.executors.routing import FleetRouter, ReplayRouter, Router
+from anchor_tui.engine.executors.rules import read_rules
 from anchor_tui.engine.files import read_text, require_space, require_writable
 from anchor_tui.engine.fleet.agents import load_optional_registry
 from anchor_tui.engine.fleet.dispatch import Dispatcher
@@ -126,6 +127,7 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Preflight
         secrets=secrets,
         goal=goal,
         context=secrets.hide(context),
+        rules=secrets.hide(read_rules(project.root)),
         insist=options.insist,
         max_respawns=options.max_respawns,
         racers=options.race,
@@ -173,7 +175,7 @@ def _goal_slug(goal: str) -> str:
 
 def _require_steps(work: PlanBody, plan: str) -> None:
     if not work.steps:
-        raise Unavailable(f"{plan}: no steps; put a table or a numbered list under `## Steps`")
+        raise Unavailable(f"{plan}: nothing to do; write a `## Goal`, or a list under `## Steps`")
     if len(work.steps) > _MOST_STEPS:
         raise Unavailable(f"{plan}: more than the limit of {_MOST_STEPS} steps; split the plan")
 
@@ -226,6 +228,7 @@ def _gate(project: Project, work: PlanBody, plan_file: str, spec_file: str | Non
     scope = work.scope
     if spec_file and (scope := read_scope(Outline(_read(spec_file)))) is None:
         raise UnreadableFile(spec_file, "no `## Files in scope` section; add one")
+    scope = scope and replace(scope, granted=work.granted)
     specs = (os.path.realpath(file) for file in (plan_file, spec_file) if file)
     return Gate(scope, tuple(os.path.relpath(file, project.root) for file in specs))
 

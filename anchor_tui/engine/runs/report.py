@@ -30,7 +30,7 @@ def build_report(plan: str, spec: RunSpec, run: RunResult, events: list[Event]) 
         **grade_as_json(run.grade),
         "concerns": [asdict(concern) for concern in run.concerns],
         "cause": run.cause,
-        "question": person_step_question(step) if (step := run.step_for_person) else "",
+        "question": person_step_question(step) if (step := run.step_for_person) else run.question,
         "verdict": run.verdict,
         "scoped": spec.gate.scope is not None,
         "flagged": run.flagged,

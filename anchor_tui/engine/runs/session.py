@@ -33,7 +33,7 @@ from anchor_tui.engine.journal.heartbeat import Heartbeat
 from anchor_tui.engine.journal.status import PhaseCheck
 from anchor_tui.engine.journal.writer import Journal
 from anchor_tui.engine.locks import locked
-from anchor_tui.engine.plans.inbox import failed_run_note, person_step_note
+from anchor_tui.engine.plans.inbox import failed_run_note, model_question_note, person_step_note
 from anchor_tui.engine.plans.lanes import AMBIGUOUS, BLOCKED
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.project import LEASES, LEDGER, REPORT_FILE, Project, is_within
@@ -249,11 +249,10 @@ class _Session:
             if self._rel:
                 self._moved(self._mover.complete(self._rel))
             return "passed", Exit.DONE
-        if result.step_for_person:
+        if (step := result.step_for_person) or result.question:
+            note = person_step_note(step) if step else model_question_note(result.question)
             if self._rel:
-                self._moved(
-                    self._mover.park(self._rel, AMBIGUOUS, person_step_note(result.step_for_person))
-                )
+                self._moved(self._mover.park(self._rel, AMBIGUOUS, note))
             return "stopped", Exit.NOT_PASSED
         if self._rel and not self._spec.hold_on_fail:
             folder = os.path.relpath(self._journal.path(""), self._project.root)

@@ -40,6 +40,8 @@ class RunSpec:
     secrets: Secrets
     goal: str | None = None  # set if a model wrote the plan, from this
     context: str = ""  # background that the person gave
+    rules: str = ""  # from the project's instruction files
+    has_critic: bool = True
     insist: bool = False
     max_respawns: int = 2
     racers: int = 1
@@ -73,6 +75,7 @@ class StepResult:
     suggestion: str = ""
     handoffs: tuple[Handoff, ...] = ()
     stopped_early: bool = False  # for a handoff that cannot go on, or for a person
+    question: str = ""  # the model's
 
 
 @dataclass(slots=True)
@@ -92,3 +95,4 @@ class RunResult(Graded):
     verdict: str | None = None
     review: str = ""
     step_for_person: Step | None = None  # it must be answered before the plan can go on
+    question: str = ""  # likewise, from a model

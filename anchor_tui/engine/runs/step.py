@@ -4,15 +4,18 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from anchor_tui.engine.executors.base import Attempt, Executor, StepContext
+from anchor_tui.engine.executors.briefing import shown_diff
 from anchor_tui.engine.executors.edits.model import EditError, NothingChanged
 from anchor_tui.engine.executors.handoff import Handoff, continuation
 from anchor_tui.engine.executors.replies import read_claim
 from anchor_tui.engine.executors.routing import Router
 from anchor_tui.engine.executors.workspace import Workspace
 from anchor_tui.engine.fleet.messages import ContextOverflow, EndpointError
+from anchor_tui.engine.git.diff import changed_paths
 from anchor_tui.engine.git.worktree import CheckoutDisturbed
 from anchor_tui.engine.journal.events import (
     AttemptStarted,
@@ -27,16 +30,21 @@ from anchor_tui.engine.journal.events import (
 )
 from anchor_tui.engine.journal.ledger import LedgerRow
 from anchor_tui.engine.journal.writer import Journal
+from anchor_tui.engine.plans.inbox import model_question
 from anchor_tui.engine.plans.steps import may_change_nothing
 from anchor_tui.engine.runs.checker import Checker
-from anchor_tui.engine.runs.checks import first_failure
+from anchor_tui.engine.runs.checks import first_failure, first_project_failure
 from anchor_tui.engine.runs.commits import commit_message
 from anchor_tui.engine.runs.spec import RunSpec, StepResult, StepStatus
+from anchor_tui.engine.runs.subject import private_subject, public_subject
 from anchor_tui.engine.scope import RoleViolation, Violation, normalise
 from anchor_tui.engine.text import list_paths
-from anchor_tui.engine.verification.grade import assess_proof
+from anchor_tui.engine.verification.checklist import Checklist
+from anchor_tui.engine.verification.grade import Verification, assess_proof
+from anchor_tui.engine.verification.model import Proof
 
 _STRIKES = 2
+_PROOF = "The old tests must still pass, and some check must fail without the change."
 _LEAST_GRACE_SECONDS = 5  # for a verified answer to overtake one whose checks merely pass
 _RACING_TEMPERATURE = 0.8  # for all but the first racer, so that their answers differ
 
@@ -56,7 +64,12 @@ class StepRunner:
         journal: Journal,
         router: Router,
         context: StepContext,
+        *,
+        is_last: bool = False,
+        name: str | None = None,
     ) -> None:
+        """`name` is for work that the plan does not list, such as a repair."""
+        self._is_last, self._name = is_last, name
         self._spec, self._journal = spec, journal
         self._checkers, self._workspaces = checkers, list(checkers)
         self._router, self._context, self._step = router, context, context.step
@@ -64,6 +77,10 @@ class StepRunner:
         self._attempts: list[Attempt] = []  # racers too
         self._history: list[str] = []  # each strike, in the words that the model is shown
         self._handoffs: list[Handoff] = []
+        self._last_try = ""  # the latest strike, with its diff
+        self._must_be_verified = False
+        for workspace in self._workspaces:
+            workspace.targets = set()
 
     async def run(self, on_ledger_row: OnLedgerRow) -> StepResult:
         executor, warning = await self._router.executor(self._step.route)
@@ -82,6 +99,13 @@ class StepRunner:
             on_ledger_row(self._step.text, self._ledger_row(last))
         return result
 
+    async def revise(self, *, is_verified: bool) -> StepResult:
+        """Make one try at improving finished work. Only a passing change is committed."""
+        executor, _ = await self._router.executor(self._step.route)
+        self._must_be_verified = is_verified
+        last = await self._try(executor, only_changes=True)
+        return self._result(last, None)
+
     def cut_short(self, error: EndpointError) -> StepResult:
         """Make the result after `run` has raised. The try that got no answer is not counted."""
         return StepResult(
@@ -97,29 +121,35 @@ class StepRunner:
         strikes = 0
         while True:
             last = await self._try(executor)
+            if last.question:
+                return last, model_question(last.question.text, last.question.files)
             if last.handoff:
                 if stop := self._continue(last, last.handoff):
                     return last, stop
                 strikes = 0
             elif last.failure or last.suggestion:
                 self._history.append(self._message(last))
-                left_unchanged = isinstance(last.failure, NothingChanged)
+                diff = last.diff and f"Its changes were:\n{shown_diff(last.diff)}\n"
+                self._last_try = self._journal.secrets.hide(diff) + self._history[-1]
                 self._context = replace(
-                    self._context, failures=(self._history[-1],), left_unchanged=left_unchanged
+                    self._context,
+                    failures=(self._last_try,),
+                    left_unchanged=isinstance(last.failure, NothingChanged),
+                    related=tuple(
+                        dict.fromkeys([*sorted(last.workspace.targets), *self._context.related])
+                    ),
                 )
                 strikes += 1
             if strikes == _STRIKES or not (last.handoff or last.failure):
                 return last, None
 
-    async def _try(self, executor: Executor) -> Attempt:
+    async def _try(self, executor: Executor, *, only_changes: bool = False) -> Attempt:
         """Make one try in each workspace at once. Commit the winner, and undo the others."""
         self._tries += 1
-        step, label = self._step, f"step-{self._step.number}-try-{self._tries}"
-        self._journal.record(
-            AttemptStarted(
-                step=step.number, attempt=self._tries, endpoint=executor.name, task=step.task
-            )
-        )
+        step = self._step
+        started = AttemptStarted(step.number, self._tries, executor.name, step.task, self._name)
+        self._journal.record(started)
+        label = started.label
         attempts = [Attempt(self._workspaces[0], label)] + [
             Attempt(workspace, f"{label}-racer-{number}", _RACING_TEMPERATURE)
             for number, workspace in enumerate(self._workspaces[1:], 2)
@@ -129,15 +159,18 @@ class StepRunner:
             entrants = [self._attempt(executor, attempt) for attempt in attempts]
             ended = await race(entrants, lambda a: a.passed, self._is_unbeatable)
             last = max(ended, key=_weight)
-            if last.passed:
-                if len(attempts) > 1:
-                    last.workspace.journal.record(RaceWon())
-                self._commit(last.workspace)
+            if last.passed and len(attempts) > 1:
+                last.workspace.journal.record(RaceWon())
+            has_changes = bool(last.workspace.changed_paths())
+            if (last.passed and has_changes) or (
+                not only_changes and (last.passed or (last.question and has_changes))
+            ):
+                self._commit(last)
         finally:
             for attempt in attempts:
                 with contextlib.suppress(CheckoutDisturbed):
-                    attempt.workspace.undo(attempt.label)
-        for workspace in self._workspaces if last.passed else ():
+                    attempt.diff = attempt.workspace.undo(attempt.label)
+        for workspace in self._workspaces:
             workspace.catch_up(last.workspace.checkout.head, self._spec.branch)
         return last
 
@@ -145,7 +178,7 @@ class StepRunner:
         workspace, context = attempt.workspace, self._context
         try:
             workspace.carry(context.carried)
-            await executor.execute(context, attempt)
+            await executor.execute(context, attempt, partial(self._hand_in, attempt))
             if attempt.suggestion and self._spec.insist:
                 declined, attempt.suggestion = attempt.suggestion, ""
                 raise EditError(
@@ -153,38 +186,75 @@ class StepRunner:
                 )
             if attempt.suggestion:
                 workspace.journal.record(Refused(f"the model says {attempt.suggestion}"))
-            elif attempt.handoff:
+            elif attempt.has_stopped:
+                await workspace.settle()
                 workspace.record_staged(required=False)
-            else:
-                workspace.record_staged(required=not may_change_nothing(context.step))
-                await self._check(attempt)
-                if attempt.passed and self._compares_racers:
-                    attempt.is_verified = await self._is_verified(workspace)
         except EditError as error:
-            attempt.failure = error
+            attempt.failure, attempt.question, attempt.handoff = error, None, None
             workspace.journal.record(Refused(str(error)))
         except (Violation, ContextOverflow) as error:
-            attempt.fatal = error
+            attempt.fatal, attempt.question, attempt.handoff = error, None, None
             workspace.journal.record(Refused(str(error)))
+        attempt.was_gated = bool(workspace.changed_paths())
+        if attempt.failure and attempt.passed_tree:
+            # The model was advised about work that had passed, and did not manage to better it.
+            workspace.journal.note("going back to the work that passed")
+            workspace.undo(attempt.label)
+            workspace.carry(attempt.passed_tree)
+            attempt.failure, attempt.check_passed = None, True
+        attempt.passed = bool(attempt.passed_tree) and not (attempt.fatal or attempt.has_stopped)
+        attempt.tree = workspace.tree
+        if attempt.passed and self._compares_racers:
+            attempt.is_verified = await self._is_verified(workspace)
         return attempt
 
+    async def _hand_in(self, attempt: Attempt) -> str:
+        workspace = attempt.workspace
+        await workspace.settle()
+        workspace.record_staged(required=self._context.needs_change)
+        await self._check(attempt)
+        if self._must_be_verified and not await self._is_verified(workspace):
+            raise EditError("The work was verified before this change, and no longer is.", _PROOF)
+        was_advised, attempt.passed_tree = attempt.passed_tree, workspace.tree
+        return "" if was_advised or not self._is_last else await self._advice(workspace)
+
     async def _check(self, attempt: Attempt) -> None:
+        """Run the step's checks and then the project's. Raise the first failure."""
         workspace, checks = attempt.workspace, self._context.checks
+        checker, project_checks = self._checkers[workspace], self._context.project_checks
         # A check that rewrites files, as a formatter does, has not judged the result: run it again.
         for _ in range(2):
-            assert workspace.tree
-            checker = self._checkers[workspace]
-            failure = await first_failure(self._spec, checker, workspace.tree, checks)
+            tree = workspace.tree
+            assert tree
+            failure = await first_failure(self._spec, checker, tree, checks)
             attempt.check_passed = not failure if checks else None
-            altered = workspace.checkout.altered_since(workspace.tree) if checks else []
-            workspace.admit(altered)
-            if failure or not altered:
-                attempt.passed, attempt.failure = not failure, failure
+            if altered := workspace.checkout.altered_since(tree) if checks else []:
+                workspace.admit(altered)
+                workspace.stage(altered)
+                workspace.refuse_new_secrets()
+            if project_checks and not (failure or altered):
+                failure = await first_project_failure(self._spec, checker, tree, project_checks)
+                attempt.check_passed = not failure
+            if failure:
+                raise failure
+            if not altered:
                 return
-            before = workspace.tree or workspace.checkout.head
-            workspace.stage(altered)
-            workspace.refuse_secrets_staged_since(before)
         raise EditError(f"the check rewrites {list_paths(altered)} every time that it runs")
+
+    async def _advice(self, workspace: Workspace) -> str:
+        """Return what to tell a model whose work passes only because it changed tests."""
+        commands = [*self._context.checks, *self._context.project_checks]
+        if not (commands and (proof := await self._prove(workspace))):
+            return ""
+        obstacles = self._assess(workspace, proof).obstacles
+        causes = [obstacle.text for obstacle in obstacles if obstacle.kind == "old-tests-fail"]
+        if not causes:
+            return ""
+        return (
+            f"The checks pass only because tests were changed: {'; '.join(causes)}\n"
+            "If the old tests are right, put them back and mend the code. If the task means to "
+            "change what they test, keep your work, and say why in a new closing message."
+        )
 
     @property
     def _compares_racers(self) -> bool:
@@ -195,27 +265,52 @@ class StepRunner:
         return attempt.is_verified or not self._compares_racers
 
     async def _is_verified(self, workspace: Workspace) -> bool:
-        """Grade a racer's staged work by this step's checks and the project's."""
-        checker, tree = self._checkers[workspace], workspace.tree
-        assert tree
-        checklist = replace(checker.checklist, of_steps=(), of_plan=tuple(self._context.checks))
-        for command in checklist.commands:
-            if not checker.has_passed(command, tree):
-                *_, rewritten = await checker.check_and_undo(command, tree)
-                if rewritten:  # so that the final checks run it again, and notice
-                    checker.passed.pop((tree, command), None)
-                if not checker.has_passed(command, tree):
-                    return False
-        proof = await checker.prove(tree, {c: checker.passed[tree, c] for c in checklist.commands})
-        changed = [change.path for change in workspace.checkout.changes(self._spec.base, tree)]
-        return assess_proof(proof, changed, (), checklist, is_scoped=True).grade == "verified"
-
-    def _commit(self, workspace: Workspace) -> None:
-        checkout = workspace.checkout
+        checker = self._checkers[workspace]
         assert workspace.tree
-        changes = checkout.changes(checkout.head, workspace.tree) if self._spec.private else []
-        paths = [change.path for change in changes]
-        workspace.commit(commit_message(self._spec, self._step, self._context.checks, paths))
+        commands = self._checklist.commands
+        failure = await first_project_failure(self._spec, checker, workspace.tree, commands)
+        proof = None if failure else await self._prove(workspace)
+        return bool(proof and self._assess(workspace, proof).grade == "verified")
+
+    @property
+    def _checklist(self) -> Checklist:
+        """This step's checks and the project's, or for a revision all that graded the work."""
+        whole = self._spec.checklist
+        own = replace(whole, of_steps=(), of_plan=tuple(self._context.checks))
+        return whole if self._must_be_verified else own
+
+    async def _prove(self, workspace: Workspace) -> Proof | None:
+        """Compare staged work with the base, if every command has passed on it."""
+        checker, tree, commands = (
+            self._checkers[workspace],
+            workspace.tree,
+            self._checklist.commands,
+        )
+        assert tree
+        if not all(checker.has_passed(command, tree) for command in commands):
+            return None
+        return await checker.prove(tree, {c: checker.passed[tree, c] for c in commands})
+
+    def _assess(self, workspace: Workspace, proof: Proof) -> Verification:
+        changed = changed_paths(workspace.checkout.repo, self._spec.base, proof.tree)
+        return assess_proof(proof, changed, (), self._checklist, is_scoped=True)
+
+    def _commit(self, attempt: Attempt) -> None:
+        workspace, spec, context = attempt.workspace, self._spec, self._context
+        assert workspace.tree
+        replies = [a.reply.text for a in attempt.answers if attempt.passed and not a.reply.calls]
+        replies = self._journal.secrets.hide_in(replies)
+        if spec.private:
+            diff = workspace.checkout.diff(workspace.checkout.head, workspace.tree)
+            subject = private_subject(
+                spec.plan, spec.slug, replies, workspace.changed_paths(), diff
+            )
+        else:
+            subject = public_subject(spec.plan, self._step, replies)
+        checks = [*context.checks, *context.project_checks] if attempt.passed else []
+        workspace.commit(
+            commit_message(spec, self._step, subject, checks, is_finished=attempt.passed)
+        )
 
     async def _escalate(self, last: Attempt) -> Executor | None:
         asks_for_it = "SUGGEST-ESCALATE" in last.suggestion.upper()
@@ -223,7 +318,8 @@ class StepRunner:
             return None
         if stronger := await self._router.stronger(last.answers[-1].tier):
             self._journal.record(Escalated(step=self._step.number, to=stronger.name))
-            failures = tuple(dict.fromkeys(self._history))
+            earlier = dict.fromkeys(f for f in self._history if f != self._history[-1])
+            failures = (*earlier, self._last_try)
             left_unchanged = self._context.left_unchanged and len(failures) == 1
             self._context = replace(self._context, failures=failures, left_unchanged=left_unchanged)
         return stronger
@@ -241,12 +337,16 @@ class StepRunner:
             self._journal.record(HandoffScopeRefused(window=window))
             return f"the handoff reaches outside the plan's scope: {list_paths(outside)}"
         task = continuation(self._step.task, self._handoffs)
-        carried = (*context.carried, *last.changes)
+        changed = (
+            changed_paths(last.workspace.checkout.repo, last.workspace.checkout.head, last.tree)
+            if last.tree
+            else []
+        )
         self._context = replace(
             context,
             step=replace(self._step, task=task, touches=files or self._step.touches),
-            carried=carried,
-            related=(*(change.path for change in carried), *context.related),
+            carried=last.tree if changed else None,
+            related=(*changed, *context.related),
             failures=(),
             left_unchanged=False,
         )
@@ -261,6 +361,8 @@ class StepRunner:
         offending: tuple[str, ...] = ()
         if last.passed:
             status = "ok"
+        elif last.question:
+            status = "hold"
         elif isinstance(last.fatal, Violation):
             status, message, offending = "failed-scope", str(last.fatal), last.fatal.offending
             if isinstance(last.fatal, RoleViolation):
@@ -281,6 +383,7 @@ class StepRunner:
             suggestion=last.suggestion,
             handoffs=tuple(self._handoffs),
             stopped_early=bool(stop),
+            question=self._journal.secrets.hide(message) if last.question else "",
         )
 
     def _ledger_row(self, last: Attempt) -> LedgerRow:
@@ -288,7 +391,7 @@ class StepRunner:
         counts = [n for r in replies for n in (r.prompt_tokens, r.completion_tokens) if n]
         broke_role = isinstance(last.fatal, RoleViolation)
         left_scope = isinstance(last.fatal, Violation) and not broke_role
-        was_gated = self._spec.gate.scope is not None and bool(last.changes or last.written)
+        was_gated = self._spec.gate.scope is not None and bool(last.was_gated or last.written)
         answer = last.answers[-1]
         return LedgerRow(
             model=answer.model,
@@ -303,13 +406,14 @@ class StepRunner:
 
 
 def _weight(attempt: Attempt) -> tuple[bool, ...]:
-    """Rank attempts: verified, passed, then a violation, a handoff, and a failed check."""
+    """Rank attempts: verified, passed, a violation, a handoff, a question, a failed check."""
     return (
         attempt.is_verified,
         attempt.passed,
         isinstance(attempt.fatal, RoleViolation),
         isinstance(attempt.fatal, Violation),
         attempt.handoff is not None,
+        attempt.question is not None,
         attempt.check_passed is not None,
         bool(attempt.failure),
     )

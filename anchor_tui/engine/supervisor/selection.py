@@ -126,11 +126,11 @@ class Capacity(NamedTuple):
 
     @property
     def most_runs(self) -> int:
-        """Return how many runs may be live: 1.5 for each slot.
+        """Return how many runs may be live: two for each slot.
 
-        The extra runs prepare or check meanwhile, so a freed slot is taken at once.
+        The extra runs check or run commands meanwhile, so a freed slot is taken at once.
         """
-        return self.slots + (self.slots + 1) // 2
+        return 2 * self.slots
 
 
 class Candidate(NamedTuple):

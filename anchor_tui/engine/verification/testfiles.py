@@ -4,8 +4,9 @@ import json
 import posixpath
 import re
 from collections.abc import Callable, Collection
+from dataclasses import replace
 
-from anchor_tui.engine.scope import matches
+from anchor_tui.engine.scope import Gate, matches
 
 _JS = r"[cm]?[jt]sx?"
 _TESTS = re.compile(
@@ -67,6 +68,15 @@ class Inseparable(Exception):
 def is_test(path: str, patterns: Collection[str] = ()) -> bool:
     """Return whether a file is a test or its data, by convention or by the `test_files` setting."""
     return bool(_TESTS.search(path)) or matches(path, patterns)
+
+
+def admitting_new_tests(
+    gate: Gate, is_old: Callable[[str], bool], patterns: Collection[str]
+) -> Gate:
+    """Let a gate know a new test file. `is_old` tells whether the plan's base has a path."""
+    return replace(
+        gate, is_new_test=lambda p: is_test(p, patterns) and not (is_runner_setting(p) or is_old(p))
+    )
 
 
 def is_runner_setting(path: str) -> bool:

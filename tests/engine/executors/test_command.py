@@ -95,7 +95,7 @@ def test_two_strikes_of_an_endpoint_go_up_to_an_agent_with_their_history(rig):
     script = f'case "$1" in "$PWD"/*) exit;; esac; grep -q "earlier try failed" "$1" && {MEND}'
     hire(rig, script, "{task_file}", tier="frontier")
     rig.run()
-    assert (len(server.requests), rig.ledger()[0]["tier"]) == (2, "frontier")
+    assert (len(server.requests), rig.ledger()[0]["tier"]) == (6, "frontier")
 
 
 @pytest.mark.parametrize("route", ["bot", "frontier"])

@@ -122,7 +122,7 @@ def test_a_broken_handoff_is_a_strike(rig):
 @pytest.mark.parametrize(("words", "noticed"), [(10, False), (660, True)])
 def test_a_nearly_full_window_asks_for_a_handoff(rig, words, noticed):
     rig.plan(goal="word " * words)
-    server = rig.serve(handoff(), max_context=1400)
+    server = rig.serve(handoff(), max_context=1400, tools=False)
     rig.run(code=5, max_respawns=0)
     assert ("BUDGET NOTICE:" in server.requests[0].prompt) == noticed
     assert all(text in server.requests[0].prompt for text in (("word " * words).strip(), "a - b"))

@@ -1,7 +1,7 @@
 import pytest
 
 from anchor_tui.engine.executors.edits.model import WholeFile
-from anchor_tui.engine.executors.sources import find_focus
+from anchor_tui.engine.executors.focus import find_focus
 from tests.support.rig import BUGGY, FIX, whole
 
 CART = '''"""Carts."""
@@ -75,7 +75,7 @@ def test_a_function_sent_back_unchanged_is_asked_for_afresh(rig):
     neighbour = "\r\n\r\ndef keep():\r\n    return 1\r\n"
     rig.box.write("calc.py", BUGGY.replace("\n", "\r\n") + neighbour)
     rig.box.commit()
-    server = rig.serve(whole("calc.py", BUGGY), FIX)
+    server = rig.serve(whole("calc.py", BUGGY), FIX, tools=False)
     assert rig.run()["verified"]
     assert ["a - b" in request.prompt for request in server.requests] == [True, False]
     assert (rig.pool / "calc.py").read_bytes().endswith(f"a + b\r\n{neighbour}".encode())

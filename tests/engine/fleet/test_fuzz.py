@@ -48,7 +48,7 @@ def outcome(text, step):
             reader.feed(data[start : start + step])
         return reader.finish(0)
     except EndpointError as error:
-        amended({"max_tokens": 4096}, error.said, 1)
+        amended({"messages": [], "max_tokens": 4096}, error.said, 1)
         return str(error).encode()
 
 

@@ -1,7 +1,9 @@
 import pytest
 
 from anchor_tui.engine.fleet.messages import Message, Request
-from anchor_tui.engine.fleet.quirks import Quirks, read_quirks, request_body
+from anchor_tui.engine.fleet.quirks import Quirks, read_quirks
+from anchor_tui.engine.fleet.registry import Endpoint
+from anchor_tui.engine.fleet.request_body import request_body
 from anchor_tui.engine.yamlfile import parse_yaml
 
 BOTH = (Message("system", "S"), Message("user", "U"))
@@ -24,7 +26,9 @@ FOLD = {"system_role": "fold_into_user"}
     ],
 )
 def test_messages(quirks, messages, expected):
-    body = request_body("m", Quirks(**quirks), Request(messages))
+    body = request_body(
+        Endpoint("e", "executor", "http://h/v1", "m", Quirks(**quirks)), Request(messages)
+    )
     assert [f"{m['role']} {m['content']}" for m in body["messages"]] == expected
 
 
@@ -44,7 +48,9 @@ def test_messages(quirks, messages, expected):
     ],
 )
 def test_settings(quirks, asked, expected):
-    body = request_body("m", Quirks(**quirks), Request(BOTH, **asked))
+    body = request_body(
+        Endpoint("e", "executor", "http://h/v1", "m", Quirks(**quirks)), Request(BOTH, **asked)
+    )
     assert {key: body.get(key) for key in expected} == expected
 
 

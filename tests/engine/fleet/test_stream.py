@@ -2,9 +2,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from anchor_tui.engine.fleet.stream import ThinkSplitter
+from anchor_tui.engine.fleet.reasoning import ThinkSplitter
 
+ANALYSIS, FINAL = "<|channel|>analysis<|message|>", "<|channel|>final<|message|>"
 KEPT = [
+    f"```\n{FINAL}\n```",
     "a < b <thin",
     'Strip "<think>" first.',
     "Use `<think>` and `a </think>`.",
@@ -25,6 +27,13 @@ KEPT = [
         ("```\ndraft\n```\n</think>\nb", "b", "```\ndraft\n```"),
         ('I say "hi"</think>\n\nb', "b", 'I say "hi"'),
         ("<think>a</think>b</think>c", "b</think>c", "a"),
+        ("<thought>```\ndraft\n```</thought>b", "b", "```\ndraft\n```"),
+        ("[THINK]a[/THINK]b[1]", "b[1]", "a"),
+        ("<|channel>thought\na<channel|>b", "b", "a"),
+        ("```py\ndraft\n</think>\n```py\nb\n```", "```py\nb\n```", "```py\ndraft"),
+        ("```\ndraft\n</think>\n```\nb\n```", "```\nb\n```", "```\ndraft"),
+        (f"{ANALYSIS}```\ndraft<|end|><|start|>assistant{FINAL}b<|return|>", "b", "```\ndraft"),
+        (f"{ANALYSIS}a", "", "a"),
         *((kept, kept, "") for kept in KEPT),
     ],
 )

@@ -22,6 +22,7 @@ COUNTS = {
 
 def test_a_real_run_is_listed_traced_and_priced_as_it_was_then(rig):
     replies = Say(WRONG, usage=COUNTS), Say(FIX, usage=COUNTS)
+    rig.settings(max_hand_ins=1)
     server = rig.serve(*replies, prices={"input": 2, "output": 10})
     run_id, box = rig.run()["run"], rig.box
     box.write(".anchor/endpoints.yaml", server.registry(prices={"input": 99, "output": 99}))
@@ -52,7 +53,9 @@ def test_each_racer_and_the_last_checks_have_their_own_attempt(rig):
     rig.settings(verify="echo all good")
     racers = trace(rig.project, rig.run(race=2)["run"])
     rig.plan(rel="bugs/alone.md")
-    _, last = trace(rig.project, rig.run("bugs/alone.md")["run"])
+    rig.run("bugs/alone.md")
+    (rig.box.plans / "review-needed/alone.md").rename(rig.box.plans / "bugs/alone.md")
+    [last] = trace(rig.project, rig.run("bugs/alone.md")["run"])
     assert [one.label for one in racers] == ["step-1-try-1", "step-1-try-1-racer-2"]
     assert sum(one.result.startswith("committed") for one in racers) == 1
     assert (last.label, last.passed, last.checks[0].output) == ("checks-1", True, "all good\n")

@@ -73,7 +73,9 @@ def test_steps_with_no_steps_heading(top, steps):
 
 
 def test_only_the_steps_section_counts():
-    assert read_body("## Goal\n1. a\n| 1 | b |\n## Steps\n\n## Done when\n1. c\n").steps == ()
+    assert (
+        read_body("## Goal\n1. a\n| 1 | b |\n## Steps\n\n## Done when\n1. c\n").listed_steps == ()
+    )
 
 
 @pytest.mark.parametrize(
@@ -89,7 +91,7 @@ def test_only_the_steps_section_counts():
 )
 def test_touches(cell, paths):
     work = read_body(plan_text(steps=f"{HEADER}| 1 | Fix | {cell} | | |"))
-    assert work.scope == (Scope(paths) if paths else None)
+    assert work.scope == (Scope(paths, is_from_touches=True) if paths else None)
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,8 @@ def test_each_round_of_notes_is_one_new_step(desk, by_hand):
         assert decisions.needs_work(desk.project, desk.find(), notes).endswith("/fix.md")
         report = desk.run(desk.find().rel)
         [request] = server.requests[asked:]
-        assert notes[:7] in request.prompt and old not in request.prompt
+        task = request.prompt.rpartition("Task: ")[2]
+        assert notes[:7] in task and old not in task
         assert desk.tip("feature/fix^") == commit
         commit = report["commit"]
     assert desk.evidence().verified

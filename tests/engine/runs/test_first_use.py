@@ -23,7 +23,7 @@ def evidence(rig):
 
 @pytest.mark.parametrize("copy", [whole("people.py", ADULT), whole("new.py", PEOPLE)])
 def test_a_copied_example_is_a_strike_and_a_general_check_is_doubted(rig, copy):
-    rig.serve(copy, FIX)
+    rig.serve(copy, FIX, tools=False)
     rig.settings(verify="true")
     rig.plan(("Fix add", "", None))
     assert "not in review" in "\n".join(evidence_lines(evidence(rig)))

@@ -25,7 +25,7 @@ def test_a_fix_becomes_a_verified_commit_and_the_checkout_is_untouched(rig):
         *("time", "goal", "plan", "results", "review", "events", "role_violations")
     ]
     assert BUGGY in server.requests[0].prompt and len(server.requests[0].prompt) < 3000
-    assert server.requests[0].prompt.splitlines()[-2] == "Task: Fix add"
+    assert server.requests[0].prompt.splitlines()[-1] == "Task: Fix add"
     assert "+    return a + b" in server.requests[1].prompt
     status = rig.status()
     assert (status.state, status.verified, status.verdict) == ("passed", True, "ACCEPT")
@@ -39,6 +39,7 @@ def test_a_fix_becomes_a_verified_commit_and_the_checkout_is_untouched(rig):
 
 def test_a_failed_try_is_undone_kept_and_explained(rig):
     rig.plan(("Fix add", "calc.py, junk.txt", f"{CHECK} || {{ echo $((6*7)) sums; false; }}"))
+    rig.settings(max_hand_ins=1)
     server = rig.serve(WRONG + whole("junk.txt", "x\n"), FIX)
     report = rig.run()
     assert report["results"][0]["attempts"] == 2
@@ -55,7 +56,7 @@ def test_two_failures_block_the_plan_with_evidence_and_stop_the_run(rig):
     report = rig.run(code=5)
     assert [(r["status"], len(r["history"])) for r in report["results"]] == [("escalate", 2)]
     assert "42 sums" in (rig.box.plans / "blocked/fix.md").read_text()
-    assert len(server.requests) == 2 and "feature/fix" not in rig.branches()
+    assert len(server.requests) == 6 and "feature/fix" not in rig.branches()
 
 
 def test_hold_on_fail_leaves_the_plan_in_progress(rig):
@@ -97,11 +98,12 @@ def test_prose_checks_leave_work_unchecked_unless_the_project_verifies(rig):
     assert rig.run("bugs/again.md")["checks_passed"]
 
 
-def test_a_failing_project_verify_blocks_the_plan_and_keeps_the_branch(rig):
+def test_a_failing_project_verify_blocks_the_plan_and_keeps_the_diff(rig):
     rig.settings(verify=f"! {CHECK} || exit 3")
     rig.serve(FIX)
-    assert "exit code 3" in rig.run(code=5)["cause"]
-    assert rig.box.lane("blocked") == ["fix.md"] and rig.delivered() == ["calc.py"]
+    report = rig.run(code=5)
+    assert "exit code 3" in report["cause"] and rig.box.lane("blocked") == ["fix.md"]
+    assert "a + b" in rig.kept(report, "step-1-try-2.diff")
 
 
 def test_a_later_step_that_breaks_an_earlier_check_is_not_verified(rig):
@@ -197,7 +199,7 @@ def test_a_file_is_shown_before_it_may_be_replaced(rig):
     rig.plan(("Fix calc.py", "none", "true"))
     server = rig.serve(whole("other.py", "KEEP = 2\n"))
     assert rig.run()["results"][0]["attempts"] == 2
-    assert ["KEEP = 1" in request.prompt for request in server.requests] == [False, True]
+    assert ["KEEP = 1" in request.prompt for request in server.requests] == [False] * 3 + [True]
 
 
 def test_an_unscoped_run_flags_a_change_to_what_checks_it(rig):
@@ -267,6 +269,7 @@ def test_keys_reach_neither_a_check_nor_a_file(rig, unconfined, monkeypatch, tmp
 
 
 def test_a_replay_of_a_run_gives_the_same_tree(rig):
+    rig.settings(max_hand_ins=1)
     rig.serve(WRONG, FIX)
     first = rig.run()
     (rig.box.root / "answers").mkdir()
@@ -282,6 +285,6 @@ def test_a_long_file_is_edited_by_blocks(rig):
     rig.box.write("calc.py", BUGGY + "".join(f"N{n} = {n}\n" for n in range(300)))
     rig.box.commit()
     block = "<<<<<<< SEARCH\n    return a - b\n=======\n    return a + b\n>>>>>>> REPLACE\n"
-    server = rig.serve(whole("calc.py", block))
+    server = rig.serve(whole("calc.py", block), tools=False)
     assert rig.run()["added"] == 1
     assert "SEARCH" in server.requests[0].prompt and "N299" in server.requests[0].prompt

@@ -46,8 +46,8 @@ def test_a_link_to_a_draft_does_not_run(rig):
 
 
 def test_no_steps(rig):
-    rig.box.plan("bugs/fix.md", steps="Just do it.")
-    refused(rig, "no steps", code=1)
+    rig.box.plan("bugs/fix.md", goal="<what is true afterwards>", steps="Just do it.")
+    refused(rig, "nothing to do", code=1)
     rig.box.plan("bugs/fix.md", steps="1. Again\n" * 501)
     refused(rig, "limit of 500", code=1)
 
@@ -201,7 +201,7 @@ def test_a_check_must_not_run_an_older_test_than_the_operator_sees(rig, check):
 
 
 def test_the_same_command_resumes_a_run_that_has_ended(rig):
-    rig.serve(WRONG, WRONG, FIX)
+    rig.serve(*[WRONG] * 6, FIX)
     assert rig.run(code=5, hold_on_fail=True)["rel"] == "in-progress/fix.md"
     assert rig.run()["rel"] == "review-needed/fix.md"
 

@@ -44,9 +44,12 @@ def test_a_losers_check_is_ended_and_the_next_step_starts_from_the_winner(
     pid = tmp_path / "pid"
     slow = f"sleep 300 & echo $! > {pid}; wait"
     check = f"if {CHECK}; then until test -s {pid}; do sleep 0.01; done; else {slow}; fi"
+    check = f"! grep -q 'a - b' calc.py && {check}"
     rig.plan(("Fix add", "calc.py", check), ("Add notes", "notes.txt", f"{CHECK} notes.txt"))
     one, two = by_racer(WRONG, FIX), by_racer(whole("notes.txt", "hi\n"), Hang())
-    rig.serve(lambda request: (two if "Add notes" in request.prompt else one)(request), slots=3)
+    rig.serve(
+        lambda request: (two if "Task: Add notes" in request.prompt else one)(request), slots=3
+    )
     report = rig.run(race=2)
     assert report["verified"] and rig.delivered() == ["calc.py", "notes.txt"]
     assert not psutil.pid_exists(int(pid.read_text())) and pools_are_clean(rig, 2)
@@ -61,6 +64,7 @@ def test_racers_that_all_pass_make_one_commit_within_the_slots(rig):
 
 def test_a_lost_round_is_one_strike_and_one_outage_does_not_end_it(rig):
     turns = itertools.count()
+    rig.settings(max_hand_ins=1)
     server = rig.serve(lambda _: Fail(500) if next(turns) == 0 else WRONG)
     (result,) = rig.run(code=5, race=3)["results"]
     assert (result["attempts"], len(result["history"]), len(server.requests)) == (2, 2, 6)

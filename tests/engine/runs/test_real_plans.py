@@ -44,7 +44,7 @@ def test_a_long_plan_with_every_kind_of_step(rig, tmp_path, answer):
         *[("ok", 0), ("ok", 1), ("ok", 1), ("hold", 0)]
     ]
     assert "Line 2 subtracts." in server.requests[1].prompt
-    assert max(len(request.prompt) for request in server.requests) < 3000
+    assert all("Something remote" in request.prompt for request in server.requests)
     parked = rig.box.plans / "ambiguous/fix.md"
     assert "needed for step 4: Choose a currency" in parked.read_text()
     parked.rename(rig.box.plans / "bugs/fix.md")
@@ -71,12 +71,12 @@ def test_a_model_may_read_and_search_at_no_strike(rig):
     rig.box.write("long.py", LONG)
     rig.box.commit()
     server = rig.serve(
-        "SEARCH keep\nSEARCH return", "```\nREAD other.py\nREAD long.py:9-10\n```", FIX
+        "SEARCH keep\nSEARCH return", "```\nREAD other.py\nREAD long.py:9-10\n```", FIX, tools=False
     )
     assert rig.run()["results"][0]["attempts"] == 1
     first, second, third = (request.prompt for request in server.requests)
-    assert "`READ path`" in first and "other.py:1: KEEP = 1" in second and len(second) < 3000
-    assert "File: other.py" in third and "9-10 of 12000)\n```python\ndef filler_2():" in third
+    assert "`READ path`" in first and "other.py:1:KEEP = 1" in second and len(second) < 9000
+    assert "other.py, all" in third and "9-10 of 12000:\ndef filler_2():" in third
 
 
 def test_looking_shows_nothing_ignored_linked_or_outside(rig, tmp_path):
@@ -90,14 +90,15 @@ def test_looking_shows_nothing_ignored_linked_or_outside(rig, tmp_path):
     server = rig.serve("\n".join(f"READ {path}" for path in paths), "SEARCH TOKEN\nREAD .git", FIX)
     rig.run()
     prompt = server.requests[2].prompt
-    assert "hush" not in prompt and prompt.count("no such file") == 6 and "no match" in prompt
+    assert "hush" not in prompt and prompt.count("Error: ") == 6 and "No match" in prompt
 
 
 def test_looking_is_bounded(rig):
     rig.box.write("long.py", LONG)
     rig.box.commit()
     server = rig.serve("\n".join(f"READ long.py:{n}00" for n in range(1, 50)), max_context=4096)
-    assert "after 3 rounds" in rig.run(code=5)["cause"] and len(server.requests) == 8
+    assert "repeats itself" in rig.run(code=5)["cause"] and len(server.requests) < 20
+    assert max(len(request.prompt) for request in server.requests) < 4 * 4096
 
 
 def test_an_answer_that_looks_like_a_request_is_still_an_answer(rig):

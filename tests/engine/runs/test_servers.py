@@ -144,8 +144,8 @@ def test_a_harmful_edit_changes_nothing(rig, reply):
     rig.box.write("calc.py", text)
     rig.box.commit()
     rig.plan(check="true")
-    server = rig.serve(reply)
-    assert rig.run(code=5)["results"][0]["status"] == "escalate" and len(server.requests) == 2
+    server = rig.serve(reply, tools=False)
+    assert rig.run(code=5)["results"][0]["status"] == "escalate" and len(server.requests) == 6
     assert (rig.pool / "calc.py").read_text() == text
 
 
@@ -170,15 +170,15 @@ def test_every_form_of_edit_lands_in_the_right_file_and_keeps_crlf(rig, reply):
 
 
 @pytest.mark.parametrize("name", sorted(file.stem for file in real.REPLIES.iterdir()))
-def test_a_recorded_reply_passes_only_with_a_footer_and_a_right_edit(rig, name):
+def test_a_recorded_reply_passes_only_with_a_right_edit(rig, name):
     path = real.NO_CHANGE.get(name) or {**real.APPLIED, **real.REFUSED}[name][0]
     rig.box.write(path, real.FILES[path])
     rig.box.commit()
     rig.plan(("Fix it", path, "! grep -q 'xs.1.' seq.py" if path == "seq.py" else "true"))
-    rig.serve(real.reply(name), f"{real.reply(name)}\n{FOOTER}")
+    rig.serve(real.reply(name), tools=False)
     is_right = name in real.APPLIED and path != "seq.py"
     (result,) = rig.run(code=0 if is_right else 5)["results"]
-    assert (result["status"], result["attempts"]) == ("ok" if is_right else "escalate", 2)
+    assert (result["status"], result["attempts"]) == (("ok", 1) if is_right else ("escalate", 2))
 
 
 @pytest.mark.parametrize(

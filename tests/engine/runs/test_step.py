@@ -24,11 +24,12 @@ SUGGESTION = "SUGGEST-ESCALATE: reasoner — this needs a proof"
         (f"<think>{FIX}", "only reasoning"),
     ],
 )
-def test_a_right_edit_in_an_unfinished_reply_is_not_applied(rig, reply, cause):
+def test_a_right_edit_in_an_unfinished_reply_stands_only_if_a_command_checks_it(rig, reply, cause):
+    rig.plan(check=None)
     server = rig.serve(reply)
     report = rig.run(code=5)
     assert cause in report["cause"] and cause in server.requests[1].prompt
-    assert report["results"][0]["status"] == "escalate" and "edited" not in rig.log
+    assert report["results"][0]["status"] == "escalate" and "feature/fix" not in rig.branches()
 
 
 def test_the_words_of_the_task_are_no_claim(rig):
@@ -48,13 +49,14 @@ def test_a_suggestion_ends_the_step_unless_we_insist(rig):
 def test_two_strikes_go_up_a_tier_with_their_history(rig):
     servers = rig.fleet(
         ("tiny", "swarm", [FIX]),
-        ("desk", "executor", [WRONG, BARE_FIX]),
+        ("desk", "executor", [WRONG, Say(FIX, finish_reason="length")]),
         ("big", "executor-heavy", [FIX]),
     )
+    rig.settings(max_hand_ins=1)
     report = rig.run()
     assert report["results"][0]["attempts"] == 3 and not servers["tiny"].requests
     prompt = servers["big"].requests[0].prompt
-    assert "exit code 1" in prompt and "no footer" in prompt
+    assert "exit code 1" in prompt and "cut off" in prompt
     assert "escalated" in [event["event"] for event in report["events"]]
     assert [(row["model"], row["tier"]) for row in rig.ledger()] == [
         ("big-model", "executor-heavy")

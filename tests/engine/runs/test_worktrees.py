@@ -78,6 +78,7 @@ def test_a_named_checkout_is_worked_in_and_only_our_edits_are_undone(rig):
     rig.box.commit("Track the plan")
     rig.box.write("mine.txt", "keep me")
     rig.plan(("Fix add", "calc.py, junk.txt", f"test -f mine.txt && {CHECK}"))
+    rig.settings(max_hand_ins=1)
     rig.serve(WRONG + whole("junk.txt", "x\n"), FIX)
     assert rig.run(worktree=str(rig.box.root))["checks_passed"]
     assert rig.box.git("branch", "--show-current") == "feature/fix"

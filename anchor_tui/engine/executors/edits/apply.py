@@ -19,6 +19,7 @@ from anchor_tui.engine.executors.edits.model import (
     Rename,
     Replace,
     SetMode,
+    Substitute,
     WholeFile,
     bare_path,
     is_document,
@@ -46,10 +47,15 @@ class Change:
     mode: int | None = None  # None leaves a new file's mode to the umask
 
 
-def prepare_changes(root: str | os.PathLike[str], edits: Sequence[Edit]) -> list[Change]:
-    """Work out what the edits would do, or raise EditError. Nothing is written."""
+def prepare_changes(
+    root: str | os.PathLike[str], edits: Sequence[Edit], *, is_exact: bool = False
+) -> list[Change]:
+    """Work out what the edits would do, or raise EditError. Nothing is written.
+
+    Edits that were read from prose are not `is_exact`: some may be samples.
+    """
     tree = _Tree(os.fspath(root))
-    for edit in _settled(tree, edits):
+    for edit in edits if is_exact else _settled(tree, edits):
         tree.apply(edit)
     return list(tree.changes())
 
@@ -108,7 +114,7 @@ class _Tree:
         elif isinstance(edit, SetMode):
             mode = self._existing(path, edit).mode or 0o644
             file.mode = mode | (mode & 0o444) >> 2 if edit.executable else mode & ~0o111
-        elif isinstance(edit, WholeFile | Replace | Patch):
+        elif isinstance(edit, WholeFile | Replace | Patch | Substitute):
             document = (file if _may_create(edit) else self._existing(path, edit)).open()
             try:
                 rewrite(document, edit)
@@ -119,7 +125,9 @@ class _Tree:
         if not self.file(path).exists:
             raise EditError(
                 f"{path} does not exist{did_you_mean(path, edit.shown_paths)}.",
-                "To create a file, send all of it in a fence under a `File: path` line.",
+                "To create a file, use `write`."
+                if isinstance(edit, Substitute)
+                else "To create a file, send all of it in a fence under a `File: path` line.",
             )
         return self.file(path)
 
@@ -143,7 +151,9 @@ def _on_disk(root: str, path: str) -> tuple[bytes | None, int | None]:
         raise EditError(f"{path} cannot be edited: {error.cause}.") from None
 
 
-def _may_create(edit: WholeFile | Replace | Patch) -> bool:
+def _may_create(edit: WholeFile | Replace | Patch | Substitute) -> bool:
+    if isinstance(edit, Substitute):
+        return not edit.old
     if isinstance(edit, Patch):
         return not any(hunk.old for hunk in edit.hunks)
     return isinstance(edit, WholeFile) or not any(edit.lines[: edit.dividers[0]])

@@ -49,6 +49,13 @@ class NothingChanged(EditError):
         super().__init__("The edits left every file as it was.", "Make the change that is asked.")
 
 
+class NoEdit(EditError):
+    def __init__(self, cause: str, *, has_tools: bool) -> None:
+        with_tools = "Make the change with the tools. If you cannot, call `ask` or `give_up`."
+        advice = with_tools if has_tools else "Write a `File:` line, then the change."
+        super().__init__(cause or "The reply held no edit.", advice)
+
+
 @dataclass(frozen=True)
 class Edit:
     path: str
@@ -69,6 +76,14 @@ class Replace(Edit):
 
     lines: Lines
     dividers: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Substitute(Edit):
+    """The `edit` tool's change. Unlike a block's, its text need not be whole lines."""
+
+    old: str
+    new: str
 
 
 @dataclass(frozen=True)

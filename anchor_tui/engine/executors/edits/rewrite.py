@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import unicodedata
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -17,6 +18,7 @@ from anchor_tui.engine.executors.edits.model import (
     Hunk,
     Patch,
     Replace,
+    Substitute,
     WholeFile,
     is_document,
 )
@@ -66,6 +68,8 @@ _STAND_IN = re.compile(
 )
 _NUMBERED = re.compile(r" *(\d+)(?: ?[|:│→]|\t)")
 
+_ODD_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
+_NO_WIDTH = re.compile("[\u00ad\u200b\u2060\ufeff]")
 _MAX_DIVIDERS = 15
 _LONGER_MARKERS = (
     "the block has several `=======` lines. Use one; if the others are part of the file,"
@@ -85,7 +89,7 @@ class LineSplice(NamedTuple):
 
 def locate(lines: Sequence[str], hunk: Hunk) -> LineSplice:
     """Find the one place where the hunk's old lines are, and indent the new lines to suit it."""
-    comparisons: tuple[Callable[[str], str], ...] = (str, str.rstrip, str.strip)
+    comparisons: tuple[Callable[[str], str], ...] = (str, str.rstrip, str.strip, _plain_spaces)
     for key in comparisons:
         starts = _occurrences(list(map(key, lines)), list(map(key, hunk.old)), hunk.start)
         if starts:
@@ -93,6 +97,11 @@ def locate(lines: Sequence[str], hunk: Hunk) -> LineSplice:
             found = lines[start : start + len(hunk.old)]
             return LineSplice(start, start + len(found), _fitted(hunk.old, found, hunk.new))
     return _ignoring_blank_lines(lines, hunk) or _within_a_line(lines, hunk)
+
+
+def _plain_spaces(line: str) -> str:
+    """A model cannot tell a no-break space from a plain one, or see one of no width."""
+    return line.strip() if line.isascii() else _ODD_SPACE.sub(" ", _NO_WIDTH.sub("", line)).strip()
 
 
 def _occurrences(lines: list[str], wanted: list[str], stated: int | None = None) -> list[int]:
@@ -220,7 +229,15 @@ def nearest(lines: Sequence[str], wanted: Sequence[str]) -> str:
     first, stop = max(start - 2, 0), start + len(wanted) + 2
     quoted = "\n".join(line[:500] for line in lines[first:stop])
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", quoted)))
-    return f"The nearest lines, from line {first + 1}:\n{fence}\n{quoted}\n{fence}"
+    block = f"{fence}\n{quoted}\n{fence}"
+    return f"The nearest lines, from line {first + 1}:\n{block}{_unusual(quoted, wanted)}"
+
+
+def _unusual(quoted: str, wanted: Sequence[str]) -> str:
+    """Name the characters beyond ASCII that only one text has, since they may look alike."""
+    differing = sorted(c for c in set(quoted) ^ set("".join(wanted)) if not c.isascii())[:5]
+    owners = ((c, "the file" if c in quoted else "yours") for c in differing)
+    return "".join(f"\nU+{ord(c):04X} {unicodedata.name(c, '')} is only in {o}." for c, o in owners)
 
 
 def _similar(line: str, candidates: list[str]) -> list[str]:
@@ -343,8 +360,11 @@ def _words(lines: Sequence[str]) -> set[str]:
     return set(re.findall(r"\w+", "\n".join(lines)))
 
 
-def rewrite(document: TextFile, edit: WholeFile | Replace | Patch) -> None:
+def rewrite(document: TextFile, edit: WholeFile | Replace | Patch | Substitute) -> None:
     quote = edit.path in edit.shown_paths
+    if isinstance(edit, Substitute):
+        _substitute(document, edit, quote)
+        return
     if isinstance(edit, WholeFile):
         refuse_harmful_rewrite(edit.path, document.lines, edit.lines, quote)
         if not document.lines:
@@ -357,6 +377,27 @@ def rewrite(document: TextFile, edit: WholeFile | Replace | Patch) -> None:
         if hunk.start is not None:
             hunk = replace(hunk, start=hunk.start + len(document.lines) - length)
         _apply(document, hunk, quote)
+
+
+def _substitute(document: TextFile, edit: Substitute, quote: bool) -> None:
+    """Replace text that occurs exactly once, or else match it as a block's lines are."""
+    old, new = (LINE_END.sub("\n", text) for text in (edit.old, edit.new))
+    text = "".join(f"{line}\n" for line in document.lines)
+    found = [match.start() for match in islice(re.finditer(re.escape(old), text), 5)] if old else []
+    # Text that starts inside a line's indentation was misquoted, and its other lines need shifting.
+    before = text[text.rfind("\n", 0, found[0]) + 1 : found[0]] if found else ""
+    is_shifted = before.isspace() and old[0] in " \t" and len(found) == 1
+    if not found or is_shifted:
+        old_lines, new_lines = (t.removesuffix("\n").split("\n") if t else [] for t in (old, new))
+        _apply(document, Hunk(tuple(old_lines), tuple(new_lines)), quote)
+        return
+    first = _single([text.count("\n", 0, start) for start in found])
+    stop = min(first + old.count("\n") + 1, len(document.lines))
+    part = "".join(f"{line}\n" for line in document.lines[first:stop])
+    changed = part[: len(before)] + new + part[len(before) + len(old) :]
+    lines = changed.removesuffix("\n").split("\n") if changed else []
+    refuse_placeholders(document.lines[first:stop], lines)
+    document.splice(LineSplice(first, stop, lines))
 
 
 def _apply(document: TextFile, hunk: Hunk, quote: bool) -> None:
