@@ -116,8 +116,9 @@ async def test_the_fleet_is_ranked_on_past_commits(shop):
     server = shop.serve(Hang(), shop.reply({PYTEST.source: PYTEST.fixed}))
     shop.stock(PYTEST, {PYTEST.source: PYTEST.fixed}, test=PYTEST.command)
     async with running(shop.project, SMALL) as app:
-        await app.press("4")
-        await app.see("up")
+        await app.see("Allow a wider sandbox?")
+        await app.press("y", "4")
+        await app.see("● up")
         await app.press("B")
         await app.see("by each of: mock")
         await app.press("1", "enter")

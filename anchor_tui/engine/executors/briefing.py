@@ -14,7 +14,7 @@ from anchor_tui.engine.markdown import Outline, fenced
 from anchor_tui.engine.plans.steps import may_change_nothing
 from anchor_tui.engine.text import head_and_tail, list_paths
 
-_MAP_CHARACTERS, _SMALLEST_MAP = 3000, 600
+_MAP_CHARACTERS, _SMALLEST_MAP = 2400, 600
 _DIFF_CHARACTERS = 8000
 _MOST_SOURCE_CHARACTERS = 60_000
 _SHORT_GOAL = 300
@@ -22,7 +22,7 @@ _ESSENTIAL = ("goal", "constraints", "conventions", "decisions")
 _LANGUAGES = {".py": "python", ".js": "javascript", ".ts": "typescript", ".rs": "rust"}
 _ADD_A_TEST = (
     "No check of this plan fails yet, so add a test that fails without your change and passes "
-    "with it. Keep the existing tests as they are."
+    "with it. Change what an existing test expects only if the task calls for that."
 )
 
 
@@ -134,7 +134,7 @@ def failure_sections(context: StepContext) -> list[str]:
 def task_section(context: StepContext) -> str:
     step, goal = context.step, context.plan.goal
     lines = [
-        f"Goal: {goal}" if goal and goal != step.task and len(goal) <= _SHORT_GOAL else "",
+        f"Goal: {goal}" if 0 < len(goal) <= _SHORT_GOAL and not step.is_whole_goal else "",
         step.criterion and f"Done when: {step.criterion}",
         "Do only this step of the plan." if len(context.plan.steps) > 1 else "",
         f"Task: {step.task}",

@@ -143,7 +143,8 @@ class _Conversation:
 
     def _send_back(self, answer: Answer, failure: EditError) -> None:
         """Tell the model why its hand-in failed, or raise if that was its last."""
-        history, is_idle = self._history, isinstance(failure, NoEdit | NothingChanged)
+        history, rambled = self._history, answer.reply.is_cut and not answer.reply.reasoning
+        is_idle = rambled or isinstance(failure, NoEdit | NothingChanged)
         has_shown_no_call = answer.had_tools and self._model.uses_tools(answer.endpoint) is None
         if has_shown_no_call and is_idle and history.turn == 1:
             withdraw_tools(self._model, answer, self._journal)

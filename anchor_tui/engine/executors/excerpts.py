@@ -8,7 +8,7 @@ from typing import NamedTuple
 _WORD = re.compile(r"\w{3,}")
 _LINES_BEFORE, _LINES_AFTER = 8, 24
 _MOST_PLACES = 6
-_MOST_DEFINITION_LINES = 90
+_MOST_DEFINITION_LINES, _MOST_DEFINITION_CHARACTERS = 120, 5000
 
 DEFINING_WORDS = "def|class|module|function|fn|func|fun|struct|enum|trait|interface|type"
 _DEFINITION = re.compile(
@@ -53,19 +53,19 @@ def defined_name(line: str) -> str | None:
     return found[found.lastindex or 0] if found else None
 
 
-def definitions(path: str, text: str, names: Collection[str], room: int) -> Iterator[Excerpt]:
-    """Yield the definitions of these names, each with the comments above it."""
-    lines, shown_to = split_lines(text), 0
+def definitions(path: str, text: str, names: Collection[str]) -> Iterator[tuple[str, Excerpt]]:
+    """Yield each definition of one of these names, with the comments above it."""
+    lines = split_lines(text)
     for at, line in enumerate(lines):
-        if at < shown_to or not any(name in line for name in names):
-            continue
-        if defined_name(line) in names:
+        if any(name in line for name in names) and (name := defined_name(line) or "") in names:
             first = at
-            while first > max(shown_to, at - _LINES_AFTER) and _ABOVE.match(lines[first - 1]):
+            while first > max(at - _LINES_AFTER, 0) and _ABOVE.match(lines[first - 1]):
                 first -= 1
-            if part := line_range(path, lines, first + 1, _end_of_block(lines, at), room):
-                shown_to, room = part.last, room - len(part.text)
-                yield part
+            last = _end_of_block(lines, at)
+            if re.search(rf"\b(?:class|module) {name}", line):  # Its methods are named apart.
+                last = min(last, at + _LINES_AFTER)
+            if part := line_range(path, lines, first + 1, last, _MOST_DEFINITION_CHARACTERS):
+                yield name, part
 
 
 def _end_of_block(lines: list[str], start: int) -> int:

@@ -12,7 +12,7 @@ what the task asks, in the project's own style. Do not weaken a test or special-
 Do not commit. Make independent calls in one reply.
 
 A reply with no tool call hands the work in. The checks then run, and you are told if one fails, \
-so you need not run them first. Write that reply as:
+so do not run them yourself just to finish. Write that reply as:
 
 Subject: a commit subject that describes the change, without quoting the plan
 ## Result

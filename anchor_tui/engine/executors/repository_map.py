@@ -15,7 +15,7 @@ _SOURCE = re.compile(r"\.(?:py|[cm]?[jt]sx?|go|rs|java|kt|rb|php|swift|cs|cc?|[c
 _IMPORT = r"^[[:space:]]*(import|from|use|mod|using|#include|export .* from) |require[(_ ]"
 _ENTRY_POINTS = ("__init__", "index", "mod", "lib")  # imported by their folder's name
 _MOST_SCANNED, _MOST_DESCRIBED = 400, 30
-_MOST_NAMES, _MOST_LISTED = 8, 12
+_MOST_NAMES, _MOST_LISTED = 6, 12
 
 
 def repository_map(reader: FileReader, room: int) -> str:
@@ -31,15 +31,20 @@ def repository_map(reader: FileReader, room: int) -> str:
         if names and len(line) + sum(map(len, lines)) <= room * 2 // 3:
             lines.append(line)
             described.add(path)
-    folders = defaultdict(list)
+    # A folder without source is counted under the nearest one above it that has some.
+    shown = {"", *(p.partition("/")[0] for p in paths), *map(posixpath.dirname, sources)}
+    folders: dict[str, dict[str, None]] = defaultdict(dict)
     for path in paths:
+        folder = posixpath.dirname(path)
+        while folder not in shown:
+            folder = posixpath.dirname(folder)
         if path not in described:
-            folder, _, name = path.rpartition("/")
-            folders[folder].append(name)
+            folders[folder]["".join(path.removeprefix(f"{folder}/").partition("/")[:2])] = None
     room -= sum(len(line) + 1 for line in lines)
-    for number, (folder, names) in enumerate(folders.items()):
-        most = _MOST_LISTED if len(folders) <= _MOST_LISTED or not folder else 3
-        line = f"{folder or '.'}/ {_listed(names, most)}"
+    for number, (folder, entries) in enumerate(folders.items()):
+        has_source = any(map(_SOURCE.search, entries)) and len(folders) <= _MOST_LISTED
+        most = _MOST_LISTED if has_source or not folder else 3
+        line = f"{folder or '.'}/ {_listed(list(entries), most)}"
         if (room := room - len(line) - 1) < 0:
             lines.append(f"({len(folders) - number:,} more folders)")
             break
@@ -72,7 +77,8 @@ def _top_level_names(text: str) -> list[str]:
         if line[:1].isalpha() and "require(" not in line
     )
     names = list(dict.fromkeys(name for name in found if name and not name.startswith("_")))
-    return sorted(names[:100], key=lambda name: (name.isupper(), -text.count(name)))
+    names = [name for name in names if not name.isupper()] or names
+    return sorted(names[:100], key=lambda name: -text.count(name))
 
 
 def _listed(names: list[str], most: int) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 
 from anchor_tui.engine.executors.base import StepContext
@@ -9,7 +10,9 @@ from anchor_tui.engine.executors.excerpts import (
     DEFINING_WORDS,
     Excerpt,
     definitions,
+    line_range,
     relevant_parts,
+    split_lines,
 )
 from anchor_tui.engine.executors.reader import FileReader
 from anchor_tui.engine.scope import is_inside, is_pattern, named_files, normalise, select
@@ -21,7 +24,9 @@ SHORT_ENOUGH = 12_000  # characters of one file that are worth showing unasked
 # A word with an underscore, an inner capital or a bracket after it, or a capital inside a sentence.
 _LOOKS_LIKE_CODE = re.compile(r"\b\w+_\w+|\b\w*[a-z][A-Z]\w*|\b\w+(?=\()|(?<=[a-z,] )[A-Z][a-z]\w+")
 _NAME = re.compile(r"[A-Za-z_]\w{2,}", re.A)
-_MOST_NAMES, _MOST_MENTIONS, _MOST_SEARCHED = 16, 8, 300
+_MOST_NAMES, _MOST_MENTIONS, _MOST_SEARCHED = 24, 6, 300
+_DEFINITION_CHARACTERS, _EXAMPLE_CHARACTERS = 7000, 1200
+_MOST_NAMESAKES = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,21 +57,29 @@ def gather_sources(context: StepContext, reader: FileReader, room: int, longest:
     wanted, background = _candidates(context, files, named)
     names = _code_names(about)
     mentions, defining = _find_names(reader, names)
-    shown: dict[str, str] = {}
-    excerpts: list[Excerpt] = []
+    if not (wanted or background or defining):  # The task may name a function as a plain word.
+        names = _names_defined_once(reader, _NAME.findall(step.task)[:_MOST_NAMES])
+        mentions, defining = _find_names(reader, names)
+    shown, others = {}, {}
     for path, text in reader.read(list(dict.fromkeys(wanted + background + defining))).items():
         most = longest if path in wanted else SHORT_ENOUGH if path in background else 0
         if len(text) <= min(room, most):
             shown[path] = text
             room -= len(text) + len(path) + 20
-            continue
-        share = min(room // 2, SHORT_ENOUGH // 2)
-        parts = list(definitions(path, text, names, share))
-        if not parts and (path in named or [path] == wanted):
-            parts = list(definitions(path, text, set(_NAME.findall(step.task)), share))
-            parts = parts or relevant_parts(path, text, about, share)
-        excerpts += parts
-        room -= sum(len(part.text) + len(path) + 50 for part in parts)
+        else:
+            others[path] = text
+    excerpts = _definitions(others, names, wanted, min(room // 2, _DEFINITION_CHARACTERS))
+    topics = {path: about for path in others if path in named or [path] == wanted}
+    if context.wants_test:  # The nearest test shows how to write one.
+        tests = [path for path in mentions if is_test(path) and path not in shown][:1]
+        others |= reader.read(tests)
+        topics |= {path: " ".join(names) for path in tests if path in others}
+    for path, topic in topics.items():
+        share = (room - sum(len(part.text) + len(part.path) + 50 for part in excerpts)) // 2
+        share = min(share, _DEFINITION_CHARACTERS if topic is about else _EXAMPLE_CHARACTERS)
+        if all(part.path != path for part in excerpts):
+            parts = _definitions({path: others[path]}, _NAME.findall(step.task), wanted, share)
+            excerpts += parts or relevant_parts(path, others[path], topic, share)
     concrete = (path for path in dict.fromkeys(named) if is_inside(path) and not is_pattern(path))
     seen = {*shown, *(excerpt.path for excerpt in excerpts)}
     return Sources(
@@ -97,6 +110,35 @@ def _candidates(
     mentioned = {*named, *background}
     wanted = sorted(dict.fromkeys(wanted), key=lambda path: path not in mentioned)
     return wanted[:_MOST_FILES], background[:_MOST_FILES]
+
+
+def _definitions(
+    texts: dict[str, str], names: list[str], wanted: list[str], room: int
+) -> list[Excerpt]:
+    """Choose definitions that fit, in the order of the names. One defined often says too little."""
+    found = [pair for path, text in texts.items() for pair in definitions(path, text, names)]
+    uses, chosen = Counter(name for name, _ in found), list[Excerpt]()
+    for name, part in sorted(
+        found, key=lambda f: (f[1].path not in wanted, uses[f[0]], names.index(f[0]))
+    ):
+        overlaps = any(
+            o.path == part.path and o.first <= part.last and part.first <= o.last for o in chosen
+        )
+        if (uses[name] <= _MOST_NAMESAKES or part.path in wanted) and not overlaps:
+            # The first is cut to fit, and a later one is left out.
+            lines = split_lines(texts[part.path])
+            fitting = line_range(part.path, lines, part.first, part.last, room)
+            if fitting and (fitting == part or not chosen):
+                chosen.append(fitting)
+                room -= len(fitting.text)
+    return sorted(chosen)
+
+
+def _names_defined_once(reader: FileReader, words: list[str]) -> list[str]:
+    """Return the longest two words that each name one thing."""
+    texts = reader.read(_find_names(reader, words)[1])
+    uses = Counter(name for p, text in texts.items() for name, _ in definitions(p, text, words))
+    return sorted((name for name, count in uses.items() if count == 1), key=len)[-2:]
 
 
 def _code_names(text: str) -> list[str]:

@@ -174,7 +174,10 @@ class ReadingTools:
             self.seen.add(path)
             return ToolResult(f"{path}, all {count(len(lines), 'line')}:\n{shown}", f"read {path}")
         span = f"{first}-{part.last if part else first}"
-        return ToolResult(f"{path}, lines {span} of {len(lines)}:\n{shown}", f"read {path}:{span}")
+        note = " (the most that fits in one answer)" if not part or part.last < last else ""
+        return ToolResult(
+            f"{path}, lines {span} of {len(lines)}{note}:\n{shown}", f"read {path}:{span}"
+        )
 
     async def search(self, pattern: str, path: str = ".") -> ToolResult:
         pattern, path, counts = pattern.replace("\0", ""), self._path(path), dict[str, int]()

@@ -27,6 +27,8 @@ from anchor_tui.engine.secrets import secrets_of
 from anchor_tui.engine.text import list_paths, one_line
 from anchor_tui.engine.verification.grade import passes
 
+_NO_TASK = re.compile(r"^(?:[\w-]+-by: .*|[=-]+ *)$\n?", re.M)  # credits, and ruled lines
+
 # Called with how much is done and the total. Finding a commit counts as one, and so does each try.
 OnProgress = Callable[[int, int], None]
 
@@ -118,7 +120,7 @@ async def _attempt(
 
 def _spec(scratch: Scratch, host: RunHost, task: PastCommit) -> RunSpec:
     # A heading in the message must not become a section of the plan.
-    goal = re.sub(r"(?m)^( *)(?=#|[=-]+ *$)", r"\1\\", task.message)
+    goal = re.sub(r"(?m)^( *)(?=#)", r"\1\\", _NO_TASK.sub("", task.message)).strip()
     plan = read_body(f"# Plan: {one_line(task.subject)}\n\n## Goal\n{goal}\n")
     return RunSpec(
         run_id="",

@@ -138,7 +138,8 @@ def read_body(text: str) -> PlanBody:
 def _goal_as_step(goal: str, title: str) -> tuple[Step, ...]:
     if means_nothing(goal) or re.fullmatch(r"<[^<>]*>", goal):
         return ()
-    task = goal if len(goal) <= _LONGEST_TASK else f"{title or 'The goal'}, as the plan describes"
+    is_short = len(goal) <= _LONGEST_TASK and "\n\n" not in goal
+    task = goal if is_short else f"{title or 'The goal'}, as the plan describes"
     return (Step(1, goal, task, is_whole_goal=True),)
 
 

@@ -54,7 +54,7 @@ from anchor_tui.engine.verification.testfiles import admitting_new_tests, is_tes
 
 _FINDING_CHARACTERS = 1500
 
-_KNOWN_FAILURE_CHARACTERS, _BASELINE_CHARACTERS = 1200, 3000
+_BASELINE_CHARACTERS = 3000
 _REVISE = (
     "A reviewer objects to the work so far, as below. Mend what it is right about. If it is wrong, "
     "change nothing and say why."
@@ -117,11 +117,12 @@ async def run_loop(
 
 
 def _in_words(command: str, run: CheckRun, is_plans_own: bool) -> str:
-    """Describe a failure on the base. A project's check may have nothing to do with the plan."""
-    most = _BASELINE_CHARACTERS if is_plans_own or run.is_broken else _KNOWN_FAILURE_CHARACTERS
-    excuse = "" if is_plans_own or run.is_broken else "; tests that fail already may go on failing"
-    output = run.output and f":\n{fenced(head_and_tail(run.output, most))}"
-    return f"`{command}` {run.in_words}{excuse}{output}"
+    """Describe a failure on the base. The project's tests may fail for reasons of their own."""
+    if not (is_plans_own or run.is_broken):
+        names = list_paths(run.failing_tests) or "it finds no tests"
+        return f"`{command}` failed already, which does not count against you: {names}"
+    output = run.output and f":\n{fenced(head_and_tail(run.output, _BASELINE_CHARACTERS))}"
+    return f"`{command}` {run.in_words}{output}"
 
 
 def _hold_checkout(

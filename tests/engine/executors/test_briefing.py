@@ -63,6 +63,15 @@ def test_a_named_definition_is_shown_wherever_it_is(rig, tools, touches):
     assert f"{defined}```" in text and "helper500" not in text
 
 
+def test_a_plain_word_can_name_a_function_and_its_nearest_test_is_shown(rig):
+    stock(rig)
+    rig.box.write("test/zoo.js", "check(stripes() === 3);\n")
+    rig.box.commit()
+    rig.plan(("Have stripes count them", "", "true"))
+    text = first_message(rig, "SUGGEST-ESCALATE: no")
+    assert "function stripes() {}" in text and "check(stripes() === 3)" in text
+
+
 def test_the_map_is_ranked_and_plans_share_it(rig):
     stock(rig)
     rig.plan(("Mend the sum", "calc.py", CHECK), rel="bugs/other.md", title="Another")

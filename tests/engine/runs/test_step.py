@@ -49,7 +49,7 @@ def test_a_suggestion_ends_the_step_unless_we_insist(rig):
 def test_two_strikes_go_up_a_tier_with_their_history(rig):
     servers = rig.fleet(
         ("tiny", "swarm", [FIX]),
-        ("desk", "executor", [WRONG, Say(FIX, finish_reason="length")]),
+        ("desk", "executor", [WRONG, Say(FIX, "Hm.", "length")]),
         ("big", "executor-heavy", [FIX]),
     )
     rig.settings(max_hand_ins=1)
