@@ -304,7 +304,7 @@ def _add_decision_actions(actions: Actions) -> None:
     _add_text(
         decide,
         "answer",
-        "recorded under ## Decisions; it grants any files asked for, unless it starts with no",
+        "recorded under ## Decisions; it grants any files asked for, unless it may mean no",
     )
 
     unblock = actions.add("unblock", _unblock, "file a new plan that this one must wait for")

@@ -92,7 +92,7 @@ class AnswerDialog(Ask):
     def __init__(self, plan: Plan) -> None:
         hint = "It goes under Decisions, where runs read it. The plan is then ready."
         if plan.files_asked_for:
-            hint += " The files are allowed, unless you start with no."
+            hint += " Start with yes to allow the files, or no to refuse them."
         super().__init__(f"Answer {plan.slug}", "Your answer", "answer", hint)
         question = Static(Content(plan.parked_for or "It was parked with no question."))
         self._question = VerticalScroll(question, can_focus=False)

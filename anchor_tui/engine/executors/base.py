@@ -16,6 +16,8 @@ from anchor_tui.engine.journal.events import EndpointFailed
 from anchor_tui.engine.plans.steps import PlanBody, Step
 from anchor_tui.engine.scope import Gate
 
+VARIED_TEMPERATURE = 0.8  # for an answer that must differ from another
+
 
 @dataclass(frozen=True, slots=True)
 class StepContext:
@@ -33,6 +35,7 @@ class StepContext:
     diff_so_far: str = ""  # of those files
     findings: tuple[str, ...] = ()  # from earlier steps that only had to look
     failing: tuple[str, ...] = ()  # how the checks failed before the work began
+    has_failing_check: bool = False  # of the step's own, so passing it shows that work was done
     wants_test: bool = False  # no check of the plan fails yet, so only a new test can prove it
     needs_change: bool = True
     failures: tuple[str, ...] = ()  # the latest try's, or after an escalation all of them

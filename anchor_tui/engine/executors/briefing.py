@@ -15,6 +15,7 @@ from anchor_tui.engine.plans.steps import may_change_nothing
 from anchor_tui.engine.text import head_and_tail, list_paths
 
 _MAP_CHARACTERS, _SMALLEST_MAP = 2400, 600
+_SMALLEST_WINDOW_FOR_A_MAP = 4096
 _DIFF_CHARACTERS = 8000
 _MOST_SOURCE_CHARACTERS = 60_000
 _SHORT_GOAL = 300
@@ -30,9 +31,12 @@ _ADD_A_TEST = (
 class Briefing:
     """The parts of a first message, in their order. What plans have in common comes first."""
 
-    before_files: list[str]
+    shared: list[str]
+    plan: str
+    so_far: str
     sources: Sources
-    after_files: list[str]
+    checks: list[str]
+    failures: list[str]
 
 
 def brief(
@@ -53,13 +57,15 @@ def brief(
         *_check_sections(context),
         *failure_sections(context),
     ]
-    rules, so_far, *after_files = _shared_out(notes, room // 3)
-    room -= sum(map(len, [rules, so_far, *after_files, plan])) - len(plan_section(context, 0))
+    rules, so_far, *outcomes = _shared_out(notes, room // 3)
+    room -= sum(map(len, [rules, so_far, *outcomes, plan])) - len(plan_section(context, 0))
     sources = gather_sources(context, reader, min(room, _MOST_SOURCE_CHARACTERS), longest)
     room = min((room - sources.size) // 2, _MAP_CHARACTERS)
-    has_map = sources.has_more and room >= _SMALLEST_MAP
+    has_map = sources.has_more and room >= _SMALLEST_MAP and window >= _SMALLEST_WINDOW_FOR_A_MAP
     listing = f"Map of the repository:\n{repository_map(reader, room)}" if has_map else ""
-    return Briefing([rules, listing, _background(context), plan, so_far], sources, after_files)
+    split = len(outcomes) - len(context.failures)
+    shared = [rules, listing, _background(context)]
+    return Briefing(shared, plan, so_far, sources, outcomes[:split], outcomes[split:])
 
 
 def without_files(context: StepContext) -> list[str]:
@@ -82,6 +88,16 @@ def plan_section(context: StepContext, room: int) -> str:
     left_out = [name or "its opening" for at, (name, _) in enumerate(sections) if at not in kept]
     note = f"\n(Left out for lack of room: {list_paths(left_out)})" if left_out else ""
     return f"The plan:\n{fenced(text, 'markdown')}{note}"
+
+
+def is_all_in_the_task(context: StepContext) -> bool:
+    """Return whether the plan says no more than its goal, its one step and when it is done."""
+    plan, names = context.plan, {name for name, _ in _sections(context.plan.text)}
+    is_plain = names <= {"", "goal", "steps", "done when"} and len(plan.goal) <= _SHORT_GOAL
+    is_short = len(plan.text) <= 3 * _SHORT_GOAL
+    return (
+        is_plain and is_short and plan.steps == (context.step,) and not context.step.is_whole_goal
+    )
 
 
 @functools.lru_cache(maxsize=1)

@@ -24,7 +24,7 @@ from anchor_tui.engine.executors.models import (
     record_answer,
     record_notice,
 )
-from anchor_tui.engine.executors.replies import has_footer, require_finished
+from anchor_tui.engine.executors.replies import has_footer, require_believable
 from anchor_tui.engine.executors.workspace import CACHES, Workspace, is_named
 from anchor_tui.engine.files import read_bytes, remove_file
 from anchor_tui.engine.fleet.agents import program, why_missing
@@ -97,8 +97,8 @@ class CommandExecutor:
         workspace.admit_written(attempt.written)
         if result.failure:
             raise EditError(f"{agent.name} {result.failure}\n{result.output}".rstrip())
-        if has_footer(result.output) and not context.is_checked:
-            require_finished(result.output, context.step.task)
+        if has_footer(result.output):
+            require_believable(result.output, context)
         await hand_in()
 
     async def _run_any(self, attempt: Attempt, task_file: str) -> tuple[Agent, CommandResult]:

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 
 from anchor_tui.engine.executors import text_prompt
-from anchor_tui.engine.executors.base import Attempt, HandIn, StepContext
-from anchor_tui.engine.executors.edits.model import EditError, NoEdit, NothingChanged
+from anchor_tui.engine.executors.base import VARIED_TEMPERATURE, Attempt, HandIn, StepContext
+from anchor_tui.engine.executors.edits.model import EditError, NoEdit, NothingChanged, WholeFile
 from anchor_tui.engine.executors.edits.parse import parse_edits
 from anchor_tui.engine.executors.handoff import BUDGET_NOTICE, read_handoff, unplanned_handoff
 from anchor_tui.engine.executors.history import History
@@ -14,7 +14,7 @@ from anchor_tui.engine.executors.prompt import tool_prompt
 from anchor_tui.engine.executors.replies import (
     has_footer,
     read_suggestion,
-    require_finished,
+    require_believable,
     require_whole,
     why_blocked,
 )
@@ -26,6 +26,7 @@ from anchor_tui.engine.journal.events import SentBack
 from anchor_tui.engine.text import head_and_tail
 
 _PLAINLY_AN_EDIT = re.compile(r"^File: \S.*\n+ *(?:```|~~~)|^<{5,} ?SEARCH", re.M)
+_USE_A_TOOL = "Change it with a tool, or hand in again without it."
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +69,7 @@ class _Conversation:
         )
         self._sources: dict[bool, Sources] = {}  # by whether tools were offered
         self._applied = ""  # the last reply whose edits were made
-        self._failed_hand_ins = 0
+        self._failed_trees: list[str | None] = []  # one for each failed hand-in
 
     async def run(self) -> None:
         attempt, history, most_turns = (
@@ -115,8 +116,7 @@ class _Conversation:
             return ""
         if context.needs_change and not (has_edits or self._workspace.tree):
             raise NoEdit(why_blocked(text, context.step.task), has_tools=answer.had_tools)
-        if not context.is_checked:
-            require_finished(text, context.step.task)
+        require_believable(text, context)
         return await self._check()
 
     def _apply_edits(self, answer: Answer) -> bool:
@@ -126,13 +126,27 @@ class _Conversation:
             raise EditError(
                 "The reply copied an example.", "Make the change that the task asks for."
             )
-        # After edits by tool, code in the closing message only describes them.
-        if text == self._applied or (self._tools.has_edited and not _PLAINLY_AN_EDIT.search(text)):
+        if text == self._applied:
+            return False
+        # After work by tool calls, code in the closing message most likely only describes it.
+        is_summary = self._calls.has_called and (
+            self._tools.has_edited or not self._context.needs_change
+        )
+        if is_summary and not _PLAINLY_AN_EDIT.search(text):
             return False
         shown = list(
             dict.fromkeys([*sources.shown, *sources.excerpted, *sorted(self._tools.seen_in_part)])
         )
         edits = parse_edits(self._journal.secrets.reveal(text), shown)
+        if is_summary:
+            changed, files = self._workspace.changed_paths(), self._workspace.reader.files
+            edits = [
+                edit for edit in edits if not (isinstance(edit, WholeFile) and edit.path in changed)
+            ]
+            if any(isinstance(edit, WholeFile) and edit.path in files for edit in edits):
+                raise EditError(
+                    "The closing message shows a file, which is not applied.", _USE_A_TOOL
+                )
         if edits:
             now = self._workspace.reader.read(sources.editable)
             if focus := text_prompt.focus_of(self._context, sources, now):
@@ -150,10 +164,12 @@ class _Conversation:
             withdraw_tools(self._model, answer, self._journal)
             history.start_again()
             return
-        self._failed_hand_ins += 1
+        self._failed_trees.append(tree := self._workspace.tree)
+        if not answer.had_tools and tree and self._failed_trees.count(tree) > 1:
+            history.temperature = self._attempt.temperature = VARIED_TEMPERATURE
         # A small model that sends its file back unchanged will do so again in this conversation.
         is_stuck = isinstance(failure, NothingChanged) and not answer.had_tools
-        is_last = self._failed_hand_ins >= self._context.settings.max_hand_ins
+        is_last = len(self._failed_trees) >= self._context.settings.max_hand_ins
         if is_stuck or is_last or not history.can_go_on:
             if has_shown_no_call:
                 withdraw_tools(self._model, answer, self._journal)

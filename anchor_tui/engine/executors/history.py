@@ -10,6 +10,7 @@ from anchor_tui.engine.executors.models import MAX_TOKENS, Answer, ModelClient, 
 from anchor_tui.engine.fleet.messages import ContextOverflow, Message, Request, ToolCall
 from anchor_tui.engine.journal.events import turn_label
 from anchor_tui.engine.journal.writer import Journal
+from anchor_tui.engine.text import head_and_tail
 
 _ASSUMED_CONTEXT = 32_768
 _NEARLY_FULL = 0.8  # of the context
@@ -26,6 +27,7 @@ class _Count:
     """The size of the last prompt, by the server's count and by our estimate."""
 
     endpoint: str
+    had_tools: bool
     reported: int
     estimated: int
 
@@ -45,7 +47,7 @@ class History:
     ) -> None:
         """`when_full` is said whenever masking can no longer make room."""
         self._model, self._journal, self._role, self._label = model, journal, role, label
-        self._build_opening, self._tools, self._temperature = opening, tools, temperature
+        self._build_opening, self._tools, self.temperature = opening, tools, temperature
         self._when_full, self._window = when_full, model.context_tokens
         self._openings: dict[bool, list[Message]] = {}
         self._messages: list[Message] = []  # after the opening
@@ -96,6 +98,8 @@ class History:
                     raise
         self._home = answer.endpoint
         reply = answer.reply.as_message(answer.endpoint)
+        if answer.reply.is_cut:  # It will not be used, and may fill the context.
+            reply = replace(reply, content=head_and_tail(reply.content, _FEWEST_RESULT_CHARACTERS))
         # Some servers refuse an empty message.
         self._messages.append(reply if reply.text else replace(reply, content="(no answer)"))
         return answer
@@ -128,7 +132,7 @@ class History:
             [*opening, *(self._messages if has_tools else _as_text(self._messages))],
             MAX_TOKENS,
             thinking=self._role != "executor",
-            temperature=self._temperature,
+            temperature=self.temperature,
             opening=len(opening),
             home=self._home,
         )
@@ -188,13 +192,17 @@ class History:
             and self._messages[-1].role == "user"
             and any(m.server_fields for m in self._messages)
         )
-        if before and before.endpoint == answer.endpoint and not may_shrink:
+        if (
+            before
+            and (before.endpoint, before.had_tools) == (answer.endpoint, answer.had_tools)
+            and not may_shrink
+        ):
             is_near = bool(reply.served_context and reported > reply.served_context / 2)
             growth = (estimated - before.estimated) // 3 if is_near else 0
             if reported < before.reported + growth:
                 cause = f"the server silently dropped messages, keeping {reported:,} tokens"
                 raise ContextOverflow(answer.endpoint, cause)
-        self._count = _Count(answer.endpoint, reported, estimated)
+        self._count = _Count(answer.endpoint, answer.had_tools, reported, estimated)
         self._scale = max(reported / estimated, 1)
 
 

@@ -27,10 +27,10 @@ def tool_prompt(
 ) -> tuple[list[Message], Sources]:
     briefing = brief(context, reader, window, _OWN_CHARACTERS, longest=SHORT_ENOUGH)
     parts = [
-        *briefing.before_files,
+        *(*briefing.shared, briefing.plan, briefing.so_far),
         *file_sections(context, briefing.sources),
         *scope_sections(context),
-        *briefing.after_files,
+        *(*briefing.checks, *briefing.failures),
         task_section(context),
     ]
     messages = [Message("system", _SYSTEM), Message("user", "\n\n".join(filter(None, parts)))]

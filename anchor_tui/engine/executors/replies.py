@@ -5,7 +5,7 @@ A claim is never evidence. The ledger compares it with what the checks found.
 
 import re
 from itertools import islice, pairwise
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.executors.edits.model import EditError
@@ -13,6 +13,9 @@ from anchor_tui.engine.executors.edits.parse import without_edits
 from anchor_tui.engine.fleet.messages import Reply
 from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.text import literal, one_line
+
+if TYPE_CHECKING:  # The review queue reads this module, and the workspace is slow to import.
+    from anchor_tui.engine.executors.base import StepContext
 
 Claim = Literal["blocked", "should-work", "success", "unparseable"]
 
@@ -97,11 +100,14 @@ def require_whole(reply: Reply) -> None:
         raise EditError(f"The reply held {what}.", "Put the edits in the answer itself.")
 
 
-def require_finished(text: str, task: str) -> None:
-    """For work that no command checks: raise EditError unless the reply says that it is done."""
-    if cause := why_blocked(text, task):
+def require_believable(text: str, context: "StepContext") -> None:
+    """Raise EditError if a closing message casts a doubt that no check could settle."""
+    is_plainly_blocked = _BLOCKED_LINE.search(Outline(text).prose) and not context.has_failing_check
+    if (is_plainly_blocked or not context.is_checked) and (
+        cause := why_blocked(text, context.step.task)
+    ):
         raise EditError(cause)
-    if not has_footer(text):
+    if not (context.is_checked or has_footer(text)):
         raise EditError("The reply has no footer.", "End with `## Result` and `## How to verify`.")
 
 

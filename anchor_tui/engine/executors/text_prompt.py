@@ -13,6 +13,7 @@ from anchor_tui.engine.executors.base import StepContext
 from anchor_tui.engine.executors.briefing import (
     brief,
     file_sections,
+    is_all_in_the_task,
     scope_sections,
     shown_file,
     task_section,
@@ -116,12 +117,17 @@ def text_prompt(
     is_scope_plain = (
         scope and seen >= {*scope.allowed} and not (scope.forbidden or context.wants_test)
     )
+    done_when = context.plan.done_when and f"Done when:\n{context.plan.done_when}"
     parts = [
-        *briefing.before_files,
+        *briefing.shared,
+        # A small model does worse if it is told the same thing twice.
+        done_when if is_all_in_the_task(context) else briefing.plan,
+        briefing.so_far,
+        *briefing.checks,
         how_to_call(has_shell=has_shell) if sources.has_more else "",
         *file_sections(context, visible),
         *(() if is_scope_plain else scope_sections(context)),
-        *briefing.after_files,
+        *briefing.failures,
         f"{task_section(context)}\n{request}".rstrip(),
     ]
     messages = [

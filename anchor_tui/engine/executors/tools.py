@@ -27,7 +27,7 @@ from anchor_tui.engine.executors.reader import FileReader
 from anchor_tui.engine.fleet.messages import ToolCall
 from anchor_tui.engine.git.command import GitError
 from anchor_tui.engine.journal.events import CommandStarted
-from anchor_tui.engine.scope import Violation, is_inside, is_pattern, normalise
+from anchor_tui.engine.scope import Violation, is_inside, is_pattern, normalise, read_paths
 from anchor_tui.engine.text import count, did_you_mean, head_and_tail, list_paths, one_line
 from anchor_tui.engine.verification.runners import read_report
 
@@ -74,7 +74,7 @@ class Tool:
                 if types[name] == list[str] and isinstance(value, str):
                     value = json.loads(value) if value.startswith("[") else value.split(",")
                 arguments[name] = msgspec.convert(value, types[name], strict=False)
-            except (msgspec.ValidationError, ValueError):
+            except (msgspec.ValidationError, ValueError, RecursionError):
                 kind = _JSON_TYPES[types[name]]["type"]
                 raise EditError(f"`{name}` must be of type {kind}.") from None
         return arguments
@@ -101,7 +101,7 @@ WRITE = Tool("write", "Create a file, or replace all of one.", {"path": str, "co
 RUN = Tool(
     "run",
     "Run a shell command in the project's folder, with no network. Files that it changes count as"
-    " your work, so put scratch files in $TMPDIR.",
+    " your work. $TMPDIR is for scratch, and is emptied after each command.",
     {"command": str},
 )
 ASK = Tool(
@@ -211,6 +211,8 @@ class ReadingTools:
 
     def _path(self, given: str) -> str:
         path = normalise(self.reader.relative(given.strip().replace("\0", "")) or ".")
+        if len(path) > 1000:
+            raise EditError("A path may have 1,000 characters.")
         if path != "." and not is_inside(path):
             raise EditError(f"{path} is outside the project.", "Give a path relative to its root.")
         return path
@@ -237,6 +239,7 @@ class Tools(ReadingTools):
         self._attempt, self._workspace, self._seconds = attempt, attempt.workspace, command_seconds
         self.offered += [EDIT, WRITE, *([RUN] if self._workspace.has_shell else []), ASK, GIVE_UP]
         self.has_edited = False
+        self._dropped: set[str] = set()
 
     async def edit(self, path: str, old: str, new: str) -> ToolResult:
         path, reveal = self._path(path), self._workspace.journal.secrets.reveal
@@ -273,8 +276,8 @@ class Tools(ReadingTools):
         return ToolResult(f"Done {size}.{_new_syntax_error(change)}", f"{verb} {edit.path} {size}")
 
     async def run(self, command: str) -> ToolResult:
-        if "\0" in command or len(command) > 100_000:
-            raise EditError("A command may have 100,000 characters, and no null among them.")
+        if "\0" in command or len(command) > 30_000:
+            raise EditError("A command may have 30,000 characters, and no null among them.")
         workspace = self._workspace
         workspace.journal.record(CommandStarted(one_line(command)[:_WIDTH]))
         outcome, changed, dropped = await workspace.run(command, self._seconds)
@@ -285,7 +288,11 @@ class Tools(ReadingTools):
         ]
         lines += [denial.text for denial in outcome.denials if not denial.missing_name]
         lines += [f"It changed {list_paths(changed)}."] if changed else []
-        lines += [f"Too large or too many to keep: {list_paths(dropped)}."] if dropped else []
+        if news := set(dropped) - self._dropped:
+            self._dropped |= news
+            lines.append(
+                f"Ignored by git or too large, so not part of your work: {list_paths(news)}."
+            )
         if changed and (violation := workspace.violation()):
             lines.append(f"Undo this before you hand in, since it is {violation}.")
         report = read_report(result.whole_output, command)
@@ -302,6 +309,7 @@ class Tools(ReadingTools):
             raise EditError("The question is empty.")
         for path in paths:
             is_odd = path == "." or is_pattern(path) or "`" in path or not path.isprintable()
+            is_odd = is_odd or read_paths(f"`{path}`") != [path]  # as the plan will be read
             if (
                 is_odd
                 or len(path) > 200

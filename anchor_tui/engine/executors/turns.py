@@ -1,7 +1,8 @@
 """Answer the calls in a model's reply, and notice a model that repeats itself."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+import re
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
 
 from anchor_tui.engine.executors.edits.model import EditError
 from anchor_tui.engine.executors.history import History
@@ -15,7 +16,9 @@ from anchor_tui.engine.journal.writer import Journal
 from anchor_tui.engine.text import one_line
 
 _MOST_REPEATS, _MOST_REPEATED_ERRORS = 4, 3
+_RECENT_TURNS = 12
 _SMALLEST_RESULT = 200
+_IS_AN_ANSWER = re.compile(r"^(?:## Result|```|<{5})", re.M)
 _LOST = ToolResult(
     "Error: the server could not parse your tool call. Send it again, with valid JSON arguments.",
     "the server could not parse the model's call",
@@ -37,17 +40,19 @@ class CallAnswerer:
         """`state` changes whenever the files do. Once `has_ended`, no further call is run."""
         self._model, self._history, self._tools, self._journal = model, history, tools, journal
         self._state, self._has_ended = state, has_ended
-        self._made: Counter[tuple[object, ...]] = Counter()
+        self.has_called = False  # with a real tool call, not one spelt in text
+        self._recent: deque[Collection[object]] = deque(maxlen=_RECENT_TURNS)
         self._malformed_turns: int | None = 0  # None once a call has been well formed
 
     async def answer(self, answer: Answer) -> bool:
         """Return False if the reply has no call. Raise EditError if the model is in a loop."""
         reply = answer.reply
         calls: Sequence[ToolCall] = reply.calls
-        if reply.lost_its_call:
-            calls = [ToolCall("", "", {})]
-        elif not (calls or reply.is_cut):
+        self.has_called |= bool(calls)
+        if not (calls or reply.is_cut):
             calls = text_calls(reply.text) or calls_in_text(reply.text)[1]
+        if not calls and reply.lost_its_call and not _IS_AN_ANSWER.search(reply.text):
+            calls = [ToolCall("", "", {})]
         if not calls:
             return False
         results, room = [], self._history.room_for_results()
@@ -83,9 +88,11 @@ class CallAnswerer:
         return False
 
     def _count_repeats(self, results: dict[tuple[object, ...], ToolResult]) -> None:
-        self._made.update(results.keys())
+        self._recent.append(results.keys())
         for key, result in results.items():
-            if self._made[key] >= (_MOST_REPEATED_ERRORS if result.is_error else _MOST_REPEATS):
+            if sum(key in turn for turn in self._recent) >= (
+                _MOST_REPEATED_ERRORS if result.is_error else _MOST_REPEATS
+            ):
                 raise EditError(f"The model repeats itself: {one_line(result.summary)[:200]}")
 
 

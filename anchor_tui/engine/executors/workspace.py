@@ -114,12 +114,12 @@ class Workspace:
             with self.runner.quietly():
                 outcome = await self.runner.run(command, seconds, Access(write=[self._git_folder]))
         finally:
-            modified, new = checkout.unstaged_files()
+            modified, new, ignored = checkout.unstaged_files()
             new = [path for path in new if not is_named(path, CACHES)]
             dropped = new if len(new) > _MOST_NEW_FILES else list(filter(self._is_too_large, new))
             if changed := sorted({*modified, *new}.difference(dropped)):
                 self.stage(changed)
-        return outcome, changed, dropped
+        return outcome, changed, dropped + ignored
 
     def _is_too_large(self, path: str) -> bool:
         is_repository = path.endswith("/")
@@ -134,31 +134,39 @@ class Workspace:
     def violation(self) -> Violation | None:
         """Return what is wrong with the staged files, if the gates would refuse them."""
         try:
-            self.admit(self.changed_paths())
+            self._admit_staged()
         except Violation as violation:
             return violation
         return None
 
-    async def settle(self) -> None:
-        """Apply the gates to what commands have changed, and undo all else that they did.
+    def _admit_staged(self) -> None:
+        self.admit(paths := self.changed_paths())
+        if self._git_folder and (secret := list(filter(is_secret_file, paths))):
+            raise Violation("a file for secrets", secret)
 
-        A check must not pass because a command patched a dependency or left an ignored file.
-        """
+    async def settle(self) -> None:
+        """Get the work ready for its checks: apply the gates to what commands have changed."""
         if not self.tree:
             self.checkout.require_untouched()
             self.stage([])
-        if self._may_hold_a_secret:
+        if self.ran_commands:
+            self._admit_staged()
+            self.admit(self.checkout.altered_since(self.tree))
+        if self.ran_commands or self._may_hold_a_secret:
             self.refuse_new_secrets()
+        await self.discard_leftovers()
+
+    async def discard_leftovers(self) -> None:
+        """Undo all that commands did beyond the staged work.
+
+        A check must not pass because a command patched a dependency or left an ignored file.
+        """
         if not self.ran_commands:
             return
         checkout, head, tree = self.checkout, self.checkout.head, self.tree
-        self.admit([*self.changed_paths(), *checkout.altered_since(tree)])
-        self.refuse_new_secrets()
         checkout.roll_back()
         try:
-            checkout.move_to(
-                self._base
-            )  # `setup` may have to run again, and never runs on the work.
+            checkout.move_to(self._base)  # `setup` may have to run again, and never on the work.
             await self.runner.prepare()
         finally:
             checkout.move_to(head)

@@ -48,6 +48,11 @@ _REPLY_BLAMED = re.compile(r"requested \d+ output tokens|tokens=\d+ ?cannot be g
 _REPLY_CAP = re.compile(r"supports at most (\d+) completion tokens")
 _UNSUPPORTED = re.compile(r"unsupported|not support|deprecated", re.I)
 _ABOUT_TOOLS = re.compile(r"\btools?\b|tool[_ -](?:choice|call)|function.call|--jinja", re.I)
+_NOT_OFFERED = re.compile(
+    r"unsupported|(?:not|n't) (?:support|enabled|allowed|permitted|available)|requires --"
+    r"|un(?:known|recognized|expected) (?:\w+ )?(?:field|argument|parameter)",
+    re.I,
+)
 _NO_TOOLS = re.compile(r"--jinja|no endpoints found that support tool", re.I)
 _UNPARSED_CALL = re.compile(r"(?:failed to parse|error parsing) (?:input|tool call)", re.I)
 _FOR_CACHING = ("chat_template_kwargs", "prompt_cache_key")
@@ -106,6 +111,7 @@ async def chat(
 
 def _refuses_tools(error: EndpointError) -> bool:
     is_refusal = isinstance(error, Rejected) and _ABOUT_TOOLS.search(error.said)
+    is_refusal = is_refusal and _NOT_OFFERED.search(error.said)
     return bool(is_refusal or _NO_TOOLS.search(error.said))
 
 

@@ -105,7 +105,7 @@ class Reply:
     @property
     def lost_its_call(self) -> bool:
         """Whether the model made a tool call that the server could not parse."""
-        return self.finish_reason == "tool_calls" and not (self.calls or self.text)
+        return self.finish_reason == "tool_calls" and not self.calls
 
     def as_message(self, origin: str) -> Message:
         return Message(

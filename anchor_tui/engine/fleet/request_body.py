@@ -10,6 +10,7 @@ from anchor_tui.engine.fleet.messages import Message, Request, ToolCall
 from anchor_tui.engine.fleet.quirks import Quirks
 from anchor_tui.engine.fleet.registry import Endpoint
 from anchor_tui.engine.fleet.tool_support import family_of
+from anchor_tui.engine.fleet.transport import string
 
 
 def request_body(endpoint: Endpoint, request: Request) -> dict[str, Any]:
@@ -39,11 +40,13 @@ def _as_json(messages: list[Message], endpoint: str) -> Iterator[dict[str, Any]]
     ids: dict[str, str] = {}
     for number, message in enumerate(messages):
         is_own = message.origin == endpoint
-        sent: dict[str, Any] = {"role": message.role, "content": message.content}
+        # A file's name may hold bytes that are not UTF-8, which JSON cannot carry.
+        content = message.content if message.content.isascii() else string(message.content)
+        sent: dict[str, Any] = {"role": message.role, "content": content}
         if message.calls:
             ids = {c.id: c.id if is_own else _digest(f"{number} {c.id}") for c in message.calls}
             sent["tool_calls"] = [_call_as_json(c, ids[c.id], is_own) for c in message.calls]
-            sent["content"] = message.content or None
+            sent["content"] = content or None
         if message.call_id:
             sent["tool_call_id"] = ids[message.call_id]
         yield {**sent, **message.server_fields} if is_own else sent

@@ -80,7 +80,7 @@ class CompletionReader:
         }
         return Reply(
             text=text,
-            calls=ready_to_answer(calls, is_cut=ending == "length"),
+            calls=ready_to_answer(calls, is_cut=ending in ("length", "content_filter")),
             server_fields={name: value for name, value in fields.items() if value},
             reasoning=reasoning,
             finish_reason="content_filter" if self._refused else ending or "stop",

@@ -117,6 +117,11 @@ class UntrackedFiles:
         before, self._stamps = self._stamps, {path: stamp(self._place(path)) for path in paths}
         return [] if before is None else differing(before, self._stamps)
 
+    def newly_ignored(self, status: Status) -> list[str]:
+        return [
+            p for p in without_caches(self._root, status.ignored) if p not in (self._stamps or ())
+        ]
+
     def tidy(self, status: Status, keep_output: bool = True) -> tuple[list[str], list[str]]:
         """Delete ignored files that a check wrote, so that they cannot affect later checks.
 

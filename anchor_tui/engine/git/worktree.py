@@ -396,12 +396,12 @@ class Checkout(WorkingTree):
         return tree
 
     def _is_displaced(self, path: str) -> bool:
-        """Return whether a folder has taken the file's place, or a link that of its folder."""
+        """Return whether a folder or a pipe has taken the file's place, or a link its folder's."""
         place = os.path.normpath(os.path.join(self.root, path))
         folder = os.path.dirname(place)
-        is_folder = os.path.isdir(place) and not os.path.islink(place)
+        is_other = os.path.exists(place) and not (os.path.isfile(place) or os.path.islink(place))
         is_submodule = os.path.lexists(f"{place}/.git")
-        return (is_folder and not is_submodule) or os.path.realpath(folder) != folder
+        return (is_other and not is_submodule) or os.path.realpath(folder) != folder
 
     def touch(self) -> None:
         with contextlib.suppress(FileNotFoundError):
@@ -501,10 +501,11 @@ class Checkout(WorkingTree):
             return TOOL_IDENTITY
         return {}
 
-    def unstaged_files(self) -> tuple[list[str], list[str]]:
-        """Return the tracked files that differ from the index, and the new ones not ignored."""
+    def unstaged_files(self) -> tuple[list[str], list[str], list[str]]:
+        """Return the changed tracked files, the new ones, and new ignored ones but for caches."""
         status = self.status()
-        return status.modified, self._new_files() if status.untracked else []
+        new = self._new_files() if status.untracked else []
+        return status.modified, new, self.untracked.newly_ignored(status)
 
     def _new_files(self) -> list[str]:
         others = self._git("ls-files", "--others", "--exclude-standard", "-z").split("\0")[:-1]

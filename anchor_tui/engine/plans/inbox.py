@@ -30,8 +30,11 @@ if TYPE_CHECKING:
     from anchor_tui.engine.plans.steps import Step
 
 KINDS = ("question", "failed", "stale", "review", "blocked")  # in the order of the list
-_REFUSAL = re.compile(
-    r"\W*(?:no(?! problem| objection)|nope|never|don[’']?t|do not|den(?:y|ied))\b", re.I
+_CONSENT = re.compile(r"\W*(?:yes|ok|okay|sure|no (?:problem|objection))\b(?! not)", re.I)
+_DOUBT = re.compile(
+    r"\b(?:no|nope|not|never|dont|leave|alone|avoid|without|instead|rather|den(?:y|ied)|refused?"
+    r"|cannot)\b|n[’']t\b",
+    re.I,
 )
 _LANES = (*lanes.PARKED, lanes.IN_PROGRESS, lanes.REVIEW)
 
@@ -115,8 +118,8 @@ def model_question_note(question: str) -> str:
 
 
 def granted_by(plan: Plan, answer: str) -> list[str]:
-    """Return the files that an answer adds to the scope: those asked for, unless it says no."""
-    return [] if _REFUSAL.match(answer) else plan.files_asked_for
+    """Return the files that an answer adds to the scope: those asked for, unless it may mean no."""
+    return plan.files_asked_for if _CONSENT.match(answer) or not _DOUBT.search(answer) else []
 
 
 def person_step_note(step: "Step") -> str:

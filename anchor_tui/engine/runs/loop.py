@@ -265,6 +265,7 @@ class _Loop:
             failing=tuple(
                 _in_words(command, run, command in checks) for command, run in failing.items()
             ),
+            has_failing_check=not failing.keys().isdisjoint(checks),
             wants_test=is_last
             and is_listed
             and not (is_proved or may_change_nothing(step))
@@ -286,12 +287,12 @@ class _Loop:
         is_first = self._checkout.head == self._spec.start != self._spec.base
         return is_first and is_unfinished(self._checkout.repo, self._checkout.head)
 
-    def _extra_step(self, task: str) -> Step:
+    def _extra_step(self, title: str, task: str) -> Step:
         """Make a step that the plan does not list. It keeps the last step's check."""
         last = self._spec.steps[-1]
         return Step(
             last.number,
-            task,
+            title,
             task,
             check=last.check,
             route="" if last.is_for_person else last.route,
@@ -299,7 +300,9 @@ class _Loop:
 
     async def _repair(self, failure: CheckFailed, on_commit: OnCommit | None) -> Graded | None:
         """Ask for a repair of a branch whose steps are all done, and which fails a last check."""
-        step = self._extra_step("Every step is done, but a check fails. Make it pass.")
+        step = self._extra_step(
+            "Make the checks pass", "Every step is done, but a check fails. Make it pass."
+        )
         context = self._context(replace(step, check=None), is_last=True)
         context = replace(context, failing=(), findings=(*context.findings, str(failure)))
         runner = StepRunner(
@@ -323,13 +326,13 @@ class _Loop:
     async def _revise(self, on_commit: OnCommit | None) -> None:
         """Give the critic's objection to the executor. If nothing comes of it, the work stands."""
         result = self._result
-        step = self._extra_step(f"{_REVISE}\n{fenced(result.review)}")
+        step = self._extra_step("Mend what the critic found", f"{_REVISE}\n{fenced(result.review)}")
         context = replace(self._context(step, is_last=True), needs_change=False)
         runner = StepRunner(
             self._spec, self._racers, self._journal, self._router, context, name="revision"
         )
         try:
-            ended = await runner.revise(is_verified=result.verified)
+            ended = await runner.revise(result.grade)
         except AnchorError as error:
             self._journal.note(f"no revision: {one_line(str(error))}")
             return

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from anchor_tui.engine.executors.base import Attempt, Executor, StepContext
+from anchor_tui.engine.executors.base import VARIED_TEMPERATURE, Attempt, Executor, StepContext
 from anchor_tui.engine.executors.briefing import shown_diff
 from anchor_tui.engine.executors.edits.model import EditError, NothingChanged
 from anchor_tui.engine.executors.handoff import Handoff, continuation
@@ -41,12 +41,11 @@ from anchor_tui.engine.scope import RoleViolation, Violation, normalise
 from anchor_tui.engine.text import list_paths
 from anchor_tui.engine.verification.checklist import Checklist
 from anchor_tui.engine.verification.grade import Verification, assess_proof
-from anchor_tui.engine.verification.model import Proof
+from anchor_tui.engine.verification.model import GRADE_WORDS, Grade, Proof
 
 _STRIKES = 2
-_PROOF = "The old tests must still pass, and some check must fail without the change."
+_PROOF = "Every check must pass, with the old tests too, and one must fail without the change."
 _LEAST_GRACE_SECONDS = 5  # for a verified answer to overtake one whose checks merely pass
-_RACING_TEMPERATURE = 0.8  # for all but the first racer, so that their answers differ
 
 # Called with a step's text and its ledger row, which has no task id or slug yet.
 OnLedgerRow = Callable[[str, LedgerRow], None]
@@ -77,8 +76,9 @@ class StepRunner:
         self._attempts: list[Attempt] = []  # racers too
         self._history: list[str] = []  # each strike, in the words that the model is shown
         self._handoffs: list[Handoff] = []
+        self._temperature: float | None = None  # raised for a model that repeats a failed answer
         self._last_try = ""  # the latest strike, with its diff
-        self._must_be_verified = False
+        self._least_grade: Grade | None = None  # for a revision
         for workspace in self._workspaces:
             workspace.targets = set()
 
@@ -99,10 +99,10 @@ class StepRunner:
             on_ledger_row(self._step.text, self._ledger_row(last))
         return result
 
-    async def revise(self, *, is_verified: bool) -> StepResult:
+    async def revise(self, grade: Grade) -> StepResult:
         """Make one try at improving finished work. Only a passing change is committed."""
         executor, _ = await self._router.executor(self._step.route)
-        self._must_be_verified = is_verified
+        self._least_grade = grade
         last = await self._try(executor, only_changes=True)
         return self._result(last, None)
 
@@ -118,7 +118,7 @@ class StepRunner:
 
     async def _run_tier(self, executor: Executor) -> tuple[Attempt, str | None]:
         """Return the tier's last try and, if that is a handoff which cannot go on, the reason."""
-        strikes = 0
+        strikes, self._temperature = 0, None
         while True:
             last = await self._try(executor)
             if last.question:
@@ -150,8 +150,8 @@ class StepRunner:
         started = AttemptStarted(step.number, self._tries, executor.name, step.task, self._name)
         self._journal.record(started)
         label = started.label
-        attempts = [Attempt(self._workspaces[0], label)] + [
-            Attempt(workspace, f"{label}-racer-{number}", _RACING_TEMPERATURE)
+        attempts = [Attempt(self._workspaces[0], label, self._temperature)] + [
+            Attempt(workspace, f"{label}-racer-{number}", VARIED_TEMPERATURE)
             for number, workspace in enumerate(self._workspaces[1:], 2)
         ]
         self._attempts += attempts
@@ -170,7 +170,9 @@ class StepRunner:
             for attempt in attempts:
                 with contextlib.suppress(CheckoutDisturbed):
                     attempt.diff = attempt.workspace.undo(attempt.label)
+        self._temperature = attempts[0].temperature
         for workspace in self._workspaces:
+            await workspace.discard_leftovers()
             workspace.catch_up(last.workspace.checkout.head, self._spec.branch)
         return last
 
@@ -195,17 +197,22 @@ class StepRunner:
         except (Violation, ContextOverflow) as error:
             attempt.fatal, attempt.question, attempt.handoff = error, None, None
             workspace.journal.record(Refused(str(error)))
+        except EndpointError as error:
+            if not attempt.passed_tree:
+                raise
+            attempt.failure = EditError(str(error))
         attempt.was_gated = bool(workspace.changed_paths())
         if attempt.failure and attempt.passed_tree:
             # The model was advised about work that had passed, and did not manage to better it.
             workspace.journal.note("going back to the work that passed")
             workspace.undo(attempt.label)
+            await workspace.discard_leftovers()
             workspace.carry(attempt.passed_tree)
             attempt.failure, attempt.check_passed = None, True
         attempt.passed = bool(attempt.passed_tree) and not (attempt.fatal or attempt.has_stopped)
         attempt.tree = workspace.tree
         if attempt.passed and self._compares_racers:
-            attempt.is_verified = await self._is_verified(workspace)
+            attempt.is_verified = await self._grade(workspace) == "verified"
         return attempt
 
     async def _hand_in(self, attempt: Attempt) -> str:
@@ -213,8 +220,8 @@ class StepRunner:
         await workspace.settle()
         workspace.record_staged(required=self._context.needs_change)
         await self._check(attempt)
-        if self._must_be_verified and not await self._is_verified(workspace):
-            raise EditError("The work was verified before this change, and no longer is.", _PROOF)
+        if self._least_grade:
+            await self._require_grade(workspace, self._least_grade)
         was_advised, attempt.passed_tree = attempt.passed_tree, workspace.tree
         return "" if was_advised or not self._is_last else await self._advice(workspace)
 
@@ -264,20 +271,30 @@ class StepRunner:
     def _is_unbeatable(self, attempt: Attempt) -> bool:
         return attempt.is_verified or not self._compares_racers
 
-    async def _is_verified(self, workspace: Workspace) -> bool:
+    async def _require_grade(self, workspace: Workspace, least: Grade) -> None:
+        assert workspace.tree
+        if not changed_paths(workspace.checkout.repo, self._spec.base, workspace.tree):
+            raise EditError("That would undo all of the plan's work.")
+        ranks = list(GRADE_WORDS)  # the best first
+        if least != "unchecked" and ranks.index(await self._grade(workspace)) > ranks.index(least):
+            raise EditError(
+                f'The work was graded "{GRADE_WORDS[least]}", and no longer is.', _PROOF
+            )
+
+    async def _grade(self, workspace: Workspace) -> Grade:
         checker = self._checkers[workspace]
         assert workspace.tree
         commands = self._checklist.commands
         failure = await first_project_failure(self._spec, checker, workspace.tree, commands)
         proof = None if failure else await self._prove(workspace)
-        return bool(proof and self._assess(workspace, proof).grade == "verified")
+        return self._assess(workspace, proof).grade if proof else "unchecked"
 
     @property
     def _checklist(self) -> Checklist:
         """This step's checks and the project's, or for a revision all that graded the work."""
         whole = self._spec.checklist
         own = replace(whole, of_steps=(), of_plan=tuple(self._context.checks))
-        return whole if self._must_be_verified else own
+        return whole if self._least_grade else own
 
     async def _prove(self, workspace: Workspace) -> Proof | None:
         """Compare staged work with the base, if every command has passed on it."""

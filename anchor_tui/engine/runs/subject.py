@@ -10,6 +10,49 @@ from anchor_tui.engine.text import count, one_line
 
 _WIDTH = 72
 _QUOTED_WORDS = 4
+# A plan's sentences and headings open with these, so their capitals mark no name.
+_COMMON_OPENINGS = [
+    "a",
+    "add",
+    "allow",
+    "avoid",
+    "change",
+    "check",
+    "correct",
+    "create",
+    "delete",
+    "document",
+    "done",
+    "drop",
+    "fix",
+    "goal",
+    "handle",
+    "implement",
+    "keep",
+    "make",
+    "move",
+    "plan",
+    "prevent",
+    "refuse",
+    "reject",
+    "remove",
+    "rename",
+    "replace",
+    "return",
+    "set",
+    "show",
+    "step",
+    "stop",
+    "support",
+    "task",
+    "test",
+    "the",
+    "update",
+    "use",
+    "verify",
+    "when",
+    "write",
+]
 _LABELLED = re.compile(r"^[#*_ -]*+(?:commit )?subject[*_]*+:[*_ ]*+(.+)", re.I | re.M)
 # These sentences are about the work or its tests, and not about the change.
 _NO_SUBJECT = re.compile(
@@ -20,10 +63,10 @@ _NO_SUBJECT = re.compile(
 
 
 def public_subject(plan: PlanBody, step: Step, replies: Sequence[str]) -> str:
+    if step not in plan.steps:  # review notes, a repair or a revision
+        return _tidied(next(_described(replies), step.task if step.is_review_round else step.text))
     task = plan.title if step.is_whole_goal and len(step.text) > _WIDTH else step.task
-    is_unlisted = step.is_review_round or not step.label
-    said = _described(replies) if is_unlisted else _labelled(replies)
-    return _tidied(next(said, task or step.task))
+    return _tidied(next(_labelled(replies), task or step.task))
 
 
 def private_subject(
@@ -61,21 +104,22 @@ def _quotes(subject: str, plan: PlanBody, slug: str, diff: str) -> bool:
     phrases = [
         " ".join(words[at : at + _QUOTED_WORDS]) for at in range(len(words) - _QUOTED_WORDS + 1)
     ]
-    # Names: a word with a capital or a digit, and a first word that the plan capitalises as one.
-    names = re.findall(r"(?<=.)\b\w*[A-Z\d]\w*", subject)
-    names += (
-        word for word in re.findall(r"(?<=[a-z,] )[A-Z]\w+", plan.text) if word.lower() in words
-    )
-    taken = [
-        p for p in (*phrases, *(" ".join(_words(name)) for name in names)) if f" {p} " in private
-    ]
+    # Names: an address, a word with a capital or a digit, and one that the plan always capitalises.
+    names = re.findall(r"\S+[@/]\S+|(?<=.)\b\w*[A-Z\d]\w*", subject)
+    capitalised = {word.lower() for word in re.findall(r"\b[A-Z]\w+", plan.text)}
+    capitalised -= {*re.findall(r"\b[a-z]\w+", plan.text), *_COMMON_OPENINGS}
+    names += capitalised.intersection(words)
+    taken = [p for p in (*phrases, *(" ".join(_words(n)) for n in names)) if f" {p} " in private]
     titles = [" ".join(_words(text)) for text in (plan.title, slug)]
     taken += [title for title in titles if " " in title and f" {title} " in own]
     return any(f" {phrase} " not in public for phrase in taken)
 
 
 def _words(text: str) -> list[str]:
-    return re.findall(r"[^\W_]+", text.lower())
+    """Each character counts as a word in the scripts that put no spaces between them."""
+    return re.findall(
+        r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W_\u0e00-\u0eff\u3040-\u9fff]+", text.lower()
+    )
 
 
 def _naming(paths: list[str]) -> str:

@@ -26,9 +26,8 @@ def test_the_rules_the_whole_plan_and_the_failing_output(rig, tools):
         "bugs/fix.md", plan_text(steps=steps) + "\n## Design\nIt commutes.<!-- aside -->\n"
     )
     text = first_message(rig, tools=tools)
-    places = [
-        text.index(part) for part in ("No globals", "Use tabs", "It commutes", BUGGY, "\n42\n")
-    ]
+    places = [text.index(part) for part in ("No globals", "Use tabs", "It commutes", BUGGY)]
+    assert "\n42\n" in text
     assert places == sorted(places) and text.count("Use tabs") == 1 and "aside" not in text
 
 

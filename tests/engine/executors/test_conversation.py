@@ -1,6 +1,7 @@
 """One attempt is one conversation: hand-ins, limits, questions, the critic, and the records."""
 
 import json
+import threading
 from itertools import pairwise
 
 import pytest
@@ -10,7 +11,7 @@ from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.review import decisions
 from tests.support.projects import wait_until
 from tests.support.rig import BUGGY, CHECK, DONE, FIX, FOOTER, MEND, WRONG, whole
-from tests.support.server import Fail, call, calls
+from tests.support.server import Fail, Hang, Say, call, calls
 from tests.support.shop import PYTEST, kinds
 
 READ = call("read", path="other.py")
@@ -67,6 +68,12 @@ def test_three_failed_hand_ins_end_an_attempt_and_the_next_sees_its_diff(rig):
     assert "exit code 1" in fresh.prompt.partition("An earlier try failed")[2]
 
 
+def test_a_small_model_that_repeats_a_failed_answer_is_sampled_more_widely(rig):
+    server = rig.serve(WRONG, WRONG, WRONG, FIX, tools=False)
+    rig.run()
+    assert [request.body["temperature"] for request in server.requests] == [0.2, 0.2, 0.8, 0.8]
+
+
 def test_the_limits_are_settings(rig):
     rig.settings(max_turns=3, max_hand_ins=1)
     server = rig.serve(*(call("search", pattern=f"x{n}") for n in range(3)), WRONG)
@@ -115,9 +122,53 @@ def test_work_that_nothing_checks_needs_the_footer(rig):
     assert rig.run()["grade"] == "unchecked" and "no footer" in server.requests[2].last
 
 
-def test_code_in_a_closing_message_is_not_an_edit(rig):
-    rig.serve(MEND, f"**calc.py**\n```python\ndef add(a, b):\n    return ...\n```\n{FOOTER}")
-    assert rig.run()["verified"] and "sent back" not in rig.log
+@pytest.mark.parametrize("label", ["**notes.yaml**", "File: notes.yaml"])
+def test_code_in_a_closing_message_is_not_an_edit(rig, label):
+    rig.box.write("notes.yaml", "a: 1\nb: 2\n")
+    rig.box.commit()
+    rig.plan(("Set b", "notes.yaml", "grep 'b: 5' notes.yaml"))
+    rig.serve(
+        call("edit", path="notes.yaml", old="2", new="5"), f"{label}\n```\nb: 5\n```\n{FOOTER}"
+    )
+    assert rig.run()["verified"] and rig.box.git("show", "feature/fix:notes.yaml") == "a: 1\nb: 5"
+
+
+def test_text_edits_count_after_a_command_in_text(rig):
+    rig.plan(("Fix add", "calc.py, other.py", CHECK))
+    rig.serve("RUN sed -i s/1/2/ other.py", FIX.replace("File: ", ""), tools=False)
+    assert rig.run()["verified"] and rig.delivered() == ["calc.py", "other.py"]
+
+
+def test_a_call_that_the_server_lost_is_no_hand_in(rig):
+    server = rig.serve(MEND, Say("Now the other file.", finish_reason="tool_calls"), DONE)
+    assert rig.run()["verified"] and "could not parse" in server.requests[2].last
+
+
+def test_a_plain_blocked_counts_where_no_check_could_show_otherwise(rig):
+    rig.plan(check=None)
+    rig.settings(verify="true")
+    rig.serve(f"BLOCKED: I could not do it\n{WRONG}")
+    assert "says that it is blocked" in rig.run(code=5)["cause"]
+
+
+def test_what_a_losing_racer_left_cannot_help_the_final_checks(rig):
+    rig.box.write(".gitignore", ".anchor/\nbuild/\n")
+    rig.box.commit()
+    first = f"{CHECK} || test -f build/ok"
+    rig.plan(("Fix add", "calc.py", first), ("Spoil it", "calc.py", "grep -F 'a * b' calc.py"))
+    planted = threading.Event()
+
+    def reply(request):
+        if "Task: Fix add" in request.prompt:
+            return FIX
+        if request.body["temperature"] > 0.5:
+            return planted.wait(20) and WRONG
+        if len(request.body["messages"]) == 2:
+            return call("run", command="mkdir build; touch build/ok")
+        return planted.set() or Hang()
+
+    rig.serve(reply, slots=2)
+    assert "step 1 no longer passes" in rig.run(race=2)["cause"]
 
 
 def test_giving_up_escalates_at_once(rig):
@@ -129,6 +180,7 @@ def test_giving_up_escalates_at_once(rig):
     assert "the proof is beyond me" in servers["big"].requests[0].prompt
 
 
+UNDO = whole("calc.py", BUGGY)
 ASK = call("ask", question="May I change the constant?", files=["other.py"])
 OTHER = call("edit", path="other.py", old="1", new="2")
 
@@ -148,10 +200,11 @@ def test_a_missing_file_is_asked_for_and_granted(rig, replies):
     assert all(text in server.requests[0].prompt for text in ("Go ahead", "+    return a + b"))
 
 
-def test_an_answer_of_no_grants_nothing_and_the_kept_work_may_be_enough(rig):
+@pytest.mark.parametrize("answer", ["No", "Please don't", "Use calc.py instead"])
+def test_an_answer_of_no_grants_nothing_and_the_kept_work_may_be_enough(rig, answer):
     rig.serve(MEND, ASK)
     rig.run(code=5)
-    assert rig.box.json("plan", "decide", "fix", "No, leave it")["granted"] == []
+    assert rig.box.json("plan", "decide", "fix", answer)["granted"] == []
     server = rig.serve(OTHER, DONE)
     assert rig.run()["verified"] and rig.delivered() == ["calc.py"]
     assert "outside the plan's scope" in server.requests[1].last
@@ -167,7 +220,7 @@ def test_a_question_cannot_pass_for_a_request_for_files(rig):
     assert rig.run(code=5)["results"][0]["status"] == "failed-scope"
 
 
-@pytest.mark.parametrize("second", [DONE, whole("calc.py", "nonsense\n")])
+@pytest.mark.parametrize("second", [DONE, whole("calc.py", "nonsense\n"), Fail(500)])
 def test_work_that_passes_only_by_changing_tests_is_told_so_once(shop, second):
     shop.stock(PYTEST, test=PYTEST.command)
     shop.plan(("Fix add", "", PYTEST.command))
@@ -196,7 +249,7 @@ def test_the_critic_reads_and_its_revise_goes_back_once(rig):
 
 
 @pytest.mark.parametrize(
-    "revision", [WRONG, DONE, whole("other.py", "KEEP = 2\n"), ASK, Fail(500)], ids=range(5)
+    "revision", [WRONG, DONE, whole("other.py", "KEEP = 2\n"), ASK, Fail(500), UNDO], ids=range(6)
 )
 def test_a_revision_that_comes_to_nothing_leaves_the_work_as_it_was(rig, revision):
     rig.fleet(("desk", "executor", [FIX, revision]), ("sage", "frontier", ["Verdict: REVISE"]))
@@ -228,11 +281,17 @@ def test_a_second_opinion_reads_the_branch_and_needs_work_carries_its_finding(ri
         ("## Result\nDone. Made add return a sum.\n## How to verify\nx", "Made add return a sum"),
         (f"Subject: Unblock Initech's totals\n{FOOTER}", "Change calc.py"),
         (f"Subject: Stop them leaving us on friday\n{FOOTER}", "Change calc.py"),
+        (f"Subject: Initech totals add up\n{FOOTER}", "Change calc.py"),
+        (f"Subject: Add up for ops@big.example\n{FOOTER}", "Change calc.py"),
+        (f"Subject: Fix 客户周五离开\n{FOOTER}", "Change calc.py"),
         (FOOTER, "Change calc.py"),
     ],
 )
 def test_a_private_plans_subject_describes_the_diff_and_quotes_nothing(rig, closing, subject):
-    rig.plan(rel="bugs/sum.local.md", goal="We stop Initech leaving us on Friday.")
+    rig.plan(
+        rel="bugs/sum.local.md",
+        goal="Initech (ops@big.example) is leaving us on Friday. 大客户周五离开了",
+    )
     rig.serve(MEND, closing)
     rig.run("bugs/sum.local.md")
     assert rig.box.git("log", "-1", "--format=%s", "feature/sum") == subject

@@ -109,6 +109,13 @@ def test_without_tools_a_model_gets_the_text_prompt_with_no_strike_and_is_rememb
     assert [bool(request.tools) for request in server.requests] == [True, False, False]
 
 
+def test_another_complaint_about_a_tool_is_no_refusal_of_tools(rig):
+    server = rig.serve(
+        MEND, Fail(400, {"error": {"message": "Invalid 'messages[3].tool_call_id'"}})
+    )
+    assert "tool_call_id" in rig.run(code=2)["cause"] and len(server.requests) == 2
+
+
 def test_a_wrong_parser_that_loses_every_call_ends_in_the_text_prompt(rig):
     server = rig.serve(lambda request: Say(finish_reason="tool_calls") if request.tools else FIX)
     assert rig.run()["results"][0]["attempts"] == 1 and len(server.requests) == 4

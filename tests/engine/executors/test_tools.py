@@ -123,6 +123,9 @@ def test_a_refusal_is_the_tools_answer(stocked):
         ("read", {"path": "cart.py"}, "no file or folder"),
         ("bash", {"command": "ls"}, "no tool `bash`"),
         ("ask", {"question": "All?", "files": ["**"]}, "plain paths"),
+        ("ask", {"question": "All?", "files": ["{a.md,.}"]}, "plain paths"),
+        ("ask", {"question": "All?", "files": "[" * 3000}, "must be of type array"),
+        ("search", {"pattern": "a", "path": "a" * 2000}, "1,000 characters"),
     ]
     for text, (*_, cause) in zip(
         answers(stocked, *(e[:2] for e in expected)), expected, strict=True
@@ -192,12 +195,16 @@ def test_what_a_command_changes_is_judged_like_an_edit(rig):
     [
         ("rm other.py", "failed-scope", 5),
         ("mkdir -p .plans/bugs; touch .plans/bugs/x.md", "failed-role", 4),
+        ("rm other.py; mkfifo other.py", "failed-scope", 5),
+        (r"touch $(printf 'a\377b')", "failed-scope", 5),
+        ("touch test_a.env", "failed-scope", 5),
         ("ln -sf /etc/passwd calc.py", "failed-scope", 5),
     ],
 )
 def test_a_forbidden_change_that_is_still_there_ends_the_step_before_any_check(
     rig, command, status, code
 ):
+    rig.plan(("Fix add", "calc.py, test_a.env", CHECK))
     answers(rig, ("run", {"command": command}), then=[DONE], code=code)
     assert rig.report["results"][0]["status"] == status and f"\n$ {CHECK}" not in rig.log
 
@@ -211,7 +218,7 @@ def test_a_check_cannot_pass_on_what_a_command_left_outside_git(rig, planted):
     rig.plan(check=f"grep -q planted {planted}")
     rig.settings(max_hand_ins=1)
     plant = f"mkdir -p build; rm -f {planted}; echo planted > {planted}; cat {planted}"
-    assert answers(rig, ("run", {"command": plant}), code=5) == ["planted"]
+    assert answers(rig, ("run", {"command": plant}), code=5)[0].startswith("planted")
     assert "exit code" in rig.report["results"][0]["history"][0]
 
 
