@@ -226,6 +226,9 @@ class Guard:
         try:
             claim.bind(name := f"\0anchor-tui-port-{port}")
             _thread.start_new_thread(_report_rival, (claim, port))
+            # One command may have won the claim and ended, while another won the port.
+            if port in listening_ports():
+                report(PORT_CLASH, port)
         except OSError:
             report(PORT_CLASH, port)
             try:
