@@ -51,10 +51,20 @@ def means_nothing(text: str) -> bool:
     return text.lower().strip("-–—*_`(). ") in ("", "none", "nothing", "n/a")
 
 
+def fair_share(sizes: list[int], room: int) -> int:
+    """Return the size to cut the largest to, so that all together fit in `room`."""
+    share = room
+    for done, size in enumerate(sorted(sizes)):
+        if size > (share := room // (len(sizes) - done)):
+            break
+        room -= size
+    return share
+
+
 def head_and_tail(text: str, most: int) -> str:
     """Shorten a text to about `most` characters by leaving out its middle, and say so."""
     if len(text) <= most:
         return text
     head, tail = text[: most // 3], text[len(text) - most * 2 // 3 :]
     head, tail = head.rpartition("\n")[0] or head, tail.partition("\n")[2] or tail
-    return f"{head}\n[… the middle is left out for lack of room …]\n{tail}"
+    return f"{head}\n[… the middle is left out, to fit {most:,} characters …]\n{tail}"

@@ -12,7 +12,7 @@ from anchor_tui.engine.executors.repository_map import repository_map
 from anchor_tui.engine.executors.sources import Sources, gather_sources
 from anchor_tui.engine.markdown import Outline, fenced
 from anchor_tui.engine.plans.steps import may_change_nothing
-from anchor_tui.engine.text import head_and_tail, list_paths
+from anchor_tui.engine.text import fair_share, head_and_tail, list_paths
 
 _MAP_CHARACTERS, _SMALLEST_MAP = 2400, 600
 _SMALLEST_WINDOW_FOR_A_MAP = 4096
@@ -22,8 +22,8 @@ _SHORT_GOAL = 300
 _ESSENTIAL = ("goal", "constraints", "conventions", "decisions")
 _LANGUAGES = {".py": "python", ".js": "javascript", ".ts": "typescript", ".rs": "rust"}
 _ADD_A_TEST = (
-    "No check of this plan fails yet, so add a test that fails without your change and passes "
-    "with it. Change what an existing test expects only if the task calls for that."
+    "Also add a test that fails without your change and passes with it. Change what an existing "
+    "test expects only if the task calls for that."
 )
 
 
@@ -57,7 +57,8 @@ def brief(
         *_check_sections(context),
         *failure_sections(context),
     ]
-    rules, so_far, *outcomes = _shared_out(notes, room // 3)
+    share = fair_share(list(map(len, notes)), room // 3)
+    rules, so_far, *outcomes = (head_and_tail(note, share) for note in notes)
     room -= sum(map(len, [rules, so_far, *outcomes, plan])) - len(plan_section(context, 0))
     sources = gather_sources(context, reader, min(room, _MOST_SOURCE_CHARACTERS), longest)
     room = min((room - sources.size) // 2, _MAP_CHARACTERS)
@@ -110,16 +111,6 @@ def _sections(plan: str) -> list[tuple[str, str]]:
     texts = (outline.text[start:end].strip() for (_, start), end in zip(starts, ends, strict=True))
     tidied = (re.sub(r"\n{3,}", "\n\n", "\n".join(map(str.rstrip, t.split("\n")))) for t in texts)
     return [(name, text) for (name, _), text in zip(starts, tidied, strict=True) if text]
-
-
-def _shared_out(texts: list[str], room: int) -> list[str]:
-    """Cut the longest texts until all fit."""
-    most = room
-    for left, size in enumerate(sorted(map(len, texts))):
-        if size > (most := room // (len(texts) - left)):
-            break
-        room, most = room - size, size
-    return [head_and_tail(text, most) for text in texts]
 
 
 def _background(context: StepContext) -> str:

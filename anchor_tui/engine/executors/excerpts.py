@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 _WORD = re.compile(r"\w{3,}")
@@ -20,6 +21,8 @@ _DEFINITION = re.compile(
     r"|(?!(?:if|for|while|switch|catch|return|else|new|await)\b)(?:[\w<>\[\],]+[ *]+){0,3}"
     r"(\w+) ?\([^;'\"]*\)(?:[^;()=]{0,60})\{\s*$)"
 )
+_TEST_CALL = re.compile(r"\s*(?:it|test)(?:\.\w+)?[( ]['\"`\[]")
+_HOLDS_OTHERS = re.compile(r"\b(?:class|module) \w")
 _ABOVE = re.compile(r"\s*(?:@|#|//|/\*|\*)")  # a decorator or a comment
 _CONTINUES = re.compile(r"\s*(?:[)\]}{]|end\b|where\b)")
 
@@ -30,6 +33,9 @@ class Excerpt(NamedTuple):
     last: int
     total: int
     text: str
+
+    def overlaps(self, other: "Excerpt") -> bool:
+        return self.path == other.path and self.first <= other.last and other.first <= self.last
 
 
 def split_lines(text: str) -> list[str]:
@@ -68,6 +74,18 @@ def definitions(path: str, text: str, names: Collection[str]) -> Iterator[tuple[
                 yield name, part
 
 
+def cut_into_definitions(path: str, text: str) -> Iterator[tuple[str, Excerpt]]:
+    """Yield each definition or test, up to the next one, with the line that names it."""
+    lines = split_lines(text)
+    starts = [n for n, line in enumerate(lines) if defined_name(line) or _TEST_CALL.match(line)]
+    for at, following in pairwise([*starts, len(lines)]):
+        # A definition within a function is shown with it, and a class without its methods.
+        last = _end_of_block(lines, at)
+        last = min(last, following) if _HOLDS_OTHERS.search(lines[at]) else last
+        if part := line_range(path, lines, at + 1, last, _MOST_DEFINITION_CHARACTERS):
+            yield lines[at], part
+
+
 def _end_of_block(lines: list[str], start: int) -> int:
     """Return the number of a definition's last line, judging by indentation."""
     depth, last = _indent(lines[start]), start
@@ -97,7 +115,7 @@ def relevant_parts(path: str, text: str, about: str, room: int) -> list[Excerpt]
             continue
         first = max([1, place - _LINES_BEFORE, *(p.last + 1 for p in parts if p.last < place)])
         last = min([place + _LINES_AFTER, *(p.first - 1 for p in parts if p.first > place)])
-        if part := line_range(path, lines, first, last, room):
+        if (part := line_range(path, lines, first, last, room)) and part.last >= place:
             parts.append(part)
             room -= len(part.text)
     return sorted(parts)

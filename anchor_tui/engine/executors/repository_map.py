@@ -12,17 +12,26 @@ from anchor_tui.engine.executors.reader import FileReader
 from anchor_tui.engine.verification.testfiles import is_test
 
 _SOURCE = re.compile(r"\.(?:py|[cm]?[jt]sx?|go|rs|java|kt|rb|php|swift|cs|cc?|[ch]pp|h|lua|exs?)$")
+_SECONDARY = re.compile(
+    r"^(?:build|docs?|examples?|samples?|benchmarks?)/|\.min\.js$|\.d\.[cm]?ts$"
+    r"|(?:^|/)(?:dist|_?vendor(?:ed)?|third_party|node_modules)/"
+)
 _IMPORT = r"^[[:space:]]*(import|from|use|mod|using|#include|export .* from) |require[(_ ]"
 _ENTRY_POINTS = ("__init__", "index", "mod", "lib")  # imported by their folder's name
 _MOST_SCANNED, _MOST_DESCRIBED = 400, 30
 _MOST_NAMES, _MOST_LISTED = 6, 12
 
 
+def is_source(path: str) -> bool:
+    """Return whether a file is the project's own code, and not built, copied in or an example."""
+    return bool(_SOURCE.search(path)) and not _SECONDARY.search(path)
+
+
 def repository_map(reader: FileReader, room: int) -> str:
     """Return at most `room` characters, and a line that counts the folders left out."""
     paths = sorted(reader.files, key=lambda path: (path.count("/"), path))
     paths = [path for path in paths if reader.may_name(path) and not path.startswith(".")]
-    sources = [path for path in paths[: 50 * _MOST_SCANNED] if _SOURCE.search(path)]
+    sources = [path for path in paths[: 50 * _MOST_SCANNED] if is_source(path)]
     lines, described = list[str](), set[str]()
     ranked = _by_use(reader, sources[:_MOST_SCANNED])[:_MOST_DESCRIBED]
     for path, text in reader.read(ranked).items():
@@ -42,7 +51,7 @@ def repository_map(reader: FileReader, room: int) -> str:
             folders[folder]["".join(path.removeprefix(f"{folder}/").partition("/")[:2])] = None
     room -= sum(len(line) + 1 for line in lines)
     for number, (folder, entries) in enumerate(folders.items()):
-        has_source = any(map(_SOURCE.search, entries)) and len(folders) <= _MOST_LISTED
+        has_source = any(map(is_source, entries)) and len(folders) <= _MOST_LISTED
         most = _MOST_LISTED if has_source or not folder else 3
         line = f"{folder or '.'}/ {_listed(list(entries), most)}"
         if (room := room - len(line) - 1) < 0:

@@ -14,7 +14,9 @@ from anchor_tui.engine.executors.excerpts import (
     relevant_parts,
     split_lines,
 )
+from anchor_tui.engine.executors.ranking import rank_definitions
 from anchor_tui.engine.executors.reader import FileReader
+from anchor_tui.engine.executors.repository_map import is_source
 from anchor_tui.engine.scope import is_inside, is_pattern, named_files, normalise, select
 from anchor_tui.engine.verification.testfiles import is_test
 
@@ -27,6 +29,7 @@ _NAME = re.compile(r"[A-Za-z_]\w{2,}", re.A)
 _MOST_NAMES, _MOST_MENTIONS, _MOST_SEARCHED = 24, 6, 300
 _DEFINITION_CHARACTERS, _EXAMPLE_CHARACTERS = 7000, 1200
 _MOST_NAMESAKES = 2
+_RANKED_CHARACTERS, _MOST_RANKED = 5200, 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,14 +55,11 @@ class Sources:
 def gather_sources(context: StepContext, reader: FileReader, room: int, longest: int) -> Sources:
     """Choose at most `room` characters: files of up to `longest` whole, and parts of others."""
     step, files = context.step, reader.files
-    about = f"{step.task} {step.criterion} {context.plan.goal}"
+    about = f"{step.task}\n{step.criterion}\n{context.plan.goal}"
     named = [normalise(path) for path in step.touches] + named_files(step.task, files)
     wanted, background = _candidates(context, files, named)
     names = _code_names(about)
     mentions, defining = _find_names(reader, names)
-    if not (wanted or background or defining):  # The task may name a function as a plain word.
-        names = _names_defined_once(reader, _NAME.findall(step.task)[:_MOST_NAMES])
-        mentions, defining = _find_names(reader, names)
     shown, others = {}, {}
     for path, text in reader.read(list(dict.fromkeys(wanted + background + defining))).items():
         most = longest if path in wanted else SHORT_ENOUGH if path in background else 0
@@ -69,22 +69,27 @@ def gather_sources(context: StepContext, reader: FileReader, room: int, longest:
         else:
             others[path] = text
     excerpts = _definitions(others, names, wanted, min(room // 2, _DEFINITION_CHARACTERS))
-    topics = {path: about for path in others if path in named or [path] == wanted}
-    if context.wants_test:  # The nearest test shows how to write one.
-        tests = [path for path in mentions if is_test(path) and path not in shown][:1]
-        others |= reader.read(tests)
-        topics |= {path: " ".join(names) for path in tests if path in others}
-    for path, topic in topics.items():
-        share = (room - sum(len(part.text) + len(part.path) + 50 for part in excerpts)) // 2
-        share = min(share, _DEFINITION_CHARACTERS if topic is about else _EXAMPLE_CHARACTERS)
-        if all(part.path != path for part in excerpts):
-            parts = _definitions({path: others[path]}, _NAME.findall(step.task), wanted, share)
-            excerpts += parts or relevant_parts(path, others[path], topic, share)
+    room -= _size(excerpts)
+    for path, text in others.items():
+        if (path in named or [path] == wanted) and all(part.path != path for part in excerpts):
+            share = min(room // 2, _DEFINITION_CHARACTERS)
+            parts = _definitions({path: text}, _NAME.findall(step.task), wanted, share)
+            excerpts += (parts := parts or relevant_parts(path, text, about, share))
+            room -= _size(parts)
+    needs_code = not wanted or any(path not in shown for path in wanted)
+    if needs_code or context.wants_test:
+        ranked = rank_definitions(reader, about, wanted)
+        if needs_code:
+            share = min(room // 2, _RANKED_CHARACTERS - _size(excerpts) // 2)
+            excerpts += _best(ranked.code, shown, excerpts, share)
+        if context.wants_test:  # The nearest test shows how to write one.
+            share = min(room // 4, _EXAMPLE_CHARACTERS)
+            excerpts += _best(ranked.tests, shown, excerpts, share)[:1]
     concrete = (path for path in dict.fromkeys(named) if is_inside(path) and not is_pattern(path))
     seen = {*shown, *(excerpt.path for excerpt in excerpts)}
     return Sources(
         shown,
-        tuple(excerpts),
+        tuple(sorted(excerpts)),
         missing=tuple(p for p in concrete if "." in os.path.basename(p) and not reader.exists(p)),
         withheld=tuple(path for path in wanted if path in named and path not in seen),
         mentions=tuple(path for path in mentions if path not in shown)[:_MOST_MENTIONS],
@@ -121,9 +126,7 @@ def _definitions(
     for name, part in sorted(
         found, key=lambda f: (f[1].path not in wanted, uses[f[0]], names.index(f[0]))
     ):
-        overlaps = any(
-            o.path == part.path and o.first <= part.last and part.first <= o.last for o in chosen
-        )
+        overlaps = any(map(part.overlaps, chosen))
         if (uses[name] <= _MOST_NAMESAKES or part.path in wanted) and not overlaps:
             # The first is cut to fit, and a later one is left out.
             lines = split_lines(texts[part.path])
@@ -134,11 +137,20 @@ def _definitions(
     return sorted(chosen)
 
 
-def _names_defined_once(reader: FileReader, words: list[str]) -> list[str]:
-    """Return the longest two words that each name one thing."""
-    texts = reader.read(_find_names(reader, words)[1])
-    uses = Counter(name for p, text in texts.items() for name, _ in definitions(p, text, words))
-    return sorted((name for name, count in uses.items() if count == 1), key=len)[-2:]
+def _best(
+    ranked: list[Excerpt], shown: dict[str, str], earlier: list[Excerpt], room: int
+) -> list[Excerpt]:
+    """Choose those of the leading definitions that fit, and are not shown already."""
+    chosen: list[Excerpt] = []
+    for part in ranked[:_MOST_RANKED]:
+        is_new = part.path not in shown and not any(map(part.overlaps, [*earlier, *chosen]))
+        if is_new and _size([*chosen, part]) <= room:
+            chosen.append(part)
+    return chosen
+
+
+def _size(excerpts: list[Excerpt]) -> int:
+    return sum(len(part.text) + len(part.path) + 50 for part in excerpts)
 
 
 def _code_names(text: str) -> list[str]:
@@ -153,8 +165,8 @@ def _find_names(reader: FileReader, names: list[str]) -> tuple[list[str], list[s
     if not names:
         return [], []
     counts = reader.count_matches(["-w", "-F", *(f"-e{name}" for name in names)])
-    mentions = sorted(counts, key=lambda path: -counts[path])
-    sources = [path for path in mentions[: 10 * _MOST_SEARCHED] if not is_test(path)]
+    mentions = sorted(counts, key=lambda path: (not is_source(path), -counts[path]))
+    sources = [p for p in mentions[: 10 * _MOST_SEARCHED] if is_source(p) and not is_test(p)]
     choice = "|".join(names)
     pattern = rf"({DEFINING_WORDS}|const|\)) ({choice})([^[:alnum:]_]|$)|({choice})(\(.*[{{]$| = )"
     defining = (

@@ -28,7 +28,14 @@ from anchor_tui.engine.fleet.messages import ToolCall
 from anchor_tui.engine.git.command import GitError
 from anchor_tui.engine.journal.events import CommandStarted
 from anchor_tui.engine.scope import Violation, is_inside, is_pattern, normalise, read_paths
-from anchor_tui.engine.text import count, did_you_mean, head_and_tail, list_paths, one_line
+from anchor_tui.engine.text import (
+    count,
+    did_you_mean,
+    fair_share,
+    head_and_tail,
+    list_paths,
+    one_line,
+)
 from anchor_tui.engine.verification.runners import read_report
 
 _MOST_FILES_SEARCHED, _MOST_MATCHES, _WIDTH = 20, 60, 200
@@ -200,7 +207,7 @@ class ReadingTools:
         hits = defaultdict(list)
         for hit, line in self.reader.matching_lines(options, paths) if paths else ():
             hits[hit].append(line[:_WIDTH].rstrip())
-        lines, share = [], max(_MOST_MATCHES // (len(hits) or 1), 3)
+        lines, share = [], fair_share(list(map(len, hits.values())), _MOST_MATCHES)
         for hit, found in hits.items():
             lines += [f"{hit}:{line}" for line in found[:share]]
             lines += [f"({len(found) - share} more in {hit})"] * (len(found) > share)

@@ -131,12 +131,16 @@ async def find_tasks(
                         cause = cause or f"; at {commit[:7]} the test command {after.in_words}"
                         continue
                     before = await scratch.real_tests_on(checker, parent, commit)
+                    if passes(before, after, allows_known_failures=True) or before.mishap:
+                        continue
+                    # A run refuses to start on a base whose own tests are broken.
+                    if (await scratch.real_tests_on(checker, parent, parent)).is_broken:
+                        continue
             except EnvironmentFault as fault:
                 cause = cause or f"; at {commit[:7]} {fault}"
                 continue
-            if not (passes(before, after, allows_known_failures=True) or before.mishap):
-                found.append(PastCommit(commit, parent, message, after))
-                on_found(len(found))
+            found.append(PastCommit(commit, parent, message, after))
+            on_found(len(found))
             if len(found) == wanted:
                 break
     if not found:

@@ -144,6 +144,7 @@ def test_a_shallow_clone_with_the_project_in_a_subfolder_keeps_its_author_and_ig
 
 
 def test_prompts_diffs_and_the_ledger_come_home_from_a_race(rig, nodes):
+    rig.settings(max_hand_ins=1)
     rig.serve(WRONG, WRONG, FIX, slots=2)
     report = rig.run(cluster=nodes.socket, race=2)
     assert "a * b" in rig.kept(report, "step-1-try-1-racer-2.diff")

@@ -78,7 +78,7 @@ def assert_only_the_right_answer_passes(rig, check, source, broken, mended, inst
     rig.plan(("Fix add", source, check))
     server = rig.serve(broken, mended)
     report = rig.run()
-    assert report["verified"] and report["results"][0]["attempts"] == 2, rig.log
+    assert report["verified"] and len(server.requests) == 2, rig.log
     assert take_inventory(str(installed)) == before
     return server.requests[1].prompt
 
@@ -189,16 +189,16 @@ def test_a_missing_dependency_is_no_strike(rig):
 @pytest.mark.parametrize(
     "said", ['Could not resolve "./util"', "ModuleNotFoundError", "no such file: /no/such/file"]
 )
-def test_an_everyday_failure_on_the_base_too_is_still_a_strike(rig, said):
+def test_an_everyday_failure_on_the_base_too_still_goes_to_the_model(rig, said):
     rig.plan(check=f"echo '{said}'; {CHECK}")
     rig.serve(WRONG, FIX)
-    assert rig.run()["results"][0]["attempts"] == 2
+    assert rig.run()["verified"] and len(rig.server.requests) == 2
 
 
-def test_a_module_that_the_plan_should_have_made_is_a_strike(rig):
+def test_a_module_that_the_plan_should_have_made_goes_to_the_model(rig):
     rig.plan(("Add sums.py", "sums.py, calc.py", f"{sys.executable} -c 'import sums'"))
     rig.serve(FIX, whole("sums.py", "A = 1\n"))
-    assert rig.run()["results"][0]["attempts"] == 2
+    assert rig.run()["verified"] and len(rig.server.requests) == 2
 
 
 JS = "packages/calc/index.js"
@@ -302,13 +302,13 @@ def test_a_check_never_passes_on_what_setup_built_from_the_base(built):
     assert "build it in the check" in built.run(code=2)["cause"] and not built.ledger()
     built.plan(check=f"{BUILD} && grep -q 'a + b' dist/calc.py")
     built.serve(WRONG, FIX)
-    assert built.run()["results"][0]["attempts"] == 2
+    assert built.run()["verified"] and len(built.server.requests) == 2
 
 
-def test_an_answer_that_breaks_the_build_is_a_strike(built):
+def test_an_answer_that_breaks_the_build_goes_to_the_model(built):
     built.plan(check=f"echo building dist/ && ! grep -q '[*]' calc.py && {BUILD}")
     built.serve(WRONG, FIX)
-    assert built.run()["results"][0]["attempts"] == 2
+    assert built.run()["checks_passed"] and len(built.server.requests) == 2
 
 
 def test_setup_builds_again_for_a_landing(built):
@@ -333,6 +333,7 @@ def test_setup_never_installs_from_a_branch_that_nobody_approved(rig):
     rig.settings(setup="cp requirements.txt installed.txt")
     first = ("Add a dependency", "requirements.txt", "true")
     rig.plan(first, ("Fix add", "calc.py", f"grep -qx safe installed.txt && {CHECK}"))
-    rig.serve(whole("requirements.txt", "safe\nunknown\n"), "no", "no", FIX)
+    rig.serve(whole("requirements.txt", "safe\nunknown\n"), "no")
     rig.run(code=5, hold_on_fail=True)
+    rig.serve(FIX)
     assert rig.run("in-progress/fix.md")["verified"]

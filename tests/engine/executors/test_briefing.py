@@ -64,11 +64,24 @@ def test_a_named_definition_is_shown_wherever_it_is(rig, tools, touches):
 
 def test_a_plain_word_can_name_a_function_and_its_nearest_test_is_shown(rig):
     stock(rig)
-    rig.box.write("test/zoo.js", "check(stripes() === 3);\n")
+    rig.box.write("test/zoo.js", "test('zoo', () => {\n  check(stripes() === 3);\n});\n")
     rig.box.commit()
     rig.plan(("Have stripes count them", "", "true"))
     text = first_message(rig, "SUGGEST-ESCALATE: no")
     assert "function stripes() {}" in text and "check(stripes() === 3)" in text
+
+
+def test_code_that_a_task_describes_is_found_and_its_built_copies_are_not(rig):
+    stock(rig)
+    wanted = "def _land(self):\n    self.position = self.final_position\n    self.draw()\n"
+    others = "".join(f"def step{n}(self):\n    self.position += {n}\n\n\n" for n in range(50))
+    for path in ("ui/progress.py", "dist/progress.py", "examples/progress.py"):
+        rig.box.write(path, f"{others}{wanted}")
+    rig.box.commit()
+    rig.plan(("The progress bar stops short of its final positions", "", "true"))
+    text = first_message(rig, "SUGGEST-ESCALATE: no")
+    assert f"File: ui/progress.py (only lines 201-203 of 203)\n```python\n{wanted}```" in text
+    assert text.count(wanted) == 1 and "step40" not in text
 
 
 def test_the_map_is_ranked_and_plans_share_it(rig):

@@ -30,6 +30,15 @@ def stocked(rig):
     return rig
 
 
+def test_a_search_gives_one_file_the_lines_that_others_leave(rig):
+    rig.box.write("many.txt", "needle\n" * 40)
+    for number in range(10):
+        rig.box.write(f"few{number}.txt", "needle\n")
+    rig.box.commit()
+    (found,) = answers(rig, ("search", {"pattern": "needle"}))
+    assert found.count(":needle") == 50 and "more in" not in found
+
+
 def test_read_and_search(stocked):
     folder, part, long, regex, literal, none, many = answers(
         stocked,

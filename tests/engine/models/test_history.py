@@ -72,6 +72,18 @@ def test_each_endpoint_is_scored_by_the_real_tests(past):
     assert not [path for path in box.pool.parent.iterdir() if path.is_dir()]
 
 
+def test_a_commit_whose_parent_has_broken_tests_is_no_task(past):
+    box, code = past.box, (past.box.root / PYTEST.source).read_text()
+    suite = (box.root / PYTEST.tests).read_text()
+    box.write(PYTEST.source, f"import not_installed\n{code}")
+    box.commit("Need a package")
+    box.write(PYTEST.source, code)
+    box.write(PYTEST.tests, f"{suite}# More.\n")
+    box.commit("Do without it")
+    past.serve(call("give_up", reason="x"))
+    assert box.json("bench", "--history", "1")["results"][0]["subject"] == "Add mul"
+
+
 def test_the_fix_and_its_tests_are_out_of_reach(past):
     root = past.box.root
     dig = (

@@ -46,8 +46,8 @@ def overlap(one, other):
 def test_it_fills_the_seats_in_board_order_and_reads_no_further():
     plans = (plan(f"p{n}") for n in range(100))
     decision = decide(Situation(plans, [plan("old")], (DESK,)))
-    assert [start.candidate.slug for start in decision.starts] == ["p0", "p1", "p2", "p3", "p4"]
-    assert (decision.reason.text, next(plans).slug) == ("every slot is busy", "p6")
+    assert [start.candidate.slug for start in decision.starts] == [f"p{n}" for n in range(7)]
+    assert (decision.reason.text, next(plans).slug) == ("every slot is busy", "p8")
     assert decided(plan("a"), plan("b"), most_runs=1)[0] == ["a"]
 
 
