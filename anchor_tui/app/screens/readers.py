@@ -138,6 +138,7 @@ async def browse_turns(app: BaseApp, run: RunStatus | None) -> None:
             raise AnchorError("No run with a tool call is shown.")
         choices = {label: turn.summary for label, (_, turn) in turns.items()}
         dialog = Choose(f"Turns of {run.slug}", choices, current=chosen or list(turns)[-1])
+        dialog.add_class("one-line-each")
         if not (chosen := await app.push_screen_wait(dialog)):
             return
         attempt = await asyncio.to_thread(with_texts, project, run.id, turns[chosen][0])

@@ -1,7 +1,7 @@
 """The executor that is a model: one conversation, in which it reads, edits, runs and repairs."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from anchor_tui.engine.executors import text_prompt
 from anchor_tui.engine.executors.base import VARIED_TEMPERATURE, Attempt, HandIn, StepContext
@@ -164,27 +164,43 @@ class _Conversation:
             withdraw_tools(self._model, answer, self._journal)
             history.start_again()
             return
-        self._failed_trees.append(tree := self._workspace.tree)
-        if not answer.had_tools and tree and self._failed_trees.count(tree) > 1:
-            history.temperature = self._attempt.temperature = VARIED_TEMPERATURE
-        # A small model that sends its file back unchanged will do so again in this conversation.
-        is_stuck = isinstance(failure, NothingChanged) and not answer.had_tools
+        self._failed_trees.append(self._workspace.tree)
         is_last = len(self._failed_trees) >= self._context.settings.max_hand_ins
-        if is_stuck or is_last or not history.can_go_on:
-            if has_shown_no_call:
-                withdraw_tools(self._model, answer, self._journal)
-            raise failure
-        self._journal.record(SentBack(failure.problem.partition("\n")[0]))
         parts = [head_and_tail(str(failure), history.result_room)]
         if self._workspace.tree:
             parts.append(
                 "Your edits so far are still in place. Mend the work, and hand it in again."
             )
-        if not answer.had_tools:
-            parts.append(
-                text_prompt.reminder(self._context, self._sources[False], self._workspace.reader)
-            )
-        history.tell("\n\n".join(parts))
+        if is_last or not history.can_go_on:
+            goes_on = False
+        elif answer.had_tools:
+            history.tell("\n\n".join(parts))
+            goes_on = True
+        else:
+            goes_on = self._ask_again_in_text(failure, parts)
+        if not goes_on:
+            if has_shown_no_call:
+                withdraw_tools(self._model, answer, self._journal)
+            raise failure
+        self._journal.record(SentBack(failure.problem.partition("\n")[0]))
+
+    def _ask_again_in_text(self, failure: EditError, parts: list[str]) -> bool:
+        """Return False if a new attempt has a better chance than this conversation."""
+        history, context, sources = self._history, self._context, self._sources[False]
+        tree, is_unchanged = self._workspace.tree, isinstance(failure, NothingChanged)
+        is_repeat = bool(tree) and self._failed_trees.count(tree) > 1
+        if is_repeat or context.left_unchanged:
+            history.temperature = self._attempt.temperature = VARIED_TEMPERATURE
+        # A small model that copies code will do so for as long as it can see it.
+        if (is_unchanged or is_repeat) and text_prompt.can_hide_body(context, sources):
+            self._context = replace(context, left_unchanged=True)
+            history.start_again()
+            return True
+        text = "\n\n".join([*parts, text_prompt.reminder(context, sources, self._workspace.reader)])
+        if is_unchanged or len(text) > history.room_for_results():
+            return False
+        history.tell(text)
+        return True
 
     def _opening(self, has_tools: bool, window: int) -> list[Message]:
         context, reader, has_shell = (

@@ -122,6 +122,7 @@ class History:
 
     def start_again(self) -> None:
         self._messages, self._outputs, self._count = [], [], None
+        self._openings = {}
 
     def _request(self, *, has_tools: bool) -> Request:
         if has_tools not in self._openings:

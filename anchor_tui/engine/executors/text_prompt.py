@@ -155,6 +155,11 @@ def focus_of(context: StepContext, sources: Sources, texts: Mapping[str, str]) -
     return find_focus(context.step.task, {p: texts[p] for p in sources.editable if p in texts})
 
 
+def can_hide_body(context: StepContext, sources: Sources) -> bool:
+    """Return whether the step can be asked for as one function, written without sight of it."""
+    return _choose_format(replace(context, left_unchanged=True), sources)[0].hides_body
+
+
 def _choose_format(context: StepContext, sources: Sources) -> tuple[_Format, str]:
     """Return the format, and the line that asks for it."""
     is_one_change = not (may_change_nothing(context.step) or context.wants_test)

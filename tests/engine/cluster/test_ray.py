@@ -15,8 +15,9 @@ from tests.app.driver import running
 from tests.support.cluster import RayCluster
 from tests.support.past_runs import journal_lines
 from tests.support.projects import wait_until
-from tests.support.rig import FIX, Rig, table, whole
-from tests.support.server import Hang, Say, closed_url
+from tests.support.rig import DONE, FIX, Rig, table, whole
+from tests.support.sandbox import needs_sandbox
+from tests.support.server import Hang, Say, call, closed_url
 
 PLANS = 24
 KEYS = {"a": "key-of-node-a", "b": "key-of-node-b"}
@@ -108,6 +109,16 @@ async def test_a_run_gets_its_gpu_outlives_the_supervisor_and_shuns_another_vers
         cluster.kill("newer")
     assert rig.wait(None).checks_passed
     assert rig.box.json("runs", "list")["runs"][0]["node"] == "a"
+
+
+@on_the_cluster
+@needs_sandbox
+def test_a_conversation_runs_its_commands_on_the_node_and_its_turns_come_home(rig, cluster):
+    server = rig.serve(call("run", command="sed -i s/-/+/ calc.py; cat calc.py"), DONE)
+    rig.box.cli("up", "--until-idle", f"--ray={cluster.address}", env=cluster.env)
+    assert rig.status().verified and rig.status().node and not rig.box.pool.exists()
+    assert "return a + b" in server.requests[1].last
+    assert "It changed calc.py" in rig.box.cli("runs", "trace", "fix", "--turns").stdout
 
 
 @on_the_cluster

@@ -74,6 +74,13 @@ def test_a_small_model_that_repeats_a_failed_answer_is_sampled_more_widely(rig):
     assert [request.body["temperature"] for request in server.requests] == [0.2, 0.2, 0.8, 0.8]
 
 
+def test_a_small_context_with_no_room_for_the_failure_gets_a_new_attempt_and_no_notice(rig):
+    rig.plan(("Mend the sum", "calc.py", f"seq 400; {CHECK}"))
+    server = rig.serve(WRONG + "So. " * 900, FIX, tools=False, max_context=2048)
+    assert rig.run()["results"][0]["attempts"] == len(server.requests) == 2
+    assert "BUDGET NOTICE" not in server.requests[1].prompt
+
+
 def test_the_limits_are_settings(rig):
     rig.settings(max_turns=3, max_hand_ins=1)
     server = rig.serve(*(call("search", pattern=f"x{n}") for n in range(3)), WRONG)

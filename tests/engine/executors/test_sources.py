@@ -76,6 +76,7 @@ def test_a_function_sent_back_unchanged_is_asked_for_afresh(rig):
     rig.box.write("calc.py", BUGGY.replace("\n", "\r\n") + neighbour)
     rig.box.commit()
     server = rig.serve(whole("calc.py", BUGGY), FIX, tools=False)
-    assert rig.run()["verified"]
+    report = rig.run()
+    assert report["verified"] and report["results"][0]["attempts"] == 1
     assert ["a - b" in request.prompt for request in server.requests] == [True, False]
     assert (rig.pool / "calc.py").read_bytes().endswith(f"a + b\r\n{neighbour}".encode())
