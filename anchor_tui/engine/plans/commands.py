@@ -74,6 +74,8 @@ _ASKS_FOR_MORE = re.compile(
 )
 _PARAGRAPH, _HEADING = -1, -2
 _LONGEST_CLAIM = 2000
+# A new draft ends so. It asks for nothing that the grade does not say.
+_ONLY_THE_CHECKS = re.compile(r"(?:every step's|all(?: the)?|the) checks? pass(?:es)?\.?", re.I)
 
 
 class _Item(NamedTuple):
@@ -100,7 +102,8 @@ def read_criteria(section: str) -> tuple[list[str], list[str]]:
             commands += in_fence
             prose += [] if in_fence else [one_line(fence[3])]
             start = fence.end()
-    return list(dict.fromkeys(commands)), list(filter(None, prose))
+    prose = [text for text in prose if text and not _ONLY_THE_CHECKS.fullmatch(text)]
+    return list(dict.fromkeys(commands)), prose
 
 
 def _asks_for_more(leads: list[_Item]) -> bool:

@@ -112,6 +112,11 @@ def test_reading_takes_linear_time(piece):
     assert time.process_time() - started < 3
 
 
+def test_a_line_that_only_asks_for_the_checks_is_not_left_as_prose():
+    body = read_body("## Done when\n- Every step's check passes.\n- The checks pass on Windows\n")
+    assert body.criteria == ("The checks pass on Windows",)
+
+
 def plan_with(rig, criteria):
     steps = table(("Fix add", "", None))
     text = f"# Fix\n\n## Goal\nIt adds.\n\n## Steps\n{steps}\n\n## Done when\n{criteria}\n"
