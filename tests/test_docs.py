@@ -14,9 +14,9 @@ from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.fleet.registry import load_registry
 from anchor_tui.engine.flows.files import audit, load_flows
 from anchor_tui.engine.markdown import Outline
+from anchor_tui.engine.plans.body import read_body
 from anchor_tui.engine.plans.lint import lint
 from anchor_tui.engine.plans.scan import take_snapshot
-from anchor_tui.engine.plans.steps import read_body
 from anchor_tui.engine.scope import read_scope
 from anchor_tui.keys.actions import ACTIONS
 from anchor_tui.keys.keymap import remapped

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from anchor_tui.engine.plans.steps import PlanBody
+from anchor_tui.engine.plans.body import PlanBody
 from anchor_tui.engine.review.concerns import (
     concern_labels,
     concerns,

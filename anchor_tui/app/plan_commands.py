@@ -21,6 +21,7 @@ from anchor_tui.engine.plans.claims import admit, claim, hand_to_run
 from anchor_tui.engine.plans.dependencies import dependency_graph
 from anchor_tui.engine.plans.discard import Discarder, list_discarded
 from anchor_tui.engine.plans.drafts import Draft, draft_text, file_draft
+from anchor_tui.engine.plans.edit import keeping_its_place
 from anchor_tui.engine.plans.leases import operator_id
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.moves import Mover
@@ -121,8 +122,40 @@ class PlanCommands:
 
         choices = {lane: about for lane, about in DESTINATIONS.items() if lane != card.plan.lane}
         verb = "Promote" if card.plan.lane == lanes.DRAFTS else "Move"
-        if lane := await self._app.push_screen_wait(Choose(f"{verb} {card.plan.slug} to", choices)):
+        lane = await self._app.push_screen_wait(Choose(f"{verb} {card.plan.slug} to", choices))
+        if lane and await self._agree_on_imported_commands([card.plan.rel]):
             await self._put(card, self._mover.move_as_person, lane)
+
+    async def _agree_on_imported_commands(self, rels: list[str]) -> bool:
+        snapshot = self._live.board.snapshot
+        if not (plans := [p for p in map(snapshot.plan, rels) if p and p.header.source]):
+            return True
+        from anchor_tui.engine.verification.checklist import imported_commands
+
+        found = await asyncio.to_thread(
+            lambda: [f"{p.slug}: $ {c}" for p in plans for c in imported_commands(snapshot, p)]
+        )
+        question = Confirm("Let these imported commands run?", "\n".join(found), "promote")
+        return not found or bool(await self._app.push_screen_wait(question))
+
+    async def import_plans(self) -> None:
+        from anchor_tui.engine.importing.drafts import import_plans
+        from anchor_tui.engine.importing.issues import is_url
+
+        project, hint = self._live.project, "A file, a folder, an issue's URL, or label:NAME."
+        if not (source := await self._ask("Import plans", "From where?", "import", hint)):
+            return
+        labels = [source.removeprefix("label:").strip()] if source.startswith("label:") else []
+        named = source if is_url(source) else project.path(source)
+        self._app.notify(f"Importing {source}", timeout=2)
+        results = await asyncio.to_thread(
+            import_plans, project, [] if labels else [named], labels=labels
+        )
+        if made := [result.rel for result in results if result.rel and not result.left_out]:
+            await self._show(*reversed(made))
+        causes = Counter(result.left_out for result in results if result.left_out)
+        left_out = "".join(f" Left out {number}: {cause}." for cause, number in causes.items())
+        self._app.notify(f"Imported {count(len(made), 'draft')}.{left_out}", timeout=10)
 
     async def undo(self) -> None:
         rel, restored = await asyncio.to_thread(self.undo_stack.undo)
@@ -164,7 +197,8 @@ class PlanCommands:
 
     async def edit(self, card: Card) -> None:
         path = self._live.board.snapshot.path(card.plan)
-        await edit_file(self._app, path)
+        with keeping_its_place(path):
+            await edit_file(self._app, path)
         await self._live.reload([path])
 
     async def _put(self, card: Card, how: Callable[..., str], lane: str, note: str = "") -> None:
@@ -289,6 +323,8 @@ class PlanCommands:
         choices = {lane: about for lane, about in DESTINATIONS.items() if lane in lanes.READY}
         title = f"Promote {count(len(rels), 'draft')} to"
         if not (lane := await self._app.push_screen_wait(Choose(title, choices))):
+            return
+        if not await self._agree_on_imported_commands(rels):
             return
         moved = await asyncio.to_thread(promote_all, self._mover, rels, lane)
         self.undo_stack.add_promotion(moved)

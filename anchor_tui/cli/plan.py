@@ -13,9 +13,9 @@ from anchor_tui.engine.plans.board import Board
 from anchor_tui.engine.plans.dependencies import Dependencies, GraphNode, dependency_graph
 from anchor_tui.engine.plans.leases import operator_id
 from anchor_tui.engine.plans.lint import plan_findings, proofread
-from anchor_tui.engine.plans.model import PRIORITIES, VALUES
+from anchor_tui.engine.plans.model import PRIORITIES, VALUES, Plan
 from anchor_tui.engine.plans.moves import Mover, NotYours
-from anchor_tui.engine.plans.scan import take_snapshot
+from anchor_tui.engine.plans.scan import Snapshot, take_snapshot
 from anchor_tui.engine.plans.undo import promote_all
 from anchor_tui.engine.project import Project, open_project
 from anchor_tui.engine.review.grades import card_grades
@@ -24,6 +24,8 @@ from anchor_tui.engine.text import count
 EXAMPLES = """
   anchor-tui plan new "Fix the login loop" --touches app/login.py --verify "pytest -q"
   anchor-tui plan new --from "people get logged out when they change their email"
+  anchor-tui plan import specs/001-billing/tasks.md --phases
+  anchor-tui plan import --label ready-for-agents
   anchor-tui plan show dark-mode
   anchor-tui plan graph
   anchor-tui plan split docs/billing.spec.md
@@ -64,6 +66,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--depends-on", action="append", default=[], metavar="PLAN", help="one to wait for"
     )
     new.add_argument("--public", action="store_true", help="a tracked .md, not a private .local.md")
+
+    importing = actions.add("import", _import, "make drafts from files, folders or issues")
+    importing.add_argument(
+        "sources",
+        nargs="*",
+        metavar="SOURCE",
+        help="a path, an issue's URL, or - for input",
+    )
+    importing.add_argument(
+        "--label",
+        action="append",
+        default=[],
+        type=flags.nonempty,
+        help="this repository's open issues with the label, through gh or glab",
+    )
+    importing.add_argument(
+        "--phases", action="store_true", help="a plan for each phase, waiting on the one before"
+    )
+    importing.add_argument("--public", action="store_true", help="tracked .md files, not .local.md")
 
     add_plan(actions.add("show", _show, "print a plan, what it waits on and what it unblocks"))
 
@@ -116,6 +137,43 @@ def _new(project: Project, args: argparse.Namespace) -> Exit:
     return Exit.DONE
 
 
+def _import(project: Project, args: argparse.Namespace) -> None:
+    from anchor_tui.engine.files import read_standard_input
+    from anchor_tui.engine.importing.drafts import import_plans
+
+    if not (args.sources or args.label):
+        raise AnchorError("name a file, a folder or an issue's URL, or give --label or -")
+    pasted = read_standard_input() if "-" in args.sources else None
+    named = [source for source in args.sources if source != "-"]
+    results = import_plans(
+        project,
+        named,
+        labels=args.label,
+        pasted=pasted,
+        by_phase=args.phases,
+        private=not args.public,
+    )
+    made = [result.rel for result in results if result.rel and not result.left_out]
+    if args.json:
+        output.say_json({"plans": [result._asdict() for result in results]})
+    else:
+        for result in results:
+            if result.left_out:
+                output.warn(f"left out {result.source}: {result.left_out}")
+        output.say("\n".join(place(project, rel)["path"] for rel in made) or "nothing to import")
+    snapshot = take_snapshot(project)
+    for finding in plan_findings(snapshot, filter(None, map(snapshot.plan, made))):
+        output.warn(f"warning: {finding.rel}: {finding.problem}")
+
+
+def _show_imported_commands(snapshot: Snapshot, plan: Plan) -> None:
+    if plan.header.source:
+        from anchor_tui.engine.verification.checklist import imported_commands
+
+        for command in imported_commands(snapshot, plan):
+            output.warn(f"{plan.slug} will run: {command}")
+
+
 def _new_from_idea(project: Project, args: argparse.Namespace) -> Exit:
     import asyncio
 
@@ -134,7 +192,7 @@ def _new_from_idea(project: Project, args: argparse.Namespace) -> Exit:
 
 
 def _show(project: Project, args: argparse.Namespace) -> None:
-    from anchor_tui.engine.plans.steps import read_body
+    from anchor_tui.engine.plans.body import read_body
     from anchor_tui.engine.verification.checklist import checks_of
 
     snapshot = take_snapshot(project)
@@ -169,7 +227,10 @@ def _show(project: Project, args: argparse.Namespace) -> None:
 
 def _promote(project: Project, args: argparse.Namespace) -> None:
     snapshot = take_snapshot(project)
-    drafts = [snapshot.resolve(reference).rel for reference in args.plan]
+    plans = [snapshot.resolve(reference) for reference in args.plan]
+    for plan in plans:
+        _show_imported_commands(snapshot, plan)
+    drafts = [plan.rel for plan in plans]
     rels, refusals = promote_all(Mover(project, operator_id()), drafts, args.to)
     if args.json and len(drafts) > 1:
         output.say_json([place(project, rel) for rel in rels])
@@ -187,7 +248,8 @@ def _promote(project: Project, args: argparse.Namespace) -> None:
 
 
 def _move(project: Project, args: argparse.Namespace) -> None:
-    plan = take_snapshot(project).resolve(args.plan)
+    snapshot = take_snapshot(project)
+    _show_imported_commands(snapshot, plan := snapshot.resolve(args.plan))
     mover = Mover(project, args.agent_id or operator_id())
     report(project, mover.move_as_person(plan.rel, args.lane, args.reason, force=args.force), args)
 
@@ -478,7 +540,7 @@ def add_agent_id(parser: argparse.ArgumentParser, default: str = "user@host") ->
 
 def add_step_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--goal", default="", help="the outcome, in a sentence (default: the title)")
+    add("--goal", default="", help="the outcome, or a whole issue (default: the title)")
     add("--slug", help="the new file's name (default: from the title)")
     add("--touches", action="append", default=[], metavar="PATH", help="a file in scope")
     add("--verify", default="", metavar="COMMAND", help="the first step's check")

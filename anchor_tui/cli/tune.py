@@ -5,7 +5,7 @@ import sys
 
 from anchor_tui.cli import flags, output
 from anchor_tui.engine.errors import AnchorError, Exit
-from anchor_tui.engine.files import MAX_TEXT_BYTES, decode, read_text
+from anchor_tui.engine.files import read_standard_input, read_text
 from anchor_tui.engine.project import locate_project
 from anchor_tui.engine.text import did_you_mean
 
@@ -53,9 +53,7 @@ def _rough_task(args: argparse.Namespace) -> str:
         return str(args.task)
     if sys.stdin.isatty():
         output.warn("Type the task, then Ctrl+D.")
-    if len(data := sys.stdin.buffer.read(MAX_TEXT_BYTES + 1)) > MAX_TEXT_BYTES:
-        raise AnchorError(f"standard input: larger than the limit of {MAX_TEXT_BYTES // 1024} KiB")
-    return "\n".join(decode(data, "standard input")[0].splitlines())
+    return read_standard_input().removesuffix("\n")
 
 
 def _deliver(spec: str, path: str | None) -> None:

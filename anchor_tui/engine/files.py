@@ -55,7 +55,16 @@ def decode(data: bytes, path: str) -> tuple[str, str]:
 
 def read_text(path: str | os.PathLike[str], limit: int = MAX_TEXT_BYTES) -> str:
     """Return a file's text with Unix line ends."""
-    text, _ = decode(read_bytes(path, limit), os.fspath(path))
+    return _with_unix_line_ends(decode(read_bytes(path, limit), os.fspath(path))[0])
+
+
+def read_standard_input() -> str:
+    if len(data := sys.stdin.buffer.read(MAX_TEXT_BYTES + 1)) > MAX_TEXT_BYTES:
+        raise UnreadableFile("standard input", f"over the limit of {MAX_TEXT_BYTES // 1024} KiB")
+    return _with_unix_line_ends(decode(data, "standard input")[0])
+
+
+def _with_unix_line_ends(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 

@@ -36,7 +36,8 @@ class Outline:
             self.prose = re.sub(_ODD_SPACES, " ", self.prose)
         matter = _FRONT_MATTER.match(self.prose)
         self.front_matter = matter[1] if matter else ""
-        self.headings = _headings(self.prose, matter.end() if matter else 0)
+        self.front_matter_end = matter.end() if matter else 0
+        self.headings = _headings(self.prose, self.front_matter_end)
         self.names = [heading.name for heading in self.headings]
 
     def span(self, name: str) -> tuple[int, int] | None:

@@ -65,6 +65,7 @@ ACTIONS = (
     Action(BOARD, "edit", "e", "Edit the plan in $EDITOR", "edit", lanes.LANES),
     Action(BOARD, "new", "n", "Write a new draft", "new"),
     Action(BOARD, "new_from_idea", "N", "Have the planner write a draft from an idea"),
+    Action(BOARD, "import_plans", "I", "Import drafts from files or issues"),
     Action(BOARD, "split", "S", "Have the planner split a spec into drafts"),
     Action(BOARD, "revise", "R", "Have the planner revise the draft", "", (lanes.DRAFTS,)),
     Action(BOARD, "graph", "w", "Show what waits on what, and the critical path"),

@@ -2,8 +2,8 @@
 
 import pytest
 
+from anchor_tui.engine.plans.body import read_body
 from anchor_tui.engine.plans.lanes import LANES
-from anchor_tui.engine.plans.steps import read_body
 from tests.support.trees import contents
 
 

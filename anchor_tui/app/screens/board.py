@@ -171,6 +171,9 @@ class BoardPage(Page):
     def action_revise(self) -> None:
         self._on_card(self._commands.revise)
 
+    def action_import_plans(self) -> None:
+        self.host.attempt(self._commands.import_plans())
+
     def action_split(self) -> None:
         self.host.attempt(self._commands.split())
 

@@ -9,7 +9,7 @@ from anchor_tui.engine.errors import AnchorError, UnreadableFile
 from anchor_tui.engine.files import read_text
 from anchor_tui.engine.git.changes import changes_since, fork_point, load_start
 from anchor_tui.engine.git.repository import Repository, is_in_commit, open_repository
-from anchor_tui.engine.plans.steps import read_body
+from anchor_tui.engine.plans.body import read_body
 from anchor_tui.engine.project import folders_upward
 from anchor_tui.engine.scope import Gate, Scope
 from anchor_tui.engine.verification.testfiles import admitting_new_tests

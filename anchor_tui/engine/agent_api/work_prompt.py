@@ -6,10 +6,10 @@ from anchor_tui.engine.config import load_settings
 from anchor_tui.engine.git.branches import feature_branch
 from anchor_tui.engine.markdown import fenced
 from anchor_tui.engine.plans import lanes
+from anchor_tui.engine.plans.body import PlanBody, read_body
 from anchor_tui.engine.plans.dependencies import Dependencies
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.scan import Snapshot
-from anchor_tui.engine.plans.steps import PlanBody, read_body
 from anchor_tui.engine.text import literal
 from anchor_tui.engine.verification.checklist import checklist_of
 

@@ -13,7 +13,8 @@ from anchor_tui.engine.executors.models import Answer
 from anchor_tui.engine.executors.workspace import Workspace
 from anchor_tui.engine.fleet.messages import EndpointError
 from anchor_tui.engine.journal.events import EndpointFailed
-from anchor_tui.engine.plans.steps import PlanBody, Step
+from anchor_tui.engine.plans.body import PlanBody
+from anchor_tui.engine.plans.steps import Step
 from anchor_tui.engine.scope import Gate
 
 VARIED_TEMPERATURE = 0.8  # for an answer that must differ from another
@@ -41,6 +42,10 @@ class StepContext:
     failures: tuple[str, ...] = ()  # the latest try's, or after an escalation all of them
     left_unchanged: bool = False  # the only failure is that the edits changed nothing
     carried: str | None = None  # the tree that this step had made before a handoff
+
+    @property
+    def is_one_of_several(self) -> bool:
+        return len(self.plan.steps) > 1 and self.step in self.plan.steps
 
     @property
     def is_checked(self) -> bool:

@@ -21,6 +21,7 @@ _MOST_SOURCE_CHARACTERS = 60_000
 _SHORT_GOAL = 300
 _ESSENTIAL = ("goal", "constraints", "conventions", "decisions")
 _LANGUAGES = {".py": "python", ".js": "javascript", ".ts": "typescript", ".rs": "rust"}
+_ONE_STEP = "Do only this step of the plan. If it is done already, say that no change is needed."
 _ADD_A_TEST = (
     "Also add a test that fails without your change and passes with it. Change what an existing "
     "test expects only if the task calls for that."
@@ -143,7 +144,7 @@ def task_section(context: StepContext) -> str:
     lines = [
         f"Goal: {goal}" if 0 < len(goal) <= _SHORT_GOAL and not step.is_whole_goal else "",
         step.criterion and f"Done when: {step.criterion}",
-        "Do only this step of the plan." if len(context.plan.steps) > 1 else "",
+        _ONE_STEP if len(context.plan.steps) > 1 else "",
         f"Task: {step.task}",
         _ADD_A_TEST if context.wants_test else "",
         "This step may need no edit. Put what you find under ## Result."

@@ -13,6 +13,7 @@ from anchor_tui.engine.executors.models import Answer, ModelClient
 from anchor_tui.engine.executors.prompt import tool_prompt
 from anchor_tui.engine.executors.replies import (
     has_footer,
+    must_change,
     read_suggestion,
     require_believable,
     require_whole,
@@ -114,7 +115,7 @@ class _Conversation:
         if handoff:
             attempt.handoff = handoff
             return ""
-        if context.needs_change and not (has_edits or self._workspace.tree):
+        if not (has_edits or self._workspace.tree) and must_change(context, text):
             raise NoEdit(why_blocked(text, context.step.task), has_tools=answer.had_tools)
         require_believable(text, context)
         return await self._check()

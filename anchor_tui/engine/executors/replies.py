@@ -45,6 +45,13 @@ _NOT = (
 
 _BLOCKED_LINE = re.compile(r"^[ *_#>]*+(?:(?i:status)[*_:]++ [*_]*+)?BLOCKED\b.*", re.M)
 
+_NO_CHANGE = re.compile(
+    r"\b(?:no (?:further |code )?(?:change|edit)s? (?:is |are |was |were )?"
+    r"(?:needed|required|necessary)"
+    r"|needs? no (?:change|edit)|nothing (?:to (?:change|do)|need(?:s|ed))"
+    r"|already (?:done|there|in place|covered|implemented|holds|exists))",
+    re.I,
+)
 _FENCE = re.compile(r"^ {0,3}(`{3,}+|~{3,}+)[ \t]*+([^`\s]*+)[ \t]*+$", re.M)
 _HEADING = re.compile(r"\s*##? ")
 _SIGN_OFF = re.compile(
@@ -109,6 +116,17 @@ def require_believable(text: str, context: "StepContext") -> None:
         raise EditError(cause)
     if not (context.is_checked or has_footer(text)):
         raise EditError("The reply has no footer.", "End with `## Result` and `## How to verify`.")
+
+
+def must_change(context: "StepContext", closing_message: str) -> bool:
+    """Return whether a hand-in with no edit is a failure.
+
+    One step among several may turn out to need none, if the model says so or its check shows it.
+    """
+    if not (context.needs_change and context.is_one_of_several):
+        return context.needs_change
+    is_done_already = context.has_failing_check and context.diff_so_far
+    return not (is_done_already or _NO_CHANGE.search(Outline(closing_message).prose))
 
 
 def why_blocked(text: str, task: str) -> str:

@@ -18,7 +18,7 @@ from anchor_tui.engine.journal.events import Event, Replied
 from anchor_tui.engine.locks import LockBusy, locked
 from anchor_tui.engine.models.history_scores import MOST_COMMITS, HistoryReport, HistoryResult
 from anchor_tui.engine.models.history_tasks import PastCommit, Scratch, find_tasks
-from anchor_tui.engine.plans.steps import read_body
+from anchor_tui.engine.plans.body import read_body
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.runs.loop import run_loop
 from anchor_tui.engine.runs.spec import RunHost, RunResult, RunSpec

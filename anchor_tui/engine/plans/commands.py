@@ -4,6 +4,7 @@ This is strict. What it does not take stays prose, and the review lists it as un
 """
 
 import re
+from itertools import pairwise
 from typing import NamedTuple
 
 from anchor_tui.engine.scope import CODE_SPAN
@@ -73,6 +74,9 @@ _ASKS_FOR_MORE = re.compile(
     re.I,
 )
 _PARAGRAPH, _HEADING = -1, -2
+_EXPECTS_ELSE = re.compile(
+    r"expect(?:ed)?(?: \w+)?:(?!(?!.*\b(?:fail|except)).*\b(?:pass|green|exits? (?:code )?0))"
+)
 _LONGEST_CLAIM = 2000
 # A new draft ends so. It asks for nothing that the grade does not say.
 _ONLY_THE_CHECKS = re.compile(r"(?:every step's|all(?: the)?|the) checks? pass(?:es)?\.?", re.I)
@@ -132,16 +136,27 @@ def check_in_cell(cell: str) -> str | None:
     span = re.match(CODE_SPAN, cell)
     if span and span[0] == cell:
         return None if _is_name(text := span[2].strip()) else text or None
-    return " && ".join(claimed_commands(cell)) or None
+    return _in_turn(claimed_commands(cell))
 
 
 def check_in_task(task: str) -> str | None:
     """Return the command of a numbered step's lines such as "Verify: `make test`"."""
-    lines = (_without_bullet(line) for line in task.split("\n") if len(line) < _LONGEST_CLAIM)
-    sentences = (part for line in lines for part in re.split(r"(?<=[a-z`]\.) +(?=[A-Z`*])", line))
-    # A bare command, or "Run `x`", may be how the step is done and not how it is checked.
-    claims = (s for s in sentences if not re.fullmatch(rf"(?i:run )?{CODE_SPAN}\.?", s))
-    return " && ".join(command for claim in claims for command in claimed_commands(claim)) or None
+    commands: list[str] = []
+    lines = [_without_bullet(line) for line in _FENCE.sub("", task).split("\n") if line.strip()]
+    for line, following in pairwise([*lines, ""]):
+        if len(line) > _LONGEST_CLAIM or _EXPECTS_ELSE.match(_plain(following[:200])):
+            continue
+        for sentence in re.split(r"(?<=[a-z`]\.) +(?=[A-Z`*])", line):
+            # A bare command, or "Run `x`", may be how the step is done and not how it is checked.
+            if not re.fullmatch(rf"(?i:run )?{CODE_SPAN}\.?", sentence):
+                commands += claimed_commands(sentence)
+    return _in_turn(commands)
+
+
+def _in_turn(commands: list[str]) -> str | None:
+    """Join commands into one, each starting in the same folder."""
+    *others, last = dict.fromkeys(commands or [""])
+    return " && ".join([*(f"({c})" if "cd " in c else c for c in others), last]) or None
 
 
 def _is_command(text: str) -> bool:

@@ -2,21 +2,23 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import create_file
 from anchor_tui.engine.git.exclude import exclude_our_files
+from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.plans.lanes import DRAFTS, is_plan_name, key_of
 from anchor_tui.engine.plans.leases import locked_tree
 from anchor_tui.engine.plans.lint import refuse_foreign_layout
 from anchor_tui.engine.plans.parse import OPEN_QUESTION, parse_header
 from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.text import one_line
+from anchor_tui.engine.text import literal, one_line
 
 _MAX_SLUG = 50
+_OPENER = re.compile(r"<!--|^[ \t]*+(?:```(?!.*`)|~~~)", re.M)
 
 
 class Draft(NamedTuple):
@@ -38,20 +40,20 @@ def slugify(title: str) -> str:
 
 
 def draft_text(draft: Draft) -> str:
-    title = _inline(draft.title)
+    title = inline(draft.title)
     check = _code_span(draft.verify) if draft.verify.strip() else ""
     cells = ["1", title, ", ".join(map(_code_span, draft.touches)), check, ""]
     row = " | ".join(cell.replace("|", "\\|") for cell in cells)
     return f"""\
 # Plan: {title}
 
-- **Value:** {_inline(draft.value)}
-- **Priority:** {_inline(draft.priority)}
-- **Preferred models:** {_inline(draft.preferred) or "<!-- small, mid, reasoner or frontier -->"}
-- **Depends on:** {_inline(", ".join(draft.depends_on)) or "none"}
+- **Value:** {inline(draft.value)}
+- **Priority:** {inline(draft.priority)}
+- **Preferred models:** {inline(draft.preferred) or "<!-- small, mid, reasoner or frontier -->"}
+- **Depends on:** {inline(", ".join(draft.depends_on)) or "none"}
 
 ## Goal
-{_inline(draft.goal or draft.title).lstrip("#`~ ")}
+{as_section(draft.goal) or title.lstrip("#`~ ")}
 
 ## Steps
 <!-- Touches: the files a step may change. Verify by: one `command` that fails until it is done. -->
@@ -62,6 +64,20 @@ def draft_text(draft: Draft) -> str:
 ## Done when
 - {f"{check} passes." if check else "Every step's check passes."}
 """
+
+
+def as_section(text: str) -> str:
+    """Fit someone's markdown inside one section: lower its headings, and close what is open."""
+    text = literal(text.replace("\r\n", "\n")).strip()
+    outline = Outline(text)
+    for heading in reversed(outline.headings):
+        lowered = f"{'#' * min(heading.level + 2, 6)} {heading.text}"
+        text = text[: heading.start] + lowered + text[heading.end - 1 :]
+    # One that stayed open would be closed by a later line of the plan, and hide what is between.
+    prose = Outline(text).prose[1:]
+    for opener in reversed(list(_OPENER.finditer(prose))):
+        text = f"{text[: opener.end() - 2]}\\{text[opener.end() - 2 :]}"
+    return text
 
 
 def file_draft(
@@ -80,17 +96,26 @@ def file_draft(
     doubts = [doubt for doubt in parse_header(text, slug).doubts if doubt != OPEN_QUESTION]
     if doubts and not with_doubts:
         raise AnchorError(doubts[0])
-    rel = f"{DRAFTS}/{slug}{'.local' if private else ''}.md"
+    return file_drafts(project, {slug: text}, private=private)[0]
+
+
+def file_drafts(project: Project, texts: Mapping[str, str], *, private: bool) -> list[str]:
+    """Save each text under its slug, unless any of the slugs is taken. Return their rels."""
+    rels = [f"{DRAFTS}/{slug}{'.local' if private else ''}.md" for slug in texts]
     with locked_tree(project):
         refuse_foreign_layout(project)
-        if taken := Snapshot(project).rels(key_of(slug)):
-            raise AnchorError(f"{taken[0]} already has the slug {slug}; choose another title")
+        snapshot = Snapshot(project)
+        for slug in texts:
+            if taken := snapshot.rels(key_of(slug)):
+                raise AnchorError(f"{taken[0]} already has the slug {slug}; choose another title")
         exclude_our_files(project.root)
-        create_file(os.path.join(project.plans, rel), text.encode())
-    return rel
+        for rel, text in zip(rels, texts.values(), strict=True):
+            create_file(os.path.join(project.plans, rel), text.encode(errors="replace"))
+    return rels
 
 
-def _inline(text: str) -> str:
+def inline(text: str) -> str:
+    """Fit text on one line of a plan."""
     return one_line(text).replace("<!--", "<\\!--")
 
 

@@ -1,5 +1,6 @@
 """Add a note or a dependency to a plan, keeping every other byte of its file."""
 
+import contextlib
 import os
 import re
 import stat
@@ -8,10 +9,11 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.files import MAX_TEXT_BYTES, decode, read_bytes, replace_file
+from anchor_tui.engine.files import MAX_TEXT_BYTES, decode, read_bytes, read_text, replace_file
 from anchor_tui.engine.markdown import Outline, fenced
 from anchor_tui.engine.plans.fields import field_lines
 from anchor_tui.engine.plans.parse import parse_header
+from anchor_tui.engine.plans.sections import opening_end
 from anchor_tui.engine.text import literal
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
@@ -21,6 +23,8 @@ MAX_TEXT = 3900  # so that a question and its answer fit in one note
 
 
 _MAX_FIELDS = 20
+_FIELD_NAMES = "value|priority|preferred models?|assignee|owner|depends on|requires|imported from"
+_OPENING_FIELDS = re.compile(rf"(?:\s*+(?:[-*+] )?[*_]*+(?i:{_FIELD_NAMES})[*_]*+:[*_]*+ .*)+")
 _NONE = re.compile(r"(?:none|nothing|n/a|na|nil|null|no|[-–—~])(?![\w-])", re.I)
 _NESTED_ITEM = re.compile(r"\n([ \t]*[-*+] )(?![*_]*[\w ]+[*_]*:)")
 
@@ -105,6 +109,45 @@ def _format(note: str, mark: str) -> str:
     bullet = f"- {time.strftime('%Y-%m-%d %H:%M')} {summary}"
     block = fenced(detail.strip("\n"), "text", mark)
     return f"{bullet}\n\n{block}" if detail.strip() else bullet
+
+
+def after_title(text: str) -> int:
+    """Return where a plan's own text begins, below its front matter, title and fields."""
+    outline = Outline(text)
+    titles = (h for h in outline.headings[:1] if h.level == 1)
+    title = next(
+        (h for h in titles if not outline.text[outline.front_matter_end : h.start].strip()), None
+    )
+    return max(title.end if title else outline.front_matter_end, 1) - 1
+
+
+def goal_heading(text: str) -> Splice:
+    """Return the edit that makes loose text a goal. It is empty for a plan that needs none."""
+    start, outline = after_title(text), Outline(text)
+    header = parse_header(text, "")
+    if header.goal or "goal" in outline.names or not (header.title or text[start:].strip()):
+        return Splice(0, 0, "")
+    fields = _OPENING_FIELDS.match(text, start)
+    start = fields.end() if fields else start
+    has_words = outline.text[start + 1 : opening_end(outline)].strip()
+    goal = "" if has_words else f"\n{header.title or 'Do what this plan describes.'}"
+    return Splice(start, start, f"\n\n## Goal{goal}" if start else f"## Goal{goal}\n")
+
+
+def add_goal_heading(path: str) -> None:
+    if goal_heading(read_text(path)).text:
+        splice_file(path, goal_heading)
+
+
+@contextlib.contextmanager
+def keeping_its_place(path: str) -> Iterator[None]:
+    """Restore a plan's mtime after an edit, since the board's order depends on it."""
+    before = os.stat(path)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):  # It may have been moved meanwhile.
+            os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
 def add_dependency(path: str, slug: str) -> None:

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Mapping
 
 from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.plans.lanes import slug_of
@@ -28,7 +29,7 @@ _ANY_LABEL = re.compile(rf"{_MARK}[A-Za-z][\w ]{{0,30}}{_MARK}:")
 _ALMOST_A_FIELD = re.compile(
     r"\n(?!\n|- \*\*(?:Value|Priority|Preferred models|Depends on|Assignee):)"  # for speed
     r"[^a-z\n]*+(?:x\] \W{0,3}|b>)?(?=as|de|pr)(?:(as+ign(?:ee?s?|ed)?)(?: to)?"
-    r"|(depend(?:s|ency|ant|ent)?(?: (?:up)?on)?|prerequisites?)|(prio(?:rity)?)"
+    r"|(depend(?:s|ency|ant|ent)?(?: (?:up)?on)?)|(prio(?:rity)?)"
     r"|(pref+er+ed (?:model|tier)s?))(?: ?\([^()\n]{1,30}\))?(?:[*_` ]*+[:=]|\*\* ++\S)",
     re.I | re.A,
 )
@@ -42,6 +43,7 @@ _NAMES = {
     "dependencies": "dependson",
     "blockedby": "dependson",
 }
+DEPENDENCY_LABELS = ("depends on", "dependencies", "blocked by")
 _LISTS = ("preferred", "assignee", "dependson")
 
 _PRIORITY_WORDS = {
@@ -66,26 +68,41 @@ _LIST_ITEM = re.compile(
     re.M,
 )
 _ONLY_SLUGS = re.compile(r"[^\s,]++(?:, ?[^\s,]++)++")
+_ANOTHER_STEP = re.compile(r"\W*(?:(?:task|step|phase)s? \d|T\d)", re.I)
+_TABLE_ROW = re.compile(r"\n *\|([^|\n]*)\|(?![^\n]*\n *\|?[ :]*-{2})")
 _DECORATION = "`*_\"'“”‘’[]. "
 
 
-def find_fields(outline: Outline, body_start: int) -> dict[str, list[str]]:
+def find_fields(
+    outline: Outline, front_matter: Mapping[str, object], body_start: int
+) -> dict[str, list[str]]:
     """Return each field's values above `body_start`, or else its first value below it."""
-    found: dict[str, list[str]] = {}
-    for match in _FIELD.finditer(outline.prose):
+    found = {
+        _field_name(key): [as_typed(value)]
+        for key, value in front_matter.items()
+        if re.fullmatch(_LABEL, key) and key != "status"
+    }
+    stated = set(found)
+    for match in _FIELD.finditer(outline.prose, outline.front_matter_end):
         indent, bullet, mark, label, separator, typed = match.groups()
         if separator == "|" and bullet != "|":
             continue
         start, end = match.span()
-        if start >= body_start and not _counts_in_body(match, found):
+        # Below front matter that has the field, plain words are only a remark.
+        is_remark = stated and not mark and _field_name(label) in stated
+        if is_remark or (start >= body_start and not _counts_in_body(match, found)):
             continue
-        if start < len(outline.front_matter):
-            typed = typed.partition(" #")[0].strip("'\" \t")
         for name, value in _fields_on_line(bullet, mark, label, typed):
             found.setdefault(name, []).append(value)
         if name in _LISTS:
             found[name][-1] = _continued(value, outline.prose, end, len(indent), bullet)
     return found
+
+
+def as_typed(value: object) -> str:
+    """Return a value from front matter as it would be typed after a label."""
+    items = value if isinstance(value, list) else [value]
+    return ", ".join(_tidy(str(item)) for item in items if item is not None)
 
 
 def missed_fields(outline: Outline, body_start: int, found: dict[str, list[str]]) -> list[str]:
@@ -135,9 +152,11 @@ def _counts_in_body(match: re.Match[str], found: dict[str, list[str]]) -> bool:
 
     In running text, `Value: 42` is prose. A field counts only if it is bold, or unsafe to miss.
     """
-    _, bullet, mark, label, separator, _ = match.groups()
+    _, bullet, mark, label, separator, typed = match.groups()
     name = _field_name(label)
     if name in found or separator == "|" or label.lower().startswith(("dependencies", "blocked")):
+        return False
+    if name == "dependson" and _ANOTHER_STEP.match(typed):
         return False
     if name in ("lane", "status"):
         return len(mark) == 2 or not bullet
@@ -238,23 +257,29 @@ def read_dependencies(raw: str) -> list[str]:
     for item in _SEPARATOR.split(_PARENTHESES.sub(" ", _LINK.sub(_link_target, raw))):
         lead, *note = _DASH_NOTE.split(item, maxsplit=1)
         lead = lead.strip(_DECORATION)
-        if lead and not _says_none(lead) and not (in_note and " " in lead):
+        if lead and not says_none(lead) and not (in_note and " " in lead):
             slugs.append(_slug(lead))
-        in_note = in_note or bool(note) or bool(lead and _says_none(lead))
+        in_note = in_note or bool(note) or bool(lead and says_none(lead))
     return slugs
 
 
 def listed_dependencies(section: str) -> list[str]:
-    """Return the slugs in a `## Depends on` section: each starts a bullet or fills a line."""
+    """Return the slugs in a `## Depends on` section: each starts a bullet, a line or a row."""
     slugs = []
-    for item in _LIST_ITEM.findall(section):
+    rows = (cell for cell in _TABLE_ROW.findall(section) if cell.strip(" :-"))
+    for item in [*_LIST_ITEM.findall(section), *rows]:
         text = _LINK.sub(_link_target, item).strip()
-        if _ONLY_SLUGS.fullmatch(text) and not _says_none(text):
+        if _ONLY_SLUGS.fullmatch(text) and not says_none(text):
             slugs += read_dependencies(text.lstrip("<"))
-        elif not _says_none(text) and not text.startswith("~~"):
+        elif not says_none(text) and not text.startswith("~~"):
             quoted = text.split("`")[1] if text.startswith("`") else ""
             slugs.append(_slug((quoted or text.split()[0]).strip(_DECORATION + ":,;")))
     return slugs
+
+
+def split_items(raw: str) -> list[str]:
+    """Split a list as people type it, leaving out their remarks."""
+    return _items(_PARENTHESES.sub(" ", _LINK.sub(_link_target, raw)))
 
 
 def _items(text: str) -> list[str]:
@@ -262,7 +287,7 @@ def _items(text: str) -> list[str]:
     return [item for item in items if item]
 
 
-def _says_none(text: str) -> bool:
+def says_none(text: str) -> bool:
     words = text.lower().split(maxsplit=1)
     return not words or words[0].strip(_DECORATION + "(),;:!") in _NOTHING
 

@@ -12,10 +12,10 @@ from anchor_tui.engine.errors import AnchorError, UnreadableFile
 from anchor_tui.engine.files import list_names
 from anchor_tui.engine.git.command import try_git
 from anchor_tui.engine.plans import lanes, leases
+from anchor_tui.engine.plans.body import read_body
 from anchor_tui.engine.plans.dependencies import Dependencies
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.scan import Snapshot
-from anchor_tui.engine.plans.steps import read_body
 from anchor_tui.engine.plans.triage import problems
 from anchor_tui.engine.project import LEASES, Project
 from anchor_tui.engine.text import did_you_mean
@@ -26,7 +26,6 @@ _COMMAND = re.compile(
 )
 _PROSE = re.compile(r"`| (?:sure|the|is|are|and|should|must|still|pass|passes|shows?|green)\b")
 
-_WORKED_ON = (*lanes.READY, lanes.IN_PROGRESS)
 _MOST_PROOFREAD = 200  # steps are not in the board's cache, so only the newest plans are opened
 
 
@@ -102,6 +101,8 @@ def proofread(snapshot: Snapshot, plans: Iterable[Plan]) -> Iterator[Finding]:
         with contextlib.suppress(FileNotFoundError, UnreadableFile):
             text = "" if plan.header.unreadable else snapshot.text(plan)
             yield from (Finding(plan.rel, problem, warning=True) for problem in linter.of(text))
+            if plan.header.goal and (why := read_body(text).why_it_cannot_run):
+                yield Finding(plan.rel, why, warning=plan.lane == lanes.DRAFTS)
 
 
 def misplaced_files(project: Project) -> Iterator[Finding]:
@@ -122,13 +123,17 @@ def misplaced_files(project: Project) -> Iterator[Finding]:
 
 def foreign_layout(project: Project) -> str | None:
     """Return a message if `.plans/` holds another tool's files and no lane of ours."""
-    if set(list_names(project.plans)) & (set(lanes.LANES) - {lanes.DRAFTS, lanes.COMPLETED}):
+    ours = set(list_names(project.plans)) & (set(lanes.LANES) - {lanes.DRAFTS, lanes.COMPLETED})
+    names = [name for lane in ours for name in list_names(os.path.join(project.plans, lane))]
+    has_only_folders = ours <= set(lanes.READY) and names and not any(map(lanes.is_markdown, names))
+    if ours and not has_only_folders:
         return None
     stray = next(misplaced_files(project), None)
     if stray is None:
         return None
     return (
-        f"{project.plans} has a layout of its own ({stray.rel}), not lanes like bugs/ and features/"
+        f"{project.plans} has a layout of its own ({stray.rel}), not plans directly in lanes like "
+        "features/"
     )
 
 
@@ -138,12 +143,8 @@ def refuse_foreign_layout(project: Project) -> None:
 
 
 def _format_problems(plan: Plan) -> Iterator[str]:
-    for field in plan.header.obsolete_fields:
+    for field in () if plan.header.source else plan.header.obsolete_fields:
         yield f"remove the {field}: line; a plan's folder is its state"
-    if plan.lane in _WORKED_ON:
-        # A missing Goal is among the plan's problems already.
-        missing = (name for name in plan.header.missing_sections if name != "Goal")
-        yield from (f"missing ## {name} section" for name in missing)
 
 
 def _lease_warnings(snapshot: Snapshot) -> Iterator[Finding]:

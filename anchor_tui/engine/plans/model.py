@@ -22,6 +22,8 @@ PROFILES = (
 FAILED_RUN, PERSON_STEP, MODEL_QUESTION = "failed-run", "person-step", "model-question"
 ASKS_FOR = " It asks to change: "  # before the files at the end of a model's question
 GRANT_LABEL = "Also in scope:"  # before files under Decisions
+SOURCE_LABEL = "- **Imported from:** "
+CRITIC_LABEL = "The critic had said:"  # in review notes
 _VALUE_RANK = {value: rank for rank, value in enumerate(VALUES)}
 
 
@@ -59,10 +61,12 @@ class Header(NamedTuple):
     unreadable: str | None = None
     # What could not be understood. Any of these keeps the plan from being claimed unasked.
     doubts: tuple[str, ...] = ()
-    missing_sections: tuple[str, ...] = ()
     obsolete_fields: tuple[str, ...] = ()
     # The fields of the `MoveNote` of the last move that left one. The cache keeps only tuples.
     last_note: tuple[str, ...] | None = None
+    source: str = ""  # where it was imported from
+    # Names under a heading such as Dependencies. A snapshot adds those of plans to `depends_on`.
+    may_depend_on: tuple[str, ...] = ()
 
     @property
     def agent_assignable(self) -> bool:

@@ -10,7 +10,7 @@ import os
 import time
 from collections.abc import Iterator
 
-from anchor_tui.engine.errors import AnchorError, Exit
+from anchor_tui.engine.errors import AnchorError, Exit, UnreadableFile
 from anchor_tui.engine.files import create_file, make_folder, rename_without_replacing
 from anchor_tui.engine.git.exclude import exclude_our_files
 from anchor_tui.engine.plans import lanes, leases
@@ -214,6 +214,11 @@ class Mover:
         target = self._vacant_target(rel, lane)
         if source == IN_PROGRESS and lane not in READY:
             keep_origin(self.project, name)
+        if source == lanes.DRAFTS and lane in READY:
+            from anchor_tui.engine.plans.edit import add_goal_heading
+
+            with contextlib.suppress(UnreadableFile):  # Its card will say so.
+                add_goal_heading(os.path.join(self.project.plans, rel))
         with self._passing_lease(rel), self._passing_lease(target):
             if lane == IN_PROGRESS and not self._exists(target):
                 self._clear_leftover(target)

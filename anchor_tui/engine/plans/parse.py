@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from anchor_tui.engine.errors import UnreadableFile
@@ -10,21 +10,31 @@ from anchor_tui.engine.files import read_text
 from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.plans import fields
 from anchor_tui.engine.plans.fields import find_fields, missed_fields
-from anchor_tui.engine.plans.model import FAILED_RUN, MODEL_QUESTION, PERSON_STEP, Header, MoveNote
+from anchor_tui.engine.plans.front_matter import read_front_matter
+from anchor_tui.engine.plans.model import (
+    FAILED_RUN,
+    MODEL_QUESTION,
+    PERSON_STEP,
+    SOURCE_LABEL,
+    Header,
+    MoveNote,
+)
+from anchor_tui.engine.plans.sections import TASK_LISTS, find_goal, find_title, opening_end
+from anchor_tui.engine.plans.waits import read_waits
 from anchor_tui.engine.text import literal, one_line
 
-_REQUIRED = {"goal": "Goal", "steps": "Steps", "done when": "Done when"}
 _OBSOLETE = {"lane": "Lane", "status": "Status"}
 _TERMS = ("priority", "value", "preferred", "assignee")
 _MAX_GOAL = 240
 _MAX_TITLE = 300
 _MAX_VALUE = 8000
 _MAX_DEPENDENCIES = 500
-_FRONT_MATTER_TITLE = re.compile(r"^title:[ \t]*(.+)", re.M | re.I)
+_MORE_THAN_A_TABLE = re.compile(r"\n *+[-*+] \[")
 _CONFLICT = re.compile(r"\n<{7} ")
 _GAP = re.compile(r"(?<!`)(`{1,3})(?!`).{1,1000}?(?<!`)\1(?!`)|TODO\(")  # or a code span to skip
 _MOVE_NOTE = re.compile(r"\n[-*+] [\d-]{10} [\d:]{5} .{1,300}? moved this to ([a-z-]+): (.*)")
 _NOTE_TAG = re.compile(rf" \[({FAILED_RUN}|{PERSON_STEP}|{MODEL_QUESTION})(?: ([\w.]+))?\]$")
+ALL_TICKED = "every task is ticked; move it to completed/, or untick what is left"
 OPEN_QUESTION = "it still has a TODO( question; answer it and remove the mark"
 
 _Typed = tuple[str, ...]  # each value given for one field
@@ -41,13 +51,18 @@ def read_header(path: str, name: str) -> Header:
 def parse_header(text: str, name: str) -> Header:
     """Parse a plan's header. `name` is its file name, which stands in for a missing title."""
     outline = Outline(literal(text) if "\x1b" in text else text)
-    goal_span = outline.span("goal")
-    first_section = goal_span or outline.span("steps") or (len(outline.prose), 0)
-    found = find_fields(outline, first_section[0])
+    front_matter = read_front_matter(outline)
+    goal, goal_start = find_goal(outline, front_matter)
+    title, steps_span = find_title(outline, front_matter), outline.span("steps")
+    body_start = goal_start or (steps_span[0] if steps_span else opening_end(outline))
+    found = find_fields(outline, front_matter, body_start)
+    waits = read_waits(outline, front_matter, body_start)
+    if waits.owners:
+        found.setdefault("assignee", []).extend(waits.owners)
     terms = _terms(*[tuple(found.get(name, ())) for name in _TERMS])
-    doubts = list(terms.doubts)
-    depends_on = _dependencies(found.get("dependson", []), outline, doubts)
-    for label in missed_fields(outline, first_section[0], found):
+    doubts = [*terms.doubts, *map(one_line, waits.holds)]
+    depends_on = _dependencies(found.get("dependson", []), waits.depends_on, doubts)
+    for label in missed_fields(outline, body_start, found):
         if label != "Depends on" or not depends_on:
             doubts.append(f"a line looks like {label} but is not read; write `{label}: ...`")
     if len(depends_on) > _MAX_DEPENDENCIES:
@@ -57,18 +72,45 @@ def parse_header(text: str, name: str) -> Header:
         doubts.append("it has merge conflict markers; resolve them")
     if "TODO(" in outline.prose and any(gap[0] == "TODO(" for gap in _GAP.finditer(outline.prose)):
         doubts.append(OPEN_QUESTION)
-    goal = outline.text[goal_span[0] : goal_span[1]].lstrip() if goal_span else ""
+    goal = goal.lstrip()
+    if not (goal and _has_one_list(outline, steps_span, front_matter)):
+        goal = _read_tasks(outline, front_matter, goal, title, doubts)
     return terms._replace(
-        title=one_line(_title(outline)[:_MAX_TITLE]) or name,
+        title=one_line(title[:_MAX_TITLE]) or name,
         depends_on=depends_on,
+        may_depend_on=tuple(sorted({*waits.mentions} - {*depends_on})),
         goal=one_line(goal[: 2 * _MAX_GOAL])[:_MAX_GOAL],
+        source=one_line(outline.prose.partition(f"\n{SOURCE_LABEL}")[2].partition("\n")[0]),
         doubts=tuple(doubts),
-        missing_sections=tuple(
-            title for key, title in _REQUIRED.items() if key not in outline.names
-        ),
         obsolete_fields=tuple(title for key, title in _OBSOLETE.items() if key in found),
         last_note=_last_note(outline) if " moved this to " in outline.prose else None,
     )
+
+
+def _has_one_list(
+    outline: Outline, steps_span: tuple[int, int] | None, front_matter: Mapping[str, object]
+) -> bool:
+    """Return whether the steps plainly have one reading. Reading them would slow a large board."""
+    return bool(
+        steps_span
+        and not front_matter
+        and len(TASK_LISTS.intersection(outline.names)) == 1
+        and not _MORE_THAN_A_TABLE.search(outline.prose, *steps_span)
+    )
+
+
+def _read_tasks(
+    outline: Outline, front_matter: Mapping[str, object], goal: str, title: str, doubts: list[str]
+) -> str:
+    """Add any doubt about the steps. Return the goal, for which a list of tasks may stand."""
+    from anchor_tui.engine.plans.step_lists import find_steps
+
+    steps, doubt, is_guess = find_steps(outline, front_matter, has_goal=bool(goal))
+    if doubt:
+        doubts.append(doubt)
+    elif steps and all(step.done for step in steps) and "review notes" not in outline.names:
+        doubts.append(ALL_TICKED)
+    return goal or ((title or steps[0].task) if steps and not is_guess else "")
 
 
 def _last_note(outline: Outline) -> tuple[str, ...] | None:
@@ -132,24 +174,11 @@ def _attempt(label: str, raw: str, read: Callable[[str], _Value], doubts: list[s
         return read("")
 
 
-def _title(outline: Outline) -> str:
-    if stated := outline.front_matter and _FRONT_MATTER_TITLE.search(outline.front_matter):
-        return stated[1].strip("'\" ")
-    for heading in outline.headings:
-        if heading.level == 1 and heading.name not in _REQUIRED:
-            return heading.text
-    return ""
-
-
-def _dependencies(typed: list[str], outline: Outline, doubts: list[str]) -> tuple[str, ...]:
+def _dependencies(typed: list[str], others: list[str], doubts: list[str]) -> tuple[str, ...]:
     slugs: list[str] = []
     for raw in typed:
         slugs += _attempt("Depends on", raw, fields.read_dependencies, doubts)
-    read_to = 0
-    for index, name in enumerate(outline.names):
-        if name == "depends on" and outline.headings[index].start >= read_to:
-            start, read_to = outline.body(index)
-            slugs += fields.listed_dependencies(outline.prose[start:read_to])
+    slugs += others
     if not slugs:
         return ()
     distinct: dict[str, str] = {}

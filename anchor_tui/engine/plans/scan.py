@@ -29,6 +29,11 @@ _READER_SOURCES = (
     "../tiers.py",
     "events.py",
     "fields.py",
+    "front_matter.py",
+    "sections.py",
+    "step_lists.py",
+    "step_tables.py",
+    "waits.py",
     "lanes.py",
     "parse.py",
     "model.py",
@@ -201,7 +206,7 @@ class Snapshot:
                     slug=slug,
                     key=key,
                     mtime_ns=mtime,
-                    header=Header._make(header),
+                    header=self._header(key, header) if header[-1] else Header._make(header),
                 )
                 for name, (mtime, _, _, (slug, key, header)) in self._folder(lane).items()
             ]
@@ -216,9 +221,16 @@ class Snapshot:
         if lane not in LANES or not (row := self._folder(lane).get(name)):
             return None
         mtime, _, _, (slug, key, header) = row
-        return Plan(
-            lane=lane, name=name, slug=slug, key=key, mtime_ns=mtime, header=Header._make(header)
-        )
+        header = self._header(key, header)
+        return Plan(lane=lane, name=name, slug=slug, key=key, mtime_ns=mtime, header=header)
+
+    def _header(self, key: str, fields: tuple[Any, ...]) -> Header:
+        """Make the header, counting as dependencies those of its mentions that are plans."""
+        header = Header._make(fields)
+        known = {key, *map(key_of, header.depends_on)}
+        plans = (name for name in header.may_depend_on if self.rels(key_of(name)))
+        more = tuple(name for name in plans if key_of(name) not in known)
+        return header._replace(depends_on=header.depends_on + more) if more else header
 
     def path(self, plan: Plan) -> str:
         return os.path.join(self.project.plans, plan.rel)
@@ -305,7 +317,8 @@ class Snapshot:
         return fresh
 
     def _keep(self, older: "Snapshot", folder: str) -> None:
-        if folder in older._lanes:
+        # What a mention means depends on the other lanes too.
+        if folder in older._lanes and not any(p.header.may_depend_on for p in older._lanes[folder]):
             self._lanes[folder] = older._lanes[folder]
         if folder == LOGS:
             self.events, self.last_events = older.events, older.last_events

@@ -17,7 +17,7 @@ from anchor_tui.engine.git.repository import Repository, checked_out_in, merge_b
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.edit import MAX_NOTE, add_note
 from anchor_tui.engine.plans.leases import operator_id
-from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.plans.model import CRITIC_LABEL, Plan
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review import merge_queue
@@ -162,7 +162,7 @@ def _objection(project: Project, plan: Plan) -> str:
     """Return what the critic found, since a reviewer's notes may only point to it."""
     with contextlib.suppress(AnchorError):
         if (critic := gather_evidence(project, plan).critic) and critic.objects:
-            return f"\n\nThe critic had said:\n{head_and_tail(critic.text, MAX_NOTE // 3)}"
+            return f"\n\n{CRITIC_LABEL}\n{head_and_tail(critic.text, MAX_NOTE // 3)}"
     return ""
 
 

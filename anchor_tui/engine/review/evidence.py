@@ -44,10 +44,10 @@ from anchor_tui.engine.journal.events import (
 )
 from anchor_tui.engine.journal.reader import JOURNAL_FILE, JournalReader, run_file, slug_of_run
 from anchor_tui.engine.markdown import Outline
+from anchor_tui.engine.plans.body import PlanBody, read_body, with_known_files
 from anchor_tui.engine.plans.lanes import REVIEW, key_of
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.scan import Snapshot
-from anchor_tui.engine.plans.steps import PlanBody, read_body
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.delivery import Delivery, read_delivery
 from anchor_tui.engine.review.pending import BRANCH_PREFIXES
@@ -357,13 +357,13 @@ def _read_shared(project: Project, plans: list[Plan]) -> _Shared:
 
 def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
     repo, trunk, settings = shared.repo, shared.trunk, shared.settings
-    body = body_of(project, plan)
     branch = shared.branches[plan.rel]
     tip = branch.commit if branch else None
     base, commits, files, hiding = shared.work[tip] if tip else BranchWork(None, {}, [], [])
     if branch and base is None:
         raise AnchorError(f"{branch.name} shares no history with {trunk.integration.name}")
     paths = [file.path for file in files]
+    body = with_known_files(body_of(project, plan), lambda: paths)
     history = PlanHistory(project, plan, shared.runs[plan.key])
     delivery = read_delivery(project, plan.slug)
     handed_in = [c for c in (delivery.commit if delivery else None, history.commit) if c]

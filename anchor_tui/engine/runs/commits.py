@@ -11,7 +11,8 @@ from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.git.command import git
 from anchor_tui.engine.git.repository import Repository
 from anchor_tui.engine.markdown import Outline
-from anchor_tui.engine.plans.steps import PlanBody, Step
+from anchor_tui.engine.plans.body import PlanBody
+from anchor_tui.engine.plans.steps import Step
 from anchor_tui.engine.text import means_nothing, one_line
 
 _UNFINISHED = "unfinished"

@@ -12,7 +12,8 @@ from anchor_tui.engine.fleet.messages import Message
 from anchor_tui.engine.journal.events import Reviewed, Reviewing
 from anchor_tui.engine.journal.writer import Journal
 from anchor_tui.engine.markdown import fenced
-from anchor_tui.engine.plans.steps import PlanBody, Step
+from anchor_tui.engine.plans.body import PlanBody
+from anchor_tui.engine.plans.steps import Step
 from anchor_tui.engine.verification.model import GRADE_WORDS, Critique, Grade, Proof
 from anchor_tui.engine.verification.summary import comparison_lines
 

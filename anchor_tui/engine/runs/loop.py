@@ -214,6 +214,7 @@ class _Loop:
         spec = self._spec
         if step.done or step.number in spec.passed:
             why = "is marked as done in the plan" if step.done else "passed in an earlier run"
+            why = "is done by the run itself, or by review" if step.is_housekeeping else why
             self._journal.record(Skipped(step.number, why))
             return StepResult(step.text, "ok", attempts=0)
         if step.is_for_person:

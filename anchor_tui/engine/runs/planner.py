@@ -13,7 +13,7 @@ from anchor_tui.engine.git.command import try_git
 from anchor_tui.engine.journal.events import Planning, Refused, RoleStarted
 from anchor_tui.engine.journal.writer import Journal
 from anchor_tui.engine.markdown import Outline
-from anchor_tui.engine.plans.steps import read_body
+from anchor_tui.engine.plans.body import read_body
 from anchor_tui.engine.project import Project
 
 _MAX_LISTING = 4000  # characters

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from anchor_tui.engine.commands.mechanism import choose_mechanism
 from anchor_tui.engine.config import Agent, Settings, load_settings
@@ -33,12 +34,12 @@ from anchor_tui.engine.journal.reader import run_ids
 from anchor_tui.engine.journal.writer import new_run_id
 from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.plans import lanes
+from anchor_tui.engine.plans.body import PlanBody, read_body, with_known_files
 from anchor_tui.engine.plans.claims import admit, require_workable_lane
 from anchor_tui.engine.plans.drafts import slugify
 from anchor_tui.engine.plans.lanes import key_of
 from anchor_tui.engine.plans.leases import read_lease
 from anchor_tui.engine.plans.scan import take_snapshot
-from anchor_tui.engine.plans.steps import PlanBody, read_body
 from anchor_tui.engine.plans.triage import LostRace
 from anchor_tui.engine.project import Project, user_dir
 from anchor_tui.engine.runs.commits import (
@@ -53,8 +54,6 @@ from anchor_tui.engine.scope import Gate, matches, named_files, read_scope
 from anchor_tui.engine.secrets import Secrets, secrets_of
 from anchor_tui.engine.text import list_paths
 from anchor_tui.engine.verification.checklist import checklist_of
-
-_MOST_STEPS = 500
 
 _NOT_CODE = (".plans", ".anchor", "**/__pycache__/", "**/.DS_Store")
 
@@ -79,7 +78,7 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Preflight
     path = "" if goal else _follow_claim(project, os.path.join(project.plans, plan))
     rel, depends_on = (None, ()) if goal else _admit(project, path, options)
     text = "" if goal else _read(path)
-    work = read_body(text)
+    work = with_known_files(read_body(text), partial(_tracked_files, project))
     if not goal:
         _require_steps(work, plan)
     settings = load_settings(project)
@@ -167,6 +166,10 @@ def with_plan(preflight: Preflight, path: str, text: str) -> Preflight:
     return replace(preflight, spec=spec, plan_file=path, plan_text=text)
 
 
+def _tracked_files(project: Project) -> set[str]:
+    return set((try_git(project.root, "ls-files", "-z") or "").split("\0"))
+
+
 def _goal_slug(goal: str) -> str:
     """Make a slug for a goal. The digest keeps its branch apart from any other's."""
     digest = hashlib.sha256(os.fsencode(goal)).hexdigest()[:6]
@@ -174,10 +177,8 @@ def _goal_slug(goal: str) -> str:
 
 
 def _require_steps(work: PlanBody, plan: str) -> None:
-    if not work.steps:
-        raise Unavailable(f"{plan}: nothing to do; write a `## Goal`, or a list under `## Steps`")
-    if len(work.steps) > _MOST_STEPS:
-        raise Unavailable(f"{plan}: more than the limit of {_MOST_STEPS} steps; split the plan")
+    if why := work.why_it_cannot_run:
+        raise Unavailable(f"{plan}: {why}")
 
 
 def _follow_claim(project: Project, path: str) -> str:

@@ -7,7 +7,8 @@ from anchor_tui.engine.config import Settings
 from anchor_tui.engine.executors.handoff import Handoff
 from anchor_tui.engine.git.repository import Repository
 from anchor_tui.engine.git.worktree import Checkout
-from anchor_tui.engine.plans.steps import PlanBody, Step
+from anchor_tui.engine.plans.body import PlanBody
+from anchor_tui.engine.plans.steps import Step
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.scope import Gate
 from anchor_tui.engine.secrets import Secrets

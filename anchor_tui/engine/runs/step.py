@@ -11,7 +11,7 @@ from anchor_tui.engine.executors.base import VARIED_TEMPERATURE, Attempt, Execut
 from anchor_tui.engine.executors.briefing import shown_diff
 from anchor_tui.engine.executors.edits.model import EditError, NothingChanged
 from anchor_tui.engine.executors.handoff import Handoff, continuation
-from anchor_tui.engine.executors.replies import read_claim
+from anchor_tui.engine.executors.replies import must_change, read_claim
 from anchor_tui.engine.executors.routing import Router
 from anchor_tui.engine.executors.workspace import Workspace
 from anchor_tui.engine.fleet.messages import ContextOverflow, EndpointError
@@ -218,7 +218,7 @@ class StepRunner:
     async def _hand_in(self, attempt: Attempt) -> str:
         workspace = attempt.workspace
         await workspace.settle()
-        workspace.record_staged(required=self._context.needs_change)
+        workspace.record_staged(required=must_change(self._context, attempt.output))
         await self._check(attempt)
         if self._least_grade:
             await self._require_grade(workspace, self._least_grade)

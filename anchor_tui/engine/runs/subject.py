@@ -5,7 +5,8 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from anchor_tui.engine.executors.replies import closing_words, result_of
-from anchor_tui.engine.plans.steps import PlanBody, Step
+from anchor_tui.engine.plans.body import PlanBody
+from anchor_tui.engine.plans.steps import Step
 from anchor_tui.engine.text import count, one_line
 
 _WIDTH = 72

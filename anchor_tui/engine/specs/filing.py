@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import create_file, read_bytes, remove_file, replace_file
+from anchor_tui.engine.plans.body import read_body
 from anchor_tui.engine.plans.dependencies import Dependencies, leads_to, waits_by_key
 from anchor_tui.engine.plans.drafts import slugify
 from anchor_tui.engine.plans.lanes import DISCARDED, DRAFTS, is_plan_name, key_of
 from anchor_tui.engine.plans.parse import parse_header
 from anchor_tui.engine.plans.scan import Snapshot
-from anchor_tui.engine.plans.steps import read_body
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.specs.manager import with_dependencies
 

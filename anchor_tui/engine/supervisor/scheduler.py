@@ -15,10 +15,10 @@ from anchor_tui.engine.journal.reader import latest_runs
 from anchor_tui.engine.journal.status import RunFollower
 from anchor_tui.engine.journal.usage import summary
 from anchor_tui.engine.plans import lanes
+from anchor_tui.engine.plans.body import read_body
 from anchor_tui.engine.plans.leases import locked_tree
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.scan import Snapshot, take_snapshot
-from anchor_tui.engine.plans.steps import read_body
 from anchor_tui.engine.plans.triage import Checks, Triage
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.runs.launch import stop_run

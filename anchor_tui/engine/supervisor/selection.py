@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
+from anchor_tui.engine.plans.body import PlanBody
 from anchor_tui.engine.plans.fit import Worker, fit
-from anchor_tui.engine.plans.steps import PlanBody
 from anchor_tui.engine.scope import is_pattern, matches, normalise, read_paths
 from anchor_tui.engine.tiers import FIT_TIERS
 

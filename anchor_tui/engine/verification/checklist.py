@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 from anchor_tui.engine.config import Settings, load_settings
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.plans.steps import PlanBody, read_body
+from anchor_tui.engine.plans.body import PlanBody, read_body
+from anchor_tui.engine.plans.lanes import DRAFTS
+from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.project import Project
 
 
@@ -46,6 +49,13 @@ def checklist_of(
         verify=settings.verify,
         test=settings.test,
     )
+
+
+def imported_commands(snapshot: Snapshot, plan: Plan) -> list[str]:
+    """Return the commands of an imported draft. Whoever makes it ready is shown them."""
+    if plan.lane != DRAFTS or not plan.header.source:
+        return []
+    return list(checklist_of(read_body(snapshot.text(plan)), Settings()).commands)
 
 
 def checks_of(project: Project, plan_text: str) -> dict[str, str]:

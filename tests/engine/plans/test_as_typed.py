@@ -9,10 +9,10 @@ from anchor_tui.engine.config import load_settings
 from anchor_tui.engine.doctrine.library import Conventions
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.plans.board import Board
+from anchor_tui.engine.plans.body import read_body
 from anchor_tui.engine.plans.lint import lint
 from anchor_tui.engine.plans.parse import parse_header
 from anchor_tui.engine.plans.scan import Snapshot
-from anchor_tui.engine.plans.steps import read_body
 from tests.support.projects import plan_text
 
 TABLE = "| # | Task | Touches | Verify by | Route to |\n|-|-|-|-|-|\n"

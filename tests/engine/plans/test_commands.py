@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from anchor_tui.engine.plans.steps import read_body
+from anchor_tui.engine.plans.body import read_body
 from tests.support.rig import CHECK, FIX, WRONG, table
 from tests.support.shop import with_each_runner
 

@@ -14,11 +14,11 @@ from anchor_tui.engine.flows.files import MAX_NODES, load_flows
 from anchor_tui.engine.locks import locked
 from anchor_tui.engine.plans import leases, moves
 from anchor_tui.engine.plans.board import throughput
+from anchor_tui.engine.plans.body import read_body
 from anchor_tui.engine.plans.edit import add_note
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.parse import parse_header
 from anchor_tui.engine.plans.scan import Snapshot
-from anchor_tui.engine.plans.steps import read_body
 from anchor_tui.engine.plans.triage import LostRace
 from anchor_tui.engine.specs.architect import read_spec
 from tests.support.projects import plan_text

@@ -14,7 +14,7 @@ from anchor_tui.engine.executors.handoff import read_handoff
 from anchor_tui.engine.executors.replies import read_claim, read_document
 from anchor_tui.engine.flows.files import read_nodes
 from anchor_tui.engine.markdown import Outline
-from anchor_tui.engine.plans.steps import read_body
+from anchor_tui.engine.plans.body import read_body
 from anchor_tui.engine.specs.architect import read_areas
 from anchor_tui.engine.specs.manager import read_plans
 from anchor_tui.engine.yamlfile import append_item

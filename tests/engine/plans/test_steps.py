@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from anchor_tui.engine.plans.steps import read_body
+from anchor_tui.engine.plans.body import read_body
 from anchor_tui.engine.scope import Gate, Scope, Violation, matches
 from tests.support.projects import plan_text
 

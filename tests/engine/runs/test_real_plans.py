@@ -2,7 +2,7 @@
 
 import pytest
 
-from anchor_tui.engine.plans.steps import read_body
+from anchor_tui.engine.plans.body import read_body
 from tests.support.projects import plan_text
 from tests.support.rig import BUGGY, CHECK, FIX, FOOTER, whole
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from anchor_tui.engine.plans.body import read_body
 from anchor_tui.engine.plans.fit import Worker
-from anchor_tui.engine.plans.steps import read_body
 from anchor_tui.engine.scope import matches
 from anchor_tui.engine.supervisor.backoff import Backoff, FailedRun
 from anchor_tui.engine.supervisor.selection import (

@@ -6,8 +6,8 @@ import pytest
 
 from anchor_tui.engine.config import load_settings
 from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.plans.body import read_body
 from anchor_tui.engine.plans.scan import Snapshot
-from anchor_tui.engine.plans.steps import read_body
 from anchor_tui.engine.supervisor.watch_rules import RuleWatcher, follow_rules
 
 RULE = {"match": "*.spec.md", "title": "Implement {path}", "touches": "{folder}/{stem}.py"}

@@ -1,0 +1,1 @@
+"""`plan import`: drafts from files, standard input and issues."""
