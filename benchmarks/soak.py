@@ -20,6 +20,7 @@ def main() -> bool:
     memory = result.memory_mb or [0]
     print(f"{PLANS} plans, {result.runs} runs, {result.seconds:.0f} s")
     print(f"killed: {dict(result.kills)}\nserver faults: {dict(result.mishaps)}")
+    print(f"stacked: {result.stacked}, restacked: {result.restacked}")
     print(f"most requests at once: {result.peaks}")
     print(f"supervisor memory: {memory[0]:.1f} MB once warm, {max(memory):.1f} MB at most")
     if result.faults:

@@ -50,7 +50,7 @@ def headline(evidence: Evidence) -> list[Line]:
     for remark in warnings or _assurances(evidence):
         spans += [(" · ", "muted"), remark]
     size = f" {count(len(evidence.files), 'file')} +{evidence.added:,} −{evidence.removed:,} "
-    place = f"  {evidence.branch} {_short(evidence.commit)} → {evidence.target}"
+    place = f"  {evidence.branch} {_short(evidence.commit)} → {evidence.destination}"
     about: list[Span] = [(f" {evidence.title}", "strong"), (place, "muted")]
     return [Line(spans), Line(about, [(size, "muted")])]
 

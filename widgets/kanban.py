@@ -43,14 +43,15 @@ def card_status(
     card: Card, run: RunStatus | None, evidence: Evidence | AnchorError | None, now: float
 ) -> list[Span]:
     lane = card.plan.lane
+    below: list[Span] = [(f" · on {', '.join(card.stands_on)}", "muted")] if card.stands_on else []
     if run and run.state == "running":
-        return _progress(run, now)
+        return _progress(run, now) + below
     if card.problems:
         return [(f"! {card.problems[0]}", "bad")]
     if lane == lanes.IN_PROGRESS or card.holding.lease:
         return _holder(card, run, now)
     if lane == lanes.REVIEW:
-        return _review(evidence)
+        return _review(evidence) + below
     if lane == lanes.COMPLETED:
         return [(ago(now - card.moved_at), "muted")]
     if (note := card.plan.park_note) and note.text:

@@ -68,8 +68,16 @@ class PlanCommands:
             await getattr(self, choice)(card)
 
     async def run(self, card: Card) -> None:
-        plan = card.plan
-        admit(self._live.board.snapshot, plan)
+        plan, snapshot, is_on_top = card.plan, self._live.board.snapshot, card.is_stacked
+        if card.unmet or card.is_stacked:
+            from anchor_tui.engine.review.stacking import stack_by_hand, stacking_question
+
+            if question := await asyncio.to_thread(stacking_question, snapshot, plan):
+                if not await self._app.push_screen_wait(Confirm("Stack it?", question, "start")):
+                    return
+                is_on_top = True
+            await asyncio.to_thread(stack_by_hand, snapshot, plan, is_agreed=is_on_top)
+        admit(snapshot, plan, allow_unmet=is_on_top)
         if card.holding.is_claimed_by_other(self._mover.agent_id):
             way_on = f"{key('give_back')} sends it back to ready"
             raise AnchorError(f"{card.holding.owner} holds {plan.slug}. {way_on}.")

@@ -112,6 +112,8 @@ def card_json(card: Card, plans_root: str, grades: dict[str, CardGrade]) -> dict
         fields.update(
             deps_unmet=card.unmet, owner=holding.owner, stale=holding.stale, problems=card.problems
         )
+        if card.stands_on:
+            fields["stands_on"] = card.stands_on
     if rel in grades:
         fields.update(grades[rel].as_json)
     return fields

@@ -34,6 +34,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     what.add_argument("--goal", metavar="TEXT", help="have the planner write a plan, and run that")
     flags.add_project(parser)
     parser.add_argument("--agent-id", metavar="ID", help="claim as this agent (default: a new id)")
+    parser.add_argument(
+        "--stack", action="store_true", help="start on top of prerequisites that are in review"
+    )
     add_run_flags(parser)
     parser.set_defaults(out=REPORT_FILE, among=(*READY, IN_PROGRESS))
     # For `start_detached`: print the run's id once the plan is claimed, then close the pipes.
@@ -81,9 +84,32 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     project, plan = _locate(args)
     options = RunOptions(agent_id=args.agent_id, goal=args.goal)
+    if plan and not args.detached:
+        _stack(project, plan, is_agreed=args.stack)
     if args.detached:
         return run_detached(project, plan, replace(options, registry=args.registry))
     return run_and_print(project, plan, args, options)
+
+
+def _stack(project: Project, path: str, *, is_agreed: bool) -> None:
+    """Put the plan on top of prerequisites in review. At a terminal, ask first."""
+    from anchor_tui.engine.plans.scan import take_snapshot
+
+    snapshot = take_snapshot(project)
+    plan = snapshot.plan(os.path.relpath(path, project.plans))
+    if not (plan and (plan.header.depends_on or os.path.isdir(project.stacks))):
+        return
+    from anchor_tui.engine.review.stacking import stack_by_hand, stacking_question
+
+    if not is_agreed and (question := stacking_question(snapshot, plan)):
+        if not (sys.stdin.isatty() and sys.stderr.isatty()):
+            output.warn("note: --stack would start it on top of the work in review")
+            return
+        output.warn(f"{question} [y/N]")
+        if not (is_agreed := sys.stdin.readline().strip().lower() in ("y", "yes")):
+            return
+    if said := stack_by_hand(snapshot, plan, is_agreed=is_agreed):
+        output.warn(f"{plan.slug}: {said}")
 
 
 def run_detached(project: Project, plan: str, options: RunOptions) -> int:

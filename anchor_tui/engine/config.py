@@ -359,6 +359,7 @@ class Settings:
     token_budget: _Tokens | None = None  # in 24 hours
     cost_budget: _Cost | None = None  # in 24 hours
     disk_floor: Annotated[float, rule("a number of GB above 0, without the unit", gt=0, lt=1e9)] = 1
+    stack: Annotated[bool, rule("true or false")] = True  # start plans above work in review
     restarts: Annotated[int, rule("a whole number", ge=0)] = 2  # of a run that stalled or died
     worktrees_dir: _Folder | None = None  # holds the pool, in place of the user's state folder
     sandbox: Annotated[SandboxSettings, rule("`off`, or what to allow", read_sandbox)] = field(

@@ -83,6 +83,10 @@ class Project(NamedTuple):
         return f"{self.records}/runs"
 
     @property
+    def stacks(self) -> str:
+        return f"{self.records}/stacks"
+
+    @property
     def agent_worktrees(self) -> str:
         return self.path(AGENT_WORKTREES)
 

@@ -43,7 +43,7 @@ def is_named(path: str, names: Iterable[str]) -> bool:
 class Workspace:
     def __init__(self, runner: WorktreeRunner, journal: Journal, gate: Gate, base: str) -> None:
         self.runner, self.checkout, self.journal, self.gate = runner, runner.checkout, journal, gate
-        self._base = base  # the commit that the plan's whole diff is measured from
+        self._base = base  # the newest commit below the work that a person has approved
         self.tree: str | None = None  # edits that are staged and not yet committed
         self.targets: set[str] = set()  # the files that this step has tried to edit
         self.ran_commands = False  # a model's or an agent's, since the last hand-in

@@ -3,7 +3,7 @@
 import glob
 import os
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -67,9 +67,18 @@ class Merger(WorkingTree):
             self.abandon()
             self._checkout.roll_back()
 
-    def commit(self, tree: str, parents: tuple[str, str], message: str) -> str:
-        arguments = ("-p", parents[0], "-p", parents[1], tree)
+    def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
+        arguments = (*(f"-p{parent}" for parent in parents), tree)
         return self._git("commit-tree", *arguments, stdin=message, env=self._checkout.identity)
+
+    def copy(self, commit: str, tree: str, parent: str) -> str:
+        """Make a commit with another's author and message."""
+        shape = "--format=%an%x00%ae%x00%ad%x00%B"
+        shown = self._git("show", "--no-patch", "--no-show-signature", "--date=raw", shape, commit)
+        name, email, date, message = shown.split("\0", 3)
+        author = {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email, "GIT_AUTHOR_DATE": date}
+        env = self._checkout.identity | author
+        return self._git("commit-tree", f"-p{parent}", tree, stdin=f"{message.rstrip()}\n", env=env)
 
     def _unmerged(self) -> list[str]:
         entries = self._git("ls-files", "--unmerged", "-z").split("\0")[:-1]

@@ -48,6 +48,10 @@ def merge_base(repo: Repository, one: str, other: str) -> str | None:
     return one if one == other else try_git(repo.top, "merge-base", one, other)
 
 
+def is_ancestor(repo: Repository, older: str, newer: str) -> bool:
+    return merge_base(repo, older, newer) == older
+
+
 def checkouts(repo: Repository) -> dict[str, str | None]:
     """Return each worktree's path, and its branch unless it is detached."""
     with worktrees_locked(repo):

@@ -4,6 +4,7 @@ import time
 from functools import cached_property
 from typing import NamedTuple
 
+from anchor_tui.engine.files import list_names
 from anchor_tui.engine.git.history import commit_times
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.dependencies import Dependencies
@@ -51,6 +52,11 @@ class Card(NamedTuple):
     unmet: list[str]
     problems: list[str]
     last_event: MoveEvent | None
+    is_stacked: bool = False  # its branch was started on top of its prerequisites
+
+    @property
+    def stands_on(self) -> list[str]:
+        return self.unmet if self.is_stacked else []
 
     @property
     def moved_at(self) -> float:
@@ -64,7 +70,8 @@ class Card(NamedTuple):
         if self.holding.stale:
             return f"stale: {self.holding.stale}"
         if self.unmet:
-            return f"waits on {', '.join(self.unmet)}"
+            verb = "stands" if self.is_stacked and self.plan.lane not in lanes.READY else "waits"
+            return f"{verb} on {', '.join(self.unmet)}"
         person = self.plan.lane != lanes.COMPLETED and self.plan.header.person
         return f"for {person}" if person else None
 
@@ -86,6 +93,7 @@ class Board:
         self._held = [plan for plan in self.columns["Ready"] if plan.name in leased]
         self._held += snapshot.lane(lanes.IN_PROGRESS)
         self._holdings = self._read_holdings()
+        self._stacked = set(list_names(snapshot.project.stacks))
 
     @cached_property
     def newest_completed(self) -> list[Plan]:
@@ -103,7 +111,8 @@ class Board:
         if plan.lane == lanes.COMPLETED:
             return Card(plan, FREE, [], found, last_event)
         holding = self._holdings.get((plan.lane, plan.name), FREE)
-        return Card(plan, holding, self.dependencies.unmet(plan), found, last_event)
+        unmet = self.dependencies.unmet(plan)
+        return Card(plan, holding, unmet, found, last_event, f"{plan.key}.json" in self._stacked)
 
     def _read_holdings(self) -> dict[tuple[str, str], Holding]:
         return {(plan.lane, plan.name): self.snapshot.holding(plan) for plan in self._held}

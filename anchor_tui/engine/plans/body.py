@@ -1,6 +1,7 @@
 """Parse a plan's body: its goal, its steps with their checks, and its scope."""
 
 import functools
+import os
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
@@ -32,10 +33,11 @@ _ANSWERED = re.compile(rf"^[-*+ \d:]*+{_STEP_NAMES}[*_ ]*+[:.—–-][*_ ]*+\S",
 _GRANT = re.compile(rf"^[-*+ \d:]*+{GRANT_LABEL}(.*)", re.I | re.M)
 # Models and checks write these parts of the review notes, so they may not widen the scope.
 _NOT_A_REVIEWERS = re.compile(
-    rf"(?:{CRITIC_LABEL}|Landing failed:|Restacking failed:|This work conflicted with).*?(?=\n- \d{{4}}-\d\d-|\Z)",
+    rf"(?:{CRITIC_LABEL}|Landing failed:|Restacking failed:|This work conflicted with)"
+    r".*?(?=\n- \d{4}-\d\d-|\Z)",
     re.S,
 )
-_NEW_FILE = re.compile(r"(?<![\w./:-])(?:[\w-]++/)++[\w-]++(?:\.\w++)++")
+_NEW_FILE = re.compile(r"(?<![\w./:-])(?:[\w-]++/)*+[\w-]++(?:\.\w++)++")
 _LONGEST_TASK = 300
 
 
@@ -127,10 +129,16 @@ def with_known_files(body: PlanBody, list_files: Callable[[], Collection[str]]) 
     if scope.is_from_touches:
         scope = replace(scope, allowed=tuple(dict.fromkeys(p for s in steps for p in s.touches)))
     if notes := _NOT_A_REVIEWERS.sub("", body.review_notes):
-        named = named_files(notes, {*list_files(), *_NEW_FILE.findall(notes)})
+        named, kinds = named_files(notes, list_files()), {".md", ".txt", *map(_kind, list_files())}
+        known = {name for path in named for name in (path, path.rpartition("/")[2])}
+        named += [p for p in _NEW_FILE.findall(notes) if _kind(p) in kinds and p not in known]
         allowed = (p for p in named if is_inside(p) and not matches(p, scope.forbidden))
         granted += tuple(path for path in allowed if not matches(path, scope.allowed))
     return replace(body, steps=tuple(steps), scope=replace(scope, granted=granted), granted=granted)
+
+
+def _kind(path: str) -> str:
+    return os.path.splitext(path)[1]
 
 
 def _goal_as_step(goal: str, title: str) -> tuple[Step, ...]:

@@ -165,7 +165,7 @@ def dependency_graph(snapshot: Snapshot) -> Graph:
     plans = {plan.key: plan for plan in snapshot.plans(OPEN_LANES)}
     dependencies = Dependencies(snapshot)
     waits = {key: [k for k in on if k in plans] for key, on in waits_by_key(snapshot).items()}
-    stages = _stages(waits)
+    stages = stages_of(waits)
     parents = {key: max(waits[key], key=stages.__getitem__) for key in stages if waits[key]}
     path = [max(parents, key=stages.__getitem__)] if parents else []
     while path and path[-1] in parents:
@@ -181,7 +181,7 @@ def dependency_graph(snapshot: Snapshot) -> Graph:
     return Graph(nodes, [plans[key].slug for key in reversed(path)], len(plans) - len(nodes))
 
 
-def _stages(waits: Mapping[str, Sequence[str]]) -> dict[str, int]:
+def stages_of(waits: Mapping[str, Sequence[str]]) -> dict[str, int]:
     """Give each plan its stage, prerequisites first. Plans blocked by a cycle are left out."""
     dependents: dict[str, list[str]] = {key: [] for key in waits}
     for key, prerequisites in waits.items():

@@ -4,7 +4,8 @@ import asyncio
 
 from anchor_tui.engine.config import load_settings
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.git.repository import open_repository
+from anchor_tui.engine.git.branches import find_base
+from anchor_tui.engine.git.repository import merge_base, open_repository
 from anchor_tui.engine.git.trees import tree_of
 from anchor_tui.engine.journal.events import Proved
 from anchor_tui.engine.plans.model import Plan
@@ -17,6 +18,10 @@ from anchor_tui.engine.runs.checker import Checker
 
 def check_branch(project: Project, plan: Plan, on_progress: OnProgress | None = None) -> Evidence:
     """Run the plan's checks on its branch's tip, and return the evidence with their results."""
+    return asyncio.run(run_checks(project, plan, on_progress))
+
+
+async def run_checks(project: Project, plan: Plan, on_progress: OnProgress | None) -> Evidence:
     evidence, settings = gather_evidence(project, plan), load_settings(project)
     base, tip, checklist = evidence.base, evidence.commit, evidence.checklist
     if not (evidence.state == "unmerged" and base and tip):
@@ -27,20 +32,18 @@ def check_branch(project: Project, plan: Plan, on_progress: OnProgress | None = 
             "add one under Done when in the plan, or set `test` in .anchor/tui.yaml"
         )
     repo, journal = open_repository(project.root), open_record(project, plan.key, on_progress)
-
-    async def check() -> None:
-        # `setup` has the network, so it runs on the base: nobody has approved the branch.
-        with scratch_worktree(project, repo, base, plan.key) as checkout:
-            runner = await prepared_runner(project, checkout, settings, journal)
-            checker = Checker(project, runner, journal, settings, checklist, base)
-            for command in checklist.commands:
-                await checker.baseline(command)
-            checkout.start(tip, "", None)
-            tree, results, rewrote = tree_of(repo, tip), {}, set[str]()
-            for command in checklist.commands:
-                _, results[command], rewritten = await checker.check_and_undo(command, tree)
-                rewrote.update(rewritten)
-            journal.record(Proved(await checker.prove(tree, results, rewrote)))
-
-    asyncio.run(check())
+    # `setup` has the network, so it runs on landed work: nobody has approved the rest.
+    landed = merge_base(repo, base, find_base(repo).commit) or base
+    with scratch_worktree(project, repo, landed, plan.key) as checkout:
+        runner = await prepared_runner(project, checkout, settings, journal)
+        checkout.move_to(base)
+        checker = Checker(project, runner, journal, settings, checklist, base)
+        for command in checklist.commands:
+            await checker.baseline(command)
+        checkout.start(tip, "", None)
+        tree, results, rewrote = tree_of(repo, tip), {}, set[str]()
+        for command in checklist.commands:
+            _, results[command], rewritten = await checker.check_and_undo(command, tree)
+            rewrote.update(rewritten)
+        journal.record(Proved(await checker.prove(tree, results, rewrote)))
     return gather_evidence(project, plan)

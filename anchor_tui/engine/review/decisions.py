@@ -19,6 +19,8 @@ from anchor_tui.engine.plans.edit import MAX_NOTE, add_note
 from anchor_tui.engine.plans.leases import operator_id
 from anchor_tui.engine.plans.model import CRITIC_LABEL, Plan
 from anchor_tui.engine.plans.moves import Mover
+from anchor_tui.engine.plans.scan import Snapshot
+from anchor_tui.engine.plans.stacks import stacked_keys
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review import merge_queue
 from anchor_tui.engine.review.concerns import concerns
@@ -96,6 +98,7 @@ def approve(
         return base.integration, base.commit
 
     with merge_queue.merge_queue_lock(project, on_progress):
+        _require_on_landed_work(project, plan, on_progress)
         still_wanted()
         evidence = gather_evidence(project, plan)
         branch, target = evidence.branch, evidence.target
@@ -127,6 +130,24 @@ def approve(
         changed = [file.path for file in evidence.files]
         grade = assess_proof(proof, changed, body.steps, checklist, is_scoped=True).grade
     return Landed("merged", branch, target, tip, f"{lanes.COMPLETED}/{plan.name}", grade)
+
+
+def _require_on_landed_work(project: Project, plan: Plan, on_progress: OnProgress | None) -> None:
+    """Raise if the plan stands on work that has not landed, or had to be restacked just now."""
+    if plan.key not in stacked_keys(project):
+        return
+    import asyncio
+
+    from anchor_tui.engine.review.stacking import MustWait, Stacker
+
+    stacker = Stacker(Snapshot(project), on_progress)
+    try:
+        stacker.require_free_to_land(plan)
+        said = asyncio.run(stacker.update(plan))
+    except MustWait as wait:
+        raise AnchorError(str(wait)) from None
+    if said:
+        raise AnchorError(f"nothing was merged: {plan.slug} was {said}; look at it again")
 
 
 def commit_meant(project: Project, plan: Plan, named: str | None) -> str | None:
@@ -261,7 +282,10 @@ def open_pull_request(project: Project, plan: Plan, commit: str | None) -> str:
 
     lanes.APPROVE.require(plan.rel)
     _require_shown(open_repository(project.root), plan, commit)
-    return pull_request(project, plan, gather_evidence(project, plan))
+    if (evidence := gather_evidence(project, plan)).stands_on:
+        below = ", ".join(evidence.stands_on)
+        raise AnchorError(f"{plan.slug} stands on {below}, which would go with it; land that first")
+    return pull_request(project, plan, evidence)
 
 
 def retry_landing(project: Project, plan: Plan) -> str:

@@ -28,7 +28,7 @@ from anchor_tui.engine.git.diff import (
     read_patch,
     sort_patch,
 )
-from anchor_tui.engine.git.repository import Repository, is_in_commit, open_repository
+from anchor_tui.engine.git.repository import Repository, is_ancestor, is_in_commit, open_repository
 from anchor_tui.engine.journal.events import (
     CheckEnded,
     Committed,
@@ -48,6 +48,7 @@ from anchor_tui.engine.plans.body import PlanBody, read_body, with_known_files
 from anchor_tui.engine.plans.lanes import REVIEW, key_of
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.scan import Snapshot
+from anchor_tui.engine.plans.stacks import own_base, read_stacks, stack_of, stacked_keys
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.delivery import Delivery, read_delivery
 from anchor_tui.engine.review.pending import BRANCH_PREFIXES
@@ -241,6 +242,7 @@ class Evidence(Graded):
     delivered: str | None  # the commit that a run or an agent handed in
     target: str  # the integration branch's name
     base: str | None  # the commit that the diff is measured from
+    stands_on: tuple[str, ...]  # the plans whose unlanded work is in `base`
     files: tuple[FileChange, ...]
     grade: Grade
     checklist: Checklist
@@ -268,6 +270,11 @@ class Evidence(Graded):
             if self.proof
             else None
         )
+
+    @property
+    def destination(self) -> str:
+        """Where it would land, and what must land first."""
+        return self.target + (f", after {', '.join(self.stands_on)}" if self.stands_on else "")
 
     @property
     def has_moved(self) -> bool:
@@ -303,6 +310,7 @@ class _Shared:
     work: dict[str, BranchWork]  # by tip
     settings: Settings
     runs: dict[str, list[str]]  # by the plan's key
+    stacked: set[str]  # plans' keys
 
 
 def review_queue(project: Project) -> list[Plan]:
@@ -340,6 +348,7 @@ def sources_of(project: Project, plans: list[Plan]) -> list[str]:
     runs += [record_id(plan.key) for plan in plans]
     return [
         *(project.runs, project.path(SETTINGS_FILE), os.path.join(project.records, "deliveries")),
+        project.stacks,
         *(project.path(".plans", plan.rel) for plan in plans),
         *(run_file(project, run, JOURNAL_FILE) for run in runs),
     ]
@@ -352,7 +361,7 @@ def _read_shared(project: Project, plans: list[Plan]) -> _Shared:
     branches = {plan.rel: first_branch(tips, *_branch_names(plan)) for plan in plans}
     work = read_branch_work(repo, trunk.commit, (b.commit for b in branches.values() if b))
     runs = runs_by_key(project, plans)
-    return _Shared(repo, trunk, branches, work, load_settings(project), runs)
+    return _Shared(repo, trunk, branches, work, load_settings(project), runs, stacked_keys(project))
 
 
 def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
@@ -360,6 +369,12 @@ def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
     branch = shared.branches[plan.rel]
     tip = branch.commit if branch else None
     base, commits, files, hiding = shared.work[tip] if tip else BranchWork(None, {}, [], [])
+    stacks = read_stacks(project, plan.key) if plan.key in shared.stacked else []
+    unlanded = []
+    if tip and (stack := stack_of(repo, stacks, tip)):
+        if own_base(repo, stack, tip, trunk.commit) == stack.base != base:
+            base, commits, files, hiding = read_branch_work(repo, stack.base, [tip])[tip]
+        unlanded = [k for k in stack.keys if not is_ancestor(repo, stack.tips[k], trunk.commit)]
     if branch and base is None:
         raise AnchorError(f"{branch.name} shares no history with {trunk.integration.name}")
     paths = [file.path for file in files]
@@ -367,6 +382,10 @@ def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
     history = PlanHistory(project, plan, shared.runs[plan.key])
     delivery = read_delivery(project, plan.slug)
     handed_in = [c for c in (delivery.commit if delivery else None, history.commit) if c]
+    own_commits = set(commits.values())  # with those that they were copied from, when restacked
+    for older, newer in zip(stacks, reversed(stacks), strict=True):
+        handed_in += [older.moved[commit] for commit in handed_in if commit in older.moved]
+        own_commits |= {old for old, new in newer.moved.items() if new in own_commits}
     given = history.options.get("verify")
     checklist = checklist_of(body, settings, [given.strip() if isinstance(given, str) else None])
     checks = history.checks(checklist.commands, commits, tip)
@@ -396,12 +415,13 @@ def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
         slug=plan.slug,
         rel=plan.rel,
         title=plan.label,
-        state=_state(repo, branch, base, history.commit),
+        state="empty" if unlanded and base == tip else _state(repo, branch, base, history.commit),
         branch=branch.name if branch else feature_branch(plan.slug),
         commit=tip,
         delivered=tip if tip in handed_in else next(iter(handed_in), None),
         target=trunk.integration.name,
         base=base,
+        stands_on=tuple(unlanded),
         files=tuple(files),
         grade=verification.grade,
         checklist=checklist,
@@ -419,7 +439,7 @@ def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
             *verification.remarks,
             *(Concern("unchecked-prose", f"no command checked: {text}") for text in prose),
         ),
-        closing_words=tuple(history.closing_words(set(commits.values()))),
+        closing_words=tuple(history.closing_words(own_commits)),
         changed_tests=verification.changed_tests,
         generic=verification.generic,
         unchecked=(*unchecked, *prose),

@@ -29,6 +29,7 @@ from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.leases import drop_lease, operator_id
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.scan import note_merged
+from anchor_tui.engine.plans.stacks import forget_stacks
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.record import REVIEW_FOLDER, OnProgress, open_record, read_record
 from anchor_tui.engine.secrets import secrets_of
@@ -98,6 +99,7 @@ def complete_merged(
     note_merged(project, key)
     completed = complete(project, rel, transition)
     open_record(project, key).record(MergeLanded())
+    forget_stacks(project, key)
     return completed
 
 

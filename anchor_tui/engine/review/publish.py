@@ -25,7 +25,7 @@ def headline(evidence: Evidence) -> str:
     if evidence.commit is None:
         return f"{evidence.branch}: {state_in_words(evidence)}"
     size = f"{count(len(evidence.files), 'file')}, +{evidence.added} −{evidence.removed}"
-    place = f"{evidence.branch} at {evidence.commit[:10]} → {evidence.target}"
+    place = f"{evidence.branch} at {evidence.commit[:10]} → {evidence.destination}"
     return f"{place}: {state_in_words(evidence)}, {size}"
 
 

@@ -27,6 +27,8 @@ from anchor_tui.engine.secrets import secrets_of
 from anchor_tui.engine.text import list_paths
 from anchor_tui.engine.verification.checklist import checklist_of
 
+_SPARE = 40  # characters that a caller may add to the notes
+
 
 @dataclass(frozen=True, slots=True)
 class _ReworkBase:
@@ -115,20 +117,26 @@ def _rework_base(
         parents = (tip, onto) if continues_branch else (onto, tip)
         commit = merger.commit(tree, parents, f"Merge {target} into {evidence.branch}\n")
         if tree != ours:
-            files = list_paths([change.path for change in merger.changes(tree, ours)])
-            notes = (
-                f"This work conflicted with {target} in {files}. Where they clashed, the files now "
-                f"have the lines of {target}, marked - below. Ours, marked +, were left out. "
-                f"Edit the files so that both changes hold.\n{merger.diff(tree, ours)}"
-            )
-            # Lines that the notes could not carry would silently drop out of the work.
-            if len(notes) > MAX_NOTE or "\nBinary files " in notes:
-                raise AnchorError(
-                    f"the conflict in {files} is binary, or too large to hand to a model: "
-                    f"merge {target} into {evidence.branch} by hand"
-                )
+            notes = conflict_notes(merger, tree, ours, evidence.branch, target)
         elif evidence.failure.kind == "conflict":
             raise AnchorError(
                 f"{evidence.branch} no longer conflicts with {target}: approve it again"
             )
     return _ReworkBase(commit, onto, secrets_of(project).hide(notes))
+
+
+def conflict_notes(merger: Merger, tree: str, ours: str, branch: str, other: str) -> str:
+    """Tell a model which lines of `ours` lost to `other` in `tree`."""
+    files = list_paths([change.path for change in merger.changes(tree, ours)])
+    notes = (
+        f"This work conflicted with {other} in {files}. Where they clashed, the files now "
+        f"have the lines of {other}, marked - below. Ours, marked +, were left out. "
+        f"Edit the files so that both changes hold.\n{merger.diff(tree, ours)}"
+    )
+    # Lines that the notes could not carry would silently drop out of the work.
+    if len(notes) > MAX_NOTE - _SPARE or "\nBinary files " in notes:
+        raise AnchorError(
+            f"the conflict in {files} is binary, or too large to hand to a model: "
+            f"merge {other} into {branch} by hand"
+        )
+    return notes

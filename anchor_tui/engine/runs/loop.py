@@ -79,8 +79,8 @@ async def run_loop(
     async def prepare(checkout: Checkout, log: Journal) -> Checker:
         checkout.identity = host.identity
         runner = journalled_runner(checkout, host.project.root, spec.settings, mechanism, log)
-        # `setup` has the network, so it runs on the base: nobody has approved the branch.
-        checkout.start(spec.start if checkout.is_users else spec.base, spec.branch, spec.branch_tip)
+        first = spec.start if checkout.is_users else spec.setup_commit
+        checkout.start(first, spec.branch, spec.branch_tip)
         try:
             await runner.prepare()
         except EnvironmentFault as fault:
@@ -88,6 +88,8 @@ async def run_loop(
                 raise
             # The work is done in the operator's checkout. At worst it cannot be verified.
             log.note(str(fault).partition("\n")[0])
+        if not checkout.is_users:
+            checkout.move_to(spec.base)
         return Checker(host.project, runner, log, spec.settings, spec.checklist, spec.base)
 
     checkers: dict[Workspace, Checker] = {}
@@ -105,6 +107,8 @@ async def run_loop(
                 await require_programs(spec, main.runner)
                 await take_baseline(spec, main)
                 if main.altered_the_base:
+                    if not checkout.is_users:
+                        checkout.move_to(spec.setup_commit)
                     await main.runner.prepare()
                 is_old = partial(is_in_commit, checkout.repo, spec.base)
                 gate = admitting_new_tests(spec.gate, is_old, spec.settings.test_files)
@@ -112,7 +116,7 @@ async def run_loop(
             checker.passed = main.passed
             if checkout.head != spec.start:
                 checkout.start(spec.start, spec.branch, spec.branch_tip)
-            checkers[Workspace(checker.runner, own, spec.gate, spec.base)] = checker
+            checkers[Workspace(checker.runner, own, spec.gate, spec.setup_commit)] = checker
         await _Loop(spec, main, checkers, router, result).run(on_ledger_row, on_commit)
 
 

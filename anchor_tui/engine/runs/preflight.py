@@ -23,12 +23,19 @@ from anchor_tui.engine.git.branches import (
     feature_branch,
     find_base,
     find_branch,
+    local_tip,
     newer_on_mainline,
 )
 from anchor_tui.engine.git.command import try_git
 from anchor_tui.engine.git.diff import changed_paths, uncommitted_paths
 from anchor_tui.engine.git.pool import pool_folder, require_outside
-from anchor_tui.engine.git.repository import Repository, checked_out_in, merge_base, open_repository
+from anchor_tui.engine.git.repository import (
+    Repository,
+    checked_out_in,
+    is_ancestor,
+    merge_base,
+    open_repository,
+)
 from anchor_tui.engine.git.worktree import Checkout
 from anchor_tui.engine.journal.reader import run_ids
 from anchor_tui.engine.journal.writer import new_run_id
@@ -36,10 +43,13 @@ from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.body import PlanBody, read_body, with_known_files
 from anchor_tui.engine.plans.claims import admit, require_workable_lane
+from anchor_tui.engine.plans.dependencies import Dependencies
 from anchor_tui.engine.plans.drafts import slugify
 from anchor_tui.engine.plans.lanes import key_of
 from anchor_tui.engine.plans.leases import read_lease
-from anchor_tui.engine.plans.scan import take_snapshot
+from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.plans.scan import Snapshot, take_snapshot
+from anchor_tui.engine.plans.stacks import Stack, own_base, read_stacks, stack_of
 from anchor_tui.engine.plans.triage import LostRace
 from anchor_tui.engine.project import Project, user_dir
 from anchor_tui.engine.runs.commits import (
@@ -97,7 +107,8 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Preflight
     slug = lanes.slug_of(name)
     branch, run_id = feature_branch(slug), new_run_id(slug, *run_ids(project)[-1:])
     user_checkout = open_user_checkout(repo, options.worktree, branch)
-    tip, start, fork = starting_point(repo, base, branch)
+    stacks = read_stacks(project, key_of(slug)) if rel else []
+    tip, start, fork = starting_point(repo, base, branch, stacks)
     steps = work.steps + review_steps(work, checklist_of(None, settings).of_project)
     passed = passed_steps(repo, slug, steps, branch, f"{fork}..{start}")
     passed |= steps_done_elsewhere(repo, work, steps, passed, f"{fork}..{start}")
@@ -120,6 +131,7 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Preflight
         branch_tip=tip,
         start=start,
         base=fork,
+        approved=merge_base(repo, fork, base.commit) if stacks else None,
         verify=(options.verify or "").strip() or None,
         hold_on_fail=options.hold_on_fail,
         settings=settings,
@@ -210,10 +222,21 @@ def _admit(project: Project, path: str, options: RunOptions) -> tuple[str | None
     snapshot = take_snapshot(project)
     if (plan := snapshot.plan(rel)) is None:
         raise LostRace(f"no plan {rel}; it may have just been moved")
-    admit(snapshot, plan, allow_assigned=options.allow_assigned, allow_unmet=options.allow_unmet)
+    allow_unmet = options.allow_unmet or is_stacked(snapshot, plan)
+    admit(snapshot, plan, allow_assigned=options.allow_assigned, allow_unmet=allow_unmet)
     if (twin := f"{lanes.REVIEW}/{name}") in snapshot.rels(plan.key):
         raise CannotRun(f"{rel} is also at {twin}, where a run would put it; remove or rename one")
     return rel, () if options.allow_unmet else plan.header.depends_on
+
+
+def is_stacked(snapshot: Snapshot, plan: Plan) -> bool:
+    """Return whether the plan's branch stands on each of its unmet prerequisites."""
+    if not (plan.header.depends_on and (stacks := read_stacks(snapshot.project, plan.key))):
+        return False
+    repo, dependencies = open_repository(snapshot.project.root), Dependencies(snapshot)
+    stack = stack_of(repo, stacks, local_tip(repo, feature_branch(plan.slug)))
+    unmet = set(map(key_of, dependencies.unmet(plan)))
+    return bool(stack and unmet <= stack.tips.keys() and not dependencies.discarded(plan))
 
 
 def _read(path: str) -> str:
@@ -321,16 +344,21 @@ def open_user_checkout(repo: Repository, folder: str | None, branch: str) -> Che
     return checkout
 
 
-def starting_point(repo: Repository, base: Base, branch: str) -> tuple[str | None, str, str]:
+def starting_point(
+    repo: Repository, base: Base, branch: str, stacks: list[Stack]
+) -> tuple[str | None, str, str]:
     """Return the branch's tip, the commit to work from, and the commit to measure from."""
     earlier = find_branch(repo, branch)
     if earlier is None:
         return None, base.commit, base.commit
     tip = earlier.commit if earlier.local else None
-    fork = merge_base(repo, earlier.commit, base.commit)
+    stack = stack_of(repo, stacks, earlier.commit)
+    if stack and stack.notes:
+        raise CannotRun(f"the restacking of {branch} was cut short: `run` or `up` finishes it")
+    fork = own_base(repo, stack, earlier.commit, base.commit)
     if fork is None:
         raise CannotRun(f"{branch} shares no history with {base.integration.name}: rename it")
-    if fork == earlier.commit:  # all of it has been merged
+    if fork == earlier.commit and is_ancestor(repo, fork, base.commit):  # It is all merged.
         return tip, base.commit, base.commit
     return tip, earlier.commit, fork
 
@@ -341,14 +369,16 @@ def refuse_missing_dependencies(
     """Raise if a completed dependency is not merged, as after a move by hand."""
     for slug in slugs:
         branch = find_branch(repo, feature_branch(slug), feature_branch(key_of(slug)))
-        if branch and all(_lacks(repo, ours, branch.commit) for ours in {base.commit, spec.start}):
+        if branch and all(
+            lacks_work(repo, ours, branch.commit) for ours in {base.commit, spec.start}
+        ):
             raise CannotRun(
                 f"{spec.slug} depends on {slug}, whose work is not in {base.integration.name}\n"
                 f"merge {branch.name} first, or delete it if it is not wanted"
             )
 
 
-def _lacks(repo: Repository, ours: str, theirs: str) -> bool:
+def lacks_work(repo: Repository, ours: str, theirs: str) -> bool:
     """Return whether `ours` lacks the work of `theirs`. Compares files, to allow for a squash."""
     fork = merge_base(repo, ours, theirs)
     if fork is None or fork == theirs:

@@ -39,6 +39,7 @@ class RunSpec:
     hold_on_fail: bool
     settings: Settings
     secrets: Secrets
+    approved: str | None = None  # the newest landed commit below `base`, for a stacked plan
     goal: str | None = None  # set if a model wrote the plan, from this
     context: str = ""  # background that the person gave
     rules: str = ""  # from the project's instruction files
@@ -46,6 +47,11 @@ class RunSpec:
     insist: bool = False
     max_respawns: int = 2
     racers: int = 1
+
+    @property
+    def setup_commit(self) -> str:
+        """Where `setup` runs. It has the network, so never on work that nobody has approved."""
+        return self.approved or self.base
 
     @property
     def checklist(self) -> Checklist:

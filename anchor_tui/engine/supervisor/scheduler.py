@@ -26,6 +26,7 @@ from anchor_tui.engine.runs.options import RunOptions
 from anchor_tui.engine.supervisor import integration
 from anchor_tui.engine.supervisor.backoff import Backoff, FailedRun
 from anchor_tui.engine.supervisor.capacity import FleetCapacity, Limits
+from anchor_tui.engine.supervisor.chains import Chains, is_on_work_in_review
 from anchor_tui.engine.supervisor.control import PAUSED, UpOptions, is_paused
 from anchor_tui.engine.supervisor.forkserver import DiedAtStart, ForkServer
 from anchor_tui.engine.supervisor.integration import REPAIR
@@ -36,6 +37,7 @@ from anchor_tui.engine.supervisor.selection import (
     Decision,
     Situation,
     Start,
+    Wait,
     decide,
     footprint,
 )
@@ -63,6 +65,7 @@ class Candidates:
             resumes=plan.lane == lanes.IN_PROGRESS,
             repairs=plan.key.startswith(REPAIR),
             held=held,
+            is_stacked=is_on_work_in_review(snapshot, plan),
         )
 
     def keep_only(self, plans: list[Plan]) -> None:
@@ -97,7 +100,7 @@ class Scheduler:
         self.tally: Counter[str] = Counter()  # counts of runs that passed and failed
         self.backoff, self.passed_at = Backoff(), 0.0
         self._restarts, self._limits = Restarts(project, say), Limits(project)
-        self._candidates = Candidates()
+        self._candidates, self._chains = Candidates(), Chains(say)
         self._started: dict[str, StartedRun] = {}  # by file name
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._last_failure: tuple[integration.IntegrationCheck, str, float] | None = None
@@ -131,6 +134,11 @@ class Scheduler:
             is_cluster_down = bool(decision.reason and halt and self._capacity.is_known)
         for start in decision.starts:
             self._start(forkserver, start)
+        if self._chains.is_due(self.snapshot) and not is_paused(self._project):
+            self._begin("chains", self._chains.update, self.snapshot, self._started)
+        for rel, why in self._chains.waiting.items():
+            if lanes.split_rel(rel)[0] in lanes.READY:
+                decision.waiting.setdefault(rel, Wait(why))
         runs = len(
             {*self._started, *(p.name for p in under_way.running)} & {*self._restarts.names()}
         )
@@ -153,6 +161,7 @@ class Scheduler:
             snapshot.lane(lanes.REVIEW)
             in_progress = [p for p in snapshot.lane(lanes.IN_PROGRESS) if snapshot.holding(p)]
         self._candidates.keep_only(plans)
+        self._chains.survey(snapshot, may_stack=self.settings.stack)
         self.backoff.keep_only({plan.name for plan in plans})
         for run in self._restarts.stalled_runs(snapshot):
             self._begin(run, self._stop_stalled, run)
@@ -181,18 +190,29 @@ class Scheduler:
             self._capacity.executors(),
             [self._candidates.of(snapshot, plan) for plan in under_way.claimed],
             most_runs=options.slots or settings.slots,
-            in_review=len(in_review),
+            in_review=sum(not is_on_work_in_review(snapshot, plan) for plan in in_review),
+            stacked=[
+                self._candidate(p) for p in self._chains.startable() if p.name not in self._started
+            ],
             review_limit=options.review_limit or settings.review_limit,
             halt=halt or self.backoff.why_all_wait(self.passed_at),
         )
 
     def _eligible(self, snapshot: Snapshot, cut_short: list[Plan]) -> Iterator[Candidate]:
-        ready = (found.plan for found in Triage(snapshot, checks=Checks(fit=False)).takeable())
+        stacked = {plan.rel for plan in self._chains.startable()}
+        triage, held_back = Triage(snapshot, checks=Checks(fit=False)), self._chains.held_back()
+        ready = (
+            plan
+            for plan in snapshot.plans(lanes.READY)
+            if plan.rel in stacked
+            or (plan.rel not in held_back and triage.assess(plan).verdict == "take")
+        )
         for plans in (cut_short, ready):
-            for plan in plans:
-                if plan.name not in self._started:
-                    held = self.backoff.why_plan_waits(plan.name, plan.mtime_ns, self.passed_at)
-                    yield self._candidates.of(snapshot, plan, held)
+            yield from (self._candidate(plan) for plan in plans if plan.name not in self._started)
+
+    def _candidate(self, plan: Plan) -> Candidate:
+        held = self.backoff.why_plan_waits(plan.name, plan.mtime_ns, self.passed_at)
+        return self._candidates.of(self.snapshot, plan, held)
 
     def _broken(self) -> str:
         subject = integration.check_for(self._repo, self.settings)
@@ -253,6 +273,7 @@ class Scheduler:
             )
         finally:
             del self._started[plan.name]
+            self._chains.look_again()
 
     def _back_off(
         self, started: StartedRun, cause: str, is_transient: bool, is_error: bool = True

@@ -142,6 +142,7 @@ class Candidate(NamedTuple):
     resumes: bool = False  # its run was cut short
     repairs: bool = False  # the plan repairs the integration branch
     held: str = ""  # why it may not start yet
+    is_stacked: bool = False  # on work in review, with which it counts as one
 
 
 class Situation(NamedTuple):
@@ -154,6 +155,7 @@ class Situation(NamedTuple):
     review_limit: int = 10
     halt: str = ""  # why nothing may start
     broken: str = ""  # why only a repair plan may start
+    stacked: Sequence[Candidate] = ()  # of the candidates, those that may pass the review limit
 
 
 class Start(NamedTuple):
@@ -165,7 +167,7 @@ class Wait(NamedTuple):
     """Why a plan does not start now."""
 
     text: str
-    kind: Literal["busy", "overlap", "down", "other"] = "other"
+    kind: Literal["busy", "overlap", "down", "review-limit", "other"] = "other"
 
 
 _SLOTS_BUSY = Wait("every slot is busy", "busy")
@@ -179,15 +181,20 @@ class Decision(NamedTuple):
 
 def decide(now: Situation) -> Decision:
     limits, taken = _RunLimits(now.executors), ClaimedPaths()
-    for plan in sorted(now.running, key=lambda plan: len(limits.fitting(plan))):
-        limits.take(plan)
-    for plan in (*now.running, *now.claimed):
-        taken.add(plan.slug, plan.footprint)
+    for run in sorted(now.running, key=lambda run: len(limits.fitting(run))):
+        limits.take(run)
+    for run in (*now.running, *now.claimed):
+        taken.add(run.slug, run.footprint)
     starts: list[Start] = []
     waiting: dict[str, Wait] = {}
-    for plan in now.candidates:
-        if reason := _lack_of_room(now, limits, len(now.running) + len(starts), plan):
-            return Decision(starts, waiting, reason)
+    candidates, runs, at_limit = iter(now.candidates), list(now.running), None
+    while plan := next(candidates, None):
+        if reason := _lack_of_room(now, limits, runs, plan):
+            if reason.kind != "review-limit":
+                return Decision(starts, waiting, at_limit or reason)
+            seen, at_limit = {*waiting, *(run.rel for run in runs)}, reason
+            candidates = iter([p for p in now.stacked if p.is_stacked and p.rel not in seen])
+            continue
         if reason := _obstacle(now, limits, plan):
             waiting[plan.rel] = reason
             continue
@@ -196,11 +203,12 @@ def decide(now: Situation) -> Decision:
             waiting[plan.rel] = Wait(f"after {rival}: {why}", "overlap")
         elif names := limits.take(plan):
             starts.append(Start(plan, names))
+            runs.append(plan)
         else:
             waiting[plan.rel] = _SLOTS_BUSY
         # Claim its files even if it waits for a slot or a rival, so that it keeps its turn.
         taken.add(plan.slug, plan.footprint)
-    return Decision(starts, waiting, None)
+    return Decision(starts, waiting, at_limit)
 
 
 @functools.lru_cache(maxsize=256)
@@ -242,14 +250,18 @@ class _RunLimits:
         return (chosen.name, *(e.name for e in live if e is not chosen))
 
 
-def _lack_of_room(now: Situation, limits: _RunLimits, runs: int, plan: Candidate) -> Wait | None:
+def _lack_of_room(
+    now: Situation, limits: _RunLimits, runs: Sequence[Candidate], plan: Candidate
+) -> Wait | None:
     if now.halt:
         return Wait(now.halt)
     # Each run will end in the review queue, so it counts already.
-    if not plan.resumes and now.in_review + runs >= now.review_limit:
-        coming = f", with {runs} still running" if runs else ""
-        return Wait(f"the review queue is at its limit of {now.review_limit}{coming}")
-    return _SLOTS_BUSY if runs >= (now.most_runs or runs + 1) or limits.are_full() else None
+    coming = sum(not run.is_stacked for run in runs)
+    if not (plan.resumes or plan.is_stacked) and now.in_review + coming >= now.review_limit:
+        more = f", with {coming} still running" if coming else ""
+        return Wait(f"the review queue is at its limit of {now.review_limit}{more}", "review-limit")
+    is_full = len(runs) >= (now.most_runs or len(runs) + 1) or limits.are_full()
+    return _SLOTS_BUSY if is_full else None
 
 
 def _obstacle(now: Situation, limits: _RunLimits, plan: Candidate) -> Wait | None:

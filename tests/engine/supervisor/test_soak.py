@@ -10,6 +10,7 @@ def test_a_backlog_drains_through_failures_and_kills(tmp_path):
     result = soak(tmp_path.resolve(), plans=16, seed=1)
     assert result.faults == [], (tmp_path / "up.log").read_text()
     assert result.kills["run"] and result.kills["supervisor"] and result.mishaps
+    assert result.stacked
 
 
 def test_the_audit_finds_planted_faults(box, tmp_path):

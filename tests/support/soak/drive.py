@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import re
 import subprocess
 import time
 from collections import Counter
@@ -20,6 +21,7 @@ from tests.support.soak.world import SLOTS, Model, make_backlog, write_registry
 
 FLAT_MB = 5
 _OPEN = ("bugs", "features", "in-progress", "review-needed")
+_REVIEW_SECONDS = 4
 _STUCK_SECONDS = 75  # longer than any pause of the supervisor's
 
 
@@ -31,6 +33,8 @@ class Result:
     memory_mb: list[float] = field(default_factory=list)  # the last supervisor's, once warm
     peaks: dict[str, int] = field(default_factory=dict)
     runs: int = 0
+    stacked: int = 0
+    restacked: int = 0
     seconds: float = 0
 
 
@@ -49,6 +53,8 @@ def soak(folder, plans, seed):
     if result.memory_mb and (growth := max(result.memory_mb) - result.memory_mb[0]) > FLAT_MB:
         result.faults.append(f"the supervisor grew by {growth:.1f} MB")
     result.mishaps, result.runs = model.mishaps, len(audit.run_ids(box))
+    log = (folder / "up.log").read_text()
+    result.stacked, result.restacked = log.count(": stacked on"), log.count(": restacked on")
     result.peaks = {name: server.peak for name, server in servers.items()}
     return result
 
@@ -135,16 +141,31 @@ class _Night:
         return False
 
     def approve_all(self):
+        """Leave prerequisites in review for a while, so that plans stack, and send some back."""
+        arrived, needed = {}, {slug for task in self.tasks.values() for slug in task.needs}
+        to_rework = set(sorted(needed)[::3])
         while not self.is_over:
-            for name in self.box.lane("review-needed"):
-                self.approve(self.tasks[name.removesuffix(".md")])
+            completed = self.box.lane("completed")
+            in_review = [self.tasks[name[:-3]] for name in self.box.lane("review-needed")]
+            for task in in_review:
+                waited = time.monotonic() - arrived.setdefault(task.slug, time.monotonic())
+                is_under_work = any(task.slug in other.needs for other in in_review)
+                if any(f"{slug}.md" not in completed for slug in task.needs):
+                    continue
+                if is_under_work and task.slug in to_rework:
+                    to_rework.remove(task.slug)
+                    self.box.cli("review", task.slug, "--needs-work", "Say it again")
+                    del arrived[task.slug]
+                elif task.slug not in needed or waited > _REVIEW_SECONDS:
+                    self.approve(task)
             time.sleep(0.05)
 
     def approve(self, task):
         copy = self.box.root.parent / "copies" / task.slug
         self.result.faults += audit.branch(self.box, task, f"feature/{task.slug}", copy)
         done = self.box.cli("review", task.slug, "--approve", code=None)
-        if done.returncode:
+        # The supervisor may be restacking it just now.
+        if done.returncode and not re.search("restacked|review it again", done.stderr):
             self.result.faults.append(f"{task.slug} was not approved: {done.stdout}{done.stderr}")
 
     def end_what_is_left(self):

@@ -84,5 +84,7 @@ class Model:
                 return _MISHAPS[kind]
             slips = self._asked[file] == 1 and chance.random() < 0.1
         is_wrong = slips or (self._tasks[slug].is_hopeless and int(step) == STEPS[-1])
-        edit = f"File: {file}\n```\n{'wrong' if is_wrong else 'right'}\n```\n"
+        more = "again\n" * ("Address the review notes" in request.prompt)
+        edit = f"File: {file}\n```\n{'wrong' if is_wrong else 'right'}\n{more}```\n"
+        edit += f"Subject: {file} {more}\n"
         return Say(f"{edit}## Result\nDone.\n## How to verify\nRead it.", delay=0.01)
