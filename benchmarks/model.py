@@ -31,7 +31,7 @@ class Result(NamedTuple):
 
 
 def build(root: Path, task: dict[str, str], base_url: str, model: str, slots: int) -> None:
-    """A project with the faulty file, a test that the model is not shown, and the plan."""
+    """A project with the faulty file, a test whose code the model is not shown, and the plan."""
     endpoint = {"name": "local", "tier": "executor", "base_url": base_url, "model": model}
     quirks = {"slots": slots, "max_context": _CONTEXT}
     module = task["file"].removesuffix(".py").replace("/", ".")

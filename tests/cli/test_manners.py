@@ -65,7 +65,7 @@ def test_help_has_examples_and_a_mistake_gets_a_suggestion(name, ask):
         ("help bord", "did you mean board?"),
         ("promote", "did you mean `plan promote`?"),
         ("scripts/plan_fit.py --tier mid", "`anchor-tui fit`"),
-        ("plan", "name an action: new, show"),
+        ("plan", "name an action: new, import"),
         ("run --plan-fil a.md", "did you mean --plan-file?"),
         ("runs stop", "missing RUN"),
         ("runs wait a --timeout soon", "'soon' is not a number of seconds"),

@@ -181,7 +181,7 @@ def test_check_names_every_problem(box):
         "bugs/sub/x.md": (plan_text(), "not directly in a lane"),
         "drafts/status.md": (plan_text(status="open"), "Status:"),
         "bugs/lane.md": (plan_text() + "\nLane: bugs\n", "Lane:"),
-        "bugs/short.md": ("## Goal\nx\n## Done when\ny\n", "## Steps"),
+        "bugs/short.md": ("## Goal\n<the outcome>\n", "nothing to do"),
         "bugs/empty.md": ("", "## Goal"),
         "bugs/self.md": (plan_text(depends_on="self"), "self → self"),
         "bugs/typo.md": (plan_text(depends_on="aa"), "no plan has that slug"),

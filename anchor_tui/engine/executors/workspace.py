@@ -68,7 +68,14 @@ class Workspace:
         `said` is the text that they came from, and `seen` the files that the model has seen whole.
         """
         paths = [e.path for e in edits] + [e.source for e in edits if isinstance(e, Rename)]
-        self.admit(paths)
+        # A shortened path of a shown file is judged once it has been completed.
+        shortened = {
+            edit.path
+            for edit in edits
+            if edit.path not in self.checkout.files
+            and any(shown.endswith(f"/{edit.path}") for shown in edit.shown_paths)
+        }
+        self.admit(admitted := [path for path in paths if path not in shortened])
         self.targets.update(paths)
         if secret := list(filter(is_secret_file, paths)):
             raise EditError(f"{list_paths(secret)} is a file for secrets, and may not be edited.")
@@ -82,7 +89,7 @@ class Workspace:
             self.checkout.require_untouched()
         root, secrets = self.checkout.root, self.journal.secrets
         changes = prepare_changes(root, edits, is_exact=is_exact)
-        self.admit({change.path for change in changes}.difference(paths))
+        self.admit({change.path for change in changes}.difference(admitted))
         # A value that the model wrote without being shown it is not secret, unless it is an API
         # key.
         self._known_values |= secrets.found_in(said) - secrets.keys

@@ -1,5 +1,6 @@
 """Make drafts of the sources, with their dependencies, and none twice."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, islice
@@ -15,18 +16,19 @@ from anchor_tui.engine.plans.drafts import file_drafts, inline, slugify
 from anchor_tui.engine.plans.edit import after_title, goal_heading
 from anchor_tui.engine.plans.lanes import key_of
 from anchor_tui.engine.plans.model import SOURCE_LABEL
-from anchor_tui.engine.plans.parse import parse_header
+from anchor_tui.engine.plans.parse import parse_header, read_header
 from anchor_tui.engine.plans.scan import Snapshot, discarded_copies
 from anchor_tui.engine.project import Project
 
-_WAITS_FOR_ISSUES = re.compile(
-    r"\b(?:depends (?:up)?on|blocked (?:by|on)|requires|waiting (?:on|for))[*_:]*+\s++"
-    r"((?:(?:[-*] )?#\d++(?:[\s,]++|and )*+){1,20})",
+_WAITS_FOR = re.compile(
+    r"\b(?:depends (?:up)?on|blocked (?:by|on)|requires|waiting (?:on|for))\b[*_: ]*+"
+    r"((?=#\d|http)(?:[^\n.]|\.(?=\S))*+|(?:\n++[ \t]*+[-*+] .*)++)",
     re.I,
 )
+_ISSUE = re.compile(r"(?<![\w/])#(\d+)|(https?://\S+?/(?:issues|work_items))/(\d+)")
 _PHASE = ", phase "  # between a link and the phase's number
 _SLUG_STEM = 40
-_MOST_PLACES = 10
+_MOST_PLACES, _MOST_AWAITED = 10, 20
 
 
 class Imported(NamedTuple):
@@ -58,10 +60,13 @@ def import_plans(
 class _Import:
     def __init__(self, project: Project, by_phase: bool) -> None:
         self._project, self._by_phase = project, by_phase
-        plans = sorted(Snapshot(project).plans(), key=lambda plan: plan.key)
+        self._snapshot = Snapshot(project)
+        plans = sorted(self._snapshot.plans(), key=lambda plan: plan.key)
         self._earlier = {p.header.source.partition(_PHASE)[0]: p for p in plans if p.header.source}
         self._taken = {plan.key for plan in plans}
-        self._discarded = set(discarded_copies(project))
+        copies = (copy.rel for some in discarded_copies(project).values() for copy in some)
+        headers = (read_header(os.path.join(project.plans, rel), "") for rel in copies)
+        self._discarded = {header.source.partition(_PHASE)[0] for header in headers}
         self._slugs: dict[str, str] = {}  # by link: the plan to wait for, or `none`
 
     def run(self, found: list[Source], private: bool) -> list[Imported]:
@@ -77,7 +82,7 @@ class _Import:
             else:
                 parts[source.link] = self._parts(source)
                 self._slugs[source.link] = parts[source.link][-1][0]
-        by_id = {
+        by_id = self._earlier_ids() | {
             name: self._slugs[s.link] for s in found if s.link in self._slugs for name in s.ids
         }
         texts = {
@@ -94,10 +99,16 @@ class _Import:
     def _why_left_out(self, source: Source) -> str:
         if len(source.text.encode(errors="replace")) > MAX_TEXT_BYTES - 4096:
             return f"it is near the limit of {MAX_TEXT_BYTES // 1024} KiB for a plan"
-        was_discarded = not self._discarded.isdisjoint(
-            map(key_of, (source.slug, _phase_slug(source, 1)))
-        )
-        return source.left_out or ("it was discarded" if was_discarded else "")
+        return source.left_out or ("it was discarded" if source.link in self._discarded else "")
+
+    def _earlier_ids(self) -> dict[str, str]:
+        """Map the ids of files that were imported before to their plans' slugs."""
+        files = {k: p for k, p in self._earlier.items() if k.endswith(".md")}
+        return {
+            name: plan.slug
+            for link, plan in files.items()
+            for name in sources.ids_of(link, self._snapshot.text(plan))
+        }
 
     def _parts(self, source: Source) -> list[tuple[str, Phase]]:
         """Return a free slug and the text for each of the source's drafts."""
@@ -135,18 +146,22 @@ class _Import:
     def _issues_awaited(self, source: Source) -> dict[str, str]:
         """Map each `#12` that an issue waits for to the slug that it has, or would have."""
         awaited = {}
-        listed = " ".join(_WAITS_FOR_ISSUES.findall(Outline(source.text).prose))
-        for number in islice(dict.fromkeys(re.findall(r"\d+", listed)), 20):
-            url = f"{source.link.rpartition('/')[0]}/{number}"
+        home = source.link.rpartition("/")[0]
+        listed = " ".join(_WAITS_FOR.findall(Outline(source.text).prose))
+        for short, place, long in islice(dict.fromkeys(_ISSUE.findall(listed)), _MOST_AWAITED):
+            number = short or long
+            url = f"{place or home}/{number}"
             if url in self._earlier:
                 self._slugs[url] = self._earlier[url].slug
+            elif url not in self._slugs and place not in ("", home):
+                self._slugs[url] = f"issue-{number}"  # An issue must not choose where we connect.
             elif url not in self._slugs:
                 try:
                     issue = issues.view_issue(self._project.root, url)
                     self._slugs[url] = sources.issue_slug(issue) if issue.is_open else "none"
                 except AnchorError:  # Its card will say that no plan has this slug.
                     self._slugs[url] = f"issue-{number}"
-            awaited[f"#{number}"] = self._slugs[url]
+            awaited[f"#{number}" if short else url] = self._slugs[url]
         return awaited
 
 

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from anchor_tui.engine.errors import AnchorError, UnreadableFile
@@ -22,6 +23,7 @@ MOST_FILES = 2000
 _TASK_FILE = "tasks.md"
 _SAYS_LITTLE = re.compile(r"(?:implementation )?(?:plan|tasks|todo|index|readme)?", re.I)
 _LONGEST_TITLE = 100
+_HOLD_LABEL = re.compile(r"(?:status[: /-]*)?(?:blocked|on[ -]hold|wontfix)", re.I)
 _PRIORITY_LABEL = re.compile(
     r"(?:prio(?:rity)?\W*)?(?:(p?[01]|high|urgent|critical)|(p?[3-9]|low))(?:\W*priority)?", re.I
 )
@@ -45,21 +47,31 @@ def from_path(project: Project, path: str) -> list[Source]:
             return [_from_file(project, path, is_named=True)]
         except FileNotFoundError:
             raise UnreadableFile(path, "no such file or folder") from None
-    paths = []
-    for paths_so_far, file in enumerate(_markdown_under(path)):
-        if paths_so_far == MOST_FILES:
-            raise AnchorError(f"{path} has more than the limit of {MOST_FILES:,} markdown files")
-        paths.append(file)
-    return [_from_file(project, file, is_named=False) for file in paths]
+    paths = list(islice(_markdown_under(path), MOST_FILES + 1))
+    if len(paths) > MOST_FILES:
+        raise AnchorError(f"{path} has more than the limit of {MOST_FILES:,} markdown files")
+    # What stands beside or below a tasks.md is that work's design.
+    folders = tuple(p.removesuffix(_TASK_FILE) for p in paths if p.endswith(f"/{_TASK_FILE}"))
+    found = []
+    for file in paths:
+        source = _from_file(project, file, is_named=False)
+        if file.startswith(folders) and not file.endswith(f"/{_TASK_FILE}"):
+            source = source._replace(left_out=f"it goes with a {_TASK_FILE}; name it to import it")
+        found.append(source)
+    return found
 
 
 def _markdown_under(top: str) -> Iterator[str]:
     for folder, subfolders, names in os.walk(top):
         subfolders[:] = sorted(s for s in subfolders if s[0] != "." and s != "node_modules")
-        if _TASK_FILE in names:  # What stands beside it is that work's design.
-            names, subfolders[:] = [_TASK_FILE], []
         paths = (os.path.join(folder, name) for name in sorted(filter(is_plan_name, names)))
         yield from (path for path in paths if not os.path.islink(path))
+
+
+def ids_of(path: str, text: str) -> tuple[str, ...]:
+    """Return the names by which other files may refer to this one, in lower case."""
+    stem = os.path.splitext(os.path.basename(path))[0].lower()
+    return str(read_front_matter(Outline(text)).get("id") or stem).lower(), stem
 
 
 def _from_file(project: Project, path: str, *, is_named: bool) -> Source:
@@ -80,7 +92,7 @@ def _from_file(project: Project, path: str, *, is_named: bool) -> Source:
     if not (left_out or header.goal or is_named):
         left_out = "it has no goal and no tasks; name the file to import it"
     title = name.replace("-", " ").replace("_", " ") if _SAYS_LITTLE.fullmatch(header.title) else ""
-    ids = (str(front_matter.get("id") or name).lower(), name.lower())
+    ids = ids_of(path, text)
     return Source(link, slugify(name), title, text, ids, left_out, is_finished)
 
 
@@ -99,7 +111,10 @@ def from_issue(issue: Issue) -> Source:
     ranks = filter(None, map(_PRIORITY_LABEL.fullmatch, issue.labels))
     priority = min(("P1" if rank[1] else "P3" for rank in ranks), default="P2")
     goal = as_section(issue.body) or issue.title.lstrip("#`~ ")
-    text = f"- **Priority:** {priority}\n\n## Goal\n{goal}\n"
+    holds = "".join(
+        f"- **Hold:** {label}\n" for label in filter(_HOLD_LABEL.fullmatch, issue.labels)
+    )
+    text = f"- **Priority:** {priority}\n{holds}\n## Goal\n{goal}\n"
     return Source(
         issue.url, issue_slug(issue), issue.title, text, ids=(f"#{issue.number}", issue.url)
     )

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from anchor_tui.engine.errors import UnreadableFile
 from anchor_tui.engine.markdown import Outline
 
-_PAIR = re.compile(r"^([\w -]++):(.*(?:\n[ \t-].*)*)", re.M)
+_PAIR = re.compile(r"^([\w -]++):(.*(?:\n+[ \t-].*)*)", re.M)
 
 
 def read_front_matter(outline: Outline) -> Mapping[str, object]:

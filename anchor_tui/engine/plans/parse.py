@@ -56,7 +56,7 @@ def parse_header(text: str, name: str) -> Header:
     title, steps_span = find_title(outline, front_matter), outline.span("steps")
     body_start = goal_start or (steps_span[0] if steps_span else opening_end(outline))
     found = find_fields(outline, front_matter, body_start)
-    waits = read_waits(outline, front_matter, body_start)
+    waits = read_waits(outline, front_matter, body_start, goal, title)
     if waits.owners:
         found.setdefault("assignee", []).extend(waits.owners)
     terms = _terms(*[tuple(found.get(name, ())) for name in _TERMS])

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from anchor_tui.engine.markdown import Heading, Outline
 from anchor_tui.engine.plans.commands import check_in_task
-from anchor_tui.engine.plans.sections import CRITERIA, TASK_LISTS, opening_end
+from anchor_tui.engine.plans.sections import CRITERIA, GOALS, TASK_LISTS, opening_end
 from anchor_tui.engine.plans.step_tables import table_steps, untick
 from anchor_tui.engine.plans.steps import STEP_LABEL, Step
 
@@ -27,8 +27,12 @@ _STEP_LINE = re.compile(
 _TASK_HEADING = re.compile(
     rf"(?:\[[ x]\]|\W)*+(task|step) ++#?({STEP_LABEL})\b(?: ?\([^()]*\))?[*_.:) —–-]*+", re.I
 )
-_DONE_HEADING = re.compile(r"[✅✓✔☑]|^~~|\[x\]|[(\[—–-] ?(?:done|completed?)[)\]*]*$", re.I)
-_BOX = re.compile(r"^([ \t]*+)[-*+][ \t]++\[([ xX~/!-])\]\\?\*?[ \t]++(?=\S)", re.M)
+_DONE_TASK = re.compile(
+    r"\A(?:[✅✓✔☑]|~~|\[x\])|\A.*(?:[✅✓✔☑]\W*|(?:[(\[]| [—–-] )(?:done|completed?)[)\]*]*)$"
+    r"|^\W*status\W*:\W*(?:done|completed?)\W*$",
+    re.I | re.M,
+)
+_BOX = re.compile(r"^([ \t]*+)(?:[-*+]|\d{1,4}[.)])[ \t]++\[([ xX~/!-])\]\\?\*?[ \t]++(?=\S)", re.M)
 _BOX_LABEL = re.compile(
     r"[*_#\[]*+(?:(?i:task) )?"
     r"([A-Z]{1,4}-?\d{2,}[a-z]?|T\d|\d++(?:\.\w++)++|\d{1,4}[a-z]?(?=[.:)]))"
@@ -41,9 +45,11 @@ _NEVER_TASKS = frozenset(
 )
 # Under these, a checkbox is a task only if it is numbered like one.
 _SELDOM_TASKS = re.compile(
-    r"checklist|criteria|acceptance|prerequisite|conduct|question|future|out of scope|non-goals"
+    r"checklist|criteria|acceptance|prerequisite|conduct|question|future|later|follow-up|notes"
+    r"|rollback|out of scope|non-goals|\bnot\b|won't"
 )
 _ONLY_CHECKS = re.compile(r"verif|validat|\btest|\bqa\b")
+_AFTER_A_BUG = re.compile(r"actual|expected(?: behaviou?r)?$")
 _PHASE = re.compile(r"\W*(?:(?:phase|part|stage|milestone) )?\d", re.I)
 # Under these, a numbered list is the steps only if it is the only one.
 _OUTLINES = ("implementation plan", "plan", "implementation")
@@ -69,17 +75,17 @@ def _choose(outline: Outline, front_matter: Mapping[str, object], has_goal: bool
     if steps := _front_matter_steps(front_matter):
         has_table = table_steps(_joined(outline.prose, sections.get("steps", [])))
         return Listing(steps, _two_lists("its front matter", "`## Steps`") if has_table else "")
-    boxes = _checkbox_steps(outline, has_goal)
+    boxes, box_doubt = _checkbox_steps(outline, has_goal)
     for name, spans in sections.items():
         if (listing := _section_steps(outline, spans, boxes)).steps:
             if listing.doubt or listing.steps == list(boxes.values()):
-                return listing
+                return listing._replace(doubt=listing.doubt or box_doubt)
             others = (
                 other
                 for other, places in sections.items()
                 if not any(_is_within(start, spans) for start, _ in places)
                 and other != name
-                and _section_steps(outline, places, boxes).steps
+                and _section_steps(outline, places, boxes, bullets=False).steps
             )
             rival = next(others, None)
             return listing._replace(doubt=_two_lists(f"`{name}`", f"`{rival}`") if rival else "")
@@ -88,7 +94,7 @@ def _choose(outline: Outline, front_matter: Mapping[str, object], has_goal: bool
         left = (s for at, s in boxes.items() if s.label and not (s.done or _is_within(at, spans)))
         return Listing(steps, _two_lists("headings", "checkboxes") if any(left) else "")
     if boxes:
-        return Listing(list(boxes.values()))
+        return Listing(list(boxes.values()), box_doubt)
     for span in filter(None, map(outline.span, _OUTLINES)):
         if _is_one_list(outline, span):
             return Listing(_list_steps(outline.prose[slice(*span)], outline.text[slice(*span)]))
@@ -112,9 +118,9 @@ def _task_sections(outline: Outline) -> dict[str, list[_Span]]:
         is_title = heading.level == 1 and bool(is_second_level)
         is_hidden = heading.level != 2 and heading.name in is_second_level
         # In a bug report, the steps inside the goal or before `Expected` only show the bug.
-        following = "".join(outline.names[index + 1 : index + 2])
         shows_bug = heading.name == "steps" and (
-            following.startswith(("expected", "actual")) or _is_within(heading.start, goal)
+            any(map(_AFTER_A_BUG.match, outline.names[index + 1 : index + 3]))
+            or _is_within(heading.start, goal)
         )
         if heading.name in TASK_LISTS and not (is_title or is_hidden):
             span = outline.body(index)
@@ -137,14 +143,16 @@ def _section_steps(
 ) -> Listing:
     """Read a section's table, else its headings, checkboxes, numbered list or bullets."""
     prose, text = _joined(outline.prose, spans), _joined(outline.text, spans)
-    box = next((box for box in _BOX.finditer(prose) if len(box[1]) < 2), None)
+    outer = [box for box in _BOX.finditer(prose) if len(box[1]) < 2 and not _NUMBERED.match(box[0])]
     if steps := table_steps(prose):
         later = _numbered_on(steps[-1], prose, text)
-        is_open = any(box[2] == " " and len(box[1]) < 2 for box in _BOX.finditer(prose))
+        is_open = any(box[2] == " " for box in outer)
         return Listing(steps + later, _two_lists("a table", "checkboxes") if is_open else "")
     inside = [step for at, step in boxes.items() if _is_within(at, spans)]
-    if box and inside and not _STEP_HEADING.search(prose):
-        numbered = _NUMBERED.search(prose, 0, box.start())
+    if outer and inside and not _STEP_HEADING.search(prose):
+        if not inside[0].label and _BULLET.search(prose, 0, outer[0].start()):
+            return Listing(_list_steps(prose, text, (_BULLET,)))  # Only some have a checkbox.
+        numbered = _NUMBERED.search(prose, 0, outer[0].start())
         is_unclear = numbered and not inside[0].label
         doubt = _two_lists("a numbered list", "checkboxes") if is_unclear else ""
         return Listing(list(boxes.values()), doubt)
@@ -160,7 +168,7 @@ def _list_steps(
     ends = [*(item.start() for item in items[1:]), len(text)]
     tasks = (text[item.end() : end].strip() for item, end in zip(items, ends, strict=False))
     unticked = map(untick, filter(None, tasks))
-    return [_step(task, done or _is_finished(task)) for task, done in unticked]
+    return [_step(task, done) for task, done in unticked]
 
 
 def _outermost(items: list[re.Match[str]]) -> list[re.Match[str]]:
@@ -203,7 +211,10 @@ def _front_matter_steps(front_matter: Mapping[str, object]) -> list[Step]:
     for item in next((items for items in listed if isinstance(items, list)), []):
         fields = item if isinstance(item, dict) else {"content": item}
         texts = (fields.get(key) for key in ("content", "task", "title", "name", "description"))
-        if task := "\n".join(text.strip() for text in texts if isinstance(text, str)):
+        task = "\n".join(text.strip() for text in texts if isinstance(text, str))
+        if not task and len(fields) == 1:  # YAML reads `Fix: login` as a pair.
+            task = "".join(f"{key}: {value}" for key, value in fields.items() if value)
+        if task:
             state = str(fields.get("status", fields.get("done"))).lower()
             steps.append(_step(task, state in _DONE_STATES))
     return steps
@@ -236,28 +247,35 @@ def _heading_steps(outline: Outline) -> tuple[list[Step], list[_Span]] | None:
             later = map(outline.headings.__getitem__, range(index + 1, len(outline.headings)))
             end = next((h.start for h in later if h.level <= heading.level), len(outline.text))
             task = (heading.text[match.end() :] + outline.text[heading.end : end]).strip("\n -")
-            is_done = bool(_DONE_HEADING.search(heading.text)) or _is_finished(task)
+            whole = heading.text + outline.prose[heading.end : end]
+            is_done = bool(_DONE_TASK.search(whole)) or _is_finished(task)
             steps.append(_step(task or heading.text, is_done, match[2]))
             spans.append((heading.start, end))
     return (steps, spans) if steps else None
 
 
-def _checkbox_steps(outline: Outline, has_goal: bool) -> dict[int, Step]:
-    """Read a step from each checkbox that is a task, and return them by their places."""
+def _checkbox_steps(outline: Outline, has_goal: bool) -> tuple[dict[int, Step], str]:
+    """Read a step from each checkbox that is a task. Return them by their places, and any doubt."""
     first = outline.headings[0].start if outline.headings else len(outline.text)
-    found: dict[int, Step] = {}
-    has_task, start = False, outline.front_matter_end
+    tasks, unsure, checks = dict[int, Step](), dict[int, Step](), dict[int, Step]()
+    start = outline.front_matter_end
     for chain, end in [([], first), *_sections(outline)]:
-        names = " ".join(heading.name for heading in chain if not _PHASE.match(heading.text))
-        if not any(heading.name in _NEVER_TASKS for heading in chain):
-            is_listed = any(heading.name in TASK_LISTS for heading in chain[-1:])
-            for place, step in _boxes(outline, start, end):
-                if step.label or not (_SELDOM_TASKS.search(names) or _DECLARATION.match(step.task)):
-                    found[place] = step
-                    is_open_work = not (step.done or _ONLY_CHECKS.search(names))
-                    has_task |= bool(step.label) or is_listed or is_open_work
+        names = " ".join(heading.name for heading in chain)
+        is_listed = any(h.name in TASK_LISTS or _PHASE.match(h.text) for h in chain)
+        is_in_goal = not chain or chain[-1].name in GOALS
+        boxes = [] if any(h.name in _NEVER_TASKS for h in chain) else [*_boxes(outline, start, end)]
+        for place, step in boxes:
+            if step.label or is_listed:
+                tasks[place] = step
+            elif not (_SELDOM_TASKS.search(names) or _DECLARATION.match(step.task)):
+                kind = checks if _ONLY_CHECKS.search(names) else unsure
+                (tasks if is_in_goal and not step.done else kind)[place] = step
         start = end
-    return _without_groups(found) if has_task or not has_goal else {}
+    if not has_goal:  # Then the file is nothing but its tasks.
+        return _without_groups(dict(sorted((tasks | unsure | checks).items()))), ""
+    is_unclear = tasks and not all(step.done for step in unsure.values())
+    doubt = _two_lists("its tasks", "checkboxes under another heading") if is_unclear else ""
+    return _without_groups(tasks), doubt
 
 
 def _without_groups(found: dict[int, Step]) -> dict[int, Step]:

@@ -1,11 +1,12 @@
 """Read the other ways in which a plan says that it must wait: for a person, a plan or a word."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.plans import fields
+from anchor_tui.engine.plans.model import SOURCE_LABEL
 
 _OWNERS = ("owner", "owners", "owned by", "responsible", "dri", "lead")
 # What follows these is a plan, or else something that a person must see to.
@@ -18,30 +19,39 @@ _NEEDS = (
     *("requires", "needs", "after", "start after", "do after", "follows", "builds on"),
     *("prerequisite", "prerequisites", "dependencies"),
 )
-_SWITCHES = ("hold", "on hold", "blocked", "paused", "deferred", "draft")
+_SWITCHES = ("hold", "on hold", "blocked", "paused", "deferred")
 _LABELS = "|".join((*_OWNERS, *_BLOCKERS, *_NEEDS, *_SWITCHES, "status", "state"))
 _FIELD = re.compile(
     rf"\n(?!\n|- \*\*(?:Value|Priority|Preferred models|Depends on|Assignee|Slug):)"  # for speed
-    rf"[ \t>|]*+(?:[-*+] )?[*_`]*+({_LABELS.replace(' ', '[ _-]')})[*_` ]*+[:|][*_ ]*+(.*)"
+    rf"[ \t>|]*+(?:[-*+] )?[*_`]*+({_LABELS.replace(' ', '[ _-]')})[*_`]*+( *+[:|]| )[*_ ]*+(.*)"
     r"((?:\n[ \t]++[-*+] .*)*)",
     re.I,
 )
-_SECTIONS = frozenset((*_OWNERS, *_BLOCKERS, *_NEEDS, "status"))
+_NEXT_FIELD = re.compile(r" [|·•] (?=[*_]*+\w[\w ]{0,20}[*_]*+:)")
+_FIELD_SECTIONS = ("metadata", "meta", "info", "details")
+_SECTIONS = frozenset((*_OWNERS, *_BLOCKERS, *_NEEDS, *_FIELD_SECTIONS, "status", "on hold"))
 _STOPPED = re.compile(
     r"\W*(?:on[ _-]?hold|hold|held|blocked|paused|waiting|deferred|postponed|parked|icebox|someday"
-    r"|not ready|do not|don't)\b",
+    r"|awaiting|(?:pending|needs) (?:approval|sign|decision)|not ready|do not|don't)\b",
     re.I,
 )
 _FINISHED = re.compile(
     r"\W*(?:won'?t[ _-]?(?:do|fix)|cancell?ed|abandoned|rejected|superseded|obsolete"
-    r"|done|completed?|closed|implemented|shipped|merged)\b",
+    r"|done|completed?|closed|implemented|shipped|merged)(?! (?!by|on|in)[a-z])\b",
     re.I,
 )
 _WARNING = re.compile(
-    r"\n[^\w\n]*+((?:on hold|do not (?:start|run|implement|work on)(?: this(?: plan)?)?)"
-    r"(?:[*_]*+ (?:yet|until|before)\b.*|[^\w\n]*+(?![^\n])|[*_]*+[:.!—–].*))",
+    r"\n[^\w\n]*+(?:(?:note|warning|important)\W++)?((?:(?:this (?:plan |work )?is )?on hold"
+    r"|(?:do not|don't) (?:start|implement|work on)(?: this(?: plan)?)?)"
+    r"(?:[*_]*+ (?:yet|until|before)\b.*|[^\w\n]*+(?![^\n])|[*_]*+[.!—–].*))",
     re.I,
 )
+_WARNING_WORDS = ("on hold", "t start", "t implement", "t work on")  # a quick test for the above
+_TITLE_TAG = re.compile(r"[(\[](on hold|hold|blocked|paused|deferred)[)\]]", re.I)
+_ABOUT_DEPENDENTS = re.compile(
+    r"^.*\b(?:(?:un)?blocks|(?:required|needed|used) by)\b.*", re.I | re.M
+)
+_ISSUE = re.compile(r"#\d|/(?:issues|work_items)/\d")
 _IS_NO_PLAN = re.compile(r"[<>=^~@/]|\.[a-z]{1,5}\b|\b\d+\.\d|\sv?\d+\+?\W*$")
 _WORD = re.compile(r"\w[\w.-]*\w")
 _MOST_MENTIONS = 100
@@ -55,46 +65,62 @@ class Waits(NamedTuple):
     holds: list[str]
 
 
-def read_waits(outline: Outline, front_matter: Mapping[str, object], header_end: int) -> Waits:
-    """Read the fields above `header_end`, the front matter, and sections with such names."""
-    waits = Waits([], [], [], [])
-    for label, value in _typed(outline, front_matter, header_end):
-        if label in _OWNERS:
-            waits.owners.append(value)
-        elif label in ("status", "state"):
-            if _STOPPED.match(value) or says_finished(value):
-                waits.holds.append(f"its status is “{value[:60]}”; remove that to let it run")
-        elif fields.says_none(value) or value.lower() == "false":
-            continue
-        elif label in _SWITCHES:
-            waits.holds.append(f"it says “{label}: {value[:60]}”; remove that to let it run")
-        elif label not in fields.DEPENDENCY_LABELS:
-            _read_needs(label, value, waits)
-    if warning := _WARNING.search(outline.prose, 0, header_end):
-        waits.holds.append(f"it says “{warning[1][:80].strip('*_ ')}”; remove that to let it run")
+def read_waits(
+    outline: Outline, front_matter: Mapping[str, object], header_end: int, goal: str, title: str
+) -> Waits:
+    """Read the title, fields above `header_end` or in the goal, and sections with such names."""
+    waits, prose = Waits([], [], [], []), outline.prose
+    for key, value in front_matter.items():
+        if re.fullmatch(_LABELS, label := re.sub("[_-]", " ", key)):
+            _read_field(label, fields.as_typed(value), waits, fields.DEPENDENCY_LABELS)
+    for label, has_colon, value in _fields_in(prose[outline.front_matter_end : header_end]):
+        if has_colon or label in _BLOCKERS:
+            _read_field(label, value, waits, fields.DEPENDENCY_LABELS if has_colon else ())
+    if ":" in goal:
+        for label, has_colon, value in _fields_in(Outline(goal).prose):
+            # An import has put the issues that it names among the fields above.
+            is_mapped = _ISSUE.search(value) and SOURCE_LABEL in prose
+            if has_colon and not (label in _NEEDS or is_mapped or says_finished(value)):
+                _read_field(label, value, waits)
+    lowered = prose.lower()
+    may_warn = any(words in lowered for words in _WARNING_WORDS)
+    if said := (may_warn and _WARNING.search(prose)) or _TITLE_TAG.search(title):
+        waits.holds.append(_hold(said[1].strip("*_ ")))
     if not _SECTIONS.isdisjoint(outline.names):
         _read_sections(outline, waits)
     del waits.mentions[_MOST_MENTIONS:]
     return waits
 
 
+def _hold(words: str) -> str:
+    return f"it says “{words[:80]}”; remove that to let it run"
+
+
+def _read_field(label: str, value: str, waits: Waits, read_already: Collection[str] = ()) -> None:
+    value = value[:_LONGEST]
+    if label in ("status", "state"):
+        if _STOPPED.match(value) or says_finished(value):
+            waits.holds.append(f"its status is “{value[:60]}”; remove that to let it run")
+    elif fields.says_none(value) or value.lower() in ("false", "tbd") or label in read_already:
+        return
+    elif label in _OWNERS:
+        waits.owners.append(value)
+    elif label in _SWITCHES:
+        waits.holds.append(_hold(f"{label}: {value}"))
+    else:
+        _read_needs(label, value, waits)
+
+
 def says_finished(status: str) -> bool:
     return bool(_FINISHED.match(status))
 
 
-def _typed(
-    outline: Outline, front_matter: Mapping[str, object], header_end: int
-) -> Iterator[tuple[str, str]]:
-    for key, value in front_matter.items():
-        if re.fullmatch(_LABELS, label := re.sub("[_-]", " ", key)):
-            yield label, fields.as_typed(value)[:_LONGEST]
-    for match in _FIELD.finditer(outline.prose, outline.front_matter_end, header_end):
-        items = [match[2], *(line.strip()[2:] for line in match[3].split("\n"))]
+def _fields_in(text: str) -> Iterator[tuple[str, bool, str]]:
+    """Yield each label, whether a colon or a table's bar follows it, and its value."""
+    for match in _FIELD.finditer(_NEXT_FIELD.sub("\n", text) if ":" in text else text):
+        items = [match[3], *(line.strip()[2:] for line in match[4].split("\n"))]
         value = ", ".join(filter(None, (item.strip("|*_ ") for item in items)))
-        yield re.sub("[_-]", " ", match[1].lower()), value[:_LONGEST]
-    for name in sorted(_SECTIONS.intersection(outline.names)):
-        if name in ("status", *_OWNERS) and (text := outline.section(name)):
-            yield name, text.partition("\n")[0].lstrip("-*+ ")[:_LONGEST]
+        yield re.sub("[_-]", " ", match[1].lower()), match[2] != " ", value
 
 
 def _read_needs(label: str, value: str, waits: Waits) -> None:
@@ -114,13 +140,27 @@ def _read_sections(outline: Outline, waits: Waits) -> None:
     read_to = 0
     for index, heading in enumerate(outline.headings):
         # A task may have such a section of its own, about other tasks.
-        is_the_plans = heading.level <= 2 or heading.name == "depends on"
-        if heading.name in (*_BLOCKERS, *_NEEDS) and is_the_plans and heading.start >= read_to:
-            start, read_to = outline.body(index)
-            section = outline.prose[start:read_to]
-            if heading.name in _BLOCKERS:
-                waits.depends_on.extend(fields.listed_dependencies(section))
-            waits.mentions.extend(_words(section[: 10 * _LONGEST], only_names=True))
+        name, is_the_plans = heading.name, heading.level <= 2 or heading.name == "depends on"
+        if not (name in _SECTIONS and is_the_plans and heading.start >= read_to):
+            continue
+        start, read_to = outline.body(index)
+        section = outline.prose[start:read_to]
+        first_line = section.strip().partition("\n")[0].lstrip("-*+ ")
+        if name in _FIELD_SECTIONS:
+            for label, has_colon, value in _fields_in(section):
+                if has_colon:
+                    _read_field(label, value, waits)
+        elif name not in (*_BLOCKERS, *_NEEDS):
+            _read_field(name, first_line, waits)
+        else:
+            listed = fields.listed_dependencies(section) if name in _BLOCKERS else []
+            is_prose = not listed or re.match(r"[A-Z][a-z]+ [a-z]", first_line)
+            if name in _BLOCKERS and name != "depends on" and is_prose:
+                _read_field(name, first_line, waits)
+            else:
+                waits.depends_on.extend(listed)
+            own = _ABOUT_DEPENDENTS.sub("", section[: 10 * _LONGEST])
+            waits.mentions.extend(_words(own, only_names=True))
 
 
 def _words(text: str, *, only_names: bool = False) -> Iterator[str]:

@@ -90,7 +90,7 @@ class Stacker:
         if not (stack := self._stack(plan, read_stacks(self._project, plan.key))):
             return not unmet
         trunk, tips = find_base(self._repo).commit, {key: self._tip(key) for key in unmet}
-        landed = (stack.tips[key] for key in stack.keys if key not in tips)
+        landed = (tip for key, tip in stack.tips.items() if key not in tips)
         return (
             stack.is_settled
             and tips.items() <= stack.tips.items()

@@ -18,10 +18,10 @@ from anchor_tui.engine.review.stacking import MustWait, Stacker
 _LOOK_AGAIN_SECONDS = 30  # A check run by hand changes a grade, and neither a ref nor a plan.
 
 
-def is_on_work_in_review(snapshot: Snapshot, plan: Plan) -> bool:
-    """Return whether a prerequisite is in review, so that the two count as one stack."""
+def is_on_open_work(snapshot: Snapshot, plan: Plan) -> bool:
+    """Return whether a prerequisite has not landed, so that the two count as one stack."""
     rels = (rel for slug in plan.header.depends_on for rel in snapshot.rels(lanes.key_of(slug)))
-    return any(rel.startswith(f"{lanes.REVIEW}/") for rel in rels)
+    return any(not rel.startswith(f"{lanes.COMPLETED}/") for rel in rels)
 
 
 class Chains:

@@ -26,7 +26,7 @@ from anchor_tui.engine.runs.options import RunOptions
 from anchor_tui.engine.supervisor import integration
 from anchor_tui.engine.supervisor.backoff import Backoff, FailedRun
 from anchor_tui.engine.supervisor.capacity import FleetCapacity, Limits
-from anchor_tui.engine.supervisor.chains import Chains, is_on_work_in_review
+from anchor_tui.engine.supervisor.chains import Chains, is_on_open_work
 from anchor_tui.engine.supervisor.control import PAUSED, UpOptions, is_paused
 from anchor_tui.engine.supervisor.forkserver import DiedAtStart, ForkServer
 from anchor_tui.engine.supervisor.integration import REPAIR
@@ -65,7 +65,7 @@ class Candidates:
             resumes=plan.lane == lanes.IN_PROGRESS,
             repairs=plan.key.startswith(REPAIR),
             held=held,
-            is_stacked=is_on_work_in_review(snapshot, plan),
+            is_stacked=is_on_open_work(snapshot, plan),
         )
 
     def keep_only(self, plans: list[Plan]) -> None:
@@ -190,7 +190,7 @@ class Scheduler:
             self._capacity.executors(),
             [self._candidates.of(snapshot, plan) for plan in under_way.claimed],
             most_runs=options.slots or settings.slots,
-            in_review=sum(not is_on_work_in_review(snapshot, plan) for plan in in_review),
+            in_review=sum(not is_on_open_work(snapshot, plan) for plan in in_review),
             stacked=[
                 self._candidate(p) for p in self._chains.startable() if p.name not in self._started
             ],

@@ -62,6 +62,14 @@ def test_a_folder_keeps_text_priority_and_dependencies_and_adds_nothing_twice(bo
     assert drafts(box)["task-4-part"]["depends_on"] == ["task-2-part"]
 
 
+def test_a_dependency_on_an_earlier_import_is_mapped(box):
+    task(box, 1)
+    task(box, 2, waits=[1])
+    for name in sorted(os.listdir(box.root / "backlog")):
+        box.cli("plan", "import", f"backlog/{name}")
+    assert drafts(box)["task-2-part"]["depends_on"] == ["task-1-part"]
+
+
 def test_phases_become_a_chain_and_only_the_last_has_the_criteria(box):
     box.write("specs/carts/tasks.md", PHASES)
     box.write("specs/carts/design.md", "## Overview\nCarts.\n")
@@ -130,9 +138,11 @@ def forge(request, box, tmp_path, monkeypatch):
 
     issues = {
         5: issue(5, "Old", None, is_open=False),
-        6: issue(6, "Schema", ""),
+        6: issue(6, "Schema", "Owner: Dana", ["blocked"]),
         7: issue(7, "It hangs", "## Steps\r\n1. Open\r\n## Goal\r\nNone", ["priority: high"]),
-        8: issue(8, "Export", "Depends on #7, #5 and #6.\n## Blocked by\n- #7", ["bug", "P3"]),
+        8: issue(
+            8, "Export", f"Depends on #7 and #5. See #4.\n\nBlocked by:\n- {url}/6", ["bug", "P3"]
+        ),
     }
     file = box.write(tmp_path / "issues.json", json.dumps(issues))
     script = FORGE.format(python=sys.executable, file=str(file))
@@ -149,6 +159,7 @@ def test_issues_by_label_and_by_address(box, forge):
     schema, hangs, export = drafts(box).values()
     assert [card["priority"] for card in (schema, hangs, export)] == ["P2", "P1", "P3"]
     assert export["depends_on"] == ["7-it-hangs", "6-schema"] and f"{forge}/7\n" in hangs["text"]
+    assert schema["assignee"] == "Dana" and "hold: blocked" in schema["problems"][0]
     (step,) = read_body(hangs["text"]).steps
     assert step.is_whole_goal and "1. Open" in step.text
     assert "no such label" in box.cli("plan", "import", "--label", "x", code=2).stderr

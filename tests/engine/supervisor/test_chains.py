@@ -64,7 +64,7 @@ def test_needs_work_on_the_first_link_restacks_the_rest_with_no_model(rig):
     for first in ("a", "top"):
         rig.box.cli("review", first, "--needs-work", f"Put second in {first}.txt")
     assert "it is in features/" in rig.box.cli("review", "b", "--approve", code=2).stderr
-    night(rig)
+    night(rig, "--review-limit=2")
     assert len(server.requests) == 11
     assert rig.box.git("show", "feature/e:a.txt", "feature/foot:top.txt").split() == ["second"] * 2
     assert rig.box.json("review", "e")["closing_words"]
@@ -109,6 +109,9 @@ def test_a_commit_that_was_squashed_away_never_lands(rig):
     box.cli("plan", "move", "a", "completed")
     assert "was restacked on dev; look" in box.cli("review", "b", "--approve", code=2).stderr
     assert box.json("review", "b")["verified"]
+    box.git("update-ref", "refs/heads/dev", f"{squashed}^")
+    assert "waits on a: merge" in box.cli("review", "b", "--approve", code=2).stderr
+    box.git("update-ref", "refs/heads/dev", squashed)
     box.cli("review", "b", "--approve")
     assert dropped not in box.git("rev-list", "dev") and rig.delivered("dev") == ["a.txt", "b.txt"]
 

@@ -61,7 +61,7 @@ def pid_of(rig, run):
 
 def test_it_gives_plans_to_endpoints_that_fit_up_to_the_review_limit(rig):
     servers = rig.fleet(("desk", "executor", makes), ("big", "reasoner", makes))
-    rig.settings(notify="echo $ANCHOR_NEED_SLUG >> told.log")
+    rig.settings(notify="echo $ANCHOR_NEED_SLUG >> told.log", stack=False)
     allow_notify(rig.project, "echo $ANCHOR_NEED_SLUG >> told.log")
     add(rig, "hard", preferred_models="reasoner", priority="P1")
     add(rig, "easy", priority="P1")
