@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from anchor_tui.engine.executors.excerpts import Excerpt, cut_into_definitions
@@ -32,16 +32,19 @@ class Ranked(NamedTuple):
     tests: list[Excerpt]
 
 
-def rank_definitions(reader: FileReader, task: str, within: Collection[str]) -> Ranked:
-    """Rank the project's tests, and its other code: that of `within`, if this names any files."""
+def rank_definitions(
+    reader: FileReader, task: str, within: Sequence[str], *, with_tests: bool
+) -> Ranked:
+    """Rank the project's code, or only that of `within` if this names any files."""
     if not (terms := _terms(task)):
         return Ranked([], [])
-    counts = reader.count_matches(["-i", "-F", *(f"-e{term}" for term in terms)])
+    options = ["-i", "-F", *(f"-e{term}" for term in terms)]
+    counts = reader.count_matches(options, () if with_tests else within)
     paths = sorted(
         filter(is_source, counts), key=lambda p: (-sum(t in p.lower() for t in terms), -counts[p])
     )
     code = [path for path in paths if not is_test(path) and (not within or path in within)]
-    tests = [path for path in paths if is_test(path)]
+    tests = [path for path in paths if with_tests and is_test(path)]
     return Ranked(_rank(reader, code, terms), _rank(reader, tests, terms))
 
 

@@ -3,6 +3,7 @@
 It depends on the files alone, so that plans on one base share it in the server's cache.
 """
 
+import functools
 import posixpath
 import re
 from collections import Counter, defaultdict
@@ -27,6 +28,7 @@ def is_source(path: str) -> bool:
     return bool(_SOURCE.search(path)) and not _SECONDARY.search(path)
 
 
+@functools.lru_cache(maxsize=4)  # A run's later steps reuse it, and so hit the server's cache.
 def repository_map(reader: FileReader, room: int) -> str:
     """Return at most `room` characters, and a line that counts the folders left out."""
     paths = sorted(reader.files, key=lambda path: (path.count("/"), path))

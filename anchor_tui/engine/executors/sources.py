@@ -76,9 +76,9 @@ def gather_sources(context: StepContext, reader: FileReader, room: int, longest:
             parts = _definitions({path: text}, _NAME.findall(step.task), wanted, share)
             excerpts += (parts := parts or relevant_parts(path, text, about, share))
             room -= _size(parts)
-    needs_code = not wanted or any(path not in shown for path in wanted)
+    needs_code = not (wanted or named) or any(path not in shown for path in wanted)
     if needs_code or context.wants_test:
-        ranked = rank_definitions(reader, about, wanted)
+        ranked = rank_definitions(reader, about, wanted, with_tests=context.wants_test)
         if needs_code:
             share = min(room // 2, _RANKED_CHARACTERS - _size(excerpts) // 2)
             excerpts += _best(ranked.code, shown, excerpts, share)

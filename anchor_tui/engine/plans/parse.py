@@ -80,7 +80,7 @@ def parse_header(text: str, name: str) -> Header:
         depends_on=depends_on,
         may_depend_on=tuple(sorted({*waits.mentions} - {*depends_on})),
         goal=one_line(goal[: 2 * _MAX_GOAL])[:_MAX_GOAL],
-        source=one_line(outline.prose.partition(f"\n{SOURCE_LABEL}")[2].partition("\n")[0]),
+        source=one_line(outline.prose[:body_start].partition(SOURCE_LABEL)[2].partition("\n")[0]),
         doubts=tuple(doubts),
         obsolete_fields=tuple(title for key, title in _OBSOLETE.items() if key in found),
         last_note=_last_note(outline) if " moved this to " in outline.prose else None,

@@ -41,12 +41,12 @@ _FINISHED = re.compile(
     re.I,
 )
 _WARNING = re.compile(
-    r"\n[^\w\n]*+(?:(?:note|warning|important)\W++)?((?:(?:this (?:plan |work )?is )?on hold"
+    r"\n[^\w\n]*+(?=no|wa|im|th|on|do)"  # for speed
+    r"(?:(?:note|warning|important)\W++)?((?:(?:this (?:plan |work )?is )?on hold"
     r"|(?:do not|don't) (?:start|implement|work on)(?: this(?: plan)?)?)"
     r"(?:[*_]*+ (?:yet|until|before)\b.*|[^\w\n]*+(?![^\n])|[*_]*+[.!—–].*))",
     re.I,
 )
-_WARNING_WORDS = ("on hold", "t start", "t implement", "t work on")  # a quick test for the above
 _TITLE_TAG = re.compile(r"[(\[](on hold|hold|blocked|paused|deferred)[)\]]", re.I)
 _ABOUT_DEPENDENTS = re.compile(
     r"^.*\b(?:(?:un)?blocks|(?:required|needed|used) by)\b.*", re.I | re.M
@@ -82,9 +82,7 @@ def read_waits(
             is_mapped = _ISSUE.search(value) and SOURCE_LABEL in prose
             if has_colon and not (label in _NEEDS or is_mapped or says_finished(value)):
                 _read_field(label, value, waits)
-    lowered = prose.lower()
-    may_warn = any(words in lowered for words in _WARNING_WORDS)
-    if said := (may_warn and _WARNING.search(prose)) or _TITLE_TAG.search(title):
+    if said := _WARNING.search(prose) or _TITLE_TAG.search(title):
         waits.holds.append(_hold(said[1].strip("*_ ")))
     if not _SECTIONS.isdisjoint(outline.names):
         _read_sections(outline, waits)

@@ -42,7 +42,10 @@ def repeats(box):
                 yield f"{run} tried step {step[1]} again after it had passed"
             elif event["event"] == "committed":
                 passed.add(step)
-    subjects = Counter(box.git("log", "--branches", "--no-merges", "--format=%s").splitlines())
+    # A blocked plan's branch is not restacked, so it may hold old copies of its prerequisites.
+    blocked = [f"--exclude=feature/{name[:-3]}" for name in box.lane("blocked")]
+    log = box.git("log", *blocked, "--branches", "--no-merges", "--format=%s")
+    subjects = Counter(log.splitlines())
     yield from (
         f"{times} commits for {subject}" for subject, times in subjects.items() if times > 1
     )
