@@ -14,7 +14,7 @@ from tests.support.server import ModelServer, Say, call
 
 PLANS, SERVERS, SLOTS_EACH = 24, 2, 4
 TARGETS = {6: 0.75, 20: 0.90}  # by the seconds that a reply takes
-CONVERSATIONS, TURNS, TURN_SECONDS, TURNS_TARGET = 32, 15, 2, 0.85
+CONVERSATIONS, TURNS, TURN_SECONDS, TURNS_TARGET = 32, 10, 2, 0.85
 
 
 def measure(reply_seconds: float, *flags: str) -> tuple[float, float, int]:

@@ -52,7 +52,8 @@ _NO_VARIABLE = re.compile(
     re.I,
 )
 _NO_MODULE = re.compile(
-    r"No module named '?([\w.]+)|Cannot find (?:module|package) '([^'./][^']*)'"
+    r"No module named '?(\w++(?:\.\w++)*+)(?!\.\.)"  # pytest's summary cuts names short with `...`
+    r"|Cannot find (?:module|package) '([^'./][^']*)'"
 )
 
 

@@ -1,19 +1,18 @@
-"""Fetch issues through `gh` and `glab`, which hold the user's login."""
+"""Fetch issues through `gh` and `glab`."""
 
 import json
 import re
 import shutil
-import subprocess
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.git.command import environment_without_repository, try_git
+from anchor_tui.engine.git.command import try_git
+from anchor_tui.engine.git.forge import run_forge
 from anchor_tui.engine.text import one_line
 
 MOST_ISSUES = 500
 _PAGE = 100  # the most that GitLab gives
-_SECONDS = 120
 _URL = re.compile(r"(https?://[^\s?#]+/(?:issues|work_items)/\d+)/?(?:[?#]\S*)?")
 _GH_FIELDS = "number,title,body,url,labels,state"
 
@@ -65,24 +64,9 @@ def _ask(folder: str, program: str, *arguments: str) -> list[Issue]:
         raise AnchorError(
             f"importing these issues needs `{program}` on PATH: install it, then log in"
         )
-    quiet = {"GH_PROMPT_DISABLED": "1", "NO_COLOR": "1", "CLICOLOR_FORCE": "0", "GH_FORCE_TTY": ""}
+    printed = run_forge(folder, program, "issue", *arguments)
     try:
-        done = subprocess.run(
-            [program, "issue", *arguments],
-            cwd=folder,
-            env=environment_without_repository() | quiet,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
-        raise AnchorError(f"{program} gave no answer in {_SECONDS} s") from None
-    if done.returncode:
-        raise AnchorError(f"{program} failed: {one_line(done.stderr)[:500]}")
-    try:
-        answer = json.loads(done.stdout)
+        answer = json.loads(printed)
         return [_issue(fields) for fields in (answer if isinstance(answer, list) else [answer])]
     except (ValueError, LookupError, TypeError, AttributeError):
         raise AnchorError(f"{program} did not answer with issues in JSON; update it") from None

@@ -157,6 +157,8 @@ def _read_sections(outline: Outline, waits: Waits) -> None:
                 _read_field(name, first_line, waits)
             else:
                 waits.depends_on.extend(listed)
+            if listed:  # The rest only explains them.
+                continue
             own = _ABOUT_DEPENDENTS.sub("", section[: 10 * _LONGEST])
             waits.mentions.extend(_words(own, only_names=True))
 

@@ -1,11 +1,10 @@
 """The evidence as plain text, pushing, and pull requests. Nothing is ever force-pushed."""
 
-import subprocess
 from collections.abc import Iterable
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.git.branches import find_base
-from anchor_tui.engine.git.command import environment_without_repository, git, try_git
+from anchor_tui.engine.git.command import git, try_git
 from anchor_tui.engine.git.repository import open_repository
 from anchor_tui.engine.markdown import fenced
 from anchor_tui.engine.plans.lanes import REVIEW, split_rel
@@ -76,6 +75,8 @@ def push(project: Project, branch: str, commit: str | None = None) -> None:
 def pull_request(project: Project, plan: Plan, evidence: Evidence) -> str:
     import shutil
 
+    from anchor_tui.engine.git.forge import run_forge
+
     if evidence.state != "unmerged":
         raise AnchorError(f"{plan.slug} has no unmerged commits to open a pull request for")
     if not shutil.which("gh"):
@@ -91,21 +92,10 @@ def pull_request(project: Project, plan: Plan, evidence: Evidence) -> str:
     body = fenced(literal(text.replace(project.root, "."))[:_LONGEST_BODY])
     flags = (f"--base={base}", f"--head={evidence.branch}", f"--title={title}", "--body-file=-")
     try:
-        done = subprocess.run(
-            ["gh", "pr", "create", *flags],
-            cwd=project.root,
-            env={**environment_without_repository(), "GH_PROMPT_DISABLED": "1"},
-            input=body,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=_NETWORK_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
-        raise AnchorError(f"{evidence.branch} is pushed, but gh gave no answer") from None
-    if done.returncode:
-        raise AnchorError(f"{evidence.branch} is pushed, but gh failed: {one_line(done.stderr)}")
-    return done.stdout.strip().rpartition("\n")[2]
+        printed = run_forge(project.root, "gh", "pr", "create", *flags, stdin=body)
+    except AnchorError as error:
+        raise AnchorError(f"{evidence.branch} is pushed, but {error}") from None
+    return printed.strip().rpartition("\n")[2]
 
 
 def _require_origin(project: Project) -> None:

@@ -111,6 +111,15 @@ def test_a_later_step_sees_the_change_of_an_earlier_one(rig, tools):
     assert "-    return a - b\n+    return a + b" in rig.server.requests[1].last
 
 
+def test_a_test_of_a_new_module_proves_it_though_pytest_cuts_its_name_short(shop):
+    shop.stock(PYTEST, {PYTEST.tests: PYTEST.passing, "shop/__init__.py": ""}, test=PYTEST.command)
+    shop.box.plan("bugs/fix.md", "# Tax\n\n## Goal\nAdd shop/taxes.py.\n")
+    # At some length of the test's name, the summary's line ends within the package's name.
+    tests = "".join(f"def test_{'x' * n}():\n    import shop.taxes\n" for n in range(1, 20))
+    shop.serve(shop.reply({"shop/taxes.py": "RATE = 1\n", "test_t.py": tests}))
+    assert shop.run()["verified"]
+
+
 def test_a_goal_alone_runs_as_one_step_and_is_asked_for_a_test(shop):
     shop.stock(PYTEST, {PYTEST.tests: PYTEST.passing}, test=PYTEST.command)
     shop.box.plan("bugs/fix.md", "# Sums\n\n## Goal\nInvestigate why `add` multiplies.\n")

@@ -173,6 +173,7 @@ def test_front_matter_is_yaml():
         ("", "## Notes\n> **Note:** Don't start until Monday.", "held: it says"),
         ("", "## Metadata\n- Blocked by: schema", "deps UNMET: schema"),
         ("Owner: TBD\nStatus: Complete design", "## Dependencies\n- This blocks `schema`.", None),
+        ("", "## Depends on\n- `other`, which follows `schema`", "deps UNMET: other\n"),
         ("Hold: yes", "", "held: it says “hold: yes”"),
         ("> **DO NOT START** until Monday", "", "held: it says “DO NOT START"),
         ("Owner: ai\nRequires: Python 3.11, numpy>=2\nBlocked: no", "", None),
