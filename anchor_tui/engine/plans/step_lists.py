@@ -14,7 +14,7 @@ from anchor_tui.engine.markdown import Heading, Outline
 from anchor_tui.engine.plans.commands import check_in_task
 from anchor_tui.engine.plans.sections import CRITERIA, GOALS, TASK_LISTS, opening_end
 from anchor_tui.engine.plans.step_tables import table_steps, untick
-from anchor_tui.engine.plans.steps import STEP_LABEL, Step
+from anchor_tui.engine.plans.steps import PART_OF, STEP_LABEL, Step
 
 _NUMBERED = re.compile(r"^([ \t]*)(\d{1,9})[.)][ \t]+(?=\S)", re.M)
 _BULLET = re.compile(r"^([ \t]*)[-*+][ \t]+(?=\S)", re.M)
@@ -279,7 +279,7 @@ def _checkbox_steps(outline: Outline, has_goal: bool) -> tuple[dict[int, Step], 
 
 
 def _without_groups(found: dict[int, Step]) -> dict[int, Step]:
-    """Leave out a one-line item such as `2.` that only heads `2.1` and `2.2`, and tell those."""
+    """Leave out a one-line item such as `2.` that only groups `2.1` and `2.2`; they name it."""
     kept, groups = {}, list[Step]()
     followers = [step.label for step in found.values()][1:]
     for (place, step), following in zip(found.items(), [*followers, ""], strict=False):
@@ -287,7 +287,7 @@ def _without_groups(found: dict[int, Step]) -> dict[int, Step]:
         if step.label and following.startswith(f"{step.label}.") and "\n" not in step.task:
             groups.append(step)
         else:
-            part_of = "".join(f"\nThis is part of: {group.task}" for group in groups[-1:])
+            part_of = "".join(PART_OF + group.task for group in groups[-1:])
             kept[place] = replace(step, task=step.task + part_of)
     return kept
 

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 STEP_LABEL = r"\d{1,4}(?:\.\d{1,4}){0,3}[a-z]?"
+PART_OF = "\nThis is part of: "  # ends a task that stands under a grouping item
 _PERSON = re.compile(
     r"(?:.{0,40}(?:[+&,]|\band) )?"  # as in `reasoner + human`
     r"(?:(?:an? |the )?(?:human|person|operator|owner|user|manual|me)\b|@\w)"
@@ -72,4 +73,4 @@ def may_change_nothing(step: Step) -> bool:
 
 
 def _own_words(step: Step) -> str:
-    return _LEAD.sub("", step.task.partition("\nThis is part of: ")[0], count=1)
+    return _LEAD.sub("", step.task.partition(PART_OF)[0], count=1)
