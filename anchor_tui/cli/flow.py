@@ -8,7 +8,7 @@ import shutil
 
 from anchor_tui.cli import flags, output
 from anchor_tui.cli.flags import Actions
-from anchor_tui.cli.plan import add_agent_id, place
+from anchor_tui.cli.plan_flags import add_agent_id, place
 from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.flows.drawing import DIRECTIONS, Row, draw_flow, draw_step, flowchart
 from anchor_tui.engine.flows.files import CODE, audit, load_flows, locate_flows

@@ -1,20 +1,20 @@
 """`plan`: what a person does with one plan."""
 
 import argparse
-import contextlib
-from collections.abc import Iterator
 
 from anchor_tui.cli import flags, output
 from anchor_tui.cli.board import card_json
 from anchor_tui.cli.flags import Actions
+from anchor_tui.cli.plan_decisions import add_decision_actions
+from anchor_tui.cli.plan_flags import add_agent_id, add_plan, add_step_flags, place, report
 from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.board import Board
-from anchor_tui.engine.plans.dependencies import Dependencies, GraphNode, dependency_graph
+from anchor_tui.engine.plans.dependencies import GraphNode, dependency_graph
 from anchor_tui.engine.plans.leases import operator_id
 from anchor_tui.engine.plans.lint import plan_findings, proofread
 from anchor_tui.engine.plans.model import PRIORITIES, VALUES, Plan
-from anchor_tui.engine.plans.moves import Mover, NotYours
+from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.scan import Snapshot, take_snapshot
 from anchor_tui.engine.plans.undo import promote_all
 from anchor_tui.engine.project import Project, open_project
@@ -101,7 +101,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_agent_id(move)
 
     _add_spec_actions(actions)
-    _add_decision_actions(actions)
+    add_decision_actions(actions)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -354,205 +354,3 @@ def _node_json(node: GraphNode) -> dict[str, object]:
         "critical": node.critical,
         "problem": node.problem or None,
     }
-
-
-def _add_decision_actions(actions: Actions) -> None:
-    escalate = actions.add("escalate", _escalate, "park a plan with a question for a person")
-    add_plan(escalate, lanes.PARK.sources)
-    _add_text(escalate, "question", "what a person must settle")
-
-    decide = actions.add("decide", _decide, "answer a parked plan, and make it ready again")
-    add_plan(decide, lanes.DECIDE.sources)
-    _add_text(
-        decide,
-        "answer",
-        "recorded under ## Decisions; it grants any files asked for, unless it may mean no",
-    )
-
-    unblock = actions.add("unblock", _unblock, "file a new plan that this one must wait for")
-    add_plan(unblock, lanes.UNBLOCK.sources)
-    _add_text(unblock, "title", "the new plan's title")
-    add_step_flags(unblock)
-    unblock.add_argument("--to", choices=lanes.READY, help="make it ready, not a draft")
-
-    discard = actions.add("discard", _discard, "take a plan off the board, restorably")
-    add_plan(discard, lanes.DISCARD.sources)
-    _add_text(discard, "reason", "why it is not wanted")
-    discard.add_argument("--force", action="store_true", help="take it from another agent")
-    restore = actions.add("restore", _restore, "bring a discarded plan back")
-    add_plan(restore, lanes.RESTORE.sources)
-    actions.add("discarded", _discarded, "list the discarded plans")
-
-    prompt = actions.add("prompt", _prompt, "print the work prompt for an outside agent")
-    add_plan(prompt, lanes.OPEN_LANES)
-    add_agent_id(prompt, "the holder, else agent-SLUG")
-
-    deliver = actions.add("deliver", _deliver, "say what you did, and send your plan for review")
-    add_plan(deliver, lanes.DELIVER.sources)
-    _add_text(deliver, "summary", "what changed, and why")
-    for names, metavar, about in (
-        (("--file", "--files"), "PATH", "a file or folder that you changed"),
-        (("--decision", "--decisions"), "TEXT", "a choice that you made alone"),
-        (("--unproven",), "TEXT", "something that no check shows"),
-    ):
-        deliver.add_argument(
-            *names, action="extend", nargs="+", default=[], metavar=metavar, help=about
-        )
-    for parser in (escalate, decide, discard, restore, deliver):
-        add_agent_id(parser)
-
-
-def _add_text(parser: argparse.ArgumentParser, name: str, about: str) -> None:
-    words = parser.add_argument("words", nargs="+", default=[], metavar=name.upper(), help=about)
-    words.required = False  # With nargs="*", argparse refuses words that follow a flag.
-    parser.add_argument(f"--{name}", dest="text", metavar="TEXT", help="the same, as a flag")
-    parser.set_defaults(text_name=name)
-
-
-def _text(args: argparse.Namespace) -> str:
-    if bool(args.words) == (args.text is not None):
-        raise AnchorError(
-            f"give the {args.text_name} once: after the plan, or as --{args.text_name}"
-        )
-    return str(args.text or " ".join(args.words))
-
-
-@contextlib.contextmanager
-def _as_holder(project: Project, args: argparse.Namespace) -> Iterator[Mover]:
-    try:
-        yield Mover(project, args.agent_id or operator_id())
-    except NotYours as error:
-        advice = "" if args.agent_id else "\nif that claim is yours, name it with --agent-id"
-        raise NotYours(f"{error}{advice}") from None
-
-
-def _escalate(project: Project, args: argparse.Namespace) -> None:
-    from anchor_tui.engine.plans import inbox
-
-    plan = take_snapshot(project).resolve(args.plan)
-    with _as_holder(project, args) as mover:
-        report(project, inbox.escalate(mover, plan, _text(args)), args)
-
-
-def _decide(project: Project, args: argparse.Namespace) -> None:
-    from anchor_tui.engine.plans import inbox
-
-    snapshot = take_snapshot(project)
-    plan = snapshot.resolve(args.plan)
-    answer = _text(args)
-    rel = inbox.decide(Mover(project, args.agent_id or operator_id()), plan, answer)
-    unmet, granted = Dependencies(snapshot).unmet(plan), inbox.granted_by(plan, answer)
-    report(project, rel, args, deps_unmet=unmet, granted=granted)
-    if asked := ", ".join(plan.files_asked_for):
-        output.warn(f"note: the model may {'now' if granted else 'still not'} change {asked}")
-    if unmet:
-        output.warn(f"note: {plan.slug} still waits on {', '.join(unmet)}")
-
-
-def _unblock(project: Project, args: argparse.Namespace) -> None:
-    from anchor_tui.engine.plans import inbox
-    from anchor_tui.engine.plans.drafts import Draft
-
-    plan = take_snapshot(project).resolve(args.plan)
-    draft = Draft(_text(args), args.goal, touches=args.touches, verify=args.verify)
-    rel = inbox.unblock(project, plan, draft, args.slug)
-    if args.to:
-        rel = Mover(project, operator_id()).promote(rel, args.to)
-    report(project, rel, args, unblocks=plan.rel)
-
-
-def _discard(project: Project, args: argparse.Namespace) -> None:
-    from dataclasses import asdict
-
-    from anchor_tui.engine.plans.discard import Discarder
-
-    snapshot = take_snapshot(project)
-    plan = snapshot.resolve(args.plan)
-    waiting = [other.slug for other in Dependencies(snapshot).unblocks(plan)]
-    discarder = Discarder(project, args.agent_id or operator_id())
-    discarded = discarder.discard(plan.rel, _text(args), force=args.force)
-    if args.json:
-        output.say_json({**asdict(discarded), "dependents": waiting})
-    else:
-        output.say(f"discarded {plan.rel}; `plan restore` brings it back")
-    if waiting:
-        output.warn(f"warning: still waiting on it: {', '.join(waiting)}")
-
-
-def _restore(project: Project, args: argparse.Namespace) -> None:
-    from anchor_tui.engine.plans.discard import Discarder
-
-    report(project, Discarder(project, args.agent_id or operator_id()).restore(args.plan), args)
-
-
-def _discarded(project: Project, args: argparse.Namespace) -> None:
-    from dataclasses import asdict
-
-    from anchor_tui.engine.plans.discard import list_discarded
-
-    found = list_discarded(project)
-    if args.json:
-        output.say_json({"discarded": map(asdict, found)})
-    else:
-        lines = (f"{item.slug} (from {item.lane}): {item.reason}" for item in found)
-        output.say("\n".join(lines) or "no plan has been discarded")
-
-
-def _prompt(project: Project, args: argparse.Namespace) -> None:
-    from anchor_tui.engine.agent_api.work_prompt import work_prompt
-
-    snapshot = take_snapshot(project)
-    plan = snapshot.resolve(args.plan)
-    prompt = work_prompt(snapshot, plan, args.agent_id)
-    if args.json:
-        report(project, plan.rel, args, prompt=prompt)
-    else:
-        output.say(prompt)
-
-
-def _deliver(project: Project, args: argparse.Namespace) -> None:
-    from dataclasses import asdict
-
-    from anchor_tui.engine.review.delivery import deliver
-
-    plan = take_snapshot(project).resolve(args.plan)
-    said = {"decisions": args.decision, "unproven": args.unproven, "files": args.file}
-    with _as_holder(project, args) as mover:
-        rel, delivery = deliver(mover, plan, _text(args), **said)
-    report(project, rel, args, **asdict(delivery))
-    for mismatch in delivery.mismatches:
-        output.warn(f"warning: {mismatch}")
-
-
-def add_plan(
-    parser: argparse.ArgumentParser, among: tuple[str, ...] = lanes.LANES, nargs: str | None = None
-) -> argparse.ArgumentParser:
-    """Add a plan argument, for which Tab offers the plans in the lanes `among`."""
-    parser.add_argument("plan", nargs=nargs, metavar="PLAN", help="a slug or a path")
-    parser.set_defaults(among=among)
-    return parser
-
-
-def add_agent_id(parser: argparse.ArgumentParser, default: str = "user@host") -> None:
-    about = f"who you are (default: {default})"
-    parser.add_argument("--agent-id", type=flags.nonempty, metavar="ID", help=about)
-
-
-def add_step_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--goal", default="", help="the outcome, or a whole issue (default: the title)")
-    add("--slug", help="the new file's name (default: from the title)")
-    add("--touches", action="append", default=[], metavar="PATH", help="a file in scope")
-    add("--verify", default="", metavar="COMMAND", help="the first step's check")
-
-
-def place(project: Project, rel: str) -> dict[str, str]:
-    lane, name = lanes.split_rel(rel)
-    return {"slug": lanes.slug_of(name), "rel": rel, "lane": lane, "path": f"{project.plans}/{rel}"}
-
-
-def report(project: Project, rel: str, args: argparse.Namespace, **more: object) -> None:
-    if args.json:
-        output.say_json(place(project, rel) | more)
-    else:
-        output.say(place(project, rel)["path"])
