@@ -72,16 +72,18 @@ def test_needs_work_on_the_first_link_restacks_the_rest_with_no_model(rig):
 
 
 @pytest.mark.parametrize("moment", ["before the branch moves", "in the check"])
-def test_a_kill_during_a_restack_loses_nothing(rig, tmp_path, moment):
+@pytest.mark.parametrize(("plans", "killed"), [(CHAIN, "c"), (DIAMOND, "foot")])
+def test_a_kill_during_a_restack_loses_nothing(rig, tmp_path, moment, plans, killed):
+    first, *_, last = plans
     is_in_check = moment == "in the check"
     pause = f"if test -f {tmp_path}/armed; then touch {tmp_path}/there; sleep 60; fi"
-    in_check = f" && if test -f c.txt && grep -q second a.txt; then {pause}; fi"
-    server = stock(rig, CHAIN, in_check if is_in_check else "")
+    in_check = f" && if test -f {killed}.txt && grep -q second {first}.txt; then {pause}; fi"
+    server = stock(rig, plans, in_check if is_in_check else "")
     rig.settings(sandbox="off")
     night(rig)
-    rig.box.cli("review", "a", "--needs-work", "Put second in a.txt")
+    rig.box.cli("review", first, "--needs-work", f"Put second in {first}.txt")
     real = subprocess.getoutput("command -v git")
-    script = f'#!/bin/sh\ncase "$*" in *"restacked refs/heads/feature/c"*) {pause};; esac\n'
+    script = f'#!/bin/sh\ncase "$*" in *"restacked refs/heads/feature/{killed}"*) {pause};; esac\n'
     rig.box.write(tmp_path / "bin/git", f'{script}exec {real} "$@"\n').chmod(0o755)
     path = os.environ["PATH"] if is_in_check else f"{tmp_path}/bin:{os.environ['PATH']}"
     (tmp_path / "armed").touch()
@@ -94,10 +96,11 @@ def test_a_kill_during_a_restack_loses_nothing(rig, tmp_path, moment):
         os.killpg(up.pid, signal.SIGKILL)
         up.wait()
     (tmp_path / "armed").unlink()
-    assert [file["path"] for file in rig.box.json("review", "c")["files"]] == ["c.txt"]
+    assert [file["path"] for file in rig.box.json("review", killed)["files"]] == [f"{killed}.txt"]
     night(rig)
-    assert len(server.requests) == 6 and rig.box.git("show", "feature/e:a.txt") == "second"
-    assert_all_land_in_order(rig, CHAIN)
+    assert len(server.requests) == len(plans) + 1
+    assert rig.box.git("show", f"feature/{last}:{first}.txt") == "second"
+    assert_all_land_in_order(rig, plans)
 
 
 def test_a_commit_that_was_squashed_away_never_lands(rig):
