@@ -14,8 +14,8 @@ from anchor_tui.app.screens.dialogs import Ask, Choose, Confirm
 from anchor_tui.engine.config import load_settings
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.fleet.consent import consent_needed
-from anchor_tui.engine.git.branches import find_base
 from anchor_tui.engine.git.repository import open_repository
+from anchor_tui.engine.git.trunk import find_base
 from anchor_tui.engine.journal.events import LogEntry
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.project import Project
@@ -93,7 +93,9 @@ class ReviewCommands:
             self._app.notify(f"Completed {plan.slug}: {landed.summary}.{news}")
 
     async def promote(self) -> None:
-        base = await asyncio.to_thread(lambda: find_base(open_repository(self._project.root)))
+        base = await asyncio.to_thread(
+            lambda: find_base(self._project, open_repository(self._project.root))
+        )
         question = f"Merge {base.integration.name} into {base.mainline.name}? Nothing is pushed."
         reasons = await asyncio.to_thread(decisions.reasons_to_confirm_promotion, self._project)
         question += "".join(f"\n\n▲ {reason}" for reason in reasons)

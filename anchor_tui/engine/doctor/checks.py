@@ -17,10 +17,10 @@ from anchor_tui.engine.fleet.probe import read_once
 from anchor_tui.engine.fleet.readings import EndpointReading
 from anchor_tui.engine.fleet.registry import STOCK_ROLES, NoRegistry, load_registry
 from anchor_tui.engine.fleet.roles import tiers_serving
-from anchor_tui.engine.git.branches import find_base, newer_on_mainline
 from anchor_tui.engine.git.command import GitError, git
 from anchor_tui.engine.git.pool import pool_folder, worktrees_in
 from anchor_tui.engine.git.repository import open_repository
+from anchor_tui.engine.git.trunk import find_base, newer_on_mainline
 from anchor_tui.engine.migration import is_in_use
 from anchor_tui.engine.plans import lanes, leases
 from anchor_tui.engine.plans.lint import foreign_layout, lint
@@ -98,7 +98,7 @@ def check_git(project: Project) -> Iterator[Diagnosis]:
         return
     try:
         repo = open_repository(project.root)
-        base = find_base(repo)
+        base = find_base(project, repo)
     except GitError as error:
         yield Diagnosis("git", "fail", one_line(str(error)), "see what `git status` says there")
         return

@@ -24,11 +24,11 @@ from anchor_tui.engine.config import (
     load_settings,
 )
 from anchor_tui.engine.doctor.diagnosis import Diagnosis
-from anchor_tui.engine.git.branches import find_base
 from anchor_tui.engine.git.command import git, try_git
 from anchor_tui.engine.git.diff import changed_paths, uncommitted_paths
 from anchor_tui.engine.git.pool import pool_folder, pooled_checkout
 from anchor_tui.engine.git.repository import Repository, open_repository, untracked_entries
+from anchor_tui.engine.git.trunk import find_base
 from anchor_tui.engine.git.worktree import Checkout
 from anchor_tui.engine.project import OWN_TOP_LEVEL, Project
 from anchor_tui.engine.secrets import is_secret_name, secrets_of
@@ -67,7 +67,7 @@ def check_sandbox(project: Project) -> Iterator[Diagnosis]:
 def check_worktree(project: Project) -> Iterator[Diagnosis]:
     """Run `setup`, `verify` and `test` as a run would. Nothing runs in the checkout."""
     settings, repo = load_settings(project), open_repository(project.root)
-    base, pool = find_base(repo).commit, pool_folder(project, settings.worktrees_dir)
+    base, pool = find_base(project, repo).commit, pool_folder(project, settings.worktrees_dir)
     with pooled_checkout(project, pool, repo, base, lambda _: None) as checkout:
         checkout.start(base, "", None)
         try:

@@ -6,13 +6,7 @@ from typing import NamedTuple
 
 from anchor_tui.engine.errors import AnchorError, Unavailable, UnreadableFile
 from anchor_tui.engine.files import read_text, replace_file
-from anchor_tui.engine.git.branches import (
-    Base,
-    feature_branch,
-    find_base,
-    find_branch,
-    update_integration_branch,
-)
+from anchor_tui.engine.git.branches import feature_branch, find_branch
 from anchor_tui.engine.git.command import git
 from anchor_tui.engine.git.diff import uncommitted_paths
 from anchor_tui.engine.git.exclude import exclude_our_files, make_ignored_folder
@@ -24,6 +18,7 @@ from anchor_tui.engine.git.repository import (
     safe_name,
     worktrees_locked,
 )
+from anchor_tui.engine.git.trunk import Base, find_base, update_integration_branch
 from anchor_tui.engine.locks import locked
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.text import count
@@ -39,7 +34,7 @@ class AgentWorktree(NamedTuple):
 
 def ensure_integration(project: Project, push: bool = False) -> Base:
     repo = open_repository(project.root)
-    base = find_base(repo)
+    base = find_base(project, repo)
     update_integration_branch(repo, base)
     if push:
         git(repo.top, "push", "--set-upstream", "origin", base.integration.name)
@@ -74,7 +69,7 @@ def list_agent_worktrees(project: Project) -> list[AgentWorktree]:
     owners = {
         _path_for(project, agent_id): agent_id for agent_id in read_worktree_registry(project)
     }
-    integration = find_base(repo).integration.name
+    integration = find_base(project, repo).integration.name
     found = []
     for path, branch in checkouts(repo).items():
         name = os.path.basename(path)
@@ -103,7 +98,7 @@ def remove_agent_worktree(
             f"{worktree.path} has {count(len(dirty), 'uncommitted file')}, such as {dirty[0]}: "
             "commit them, or discard them with --force"
         )
-    base = find_base(repo)
+    base = find_base(project, repo)
     if worktree.branch == "HEAD":
         _refuse_unmerged(worktree, ["--branches"], "put them on a branch first")
     elif delete_branch:

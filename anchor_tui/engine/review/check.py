@@ -4,9 +4,9 @@ import asyncio
 
 from anchor_tui.engine.config import load_settings
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.git.branches import find_base
 from anchor_tui.engine.git.repository import merge_base, open_repository
 from anchor_tui.engine.git.trees import tree_of
+from anchor_tui.engine.git.trunk import find_base
 from anchor_tui.engine.journal.events import Proved
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.project import Project
@@ -33,7 +33,7 @@ async def run_checks(project: Project, plan: Plan, on_progress: OnProgress | Non
         )
     repo, journal = open_repository(project.root), open_record(project, plan.key, on_progress)
     # `setup` has the network, so it runs on landed work: nobody has approved the rest.
-    landed = merge_base(repo, base, find_base(repo).commit) or base
+    landed = merge_base(repo, base, find_base(project, repo).commit) or base
     with scratch_worktree(project, repo, landed, plan.key) as checkout:
         runner = await prepared_runner(project, checkout, settings, journal)
         checkout.move_to(base)

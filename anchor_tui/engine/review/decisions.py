@@ -11,9 +11,10 @@ from typing import Literal
 
 from anchor_tui.engine.config import load_settings
 from anchor_tui.engine.errors import AnchorError, Unavailable
-from anchor_tui.engine.git.branches import Branch, find_base
+from anchor_tui.engine.git.branches import Branch
 from anchor_tui.engine.git.command import try_git
 from anchor_tui.engine.git.repository import Repository, checked_out_in, merge_base, open_repository
+from anchor_tui.engine.git.trunk import find_base
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.edit import MAX_NOTE, add_note
 from anchor_tui.engine.plans.leases import operator_id
@@ -94,7 +95,7 @@ def approve(
         _require_shown(repo, plan, commit)
 
     def find_target() -> tuple[Branch, str]:
-        base = find_base(repo)
+        base = find_base(project, repo)
         return base.integration, base.commit
 
     with merge_queue.merge_queue_lock(project, on_progress):
@@ -240,11 +241,11 @@ def promote(
     repo = open_repository(project.root)
 
     def find_target() -> tuple[Branch, str]:
-        mainline = find_base(repo).mainline
+        mainline = find_base(project, repo).mainline
         return mainline, mainline.commit
 
     with merge_queue.merge_queue_lock(project, on_progress):
-        base = find_base(repo)
+        base = find_base(project, repo)
         source, target = base.integration, base.mainline.name
         if merge_base(repo, source.commit, base.mainline.commit) == source.commit:
             raise Unavailable(f"nothing to promote: {target} has all of {source.name}")
@@ -342,7 +343,7 @@ def _reasons_to_confirm(
     if evidence.state == "empty":
         found.append(f"{evidence.branch} has no commits of its own, so nothing would be merged")
     lost = evidence.delivered if evidence.state == "no-branch" else None
-    if lost and merge_base(repo, lost, find_base(repo).commit) != lost:
+    if lost and merge_base(repo, lost, find_base(project, repo).commit) != lost:
         found.append(f"{evidence.branch} is gone, and its {lost[:10]} is not in {evidence.target}")
     if (holder := checked_out_in(repo, evidence.branch)) and is_dirty(holder):
         found.append(f"{holder} has uncommitted work on {evidence.branch}, which would not land")

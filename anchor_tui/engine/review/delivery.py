@@ -9,10 +9,11 @@ from dataclasses import asdict, dataclass
 
 from anchor_tui.engine.errors import AnchorError, UnreadableFile
 from anchor_tui.engine.files import MAX_TEXT_BYTES, read_text, replace_file
-from anchor_tui.engine.git.branches import feature_branch, find_base, find_branch
+from anchor_tui.engine.git.branches import feature_branch, find_branch
 from anchor_tui.engine.git.diff import changed_paths, uncommitted_paths
 from anchor_tui.engine.git.exclude import exclude_our_files
 from anchor_tui.engine.git.repository import Repository, checked_out_in, merge_base, open_repository
+from anchor_tui.engine.git.trunk import find_base
 from anchor_tui.engine.plans.lanes import DELIVER, key_of
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.moves import Mover
@@ -131,7 +132,7 @@ def _compare(
 ) -> tuple[str | None, tuple[str, ...]]:
     try:
         repo = open_repository(project.root)
-        base = find_base(repo).commit
+        base = find_base(project, repo).commit
     except AnchorError as error:
         return None, (f"there is no diff to check: {error}",)
     if not (branch := find_branch(repo, name)):

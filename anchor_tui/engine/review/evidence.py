@@ -12,11 +12,9 @@ from anchor_tui.engine.config import SETTINGS_FILE, Settings, load_settings
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import list_names, read_text
 from anchor_tui.engine.git.branches import (
-    Base,
     Branch,
     branch_tips,
     feature_branch,
-    find_base,
     find_branch,
     first_branch,
 )
@@ -29,6 +27,7 @@ from anchor_tui.engine.git.diff import (
     sort_patch,
 )
 from anchor_tui.engine.git.repository import Repository, is_ancestor, is_in_commit, open_repository
+from anchor_tui.engine.git.trunk import Base, find_base
 from anchor_tui.engine.journal.events import (
     CheckEnded,
     Committed,
@@ -356,7 +355,7 @@ def sources_of(project: Project, plans: list[Plan]) -> list[str]:
 
 def _read_shared(project: Project, plans: list[Plan]) -> _Shared:
     repo = open_repository(project.root)
-    trunk = find_base(repo)
+    trunk = find_base(project, repo)
     tips = branch_tips(repo) if plans[1:] else branch_tips(repo, *_branch_names(plans[0]))
     branches = {plan.rel: first_branch(tips, *_branch_names(plan)) for plan in plans}
     work = read_branch_work(repo, trunk.commit, (b.commit for b in branches.values() if b))

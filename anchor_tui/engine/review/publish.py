@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.git.branches import find_base
 from anchor_tui.engine.git.command import git, try_git
 from anchor_tui.engine.git.repository import open_repository
+from anchor_tui.engine.git.trunk import find_base
 from anchor_tui.engine.markdown import fenced
 from anchor_tui.engine.plans.lanes import REVIEW, split_rel
 from anchor_tui.engine.plans.model import Plan
@@ -84,7 +84,11 @@ def pull_request(project: Project, plan: Plan, evidence: Evidence) -> str:
     _require_origin(project)
     asked = ("ls-remote", "--heads", "origin", f"refs/heads/{evidence.target}")
     is_shared = git(project.root, *asked, timeout=_NETWORK_SECONDS)
-    base = evidence.target if is_shared else find_base(open_repository(project.root)).mainline.name
+    base = (
+        evidence.target
+        if is_shared
+        else find_base(project, open_repository(project.root)).mainline.name
+    )
     push(project, evidence.branch, evidence.commit)
     title = f"Merge {evidence.branch}" if plan.private else one_line(plan.label)
     # Commands, notes and the critic's words can all quote a private plan.

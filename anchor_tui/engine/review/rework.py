@@ -9,10 +9,11 @@ from dataclasses import dataclass
 
 from anchor_tui.engine.config import Settings
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.git.branches import feature_branch, find_base, find_branch, local_tip
+from anchor_tui.engine.git.branches import feature_branch, find_branch, local_tip
 from anchor_tui.engine.git.command import git
 from anchor_tui.engine.git.merge import BranchMove, Merger, advance, require_can_advance
 from anchor_tui.engine.git.repository import open_repository
+from anchor_tui.engine.git.trunk import find_base
 from anchor_tui.engine.journal.events import Retried, Synthesises
 from anchor_tui.engine.plans.drafts import Draft, draft_text, file_draft, slugify
 from anchor_tui.engine.plans.edit import MAX_NOTE, add_note
@@ -106,7 +107,7 @@ def _rework_base(
 ) -> _ReworkBase:
     repo, tip, target = open_repository(project.root), evidence.commit, evidence.target
     assert tip and evidence.failure
-    onto = find_base(repo).commit
+    onto = find_base(project, repo).commit
     notes = f"Landing failed: {evidence.failure.summary}. Mend that.\n{evidence.failure.output}"
     if evidence.base == onto and continues_branch:
         return _ReworkBase(tip, onto, notes)

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterable
 
 from anchor_tui.engine.errors import AnchorError, Unavailable
-from anchor_tui.engine.git.branches import feature_branch, find_base, find_branch
+from anchor_tui.engine.git.branches import feature_branch, find_branch
 from anchor_tui.engine.git.command import NO_HOOKS, git
 from anchor_tui.engine.git.merge import Merger
 from anchor_tui.engine.git.repository import (
@@ -18,6 +18,7 @@ from anchor_tui.engine.git.repository import (
     open_repository,
 )
 from anchor_tui.engine.git.trees import tree_of
+from anchor_tui.engine.git.trunk import find_base
 from anchor_tui.engine.git.worktree import Checkout
 from anchor_tui.engine.locks import LockBusy, locked
 from anchor_tui.engine.plans import lanes
@@ -41,7 +42,8 @@ from anchor_tui.engine.review.evidence import gather_evidence, plan_branch
 from anchor_tui.engine.review.merge import scratch_worktree
 from anchor_tui.engine.review.record import OnProgress, open_record
 from anchor_tui.engine.review.rework import conflict_notes
-from anchor_tui.engine.runs.preflight import is_stacked, lacks_work
+from anchor_tui.engine.runs.preflight import is_stacked
+from anchor_tui.engine.runs.start import lacks_work
 from anchor_tui.engine.secrets import secrets_of
 from anchor_tui.engine.text import list_paths
 
@@ -89,7 +91,10 @@ class Stacker:
         unmet = self._unmet(plan)
         if not (stack := self._stack(plan, read_stacks(self._project, plan.key))):
             return not unmet
-        trunk, tips = find_base(self._repo).commit, {key: self._tip(key) for key in unmet}
+        trunk, tips = (
+            find_base(self._project, self._repo).commit,
+            {key: self._tip(key) for key in unmet},
+        )
         landed = (tip for key, tip in stack.tips.items() if key not in tips)
         return (
             stack.is_settled
@@ -152,11 +157,13 @@ class Stacker:
         return tips
 
     def _named(self, keys: Iterable[str]) -> str:
-        return ", ".join(filter(None, keys)) or find_base(self._repo).integration.name
+        return (
+            ", ".join(filter(None, keys)) or find_base(self._project, self._repo).integration.name
+        )
 
     def _move(self, plan: Plan, tips: dict[str, str]) -> None:
         repo, project = self._repo, self._project
-        branch, trunk = plan_branch(repo, plan), find_base(repo).commit
+        branch, trunk = plan_branch(repo, plan), find_base(project, repo).commit
         name, old = (branch.name, branch.commit) if branch else (feature_branch(plan.slug), None)
         if holder := checked_out_in(repo, name):
             raise AnchorError(f"{name} cannot be restacked while it is checked out in {holder}")

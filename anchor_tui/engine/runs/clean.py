@@ -11,7 +11,7 @@ from typing import Literal
 
 from anchor_tui.engine.config import load_settings
 from anchor_tui.engine.errors import AnchorError, explain
-from anchor_tui.engine.git.branches import feature_branch, find_base
+from anchor_tui.engine.git.branches import feature_branch
 from anchor_tui.engine.git.command import git
 from anchor_tui.engine.git.pool import (
     abandoned_pools,
@@ -21,6 +21,7 @@ from anchor_tui.engine.git.pool import (
     worktrees_in,
 )
 from anchor_tui.engine.git.repository import Repository, checkouts, open_repository
+from anchor_tui.engine.git.trunk import find_base
 from anchor_tui.engine.journal.reader import run_ids
 from anchor_tui.engine.journal.status import RunStatus
 from anchor_tui.engine.journal.usage import RunHistory
@@ -62,7 +63,7 @@ def clean(project: Project, *, days: float = DEFAULT_DAYS, apply: bool = False) 
     """
     runs = [record.status for record in RunHistory(project).poll()]
     repo = open_repository(project.root)
-    tips, merged = _branches(repo), _branches(repo, f"--merged={find_base(repo).commit}")
+    tips, merged = _branches(repo), _branches(repo, f"--merged={find_base(project, repo).commit}")
     needs = dict.fromkeys(tips.keys() - merged.keys(), "not merged")
     for plan in take_snapshot(project).plans(lanes.OPEN_LANES):
         why = "awaits review" if plan.lane == lanes.REVIEW else "is not completed"

@@ -2,14 +2,12 @@
 
 import hashlib
 import os
-import re
-from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
 from anchor_tui.engine.commands.mechanism import choose_mechanism
 from anchor_tui.engine.config import Agent, Settings, load_settings
-from anchor_tui.engine.errors import AnchorError, Exit, Unavailable, UnreadableFile
+from anchor_tui.engine.errors import AnchorError, Unavailable, UnreadableFile
 from anchor_tui.engine.executors.models import ReplayModel
 from anchor_tui.engine.executors.routing import FleetRouter, ReplayRouter, Router
 from anchor_tui.engine.executors.rules import read_rules
@@ -18,24 +16,17 @@ from anchor_tui.engine.fleet.agents import load_optional_registry
 from anchor_tui.engine.fleet.dispatch import Dispatcher
 from anchor_tui.engine.fleet.registry import Registry
 from anchor_tui.engine.fleet.slots import Holder
-from anchor_tui.engine.git.branches import (
-    Base,
-    feature_branch,
-    find_base,
-    find_branch,
-    local_tip,
-    newer_on_mainline,
-)
+from anchor_tui.engine.git.branches import feature_branch, local_tip
 from anchor_tui.engine.git.command import try_git
-from anchor_tui.engine.git.diff import changed_paths, uncommitted_paths
+from anchor_tui.engine.git.diff import uncommitted_paths
 from anchor_tui.engine.git.pool import pool_folder, require_outside
 from anchor_tui.engine.git.repository import (
     Repository,
     checked_out_in,
-    is_ancestor,
     merge_base,
     open_repository,
 )
+from anchor_tui.engine.git.trunk import Base, find_base
 from anchor_tui.engine.git.worktree import Checkout
 from anchor_tui.engine.journal.reader import run_ids
 from anchor_tui.engine.journal.writer import new_run_id
@@ -49,23 +40,28 @@ from anchor_tui.engine.plans.lanes import key_of
 from anchor_tui.engine.plans.leases import read_lease
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.scan import Snapshot, take_snapshot
-from anchor_tui.engine.plans.stacks import Stack, own_base, read_stacks, stack_of
+from anchor_tui.engine.plans.stacks import read_stacks, stack_of
 from anchor_tui.engine.plans.triage import LostRace
 from anchor_tui.engine.project import Project, user_dir
 from anchor_tui.engine.runs.commits import (
     passed_steps,
     review_steps,
     steps_done_elsewhere,
-    steps_ending,
 )
 from anchor_tui.engine.runs.options import RunOptions, check_options
 from anchor_tui.engine.runs.spec import RunHost, RunSpec
-from anchor_tui.engine.scope import Gate, matches, named_files, read_scope
+from anchor_tui.engine.runs.start import (
+    CannotRun,
+    refuse_merged_work,
+    refuse_missing_dependencies,
+    refuse_stale_base,
+    refuse_uncommitted_checks,
+    starting_point,
+)
+from anchor_tui.engine.scope import Gate, read_scope
 from anchor_tui.engine.secrets import Secrets, secrets_of
 from anchor_tui.engine.text import list_paths
 from anchor_tui.engine.verification.checklist import checklist_of
-
-_NOT_CODE = (".plans", ".anchor", "**/__pycache__/", "**/.DS_Store")
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +96,7 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Preflight
     require_writable(project.runs, pool, repo.common_dir, *delivery)
     require_writable(user_dir("STATE", ".local/state"))  # where the slots are
     require_space(repo.top)
-    base = find_base(repo)
+    base = find_base(project, repo)
     uncommitted = uncommitted_paths(repo)
     refuse_stale_base(repo, base, work, gate, uncommitted)
     name = f"{_goal_slug(goal)}.md" if goal else os.path.basename(path)
@@ -292,36 +288,6 @@ def _usable_agents(
     return ()
 
 
-class CannotRun(Unavailable):
-    """This plan cannot run until a person acts. A picker goes on to the next plan."""
-
-    exit_code = Exit.ERROR
-
-
-def refuse_stale_base(
-    repo: Repository, base: Base, work: PlanBody, gate: Gate, uncommitted: Collection[str]
-) -> None:
-    """Raise if files in the plan's scope have changes that the run's base lacks."""
-
-    def concerned(paths: Collection[str]) -> list[str]:
-        paths = [p for p in paths if not matches(p, _NOT_CODE) and p not in gate.specs]
-        if gate.scope:
-            return [p for p in paths if matches(p, gate.scope.allowed) and gate.in_scope(p)]
-        return named_files("\n".join([work.goal, *(step.text for step in work.steps)]), paths)
-
-    if paths := concerned(uncommitted):
-        raise CannotRun(
-            f"uncommitted changes in the plan's scope: {list_paths(paths)}\n"
-            "a run starts from a commit, so commit or stash them first"
-        )
-    if paths := concerned(newer_on_mainline(repo, base)):
-        mainline, integration = base.mainline.name, base.integration.name
-        raise CannotRun(
-            f"newer on {mainline} than on {integration}: {list_paths(paths)}\n"
-            f"merge {mainline} into {integration} first"
-        )
-
-
 def open_user_checkout(repo: Repository, folder: str | None, branch: str) -> Checkout | None:
     """Return the checkout that `--worktree` names, if the run can safely work in it."""
     other = open_repository(folder) if folder else None
@@ -342,76 +308,3 @@ def open_user_checkout(repo: Repository, folder: str | None, branch: str) -> Che
             "commit or stash them, or leave out --worktree"
         )
     return checkout
-
-
-def starting_point(
-    repo: Repository, base: Base, branch: str, stacks: list[Stack]
-) -> tuple[str | None, str, str]:
-    """Return the branch's tip, the commit to work from, and the commit to measure from."""
-    earlier = find_branch(repo, branch)
-    if earlier is None:
-        return None, base.commit, base.commit
-    tip = earlier.commit if earlier.local else None
-    stack = stack_of(repo, stacks, earlier.commit)
-    if stack and stack.notes:
-        raise CannotRun(f"the restacking of {branch} was cut short: `run` or `up` finishes it")
-    fork = own_base(repo, stack, earlier.commit, base.commit)
-    if fork is None:
-        raise CannotRun(f"{branch} shares no history with {base.integration.name}: rename it")
-    if fork == earlier.commit and is_ancestor(repo, fork, base.commit):  # It is all merged.
-        return tip, base.commit, base.commit
-    return tip, earlier.commit, fork
-
-
-def refuse_missing_dependencies(
-    repo: Repository, base: Base, spec: RunSpec, slugs: Iterable[str]
-) -> None:
-    """Raise if a completed dependency is not merged, as after a move by hand."""
-    for slug in slugs:
-        branch = find_branch(repo, feature_branch(slug), feature_branch(key_of(slug)))
-        if branch and all(
-            lacks_work(repo, ours, branch.commit) for ours in {base.commit, spec.start}
-        ):
-            raise CannotRun(
-                f"{spec.slug} depends on {slug}, whose work is not in {base.integration.name}\n"
-                f"merge {branch.name} first, or delete it if it is not wanted"
-            )
-
-
-def lacks_work(repo: Repository, ours: str, theirs: str) -> bool:
-    """Return whether `ours` lacks the work of `theirs`. Compares files, to allow for a squash."""
-    fork = merge_base(repo, ours, theirs)
-    if fork is None or fork == theirs:
-        return False
-    work = {path for path in changed_paths(repo, fork, theirs) if not matches(path, _NOT_CODE)}
-    return bool(work) and work.isdisjoint(changed_paths(repo, fork, ours))
-
-
-def refuse_merged_work(repo: Repository, base: Base, spec: RunSpec) -> None:
-    """Raise if all the steps are merged, as when a branch switch restores a finished plan."""
-    if spec.branch_tip and spec.start == spec.base:
-        done = steps_ending(repo, spec.slug, spec.steps, spec.branch_tip)
-        if done and all(step.done or step.number in done for step in spec.steps):
-            raise CannotRun(
-                f"every step of {spec.slug} is already merged into {base.integration.name}\n"
-                f"move the plan to completed/, or delete {spec.branch} to have it done again"
-            )
-
-
-def refuse_uncommitted_checks(
-    repo: Repository, spec: RunSpec, uncommitted: Collection[str]
-) -> None:
-    """Raise if a check names a file with uncommitted changes, which the worktree lacks."""
-    words = re.findall(r"[\w./@+-]+", " ".join(spec.checklist.commands))
-    named = {form for w in words for form in (w.removeprefix("./"), w.replace(".", "/") + ".py")}
-
-    def matters(path: str) -> bool:
-        if try_git(repo.top, "cat-file", "-t", f"{spec.start}:{repo.prefix}{path}") is None:
-            return not spec.settings.setup  # which may supply it
-        return not matches(path, _NOT_CODE)
-
-    if paths := list(filter(matters, named.intersection(uncommitted))):
-        raise CannotRun(
-            f"a check names files whose changes are not committed: {list_paths(paths)}\n"
-            "a run starts from a commit, so commit or stash them first"
-        )

@@ -15,8 +15,8 @@ from anchor_tui.engine.cluster.coordinator import Coordinator
 from anchor_tui.engine.errors import AnchorError, Exit, Unavailable, explain
 from anchor_tui.engine.executors.routing import FleetRouter, ReplayRouter
 from anchor_tui.engine.files import make_folder, remove_file
-from anchor_tui.engine.git.branches import update_integration_branch
 from anchor_tui.engine.git.exclude import exclude_our_files, make_ignored_folder
+from anchor_tui.engine.git.trunk import update_integration_branch
 from anchor_tui.engine.journal import ledger
 from anchor_tui.engine.journal.events import (
     Ended,

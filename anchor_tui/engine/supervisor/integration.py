@@ -9,8 +9,8 @@ from anchor_tui.engine.commands.worktree import EnvironmentFault
 from anchor_tui.engine.config import SETTINGS_FILE, Settings, load_settings
 from anchor_tui.engine.errors import AnchorError, UnreadableFile
 from anchor_tui.engine.files import read_bytes, remove_file, replace_file
-from anchor_tui.engine.git.branches import find_base
 from anchor_tui.engine.git.repository import Repository
+from anchor_tui.engine.git.trunk import find_base
 from anchor_tui.engine.plans.discard import Discarder
 from anchor_tui.engine.plans.drafts import Draft, draft_text, file_draft
 from anchor_tui.engine.plans.lanes import OPEN_LANES
@@ -33,10 +33,10 @@ class IntegrationCheck(NamedTuple):
     commands: tuple[str, ...]
 
 
-def check_for(repo: Repository, settings: Settings) -> IntegrationCheck | None:
+def check_for(project: Project, repo: Repository, settings: Settings) -> IntegrationCheck | None:
     if not (commands := checklist_of(None, settings).of_project):
         return None
-    base = find_base(repo)
+    base = find_base(project, repo)
     return IntegrationCheck(base.integration.name, base.commit, tuple(commands))
 
 

@@ -215,7 +215,7 @@ class Scheduler:
         return self._candidates.of(self.snapshot, plan, held)
 
     def _broken(self) -> str:
-        subject = integration.check_for(self._repo, self.settings)
+        subject = integration.check_for(self._project, self._repo, self.settings)
         if subject is None or integration.has_passed(self._project, subject):
             integration.withdraw_repair(self._project)
             return ""
