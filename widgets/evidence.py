@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from anchor_tui.engine.git.commits import Commit
 from anchor_tui.engine.plans.body import PlanBody
 from anchor_tui.engine.review.concerns import (
     concern_labels,
@@ -60,6 +61,7 @@ def evidence_passages(evidence: Evidence, work: PlanBody) -> list[Passage]:
     notes = (step.task.split("\n")[1].removeprefix("- ") for step in review_steps(work))
     return [
         *_failure(evidence),
+        *_section("Commits from outside this plan", _commits(evidence.foreign, _WARNING)),
         *_section("Checks", _checks(evidence)),
         *_section("Concerns", _concerns(evidence)),
         *_section("The executor says", _items("\n".join(evidence.closing_words).splitlines())),
@@ -67,6 +69,8 @@ def evidence_passages(evidence: Evidence, work: PlanBody) -> list[Passage]:
         *_section("Earlier review notes", _items(notes)),
         *_critic(evidence),
         *_cost(evidence),
+        *_items(evidence.trunk_notes, _WARNING),
+        *_section("Commits", _commits(evidence.own_commits, _INDENT)),
         *_section("Files", _items(files if len(evidence.files) > 1 else ())),
     ]
 
@@ -76,7 +80,6 @@ def idle_passages(pending: Sequence[PendingMerge]) -> list[Passage]:
     how = with_keys("Press {go_board}, select a Ready card and press {run}.")
     return [
         Passage(f"A run that passes comes here. {how}", "muted"),
-        Passage(f"{key('promote')} promotes approved work to mainline.", "muted"),
         Passage(""),
         *_section("Unmerged branches", _items(rows)),
     ]
@@ -142,6 +145,10 @@ def _checks(evidence: Evidence) -> Iterable[Passage]:
 def _concerns(evidence: Evidence) -> Iterable[Passage]:
     for concern in concerns(evidence):
         yield Passage(concern.text, "plain", _REMARK if is_usual(concern) else _WARNING)
+
+
+def _commits(commits: Iterable[Commit], margin: Span) -> list[Passage]:
+    return _items((f"{_short(commit.id)} {commit.subject}" for commit in commits), margin)
 
 
 def _critic(evidence: Evidence) -> list[Passage]:

@@ -9,7 +9,7 @@ from textual.app import App
 
 from anchor_tui.app.alerts import Alerts
 from anchor_tui.app.live import Live
-from anchor_tui.app.screens.dialogs import Confirm
+from anchor_tui.app.screens.dialogs import Choose, Confirm
 from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.fleet.overview import read_fleet
 from anchor_tui.engine.plans.board import Board
@@ -97,6 +97,16 @@ class BaseApp(App[None], inherit_bindings=False):
         await asyncio.to_thread(give_consent, self.live.project, fleet.consent)
         self.live.sweep_now()
         return True
+
+    async def have_trunk(self) -> bool:
+        """Ask which branch work lands on, if that is open. Return False if left unanswered."""
+        from anchor_tui.engine.git.trunk import TRUNK_QUESTION, choose_trunk, trunk_choices
+
+        if not (choices := await asyncio.to_thread(trunk_choices, self.live.project)):
+            return True
+        if name := await self.push_screen_wait(Choose(TRUNK_QUESTION, choices)):
+            await asyncio.to_thread(choose_trunk, self.live.project, name)
+        return bool(name)
 
     def action_page(self, name: str) -> None:
         self.switch_mode(name)

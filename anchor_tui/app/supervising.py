@@ -26,7 +26,7 @@ async def control_supervisor(app: BaseApp) -> None:
         await asyncio.to_thread(control.pause, project)
     elif choice == "stop":
         await asyncio.to_thread(control.stop, project)
-    elif choice and await app.have_consent():
+    elif choice and await app.have_consent() and await app.have_trunk():
         if choice == "start":
             options = control.UpOptions(registry=app.live.registry)
             await asyncio.to_thread(control.start_detached, project, options)

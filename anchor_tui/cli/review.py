@@ -22,14 +22,14 @@ _ACTIONS = (
     "retry",
     "synthesise",
     "pr",
+    "rebase",
     "diff",
     "check",
 )
 # Flags that apply only together with one of the listed flags.
 _NEEDS = {
     "commit": ("approve", "pr"),
-    "yes": ("approve", "promote"),
-    "push": ("approve", "promote"),
+    "yes": ("approve", "promote", "push", "pr"),
     "registry": ("critic",),
 }
 
@@ -52,7 +52,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--critic", action="store_true", help="ask the critic now")
     add("--retry", action="store_true", help="after a failed landing, have it attempted again")
     add("--synthesise", action="store_true", help="or draft a plan that combines both sides")
-    add("--pr", action="store_true", help="push its branch and open a pull request with gh")
+    add("--pr", action="store_true", help="push it and open a pull request, with gh or glab")
+    add("--rebase", action="store_true", help="move only its own commits onto the trunk")
     add("--promote", action="store_true", help="merge integration into mainline")
     add = parser.add_argument
     add(
@@ -62,7 +63,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="what you reviewed (default: as delivered)",
     )
     add("--yes", action="store_true", help="go ahead where a confirmation is needed")
-    add("--push", action="store_true", help="afterwards, push the branch that was merged into")
+    add("--push", action="store_true", help="push the trunk, after any landing")
     flags.add_registry(parser)
     flags.add_project(parser)
     flags.add_json(parser)
@@ -79,6 +80,8 @@ def run(args: argparse.Namespace) -> int:
 def _check_flags(args: argparse.Namespace) -> None:
     if args.promote and args.plan:
         raise AnchorError("--promote merges the whole integration branch: leave out the slug")
+    if args.push and args.plan and not args.approve:
+        raise AnchorError("--push goes with --approve or --promote, or alone to push the trunk")
     for name in _ACTIONS:
         if getattr(args, name) and not args.plan:
             flag = name.replace("_", "-")

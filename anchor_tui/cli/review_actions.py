@@ -1,18 +1,20 @@
 """The actions of `review`, called once its flags have been checked."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 
 from anchor_tui.cli import output
 from anchor_tui.cli.output import aligned
 from anchor_tui.engine.errors import AnchorError, Exit
+from anchor_tui.engine.git.commits import Commit
 from anchor_tui.engine.journal.events import LogEntry
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.project import Project, open_project
 from anchor_tui.engine.review import decisions
 from anchor_tui.engine.review.concerns import grade_and_concerns, state_in_words
+from anchor_tui.engine.review.confirmation import ConfirmationNeeded
 from anchor_tui.engine.review.evidence import (
     Evidence,
     diff_text,
@@ -21,8 +23,11 @@ from anchor_tui.engine.review.evidence import (
     review_queue,
 )
 from anchor_tui.engine.review.merge_queue import recover_landing
-from anchor_tui.engine.review.publish import evidence_lines
-from anchor_tui.engine.review.record import BranchMoved, ConfirmationNeeded, LandingFailed
+from anchor_tui.engine.review.merged_elsewhere import complete_merged_plans
+from anchor_tui.engine.review.promotion import promote
+from anchor_tui.engine.review.publish import push_trunk
+from anchor_tui.engine.review.record import BranchMoved, LandingFailed
+from anchor_tui.engine.review.text import evidence_lines
 from anchor_tui.engine.verification.model import GRADE_WORDS, grade_as_json
 
 
@@ -32,15 +37,19 @@ def act(args: argparse.Namespace) -> int:
         output.warn(recovery)
     try:
         if args.promote:
-            landed = decisions.promote(project, args.yes, _print_progress)
+            landed = promote(project, args.yes, _print_progress, will_push=args.push)
             _report_landing(project, landed, args)
         elif args.plan:
             return _act(project, Snapshot(project).resolve(args.plan), args)
+        elif args.push:
+            name = push_trunk(project, None, args.yes, _print_progress)
+            _report(args, f"pushed {name}", target=name, pushed=True)
         else:
             _list_queue(project, args)
-    except ConfirmationNeeded as doubt:
-        _report_refusal(args, "confirmation-needed", reasons=doubt.reasons)
-        raise AnchorError(f"{doubt}\nto go ahead all the same, add --yes") from None
+    except ConfirmationNeeded as needed:
+        reasons, commits = needed.doubts.reasons, _commits_as_json(needed.doubts.commits)
+        _report_refusal(args, "confirmation-needed", reasons=reasons, commits=commits)
+        raise _with_ways_on(needed) from None
     except BranchMoved as moved:
         _report_refusal(args, "branch-moved", commit=moved.tip)
         advice = f"\nthen name it with --commit {moved.tip[:10]}" if moved.tip else ""
@@ -54,6 +63,11 @@ def act(args: argparse.Namespace) -> int:
             output.warn("nothing was merged; go on with --retry or --synthesise")
         return failed.exit_code
     return Exit.DONE
+
+
+def _with_ways_on(needed: ConfirmationNeeded) -> AnchorError:
+    ways = ["to move only the plan's own commits, use --rebase"] if needed.doubts.can_rebase else []
+    return AnchorError("\n".join([str(needed), *ways, "to go ahead all the same, add --yes"]))
 
 
 def _act(project: Project, plan: Plan, args: argparse.Namespace) -> int:
@@ -73,12 +87,19 @@ def _act(project: Project, plan: Plan, args: argparse.Namespace) -> int:
         _report(args, critique.text, **asdict(critique))
     elif args.pr:
         commit = decisions.commit_meant(project, plan, args.commit)
-        url = decisions.open_pull_request(project, plan, commit)
+        url = decisions.open_pull_request(project, plan, commit, args.yes, _print_progress)
         _report(args, url, url=url)
     elif args.approve:
         commit = decisions.commit_meant(project, plan, args.commit)
-        landed = decisions.approve(project, plan, commit, args.yes, _print_progress)
+        landed = decisions.approve(
+            project, plan, commit, args.yes, _print_progress, will_push=args.push
+        )
         _report_landing(project, landed, args)
+    elif args.rebase:
+        said = decisions.rebase(project, plan, _print_progress)
+        moved = Snapshot(project).resolve(plan.slug)
+        commit = gather_evidence(project, moved).commit
+        _report(args, f"{plan.slug}: {said}", rel=moved.rel, commit=commit)
     elif args.check:
         from anchor_tui.engine.review.check import check_branch
 
@@ -96,7 +117,11 @@ def _act(project: Project, plan: Plan, args: argparse.Namespace) -> int:
 def _list_queue(project: Project, args: argparse.Namespace) -> None:
     found: list[dict[str, object]] = []
     rows = []
-    for plan, evidence in queue_evidence(project, review_queue(project)):
+    queue = queue_evidence(project, review_queue(project))
+    if completed := complete_merged_plans(project, queue):
+        output.warn("\n".join(completed))
+        queue = queue_evidence(project, review_queue(project))
+    for plan, evidence in queue:
         if isinstance(evidence, AnchorError):
             found.append({"slug": plan.slug, "rel": plan.rel, "error": str(evidence)})
             rows.append([plan.slug, "error", "-", "-", str(evidence)])
@@ -118,10 +143,10 @@ def _report_landing(project: Project, landed: decisions.Landed, args: argparse.N
     pushed = False
     try:
         if args.push:
-            from anchor_tui.engine.review.publish import push
-
-            push(project, landed.target)
+            push_trunk(project, landed.target, args.yes, _print_progress)
             pushed = True
+    except ConfirmationNeeded as needed:
+        raise _with_ways_on(needed) from None
     finally:  # Report the landing even if the push fails.
         fields = asdict(landed) | (grade_as_json(landed.grade) if landed.grade else {})
         parts = [
@@ -149,7 +174,13 @@ def _as_json(evidence: Evidence) -> dict[str, object]:
     fields = asdict(evidence)
     del fields["findings"]  # They are among the concerns.
     size = {"added": evidence.added, "removed": evidence.removed}
+    fields["commits"] = _commits_as_json(evidence.commits)
+    fields["foreign"] = _commits_as_json(evidence.foreign)
     return {**fields, **grade_and_concerns(evidence), **size}
+
+
+def _commits_as_json(commits: Iterable[Commit]) -> list[dict[str, str]]:
+    return [{"commit": c.id, "subject": c.subject, "author": c.author} for c in commits]
 
 
 def _print_progress(entry: LogEntry) -> None:

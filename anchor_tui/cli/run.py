@@ -7,6 +7,7 @@ import sys
 from dataclasses import replace
 
 from anchor_tui.cli import flags, output
+from anchor_tui.cli.questions import ask_for_trunk, is_at_terminal
 from anchor_tui.engine.journal.events import Event, LogEntry, Started
 from anchor_tui.engine.plans.lanes import IN_PROGRESS, READY
 from anchor_tui.engine.project import REPORT_FILE, Project, locate_project, open_project
@@ -84,6 +85,8 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     project, plan = _locate(args)
     options = RunOptions(agent_id=args.agent_id, goal=args.goal)
+    if not args.detached:
+        ask_for_trunk(project)
     if plan and not args.detached:
         _stack(project, plan, is_agreed=args.stack)
     if args.detached:
@@ -102,7 +105,7 @@ def _stack(project: Project, path: str, *, is_agreed: bool) -> None:
     from anchor_tui.engine.review.stacking import stack_by_hand, stacking_question
 
     if not is_agreed and (question := stacking_question(snapshot, plan)):
-        if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        if not is_at_terminal():
             output.warn("note: --stack would start it on top of the work in review")
             return
         output.warn(f"{question} [y/N]")

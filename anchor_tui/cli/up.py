@@ -5,6 +5,7 @@ import time
 
 from anchor_tui.cli import flags, output
 from anchor_tui.cli.flags import Actions
+from anchor_tui.cli.questions import ask_for_trunk
 from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.journal.status import RunStatus
 from anchor_tui.engine.journal.usage import summary
@@ -72,6 +73,8 @@ def run(args: argparse.Namespace) -> int:
     )
     if args.action and (args.detach or options != control.UpOptions()):
         raise AnchorError(f"`up {args.action}` takes only --project and --json")
+    if not args.action:
+        ask_for_trunk(project)
     if args.action == "status":
         (_say_json if args.json else _say_status)(status_report(project))
     elif args.action:

@@ -303,6 +303,12 @@ def _command(value: object) -> object:
     return f"set -e; {text}" if isinstance(text, str) and "\n" in text else text
 
 
+def _branch_name(value: object) -> object:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        raise ValueError("put the name in `integration` in quotes")  # YAML reads 1.10 as 1.1.
+    return trimmed(value)
+
+
 def _resources(value: object) -> list[tuple[str, float]] | None:
     if not isinstance(value := {} if value == [] else value, dict):
         return None
@@ -332,6 +338,14 @@ _Notify = Annotated[
 _Tokens = Annotated[
     int, rule("a whole number of tokens above 0, such as 2000000", without_digit_groups, ge=1)
 ]
+_BranchName = Annotated[
+    str,
+    rule(
+        "the name of a branch, such as develop, without `origin/`",
+        _branch_name,
+        pattern=r"^(?!origin/|HEAD$|[-./]|.*(?:\.\.|@\{|[/.]$))[^\x00- ~^:?*\[\\]+$",
+    ),
+]
 _Cost = Annotated[float, rule("a number above 0, without a currency sign", gt=0, lt=1e9)]
 _Resources = Annotated[
     tuple[tuple[str, float], ...], rule("names and amounts, such as {cpus: 4, gpus: 1}", _resources)
@@ -360,6 +374,8 @@ class Settings:
     cost_budget: _Cost | None = None  # in 24 hours
     disk_floor: Annotated[float, rule("a number of GB above 0, without the unit", gt=0, lt=1e9)] = 1
     stack: Annotated[bool, rule("true or false")] = True  # start plans above work in review
+    integration: _BranchName | None = None  # the branch that work starts from and lands on
+    shared_leases: Annotated[bool, rule("true or false")] | None = None  # unset: as on `origin`
     restarts: Annotated[int, rule("a whole number", ge=0)] = 2  # of a run that stalled or died
     worktrees_dir: _Folder | None = None  # holds the pool, in place of the user's state folder
     sandbox: Annotated[SandboxSettings, rule("`off`, or what to allow", read_sandbox)] = field(

@@ -27,6 +27,8 @@ from anchor_tui.widgets.table import Column, Table
 
 _Answer = TypeVar("_Answer")
 
+OTHER_WAY = "other way"
+
 _LEGEND = "◆ critical  ► starts a chain  ↻ cycle"
 
 
@@ -110,7 +112,7 @@ class Choose(Dialog[str]):
         self.dismiss(message.option_id)
 
 
-class MessageDialog(Dialog[bool]):
+class MessageDialog(Dialog[bool | str]):
     def __init__(self, title: str, text: str, *hints: KeyHint, leave: str = "go on") -> None:
         super().__init__(title, *hints, leave=leave)
         self._text = text
@@ -126,10 +128,23 @@ class Confirm(MessageDialog):
     Enter is not an answer, so that a key typed ahead cannot agree to anything.
     """
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("y", "dismiss(True)"), Binding("n", "dismiss")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("y", "dismiss(True)"),
+        Binding("n", "dismiss"),
+        Binding("o", "other_way"),
+    ]
 
-    def __init__(self, title: str, question: str, verb: str) -> None:
-        super().__init__(title, question, KeyHint("y", verb, "dismiss(True)"), leave="cancel")
+    def __init__(self, title: str, question: str, verb: str, other_way: str = "") -> None:
+        """`other_way` describes a third answer, whose result is OTHER_WAY."""
+        hints = [KeyHint("y", verb, "dismiss(True)")]
+        if other_way:
+            hints.append(KeyHint("o", other_way, "other_way"))
+        super().__init__(title, question, *hints, leave="cancel")
+        self._has_other_way = bool(other_way)
+
+    def action_other_way(self) -> None:
+        if self._has_other_way:
+            self.dismiss(OTHER_WAY)
 
 
 class GraphView(Dialog[Plan]):

@@ -3,27 +3,26 @@
 import asyncio
 import bisect
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
-from typing import NamedTuple, cast
+from typing import NamedTuple, TypeVar, cast
 
 from anchor_tui.app.base import BaseApp
 from anchor_tui.app.plan_commands import PlanCommands
 from anchor_tui.app.screens.board import BoardPage
-from anchor_tui.app.screens.dialogs import Ask, Choose, Confirm
+from anchor_tui.app.screens.dialogs import OTHER_WAY, Ask, Choose, Confirm
 from anchor_tui.engine.config import load_settings
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.fleet.consent import consent_needed
-from anchor_tui.engine.git.repository import open_repository
-from anchor_tui.engine.git.trunk import find_base
 from anchor_tui.engine.journal.events import LogEntry
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review import decisions
 from anchor_tui.engine.review.concerns import state_in_words
+from anchor_tui.engine.review.confirmation import ConfirmationNeeded, Confirmed, Doubts
 from anchor_tui.engine.review.evidence import Evidence, body_of, diff_text, gather_evidence
+from anchor_tui.engine.review.promotion import preview_promotion, promote
 from anchor_tui.engine.review.record import (
-    ConfirmationNeeded,
     LandingFailed,
     LandingFailure,
     OnProgress,
@@ -37,6 +36,7 @@ from anchor_tui.widgets.evidence import evidence_passages, headline
 from anchor_tui.widgets.lines import Line
 
 _RETRY, _SYNTHESIS = "another attempt", "synthesis plan"
+_Result = TypeVar("_Result")
 
 
 class ReviewView(NamedTuple):
@@ -60,6 +60,11 @@ def read_review(project: Project, plan: Plan) -> ReviewView:
     files = [len(opening) + place for place in patch.files]
     lines = headline(evidence)
     return ReviewView(plan, evidence, lines, opening + patch.passages, files)
+
+
+def _listed(doubts: Doubts) -> str:
+    reasons = (f"▲ {reason}" for reason in doubts.reasons)
+    return "\n".join([*reasons, *(f"  {commit.in_words}" for commit in doubts.commits)])
 
 
 class ReviewCommands:
@@ -93,16 +98,11 @@ class ReviewCommands:
             self._app.notify(f"Completed {plan.slug}: {landed.summary}.{news}")
 
     async def promote(self) -> None:
-        base = await asyncio.to_thread(
-            lambda: find_base(self._project, open_repository(self._project.root))
-        )
-        question = f"Merge {base.integration.name} into {base.mainline.name}? Nothing is pushed."
-        reasons = await asyncio.to_thread(decisions.reasons_to_confirm_promotion, self._project)
-        question += "".join(f"\n\n▲ {reason}" for reason in reasons)
+        what, doubts = await asyncio.to_thread(preview_promotion, self._project)
+        question = "\n\n".join(filter(None, [f"{what}? Nothing is pushed.", _listed(doubts)]))
         if await self._app.push_screen_wait(Confirm("Promote?", question, "promote")):
-            land = partial(decisions.promote, self._project)
-            name = f"promoting {base.integration.name}"
-            if landed := await self._land(name, None, "promote", land, confirmed=bool(reasons)):
+            land = partial(promote, self._project)
+            if landed := await self._land("promoting", None, "promote", land, doubts):
                 self._app.notify(f"Promoted: {landed.summary}.")
 
     async def needs_work(self, case: ReviewView) -> None:
@@ -149,10 +149,14 @@ class ReviewCommands:
         evidence = case.evidence
         question = f"Push {evidence.branch} to origin, and open a pull request with the evidence?"
         if await self._app.push_screen_wait(Confirm("Open a pull request?", question, "push")):
-            with self._under_way(evidence.slug, "opening a pull request"):
-                publish = partial(decisions.open_pull_request, self._project, case.plan)
-                url = await asyncio.to_thread(publish, evidence.commit)
-            self._app.notify(f"Opened {url}", timeout=30)
+            publish = partial(decisions.open_pull_request, self._project, case.plan)
+
+            async def once(confirmed: Confirmed) -> str:
+                with self._under_way(evidence.slug, "opening a pull request"):
+                    return await asyncio.to_thread(publish, evidence.commit, confirmed)
+
+            if url := await self._once_confirmed(once, evidence.slug, case.plan, "push"):
+                self._app.notify(f"Opened {url}", timeout=30)
 
     async def rework(self, case: ReviewView) -> None:
         if not (failure := case.evidence.failure_to_rework):
@@ -184,12 +188,12 @@ class ReviewCommands:
         name: str,
         plan: Plan | None,
         verb: str,
-        land: Callable[[bool, OnProgress], decisions.Landed],
-        confirmed: bool = False,
+        land: Callable[[Confirmed, OnProgress], decisions.Landed],
+        confirmed: Confirmed = False,
     ) -> decisions.Landed | None:
         """Land the plan. Return None if the reviewer is asked to confirm and declines."""
 
-        async def once(confirmed: bool) -> decisions.Landed:
+        async def once(confirmed: Confirmed) -> decisions.Landed:
             with self._under_way(name, "waiting to land") as on_progress:
                 async with self._turn:
                     self._live.under_way[name] = "landing"
@@ -199,17 +203,40 @@ class ReviewCommands:
 
         if not await self._may_run_commands():
             return None
-        try:
-            return await once(confirmed)
-        except ConfirmationNeeded as doubt:
+        return await self._once_confirmed(once, name, plan, verb, confirmed)
+
+    async def _once_confirmed(
+        self,
+        act: Callable[[Confirmed], Awaitable[_Result]],
+        name: str,
+        plan: Plan | None,
+        verb: str,
+        confirmed: Confirmed = False,
+    ) -> _Result | None:
+        """Act, asking the reviewer about any doubts. Return None if they decline."""
+        while True:
+            try:
+                return await act(confirmed)
+            except ConfirmationNeeded as needed:
+                confirmed = doubts = needed.doubts
             # A dialog that opened while the user was typing elsewhere could be answered by
             # accident.
             if not self._is_showing(plan):
-                raise AnchorError(f"{name} needs a second look: {doubt}") from None
-            reasons = "\n".join(f"▲ {reason}" for reason in doubt.reasons)
-        what = f" {name}" if plan else ""
-        confirm = Confirm(f"{verb.capitalize()}{what} all the same?", reasons, verb)
-        return await once(True) if await self._app.push_screen_wait(confirm) else None
+                raise AnchorError(f"{name} needs a second look: {'; '.join(doubts.reasons)}")
+            title = f"{verb.capitalize()}{f' {name}' if plan else ''} all the same?"
+            other = "only its own commits" if plan and doubts.can_rebase else ""
+            answer = await self._app.push_screen_wait(Confirm(title, _listed(doubts), verb, other))
+            if plan and answer == OTHER_WAY:
+                await self._rebase(plan)
+            if answer is not True:
+                return None
+
+    async def _rebase(self, plan: Plan) -> None:
+        with self._under_way(plan.slug, "moving its own commits") as on_progress:
+            async with self._turn:
+                said = await asyncio.to_thread(decisions.rebase, self._project, plan, on_progress)
+            await self._live.reload()
+        self._app.notify(f"{plan.slug} was {said}. Look at it again.")
 
     async def _may_run_commands(self) -> bool:
         """Ask for any consent that the project's commands need. They contact no endpoint."""

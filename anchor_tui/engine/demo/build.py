@@ -17,7 +17,6 @@ from anchor_tui.engine.fleet.consent import give_consent
 from anchor_tui.engine.fleet.health import SWEEP_SECONDS, list_models
 from anchor_tui.engine.fleet.registry import PLACES, Endpoint, base_url
 from anchor_tui.engine.fleet.transport import parse_json
-from anchor_tui.engine.git.agent_worktrees import ensure_integration
 from anchor_tui.engine.git.command import git
 from anchor_tui.engine.git.worktree import TOOL_IDENTITY
 from anchor_tui.engine.plans import lanes
@@ -136,7 +135,6 @@ def _build(project: Project) -> None:
             raise AnchorError(f"a run of the demo failed: {cause}\nit needs `python3` on PATH")
     _replay_at(project, _WATCHABLE_SPEED)
     _commit(project, "Plan the week")
-    ensure_integration(project)
     _write(project, _MARKER, "Made by `anchor-tui demo`, which reopens a folder with this file.\n")
 
 

@@ -107,8 +107,16 @@ def check_git(project: Project) -> Iterator[Diagnosis]:
         yield Diagnosis("git", "fail", cause, fix)
         return
     ours, mainline = base.integration.name, base.mainline.name
-    start = mainline if base.commit == base.mainline.commit else ours
-    yield Diagnosis("git", "ok", f"{version}; runs start from {start} at {base.commit[:7]}")
+    yield Diagnosis("git", "ok", f"{version}; runs start from {base.source} at {base.commit[:7]}")
+    for note in base.notes:
+        detail, _, fix = note.partition("; ")
+        yield Diagnosis("git", "warn", detail, fix)
+    if base.has_integration and base.integration.local and not base.integration.upstream:
+        # Version 0.1.0 made `dev` unasked.
+        how = f"`anchor-tui review --promote`, then `git branch -d {ours}`"
+        if not load_settings(project).integration:
+            detail = f"work lands on {ours}, which only this clone has"
+            yield Diagnosis("git", "ok", f"{detail}; to land on {mainline} instead: {how}")
     if newer := newer_on_mainline(repo, base):
         detail = f"{count(len(newer), 'file')} newer on {mainline}; runs that touch one are refused"
         yield Diagnosis("git", "warn", detail, f"merge {mainline} into {ours}")

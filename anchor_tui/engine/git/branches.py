@@ -1,9 +1,11 @@
-"""Branches: the trunk names, the commit that new work starts from, and commit counts."""
+"""Branches: their names, tips and upstreams, and commit counts."""
 
 import os
 import re
+import shlex
 import zlib
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.git.command import git, try_git
@@ -15,51 +17,96 @@ from anchor_tui.engine.git.repository import (
 MAINLINES = ("main", "master")
 INTEGRATIONS = ("dev", "develop")  # A new one gets the first name.
 TRUNKS = (*MAINLINES, *INTEGRATIONS)
-_LOCAL, _ORIGIN = "refs/heads/", "refs/remotes/origin/"
+BRANCH_PREFIXES = ("feature/", "fix/", "bugfix/")  # of a plan's branch
+_WORK_PREFIXES = (*BRANCH_PREFIXES, "agent/")
+_LOCAL, _REMOTES, _ORIGIN = "refs/heads/", "refs/remotes/", "refs/remotes/origin/"
+_LONGEST_FILE_NAME = 255
+
+
+class Upstream(NamedTuple):
+    name: str  # such as `origin/main`
+    commit: str  # as last fetched
 
 
 @dataclass(frozen=True, slots=True)
 class Branch:
     name: str
     commit: str
-    local: bool = True  # false if it exists only on `origin`, or not at all yet
+    local: bool = True  # false if it exists only on `origin`
+    upstream: Upstream | None = None  # the branch that it tracks, else its namesake on `origin`
+
+    @property
+    def refs(self) -> list[str]:
+        own = (_LOCAL if self.local else _ORIGIN) + self.name
+        return [own, _REMOTES + self.upstream.name] if self.upstream else [own]
+
+    @property
+    def on_remote(self) -> str | None:
+        """Its commit on the remote, as last fetched."""
+        if self.upstream:
+            return self.upstream.commit
+        return None if self.local else self.commit
 
 
 def find_branch(repo: Repository, *names: str) -> Branch | None:
-    return first_branch(branch_tips(repo, *names), *names)
+    return first_branch(read_refs(repo, *names), *names)
 
 
-def branch_tips(repo: Repository, *names: str) -> dict[str, str]:
-    """Map each ref of these branches, local and on `origin`, to its tip. No names means all."""
-    refs = _refs(names) or (_LOCAL, _ORIGIN)
-    listing = git(repo.top, "for-each-ref", "--format=%(refname) %(objectname)", *refs)
-    return dict(line.split(" ") for line in listing.split("\n") if line)
+def read_refs(repo: Repository, *names: str) -> dict[str, Branch]:
+    """Read these branches, local and on any remote, by their refs. No names means all."""
+    patterns = [place + name for place in (_LOCAL, f"{_REMOTES}*/") for name in names]
+    shape = "--format=%(refname) %(objectname) %(upstream)"
+    listing = git(repo.top, "for-each-ref", shape, *(patterns or (_LOCAL, _REMOTES)))
+    rows = [line.split(" ") for line in listing.split("\n") if line]
+    tips, found = {ref: tip for ref, tip, _ in rows}, {}
+    for ref, tip, tracked in rows:
+        if ref.startswith(_ORIGIN):
+            found[ref] = Branch(ref.removeprefix(_ORIGIN), tip, local=False)
+        elif ref.startswith(_LOCAL):
+            name = ref.removeprefix(_LOCAL)
+            # A branch made from `origin/main` tracks that, though it is not a copy of it.
+            is_copy = tracked.startswith(_REMOTES) and tracked.split("/", 3)[-1] == name
+            theirs = tracked if is_copy else _ORIGIN + name
+            upstream = Upstream(theirs[len(_REMOTES) :], tips[theirs]) if theirs in tips else None
+            found[ref] = Branch(name, tip, upstream=upstream)
+    return found
 
 
-def first_branch(tips: dict[str, str], *names: str) -> Branch | None:
+def first_branch(refs: dict[str, Branch], *names: str) -> Branch | None:
     """Return the first of these that exists here, else the first that `origin` has."""
-    for ref in _refs(names):
-        if ref in tips:
-            local = ref.startswith(_LOCAL)
-            return Branch(ref.removeprefix(_LOCAL if local else _ORIGIN), tips[ref], local)
-    return None
-
-
-def _refs(names: tuple[str, ...]) -> list[str]:
-    return [place + name for place in (_LOCAL, _ORIGIN) for name in names]
+    wanted = (place + name for place in (_LOCAL, _ORIGIN) for name in names)
+    return next((refs[ref] for ref in wanted if ref in refs), None)
 
 
 def find_mainline(repo: Repository) -> Branch:
     """Return `main` or `master`, else the remote's default branch, else the current one."""
     if branch := find_branch(repo, *MAINLINES):
         return branch
-    for pointer, place in ((f"{_ORIGIN}HEAD", _ORIGIN), ("HEAD", _LOCAL)):
-        ref = try_git(repo.top, "symbolic-ref", "--quiet", pointer)
-        if ref and (branch := find_branch(repo, ref.removeprefix(place))):
-            return branch
+    default = try_git(repo.top, "symbolic-ref", "--quiet", f"{_ORIGIN}HEAD")
+    if default and (branch := find_branch(repo, default.removeprefix(_ORIGIN))):
+        return branch
+    # A plan's branch can be the current one, and work must not land there.
+    others = [name for name in local_branches(repo) if not name.startswith(_WORK_PREFIXES)]
+    current = try_git(repo.top, "branch", "--show-current")
+    name = others[0] if len(others) == 1 else current
+    if name and (branch := find_branch(repo, name)):
+        return branch
     if commit := try_git(repo.top, "rev-parse", "--verify", "--quiet", "HEAD"):
         return Branch("HEAD", commit)
     raise AnchorError(f"the repository at {repo.top} has no commit yet: commit your files first")
+
+
+def require_free_name(repo: Repository, name: str) -> None:
+    """Raise if git could not make the branch. It cannot have both `a` and `a/b`."""
+    if len(os.fsencode(name.rpartition("/")[2] + ".lock")) > _LONGEST_FILE_NAME:
+        raise AnchorError(f"{name} is too long for a branch's name: shorten it")
+    shape, top = "--format=%(refname:lstrip=2)", _LOCAL + name.partition("/")[0]
+    for other in git(repo.top, "for-each-ref", shape, top).split("\n"):
+        if other.startswith(f"{name}/") or name.startswith(f"{other}/"):
+            raise AnchorError(
+                f"git cannot have a branch {name} beside the branch {other}\n"
+                f"rename that one: git branch -m {shlex.quote(other)} NEW-NAME"
+            )
 
 
 def feature_branch(slug: str) -> str:

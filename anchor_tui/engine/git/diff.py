@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from anchor_tui.engine.git.command import git
+from anchor_tui.engine.git.commits import Commit, list_commits
 from anchor_tui.engine.git.repository import Repository, merge_base
+from anchor_tui.engine.git.trees import tree_of
 from anchor_tui.engine.text import has_hidden
 
 
@@ -20,7 +22,8 @@ class FileChange:
 
 class BranchWork(NamedTuple):
     base: str | None  # the merge base, which is the tip itself once it is merged
-    commits: dict[str, str]  # maps each tree to the newest commit that has it
+    commits: list[Commit]  # parents first
+    trees: dict[str, str]  # maps each tree to the newest commit that has it
     files: list[FileChange]
     hiding: list[str]  # files that gain characters which leave no mark
 
@@ -29,10 +32,7 @@ def read_branch_work(repo: Repository, target: str, tips: Iterable[str]) -> dict
     """Read what each tip adds to `target`, in a fixed number of git calls. Keyed by tip."""
     if not (tips := set(tips)):
         return {}
-    wanted = "".join(f"{commit}\n" for commit in (f"^{target}", *tips))
-    flags = ("--topo-order", "--reverse", "--format=%H %T %P", "--stdin")
-    rows = map(str.split, git(repo.top, "rev-list", *flags, stdin=wanted).split("\n")[1::2])
-    graph = {commit: (age, tree, parents) for age, (commit, tree, *parents) in enumerate(rows)}
+    graph = {c.id: (age, c) for age, c in enumerate(list_commits(repo, tips, [target]))}
     found = {}
     for tip in tips:
         own, forks, waiting = set[str](), set[str](), [tip]
@@ -41,11 +41,11 @@ def read_branch_work(repo: Repository, target: str, tips: Iterable[str]) -> dict
                 forks.add(commit)
             elif commit not in own:
                 own.add(commit)
-                waiting += graph[commit][2]
+                waiting += graph[commit][1].parents
         base = forks.pop() if len(forks) == 1 else merge_base(repo, tip, target)
-        trees = {graph[commit][1]: commit for commit in sorted(own, key=graph.__getitem__)}
-        merged = {} if own else {git(repo.top, "rev-parse", f"{tip}^{{tree}}"): tip}
-        found[tip] = BranchWork(base, trees | merged, files=[], hiding=[])
+        commits = [commit for _, commit in sorted(graph[one] for one in own)]
+        trees = {c.tree: c.id for c in commits} if own else {tree_of(repo, tip): tip}
+        found[tip] = BranchWork(base, commits, trees, files=[], hiding=[])
     _add_files(repo, found)
     return found
 
@@ -59,12 +59,8 @@ def _add_files(repo: Repository, found: dict[str, BranchWork]) -> None:
             files = found[row].files
         else:
             files.append(read_numstat(repo, row))
-    # Every line of a hunk has a prefix, so only git can have put a bare commit id on a line.
-    _, *parts = re.split(
-        r"(?m)^([0-9a-f]{40,64})\n", read_patch(repo.top, "--stdin", "-U0", stdin=pairs)
-    )
-    for tip, patch in zip(parts[::2], parts[1::2], strict=True):
-        found[tip].hiding.extend(file.path for file in split_patch(patch) if file.adds_hidden_text)
+    for tip, patches in patches_by_commit(read_patch(repo.top, "--stdin", "-U0", stdin=pairs)):
+        found[tip].hiding.extend(file.path for file in patches if file.adds_hidden_text)
 
 
 def changed_paths(repo: Repository, old: str, new: str) -> list[str]:
@@ -111,6 +107,13 @@ def split_patch(patch: str) -> list[FilePatch]:
         names, *header = head.split("\n")
         files.append(FilePatch(_new_path(names, header), header, hunks))
     return files
+
+
+def patches_by_commit(output: str) -> list[tuple[str, list[FilePatch]]]:
+    """Split the output of `git diff-tree --stdin`."""
+    # Every line of a hunk has a prefix, so only git can have put a bare commit id on a line.
+    _, *parts = re.split(r"(?m)^([0-9a-f]{40,64})\n", output)
+    return list(zip(parts[::2], map(split_patch, parts[1::2]), strict=True))
 
 
 def sort_patch(patch: str, key: Callable[[str], bool]) -> str:

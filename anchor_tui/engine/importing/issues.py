@@ -2,13 +2,12 @@
 
 import json
 import re
-import shutil
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.git.command import try_git
-from anchor_tui.engine.git.forge import run_forge
+from anchor_tui.engine.git.forge import program_for, require_program, run_forge
 from anchor_tui.engine.text import one_line
 
 MOST_ISSUES = 500
@@ -42,9 +41,8 @@ def list_issues(folder: str, labels: Sequence[str]) -> list[Issue]:
     """Return the repository's open issues that have all of these labels, oldest first."""
     flags = [f"--label={label}" for label in labels]
     remote = try_git(folder, "remote", "get-url", "origin") or ""
-    is_gitlab = "gitlab" in remote or ("github" not in remote and not shutil.which("gh"))
     found: list[Issue] = []
-    if is_gitlab and (remote or shutil.which("glab")):
+    if program_for(remote) == "glab":
         for page in range(1, MOST_ISSUES // _PAGE + 2):
             paging = (f"--per-page={_PAGE}", f"--page={page}")
             found += (more := _ask(folder, "glab", "list", *flags, *paging, "--output", "json"))
@@ -60,10 +58,7 @@ def list_issues(folder: str, labels: Sequence[str]) -> list[Issue]:
 
 
 def _ask(folder: str, program: str, *arguments: str) -> list[Issue]:
-    if not shutil.which(program):
-        raise AnchorError(
-            f"importing these issues needs `{program}` on PATH: install it, then log in"
-        )
+    require_program(program, "importing these issues")
     printed = run_forge(folder, program, "issue", *arguments)
     try:
         answer = json.loads(printed)

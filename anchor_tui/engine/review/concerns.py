@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Literal
 
 from anchor_tui.engine.review.evidence import Evidence
-from anchor_tui.engine.text import list_paths
+from anchor_tui.engine.text import count, list_paths
 from anchor_tui.engine.verification.model import GRADE_WORDS, Concern, Grade, grade_as_json
 
 # The grade, unless something else must be said first.
@@ -38,6 +38,7 @@ _LABELS = {
     "unchecked": "not all checked",
     "unchecked-prose": "prose is unchecked",
     "moved": "changed since delivery",
+    "foreign-commits": "brings other commits",
     "hidden-characters": "hidden characters",
     "outside-scope": "outside its scope",
     "account-differs": "its report differs from the diff",
@@ -86,6 +87,9 @@ def grade_and_concerns(evidence: Evidence) -> dict[str, object]:
 def _concerns(evidence: Evidence) -> Iterator[Concern]:
     if evidence.critic and evidence.critic.objects:
         yield Concern("critic", f"critic says {evidence.critic.verdict}")
+    if evidence.state == "unmerged" and evidence.foreign:
+        commits = count(len(evidence.foreign), "commit")
+        yield Concern("foreign-commits", f"it would bring {commits} from outside this plan")
     if evidence.has_moved:
         delivered = (evidence.delivered or "")[:7]
         yield Concern("moved", f"the branch has changed since {delivered} was delivered")

@@ -13,49 +13,50 @@ from anchor_tui.engine.config import load_settings
 from anchor_tui.engine.errors import AnchorError, Unavailable
 from anchor_tui.engine.git.branches import Branch
 from anchor_tui.engine.git.command import try_git
-from anchor_tui.engine.git.repository import Repository, checked_out_in, merge_base, open_repository
+from anchor_tui.engine.git.commits import list_commits, without_plain_merges
+from anchor_tui.engine.git.repository import Repository, checked_out_in, open_repository
 from anchor_tui.engine.git.trunk import find_base
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.edit import MAX_NOTE, add_note
 from anchor_tui.engine.plans.leases import operator_id
 from anchor_tui.engine.plans.model import CRITIC_LABEL, Plan
 from anchor_tui.engine.plans.moves import Mover
-from anchor_tui.engine.plans.scan import Snapshot
+from anchor_tui.engine.plans.scan import Snapshot, merged_keys
 from anchor_tui.engine.plans.stacks import stacked_keys
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.review import merge_queue
+from anchor_tui.engine.review import merge_queue, publish
 from anchor_tui.engine.review.concerns import concerns
+from anchor_tui.engine.review.confirmation import Confirmed, Doubts, about_commits
 from anchor_tui.engine.review.evidence import (
     Evidence,
     body_of,
     diff_text,
     gather_evidence,
     plan_branch,
-    review_queue,
 )
 from anchor_tui.engine.review.pending import is_dirty, is_held
 from anchor_tui.engine.review.record import (
     BranchMoved,
-    ConfirmationNeeded,
     OnProgress,
     open_record,
     record_id,
 )
-from anchor_tui.engine.runs.commits import passed_steps, review_steps
+from anchor_tui.engine.review.unreviewed import record_approval
+from anchor_tui.engine.runs.commits import review_steps
 from anchor_tui.engine.secrets import secrets_of
-from anchor_tui.engine.text import count, head_and_tail, one_line
+from anchor_tui.engine.text import head_and_tail, one_line
 from anchor_tui.engine.verification.checklist import checklist_of
 from anchor_tui.engine.verification.grade import assess_proof
 from anchor_tui.engine.verification.model import Critique, Grade
 
-LandingOutcome = Literal["merged", "already-merged", "empty", "no-branch"]
+LandingOutcome = Literal["merged", "already-merged", "empty", "no-branch", "no-integration"]
 
-_PROMOTION = ".promotion"  # its record's key, which no plan can have
 _OUTCOMES = {
     "merged": "merged {branch} into {target}",
     "already-merged": "{branch} was already in {target}",
     "empty": "nothing was merged: {branch} has no commits of its own",
     "no-branch": "nothing was merged: there is no {branch}",
+    "no-integration": "nothing to promote: there is no integration branch; work lands on {target}",
 }
 
 
@@ -77,17 +78,23 @@ def approve(
     project: Project,
     plan: Plan,
     commit: str | None,
-    confirmed: bool = False,
+    confirmed: Confirmed = False,
     on_progress: OnProgress | None = None,
+    *,
+    will_push: bool = False,
 ) -> Landed:
     """Land `commit`, the `Evidence.commit` that was shown, and complete the plan.
 
+    With `will_push`, what a push of the trunk would bring must be confirmed first too.
     Raises BranchMoved, ConfirmationNeeded, or LandingFailed with its `kind` and `failure`.
     """
     from anchor_tui.engine.review.merge import Merge, land
 
-    lanes.APPROVE.require(plan.rel)
     repo = open_repository(project.root)
+    if plan.lane == lanes.COMPLETED and plan.key in merged_keys(project):
+        return _landed_earlier(project, plan)
+    lanes.APPROVE.require(plan.rel)
+    on_origin = publish.fetch_before_landing(project, repo) if will_push else None
 
     def still_wanted() -> None:
         body_of(project, plan)
@@ -96,15 +103,24 @@ def approve(
 
     def find_target() -> tuple[Branch, str]:
         base = find_base(project, repo)
+        if base.integration.name == "HEAD":
+            raise AnchorError("there is no branch to land on: make one named main")
+        # The trunk may have been rewritten since the evidence was gathered.
+        shown, brought = {*evidence.commits}, list_commits(repo, [commit or ""], [base.commit])
+        unseen = without_plain_merges(repo, [one for one in brought if one not in shown])
+        about_commits(unseen, target, can_rebase=True).require(False)
         return base.integration, base.commit
 
     with merge_queue.merge_queue_lock(project, on_progress):
         _require_on_landed_work(project, plan, on_progress)
         still_wanted()
-        evidence = gather_evidence(project, plan)
+        evidence = _shown_evidence(project, plan, commit)
         branch, target = evidence.branch, evidence.target
-        if not confirmed and (reasons := _reasons_to_confirm(project, repo, plan, evidence)):
-            raise ConfirmationNeeded(reasons)
+        doubts = approval_doubts(project, repo, plan, evidence)
+        if on_origin is not None:
+            tips = [find_base(project, repo).commit]
+            doubts += publish.push_doubts(project, repo, target, tips, on_origin)
+        doubts.require(confirmed, on_progress)
         if evidence.state == "merged":
             rel = merge_queue.complete_merged(project, repo, plan.rel, target)
             return Landed("already-merged", branch, target, None, rel)
@@ -112,6 +128,7 @@ def approve(
             return Landed(
                 evidence.state, branch, target, None, merge_queue.complete(project, plan.rel)
             )
+        record_approval(project, evidence.own_commits)
         assert commit
         message = f"Merge {branch}" if plan.private else f"Merge {branch}: {one_line(plan.label)}"
         body = body_of(project, plan)
@@ -131,6 +148,20 @@ def approve(
         changed = [file.path for file in evidence.files]
         grade = assess_proof(proof, changed, body.steps, checklist, is_scoped=True).grade
     return Landed("merged", branch, target, tip, f"{lanes.COMPLETED}/{plan.name}", grade)
+
+
+def _landed_earlier(project: Project, plan: Plan) -> Landed:
+    """Answer a repeated approval, so that a push that failed can be asked for again."""
+    evidence = gather_evidence(project, plan)
+    if evidence.state == "unmerged":
+        lanes.APPROVE.require(plan.rel)
+    return Landed("already-merged", evidence.branch, evidence.target, None, plan.rel)
+
+
+def _shown_evidence(project: Project, plan: Plan, commit: str | None) -> Evidence:
+    if (evidence := gather_evidence(project, plan)).commit != commit:
+        raise BranchMoved(evidence.branch, commit, evidence.commit)
+    return evidence
 
 
 def _require_on_landed_work(project: Project, plan: Plan, on_progress: OnProgress | None) -> None:
@@ -228,65 +259,38 @@ def second_opinion(
     return asyncio.run(ask())
 
 
-def promote(
-    project: Project, confirmed: bool = False, on_progress: OnProgress | None = None
-) -> Landed:
-    """Merge integration into mainline, if the project's `verify` and `test` pass.
+def open_pull_request(
+    project: Project,
+    plan: Plan,
+    commit: str | None,
+    confirmed: Confirmed = False,
+    on_progress: OnProgress | None = None,
+) -> str:
+    """Push the commit shown, open a pull request, and return its URL.
 
-    Raises ConfirmationNeeded while plans await review, Unavailable if there is nothing to promote,
-    and LandingFailed.
+    The plan stays in review. Raises BranchMoved and ConfirmationNeeded.
     """
-    from anchor_tui.engine.review.merge import Merge, land
-
-    repo = open_repository(project.root)
-
-    def find_target() -> tuple[Branch, str]:
-        mainline = find_base(project, repo).mainline
-        return mainline, mainline.commit
-
-    with merge_queue.merge_queue_lock(project, on_progress):
-        base = find_base(project, repo)
-        source, target = base.integration, base.mainline.name
-        if merge_base(repo, source.commit, base.mainline.commit) == source.commit:
-            raise Unavailable(f"nothing to promote: {target} has all of {source.name}")
-        if target == "HEAD":
-            raise AnchorError("there is no mainline to promote into: make a branch named main")
-        if not confirmed and (reasons := reasons_to_confirm_promotion(project)):
-            raise ConfirmationNeeded(reasons)
-        checklist = checklist_of(None, load_settings(project))
-        tip, _ = land(
-            project,
-            repo,
-            Merge(
-                source.name, source.commit, target, f"Merge {source.name} into {target}", checklist
-            ),
-            key=_PROMOTION,
-            rel=None,
-            find_target=find_target,
-            still_wanted=lambda: None,
-            on_progress=on_progress,
-        )
-    return Landed("merged", source.name, target, tip, None)
-
-
-def reasons_to_confirm_promotion(project: Project) -> list[str]:
-    waiting = len(review_queue(project))
-    return [f"{count(waiting, 'plan')} still to review"] if waiting else []
-
-
-def open_pull_request(project: Project, plan: Plan, commit: str | None) -> str:
-    """Push the commit shown, open a pull request through `gh`, and return its URL.
-
-    The plan stays in review. Raises BranchMoved.
-    """
-    from anchor_tui.engine.review.publish import pull_request
-
     lanes.APPROVE.require(plan.rel)
-    _require_shown(open_repository(project.root), plan, commit)
-    if (evidence := gather_evidence(project, plan)).stands_on:
+    evidence = _shown_evidence(project, plan, commit)
+    if evidence.stands_on:
         below = ", ".join(evidence.stands_on)
         raise AnchorError(f"{plan.slug} stands on {below}, which would go with it; land that first")
-    return pull_request(project, plan, evidence)
+    return publish.pull_request(project, plan, evidence, confirmed, on_progress)
+
+
+def rebase(project: Project, plan: Plan, on_progress: OnProgress | None = None) -> str:
+    """Move only the plan's own commits onto the trunk, check them there, and say what happened."""
+    import asyncio
+
+    from anchor_tui.engine.review.stacking import Stacker
+
+    lanes.APPROVE.require(plan.rel)
+    evidence = gather_evidence(project, plan)
+    if not (evidence.state == "unmerged" and evidence.foreign):
+        raise Unavailable(f"{evidence.branch} brings no commits but its plan's own")
+    if not evidence.own_commits:
+        raise AnchorError(f"none of the commits of {evidence.branch} is known to be its plan's own")
+    return asyncio.run(Stacker(Snapshot(project), on_progress).update(plan, must_move=True))
 
 
 def retry_landing(project: Project, plan: Plan) -> str:
@@ -331,27 +335,22 @@ def _require_room(project: Project, plan: Plan, lane: str) -> None:
         raise AnchorError(f"cannot move {plan.rel}: {lane}/{plan.name} already exists; rename one")
 
 
-def _reasons_to_confirm(
-    project: Project, repo: Repository, plan: Plan, evidence: Evidence
-) -> list[str]:
-    found = []
-    if evidence.critic and evidence.critic.objects:
-        found.append(f"the critic said {evidence.critic.verdict}")
-    found += [concern.text for concern in evidence.findings if concern.kind == "cut-short"]
+def approval_doubts(project: Project, repo: Repository, plan: Plan, evidence: Evidence) -> Doubts:
+    found, is_unmerged = [], evidence.state == "unmerged"
+    if evidence.state != "merged":
+        if evidence.critic and evidence.critic.objects:
+            found.append(f"the critic said {evidence.critic.verdict}")
+        found += [concern.text for concern in evidence.findings if concern.kind == "cut-short"]
     if is_held(project, plan.rel):
         found.append("its handoff says to hold it")
     if evidence.state == "empty":
         found.append(f"{evidence.branch} has no commits of its own, so nothing would be merged")
-    lost = evidence.delivered if evidence.state == "no-branch" else None
-    if lost and merge_base(repo, lost, find_base(project, repo).commit) != lost:
+    if lost := evidence.delivered if evidence.state == "no-branch" else None:
         found.append(f"{evidence.branch} is gone, and its {lost[:10]} is not in {evidence.target}")
     if (holder := checked_out_in(repo, evidence.branch)) and is_dirty(holder):
         found.append(f"{holder} has uncommitted work on {evidence.branch}, which would not land")
-    if evidence.state == "unmerged":
-        try:
-            passed_steps(
-                repo, plan.slug, (), evidence.branch, f"{evidence.base}..{evidence.commit}"
-            )
-        except AnchorError:
-            found.append(f"{evidence.branch} holds another plan's commits")
-    return found
+    if is_unmerged and evidence.is_merged_on_remote:
+        found.append(f"the remote's {evidence.target} already has this work, so pull instead")
+    foreign = evidence.foreign if is_unmerged else ()
+    can_rebase = bool(evidence.own_commits)
+    return Doubts(tuple(found)) + about_commits(foreign, evidence.target, can_rebase)

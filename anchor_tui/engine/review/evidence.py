@@ -12,13 +12,15 @@ from anchor_tui.engine.config import SETTINGS_FILE, Settings, load_settings
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import list_names, read_text
 from anchor_tui.engine.git.branches import (
+    BRANCH_PREFIXES,
     Branch,
-    branch_tips,
     feature_branch,
     find_branch,
     first_branch,
+    read_refs,
 )
 from anchor_tui.engine.git.command import try_git
+from anchor_tui.engine.git.commits import Commit, without_plain_merges
 from anchor_tui.engine.git.diff import (
     BranchWork,
     FileChange,
@@ -40,17 +42,17 @@ from anchor_tui.engine.journal.events import (
     Reviewed,
     Started,
     Streamed,
+    Synthesises,
 )
 from anchor_tui.engine.journal.reader import JOURNAL_FILE, JournalReader, run_file, slug_of_run
 from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.plans.body import PlanBody, read_body, with_known_files
-from anchor_tui.engine.plans.lanes import REVIEW, key_of
+from anchor_tui.engine.plans.lanes import REVIEW, key_of, slug_of, split_rel
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.plans.stacks import own_base, read_stacks, stack_of, stacked_keys
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.delivery import Delivery, read_delivery
-from anchor_tui.engine.review.pending import BRANCH_PREFIXES
 from anchor_tui.engine.review.record import (
     MOST_RETRIES,
     LandingFailure,
@@ -58,6 +60,8 @@ from anchor_tui.engine.review.record import (
     read_record,
     record_id,
 )
+from anchor_tui.engine.review.squashes import has_work
+from anchor_tui.engine.review.unreviewed import commits_on_trunks, not_the_plans
 from anchor_tui.engine.runs.commits import review_steps
 from anchor_tui.engine.scope import Gate
 from anchor_tui.engine.secrets import is_masked_form
@@ -121,6 +125,7 @@ class PlanHistory:
         is_unchecked = passed and passed[-1][1].grade == "unchecked"
         self.unchecked_because = passed[-1][1].cause if is_unchecked else ""
         starts = (e for run, e in self._all(Started) if passed and run == passed[-1][0])
+        self.bases = {event.base for _, event in self._all(Started)}
         self.options = next((start.options or {} for start in starts), {})  # of that run
 
     def checks(
@@ -242,6 +247,10 @@ class Evidence(Graded):
     target: str  # the integration branch's name
     base: str | None  # the commit that the diff is measured from
     stands_on: tuple[str, ...]  # the plans whose unlanded work is in `base`
+    commits: tuple[Commit, ...]  # since `base`, parents first
+    foreign: tuple[Commit, ...]  # those of them that are not this plan's work
+    is_merged_on_remote: bool  # as last fetched
+    trunk_notes: tuple[str, ...]
     files: tuple[FileChange, ...]
     grade: Grade
     checklist: Checklist
@@ -274,6 +283,11 @@ class Evidence(Graded):
     def destination(self) -> str:
         """Where it would land, and what must land first."""
         return self.target + (f", after {', '.join(self.stands_on)}" if self.stands_on else "")
+
+    @property
+    def own_commits(self) -> list[Commit]:
+        foreign = set(self.foreign)
+        return [commit for commit in self.commits if commit not in foreign]
 
     @property
     def has_moved(self) -> bool:
@@ -310,6 +324,7 @@ class _Shared:
     settings: Settings
     runs: dict[str, list[str]]  # by the plan's key
     stacked: set[str]  # plans' keys
+    on_trunks: set[str]  # the commits that the base lacks, and that a trunk has or once had
 
 
 def review_queue(project: Project) -> list[Plan]:
@@ -356,24 +371,28 @@ def sources_of(project: Project, plans: list[Plan]) -> list[str]:
 def _read_shared(project: Project, plans: list[Plan]) -> _Shared:
     repo = open_repository(project.root)
     trunk = find_base(project, repo)
-    tips = branch_tips(repo) if plans[1:] else branch_tips(repo, *_branch_names(plans[0]))
+    tips = read_refs(repo) if plans[1:] else read_refs(repo, *_branch_names(plans[0]))
     branches = {plan.rel: first_branch(tips, *_branch_names(plan)) for plan in plans}
     work = read_branch_work(repo, trunk.commit, (b.commit for b in branches.values() if b))
     runs = runs_by_key(project, plans)
-    return _Shared(repo, trunk, branches, work, load_settings(project), runs, stacked_keys(project))
+    settings, on_trunks = load_settings(project), set[str]()
+    if any(one.commits for one in work.values()):
+        on_trunks = commits_on_trunks(repo, trunk)
+    return _Shared(repo, trunk, branches, work, settings, runs, stacked_keys(project), on_trunks)
 
 
 def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
     repo, trunk, settings = shared.repo, shared.trunk, shared.settings
     branch = shared.branches[plan.rel]
     tip = branch.commit if branch else None
-    base, commits, files, hiding = shared.work[tip] if tip else BranchWork(None, {}, [], [])
+    work = shared.work[tip] if tip else BranchWork(None, [], {}, [], [])
     stacks = read_stacks(project, plan.key) if plan.key in shared.stacked else []
     unlanded = []
     if tip and (stack := stack_of(repo, stacks, tip)):
-        if own_base(repo, stack, tip, trunk.commit) == stack.base != base:
-            base, commits, files, hiding = read_branch_work(repo, stack.base, [tip])[tip]
+        if own_base(repo, stack, tip, trunk.commit) == stack.base != work.base:
+            work = read_branch_work(repo, stack.base, [tip])[tip]
         unlanded = [k for k in stack.keys if not is_ancestor(repo, stack.tips[k], trunk.commit)]
+    base, commits, files = work.base, work.trees, work.files
     if branch and base is None:
         raise AnchorError(f"{branch.name} shares no history with {trunk.integration.name}")
     paths = [file.path for file in files]
@@ -410,17 +429,33 @@ def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
     failure, gate = last_failure(history.record), Gate(None if has_own_scope else body.scope)
     is_old = partial(is_in_commit, shared.repo, base or "")
     gate = admitting_new_tests(gate, is_old, settings.test_files)
+    delivered = tip if tip in handed_in else next(iter(handed_in), None)
+    state = "empty" if unlanded and base == tip else _state(repo, branch, base, history.commit)
+    is_in = partial(has_work, repo, branch, delivered)
+    # A trunk that has not moved since the branch began cannot have its work.
+    is_possible = state == "no-branch" or (state == "unmerged" and base != trunk.commit)
+    if is_possible and not unlanded and is_in(trunk.commit, base):
+        state = "merged"
+    remote = trunk.integration.on_remote
+    may_be_on_remote = state == "merged" or (state == "unmerged" and trunk.has_diverged)
+    replaced = (slug_of(split_rel(e.rel)[1]) for e in history.record if isinstance(e, Synthesises))
+    slugs = [plan.slug, plan.key, *replaced]
+    foreign = not_the_plans(work.commits, slugs, history.bases, shared.on_trunks)
     return Evidence(
         slug=plan.slug,
         rel=plan.rel,
         title=plan.label,
-        state="empty" if unlanded and base == tip else _state(repo, branch, base, history.commit),
+        state=state,
         branch=branch.name if branch else feature_branch(plan.slug),
         commit=tip,
-        delivered=tip if tip in handed_in else next(iter(handed_in), None),
+        delivered=delivered,
         target=trunk.integration.name,
         base=base,
         stands_on=tuple(unlanded),
+        commits=tuple(work.commits),
+        foreign=tuple(without_plain_merges(repo, foreign)),
+        is_merged_on_remote=bool(remote and may_be_on_remote and is_in(remote)),
+        trunk_notes=trunk.notes,
         files=tuple(files),
         grade=verification.grade,
         checklist=checklist,
@@ -444,7 +479,7 @@ def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
         unchecked=(*unchecked, *prose),
         flagged=verification.flagged,
         outside_scope=tuple(path for path in paths if not gate.in_scope(path)),
-        hidden_characters=tuple(hiding),
+        hidden_characters=tuple(work.hiding),
         critic=history.critique(),
         delivery=delivery,
         decisions=(*(delivery.decisions if delivery else ()), *history.decisions()),

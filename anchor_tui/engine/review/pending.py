@@ -8,6 +8,7 @@ from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import read_text
 from anchor_tui.engine.git.agent_worktrees import read_worktree_registry
 from anchor_tui.engine.git.branches import (
+    BRANCH_PREFIXES,
     INTEGRATIONS,
     MAINLINES,
     TRUNKS,
@@ -15,13 +16,14 @@ from anchor_tui.engine.git.branches import (
     local_branches,
 )
 from anchor_tui.engine.git.diff import uncommitted_paths
+from anchor_tui.engine.git.fetched_leases import LEASE_BRANCH
 from anchor_tui.engine.git.repository import checkouts, open_repository
+from anchor_tui.engine.git.trunk import find_base, newest
 from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.plans.lanes import COMPLETED, key_of, split_rel
 from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.project import Project
-
-BRANCH_PREFIXES = ("feature/", "fix/", "bugfix/")
+from anchor_tui.engine.review.squashes import has_work
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,20 +47,28 @@ def pending_merges(project: Project, *, worktrees: bool = True) -> list[PendingM
     """
     repo = open_repository(project.root)
     tips = local_branches(repo)
-    shared = [name for name in INTEGRATIONS if name in tips]
-    others = [name for name in tips if name not in TRUNKS]
+    if not tips:
+        return []
+    base = find_base(project, repo)
+    ours, mainline = base.integration, base.mainline
+    trunks = {*TRUNKS, ours.name, mainline.name}
+    shared = [n for n in tips if n in {*INTEGRATIONS, ours.name} - {*MAINLINES, mainline.name}]
+    others = [name for name in tips if name not in {*trunks, LEASE_BRANCH}]
     live = {name: path for path, name in checkouts(repo).items()} if worktrees else {}
     entries = read_worktree_registry(project).values() if worktrees else ()
     registered = {str(entry.get("branch")): entry.get("path") for entry in entries}
     snapshot, found = Snapshot(project), []
-    for names, targets in ((shared, MAINLINES), (others, (*INTEGRATIONS, *MAINLINES))):
-        if not names or not (target := next((t for t in targets if t in tips), None)):
+    for names, target in ((shared, mainline), (others, ours)):
+        if not names or target.name == "HEAD":
             continue
-        counts = commits_ahead(repo, tips[target], [tips[name] for name in names])
-        for name in names:
-            if ahead := counts[tips[name]]:
-                places = live.get(name), registered.get(name)
-                found.append(_describe(snapshot, name, target, ahead, *places))
+        onto = newest(repo, target)[1]
+        counts = commits_ahead(repo, onto, [tips[name] for name in names])
+        for name in filter(lambda name: counts[tips[name]], names):
+            places = live.get(name), registered.get(name)
+            row = _describe(snapshot, name, target.name, counts[tips[name]], *places)
+            # Git counts the commits of a squashed branch as unmerged for ever.
+            if not (row.completed_plan and has_work(repo, None, tips[name], onto)):
+                found.append(row)
     return sorted(found, key=lambda row: (not row.completed_plan, -row.ahead, row.branch))
 
 

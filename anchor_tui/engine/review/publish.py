@@ -1,107 +1,103 @@
-"""The evidence as plain text, pushing, and pull requests. Nothing is ever force-pushed."""
+"""Push a trunk, or open a pull request, once it is known which commits would leave."""
 
-from collections.abc import Iterable
+import contextlib
+from dataclasses import replace
 
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.git.command import git, try_git
-from anchor_tui.engine.git.repository import open_repository
-from anchor_tui.engine.git.trunk import find_base
+from anchor_tui.engine.git import forge
+from anchor_tui.engine.git.branches import find_branch
+from anchor_tui.engine.git.command import GitError
+from anchor_tui.engine.git.commits import Commit
+from anchor_tui.engine.git.remote import fetch_branches, origin_url, push_commit, tracking_ref
+from anchor_tui.engine.git.repository import Repository, open_repository
+from anchor_tui.engine.git.trunk import find_base, newest
 from anchor_tui.engine.markdown import fenced
-from anchor_tui.engine.plans.lanes import REVIEW, split_rel
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.review.concerns import concerns, state_in_words
+from anchor_tui.engine.review.confirmation import Confirmed, Doubts, about_commits
 from anchor_tui.engine.review.evidence import Evidence
-from anchor_tui.engine.text import count, literal, one_line
-from anchor_tui.engine.verification.model import CheckResult
-from anchor_tui.engine.verification.summary import comparison_lines
+from anchor_tui.engine.review.record import OnProgress
+from anchor_tui.engine.review.text import evidence_lines, headline
+from anchor_tui.engine.review.unreviewed import unreviewed
+from anchor_tui.engine.text import literal, one_line
 
-_NETWORK_SECONDS = 600
-_LONGEST_BODY = 60_000  # GitHub takes 65,536 characters
-
-
-def headline(evidence: Evidence) -> str:
-    if evidence.commit is None:
-        return f"{evidence.branch}: {state_in_words(evidence)}"
-    size = f"{count(len(evidence.files), 'file')}, +{evidence.added} −{evidence.removed}"
-    place = f"{evidence.branch} at {evidence.commit[:10]} → {evidence.destination}"
-    return f"{place}: {state_in_words(evidence)}, {size}"
+_MOST_BODY_BYTES = 60_000  # GitHub takes 65,536 characters
 
 
-def evidence_lines(evidence: Evidence) -> list[str]:
-    def on(commit: str | None) -> str:
-        older = "" if commit == evidence.commit else ", not the commit shown"
-        return f" (on {commit[:10]}{older})" if commit else ""
-
-    def check_lines(check: CheckResult) -> list[str]:
-        comparison, proves = evidence.comparison(check.command), check.command in evidence.proved_by
-        details = comparison_lines(comparison, proves) if comparison else []
-        return [f"{check.command}: {check.result}{on(check.commit)}", *(f"  {d}" for d in details)]
-
-    lines = [evidence.title, headline(evidence)]
-    if (lane := split_rel(evidence.rel)[0]) != REVIEW:
-        lines.append(f"This plan is not in review: it stands in {lane}/.")
-    lines += _part("Checks", (line for c in evidence.checks for line in check_lines(c)))
-    lines += _part("Concerns", (concern.text for concern in concerns(evidence)))
-    lines += _part("The executor says", "\n".join(evidence.closing_words).splitlines())
-    if delivery := evidence.delivery:
-        lines += _part(f"The worker says{on(delivery.commit)}", delivery.summary.splitlines())
-        lines += _part("Unproven, by its own word", delivery.unproven)
-    lines += _part("Files", (f"{f.path}  +{f.added} −{f.removed}" for f in evidence.files))
-    if critic := evidence.critic:
-        lines += ["", f"Critic: {critic.verdict or 'no verdict'}{on(critic.commit)}"]
-        lines += [f"  {line}" for line in critic.text.splitlines()]
-    if failure := evidence.failure:
-        lines += _part("The last landing failed", [failure.summary, *failure.output.splitlines()])
-    if (spend := evidence.spend).prompt_tokens or spend.completion_tokens:
-        cost = "" if spend.cost is None else f", cost {spend.cost:.4f}"
-        tokens = f"{spend.prompt_tokens:,} tokens in, {spend.completion_tokens:,} out"
-        lines += ["", f"{count(spend.calls, 'call')}, {tokens}{cost}"]
-    return lines
+def fetch_trunks(project: Project, repo: Repository) -> list[str]:
+    """Fetch mainline and the integration branch. Return the names of those that `origin` has."""
+    origin_url(repo)
+    base = find_base(project, repo)
+    return fetch_branches(repo, base.integration.name, base.mainline.name)
 
 
-def _part(heading: str, items: Iterable[str]) -> list[str]:
-    body = [f"  {item}" for item in items]
-    return ["", f"{heading}:", *body] if body else []
+def fetch_before_landing(project: Project, repo: Repository) -> list[str] | None:
+    """Like `fetch_trunks`, but return None if `origin` is out of reach. The work can still land."""
+    with contextlib.suppress(GitError):
+        return fetch_trunks(project, repo)
+    return None
 
 
-def push(project: Project, branch: str, commit: str | None = None) -> None:
-    """Push a branch to `origin`, at its tip or at `commit`."""
-    _require_origin(project)
-    ref = f"refs/heads/{branch}"
-    git(project.root, "push", "origin", f"{commit or ref}:{ref}", timeout=_NETWORK_SECONDS)
+def push_doubts(
+    project: Project, repo: Repository, branch: str, tips: list[str], on_origin: list[str]
+) -> Doubts:
+    return about_commits(_leaving(project, repo, branch, tips, on_origin), f"origin/{branch}")
 
 
-def pull_request(project: Project, plan: Plan, evidence: Evidence) -> str:
-    import shutil
+def push_trunk(
+    project: Project,
+    name: str | None = None,
+    confirmed: Confirmed = False,
+    on_progress: OnProgress | None = None,
+) -> str:
+    """Push a trunk, by default the one that work lands on. Return its name."""
+    repo = open_repository(project.root)
+    on_origin = fetch_trunks(project, repo)
+    name = name or find_base(project, repo).integration.name
+    if not (branch := find_branch(repo, name)):
+        raise AnchorError(f"there is no branch {name} to push")
+    commit = newest(repo, branch)[1]
+    push_doubts(project, repo, name, [commit], on_origin).require(confirmed, on_progress)
+    push_commit(repo, commit, name)
+    return name
 
-    from anchor_tui.engine.git.forge import run_forge
 
-    if evidence.state != "unmerged":
+def pull_request(
+    project: Project,
+    plan: Plan,
+    evidence: Evidence,
+    confirmed: Confirmed,
+    on_progress: OnProgress | None,
+) -> str:
+    if not (evidence.state == "unmerged" and evidence.commit):
         raise AnchorError(f"{plan.slug} has no unmerged commits to open a pull request for")
-    if not shutil.which("gh"):
-        raise AnchorError("a pull request needs GitHub's `gh` on PATH: install it, then log in")
-    _require_origin(project)
-    asked = ("ls-remote", "--heads", "origin", f"refs/heads/{evidence.target}")
-    is_shared = git(project.root, *asked, timeout=_NETWORK_SECONDS)
-    base = (
-        evidence.target
-        if is_shared
-        else find_base(project, open_repository(project.root)).mainline.name
-    )
-    push(project, evidence.branch, evidence.commit)
+    repo = open_repository(project.root)
+    program = forge.program_for(origin_url(repo))
+    forge.require_program(program, "a pull request")
+    if not (on_origin := fetch_trunks(project, repo)):
+        raise AnchorError(f"origin has no {evidence.target} for a pull request: push that first")
+    base, own = on_origin[0], set(evidence.own_commits)
+    leaving = _leaving(project, repo, base, [evidence.commit], on_origin)
+    others = dict.fromkeys([*evidence.foreign, *(c for c in leaving if c not in own)])
+    can_rebase = bool(own and evidence.foreign)
+    about_commits(list(others), "the pull request", can_rebase).require(confirmed, on_progress)
+    push_commit(repo, evidence.commit, evidence.branch)
     title = f"Merge {evidence.branch}" if plan.private else one_line(plan.label)
     # Commands, notes and the critic's words can all quote a private plan.
-    text = headline(evidence) if plan.private else "\n".join(evidence_lines(evidence))
-    body = fenced(literal(text.replace(project.root, "."))[:_LONGEST_BODY])
-    flags = (f"--base={base}", f"--head={evidence.branch}", f"--title={title}", "--body-file=-")
+    shown = replace(evidence, target=base, trunk_notes=())
+    text = headline(shown) if plan.private else "\n".join(evidence_lines(shown))
+    text = literal(text.replace(project.root, "."))
+    body = fenced(text.encode(errors="replace")[:_MOST_BODY_BYTES].decode(errors="ignore"))
     try:
-        printed = run_forge(project.root, "gh", "pr", "create", *flags, stdin=body)
+        return forge.open_request(project.root, program, evidence.branch, base, title, body)
     except AnchorError as error:
         raise AnchorError(f"{evidence.branch} is pushed, but {error}") from None
-    return printed.strip().rpartition("\n")[2]
 
 
-def _require_origin(project: Project) -> None:
-    if try_git(project.root, "remote", "get-url", "origin") is None:
-        raise AnchorError("there is nowhere to push: add a remote named origin")
+def _leaving(
+    project: Project, repo: Repository, branch: str, tips: list[str], on_origin: list[str]
+) -> list[Commit]:
+    """Return the unreviewed commits that a branch of `origin` would gain from `tips`."""
+    mainline = find_base(project, repo).mainline.name
+    published = [tracking_ref(name) for name in (branch, mainline) if name in on_origin]
+    return unreviewed(project, repo, tips, published, published)

@@ -57,14 +57,6 @@ class LandingFailed(AnchorError):
             self.exit_code = Exit.ERROR
 
 
-class ConfirmationNeeded(AnchorError):
-    """Nothing has changed. Ask the person, then call again with `confirmed=True`."""
-
-    def __init__(self, reasons: list[str]) -> None:
-        super().__init__("; ".join(reasons))
-        self.reasons = tuple(reasons)
-
-
 class BranchMoved(AnchorError):
     """The branch is not at the commit that the person saw. Show the evidence again."""
 

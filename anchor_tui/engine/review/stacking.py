@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from anchor_tui.engine.errors import AnchorError, Unavailable
 from anchor_tui.engine.git.branches import feature_branch, find_branch
 from anchor_tui.engine.git.command import NO_HOOKS, git
+from anchor_tui.engine.git.commits import commit_ids
 from anchor_tui.engine.git.merge import Merger
 from anchor_tui.engine.git.repository import (
     checked_out_in,
@@ -38,7 +39,7 @@ from anchor_tui.engine.plans.stacks import (
     stack_of,
 )
 from anchor_tui.engine.review.check import run_checks
-from anchor_tui.engine.review.evidence import gather_evidence, plan_branch
+from anchor_tui.engine.review.evidence import Evidence, gather_evidence, plan_branch
 from anchor_tui.engine.review.merge import scratch_worktree
 from anchor_tui.engine.review.record import OnProgress, open_record
 from anchor_tui.engine.review.rework import conflict_notes
@@ -102,7 +103,7 @@ class Stacker:
             and all(is_ancestor(self._repo, tip, trunk) for tip in landed)
         )
 
-    async def update(self, plan: Plan) -> str:
+    async def update(self, plan: Plan, *, must_move: bool = False) -> str:
         """Stack or restack the plan's branch, and say what was done, if anything.
 
         Moved work that is in review is checked again. After a conflict or a failure, the plan is
@@ -112,10 +113,10 @@ class Stacker:
             with locked(os.path.join(self._project.stacks, f"{plan.key}.lock"), wait=0):
                 if said := await self._settle(plan):  # An earlier update was cut short.
                     return said
-                if plan.lane == lanes.REVIEW and self.is_current(plan):
+                if plan.lane == lanes.REVIEW and not must_move and self.is_current(plan):
                     return ""
                 tips = self._tips_to_stand_on(plan)
-                if self.is_current(plan):
+                if not must_move and self.is_current(plan):
                     return ""
                 self._move(plan, tips)
                 return await self._settle(plan) or f"stacked on {self._named(tips)}"
@@ -174,6 +175,7 @@ class Stacker:
         had_more = earlier.tips.keys() - tips.keys() if earlier else old
         if had_more or not tips or len(plan.header.depends_on) > len(tips):
             tips = {**tips, TRUNK: trunk}
+        evidence = gather_evidence(project, plan) if old else None
         moved, notes = dict[str, str](), ""
         with scratch_worktree(project, repo, trunk, plan.key) as checkout:
             base = self._join(checkout, plan, tips)
@@ -184,12 +186,27 @@ class Stacker:
                     fork = own_base(repo, earlier, old, trunk)
                 if fork is None:
                     raise AnchorError(f"{name} shares no history with its prerequisites: rename it")
+                if evidence and evidence.foreign:
+                    fork = self._above_foreign_commits(evidence, fork)
                 moved, notes = self._copy(checkout, fork, old, base, name, self._named(tips))
         stack = Stack(base, tips, moved, secrets_of(project).hide(notes), is_settled=not moved)
         save_stacks(project, plan.key, [*stacks, stack])
         new = next(reversed(moved.values()), base)
         swap = (f"refs/heads/{name}", new, branch.commit if branch and branch.local else "")
         git(repo.top, "update-ref", "-m", "restacked", *swap, config=NO_HOOKS)
+
+    def _above_foreign_commits(self, evidence: Evidence, fork: str) -> str:
+        """Return the commit, at or above `fork`, after which all commits are the plan's own."""
+        parents = {parent for commit in evidence.foreign for parent in commit.parents}
+        newest = [commit.id for commit in evidence.foreign if commit.id not in parents]
+        top, *others = git(self._repo.top, "merge-base", "--independent", fork, *newest).split()
+        own = {commit.id for commit in evidence.own_commits if len(commit.parents) < 2}
+        if others or own & commit_ids(self._repo, [top], [fork]):
+            raise AnchorError(
+                f"the commits of {evidence.branch} are mixed with others: "
+                "separate them with `git rebase --interactive`"
+            )
+        return top
 
     def _require_landed(self, plan: Plan, trunk: str) -> None:
         """Raise if a prerequisite is completed without its work, as after a move by hand."""

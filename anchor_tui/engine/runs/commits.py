@@ -1,7 +1,5 @@
 """The steps of a branch: their commit messages, which have passed, and review notes as steps."""
 
-import hashlib
-import os
 import re
 from collections.abc import Sequence
 from itertools import pairwise
@@ -13,9 +11,9 @@ from anchor_tui.engine.git.repository import Repository
 from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.plans.body import PlanBody
 from anchor_tui.engine.plans.steps import Step
+from anchor_tui.engine.plans.trailers import UNFINISHED, Trailers, digest, goal_id, step_id
 from anchor_tui.engine.text import means_nothing, one_line
 
-_UNFINISHED = "unfinished"
 _DATED_NOTE = re.compile(r"\n- \d{4}-\d\d-\d\d \d\d:\d\d ")
 
 
@@ -36,14 +34,17 @@ def commit_message(
             f"{place} of {one_line(spec.plan.title or spec.slug)}.",
             "\n".join(evidence) or unchecked,
         ]
-    step_id = _step_id(step, spec.steps) if is_finished else _UNFINISHED
-    trailers = f"Anchor-Plan: {_digest(spec.slug)}\nAnchor-Step: {step_id}\n"
+    trailers = Trailers(
+        plan=digest(spec.slug),
+        goal=goal_id(spec.plan),
+        step=step_id(step, spec.steps) if is_finished else UNFINISHED,
+    ).text
     return "\n\n".join([subject or place, *parts, trailers])
 
 
 def is_unfinished(repo: Repository, commit: str) -> bool:
     """Return whether a commit holds the work that a model had done when it asked a question."""
-    return f"Anchor-Step: {_UNFINISHED}" in _trailers(repo, "--max-count=1", commit)
+    return f"Anchor-Step: {UNFINISHED}" in _trailers(repo, "--max-count=1", commit)
 
 
 def passed_steps(
@@ -52,7 +53,7 @@ def passed_steps(
     """Return the steps, with today's text, that a range of commits holds."""
     trailers = _trailers(repo, commits)
     plans = {line for line in trailers if line.startswith("Anchor-Plan: ")}
-    if plans and f"Anchor-Plan: {_digest(slug)}" not in plans:
+    if plans and f"Anchor-Plan: {digest(slug)}" not in plans:
         raise AnchorError(f"{branch} holds the work of a plan with a similar name: rename {slug}")
     return _steps_among(steps, trailers)
 
@@ -61,7 +62,7 @@ def steps_ending(repo: Repository, slug: str, steps: tuple[Step, ...], tip: str)
     """Return the steps in the last commits of a merged branch, whose fork point is lost."""
     most = 2 * len(steps) + 2  # with unfinished work, a repair and a revision
     trailers = _trailers(repo, "--no-merges", f"--max-count={most}", tip)
-    is_ours = f"Anchor-Plan: {_digest(slug)}" in trailers
+    is_ours = f"Anchor-Plan: {digest(slug)}" in trailers
     return _steps_among(steps if is_ours else (), trailers)
 
 
@@ -71,17 +72,7 @@ def _trailers(repo: Repository, *commits: str) -> set[str]:
 
 
 def _steps_among(steps: tuple[Step, ...], trailers: set[str]) -> frozenset[int]:
-    return frozenset(s.number for s in steps if f"Anchor-Step: {_step_id(s, steps)}" in trailers)
-
-
-def _step_id(step: Step, steps: tuple[Step, ...]) -> str:
-    """Hash a step's text, so that its id survives reordering. Repeated steps get different ids."""
-    repeats = sum(other.text == step.text for other in steps[: step.number - 1])
-    return _digest(f"{repeats} {' '.join(step.text.split())}")
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
+    return frozenset(s.number for s in steps if f"Anchor-Step: {step_id(s, steps)}" in trailers)
 
 
 def review_steps(work: PlanBody, project_checks: Sequence[str] = ()) -> tuple[Step, ...]:

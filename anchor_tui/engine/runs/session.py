@@ -16,7 +16,6 @@ from anchor_tui.engine.errors import AnchorError, Exit, Unavailable, explain
 from anchor_tui.engine.executors.routing import FleetRouter, ReplayRouter
 from anchor_tui.engine.files import make_folder, remove_file
 from anchor_tui.engine.git.exclude import exclude_our_files, make_ignored_folder
-from anchor_tui.engine.git.trunk import update_integration_branch
 from anchor_tui.engine.journal import ledger
 from anchor_tui.engine.journal.events import (
     Ended,
@@ -180,7 +179,7 @@ class _Session:
                 steps=len(spec.steps),
                 branch=spec.branch,
                 base=spec.base,
-                base_name=preflight.base.integration.name,
+                base_name=preflight.base.source,
                 scoped=None if spec.goal else spec.gate.scope is not None,
                 replay=isinstance(preflight.router, ReplayRouter),
                 stall_after=spec.settings.stall_after,
@@ -189,12 +188,13 @@ class _Session:
             )
         )
         exclude_our_files(self._project.root)
+        for note in preflight.base.notes:
+            journal.note(note)
         if spec.goal:
             await self._plan(spec.goal)
         else:
             journal.record(PlanLoaded(preflight.plan_file))
         spec, host, router = self._spec, preflight.host, preflight.router
-        update_integration_branch(host.repo, preflight.base)
         if self._options.cluster is None:
             await run_loop(spec, host, router, journal, self._result, self._add_to_ledger)
         else:

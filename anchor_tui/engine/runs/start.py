@@ -1,10 +1,12 @@
 """The commit that a run starts from, and what makes it the wrong one."""
 
+import os
 import re
 from collections.abc import Collection, Iterable
 
-from anchor_tui.engine.errors import Exit, Unavailable
-from anchor_tui.engine.git.branches import feature_branch, find_branch
+from anchor_tui.engine.errors import AnchorError, Exit, Unavailable
+from anchor_tui.engine.files import list_names
+from anchor_tui.engine.git.branches import feature_branch, find_branch, require_free_name
 from anchor_tui.engine.git.command import try_git
 from anchor_tui.engine.git.diff import changed_paths
 from anchor_tui.engine.git.repository import (
@@ -13,9 +15,11 @@ from anchor_tui.engine.git.repository import (
     merge_base,
 )
 from anchor_tui.engine.git.trunk import Base, newer_on_mainline
+from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.body import PlanBody
 from anchor_tui.engine.plans.lanes import key_of
 from anchor_tui.engine.plans.stacks import Stack, own_base, stack_of
+from anchor_tui.engine.project import Project
 from anchor_tui.engine.runs.commits import (
     steps_ending,
 )
@@ -61,6 +65,11 @@ def starting_point(
 ) -> tuple[str | None, str, str]:
     """Return the branch's tip, the commit to work from, and the commit to measure from."""
     earlier = find_branch(repo, branch)
+    if not (earlier and earlier.local):
+        try:
+            require_free_name(repo, branch)
+        except AnchorError as error:
+            raise CannotRun(str(error)) from None
     if earlier is None:
         return None, base.commit, base.commit
     tip = earlier.commit if earlier.local else None
@@ -73,6 +82,21 @@ def starting_point(
     if fork == earlier.commit and is_ancestor(repo, fork, base.commit):  # It is all merged.
         return tip, base.commit, base.commit
     return tip, earlier.commit, fork
+
+
+def refuse_shared_branch(project: Project, slug: str) -> None:
+    """Raise if another plan has the better claim to this one's branch, as `a-b` has over `a b`."""
+    branch, is_under_way = feature_branch(slug), False
+    rivals = []
+    for lane in (*lanes.READY, lanes.IN_PROGRESS, lanes.REVIEW):
+        for name in filter(lanes.is_plan_name, list_names(os.path.join(project.plans, lane))):
+            if (other := lanes.slug_of(name)) == slug:
+                is_under_way |= lane == lanes.IN_PROGRESS
+            elif feature_branch(other) == branch:
+                rivals.append((lane, other))
+    for lane, other in rivals:
+        if lane not in lanes.READY or not (is_under_way or branch == f"feature/{slug}"):
+            raise CannotRun(f"the plans {slug!r} and {other!r} would share {branch}: rename one")
 
 
 def refuse_missing_dependencies(

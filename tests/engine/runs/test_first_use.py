@@ -8,7 +8,7 @@ from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.review.concerns import state_in_words
 from anchor_tui.engine.review.evidence import gather_evidence
-from anchor_tui.engine.review.publish import evidence_lines
+from anchor_tui.engine.review.text import evidence_lines
 from anchor_tui.engine.runs.options import RunOptions
 from anchor_tui.engine.supervisor.capacity import with_fitting_executors
 from tests.support.rig import BUGGY, CHECK, FIX, FOOTER, whole

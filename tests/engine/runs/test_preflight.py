@@ -108,18 +108,11 @@ def test_uncommitted_work_matters_only_in_scope(rig):
     assert (rig.box.root / "other.py").read_text() == "mine\n"
 
 
-def test_integration_that_is_behind_is_fast_forwarded(rig):
+def test_work_starts_from_mainline_if_integration_is_behind_it(rig):
     rig.box.git("branch", "dev")
     newer = commit(rig, "other.py", "KEEP = 2\n")
-    assert rig.run()["base"] == newer == rig.box.git("rev-parse", "dev")
-
-
-def test_integration_is_not_moved_under_the_operator(rig):
-    rig.box.git("branch", "dev")
-    newer = commit(rig, "other.py", "KEEP = 2\n")
-    rig.box.git("switch", "dev")
     assert rig.run()["base"] == newer
-    assert rig.box.git("rev-parse", "HEAD") == rig.base
+    assert rig.box.git("rev-parse", "dev") == rig.base
 
 
 def test_a_diverged_mainline_matters_only_in_scope(rig):
@@ -145,8 +138,9 @@ def test_a_branch_that_is_checked_out_is_not_moved(rig):
 
 def test_similar_slugs_do_not_share_a_branch(rig):
     rig.plan(rel="bugs/a b.md")
-    rig.plan(rel="bugs/a-b.md")
     assert rig.run("bugs/a b.md")["branch"] == "feature/a-b"
+    (rig.box.plans / "review-needed/a b.md").unlink()
+    rig.plan(rel="bugs/a-b.md")
     refused(rig, "similar name", "bugs/a-b.md")
 
 
@@ -168,7 +162,7 @@ def test_a_completed_dependency_must_have_been_merged(rig, merge):
     rig.plan(rel="completed/2026-09-01-fix.md")
     rig.plan(("Add new", "new.py", CHECK), rel="bugs/next.md", depends_on="fix")
     rig.serve(whole("new.py", "NEW = 1\n"))
-    refused(rig, "depends on fix, whose work is not in dev\nmerge feature/fix", "bugs/next.md")
+    refused(rig, "depends on fix, whose work is not in main\nmerge feature/fix", "bugs/next.md")
     rig.box.git("merge", merge, "feature/fix")
     rig.box.git("commit", "--allow-empty", "-m", "Merged")
     assert rig.run("bugs/next.md")["checks_passed"]
@@ -180,7 +174,7 @@ def test_an_old_copy_of_a_plan_does_not_run(rig):
     refused(rig, "also at review-needed/fix.md")
     (rig.box.plans / "review-needed/fix.md").unlink()
     rig.box.git("merge", "--no-ff", "-m", "Merged", "feature/fix")
-    refused(rig, "already merged into dev")
+    refused(rig, "already merged into main")
     rig.plan(("Add new", "new.py", CHECK))
     rig.serve(whole("new.py", "NEW = 1\n"))
     assert rig.run()["checks_passed"]
