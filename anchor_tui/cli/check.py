@@ -5,8 +5,9 @@ import argparse
 from anchor_tui.cli import flags, output
 from anchor_tui.engine.errors import Exit
 from anchor_tui.engine.plans.lint import Finding, lint
+from anchor_tui.engine.plans.lost import open_project_with_lost_plans
 from anchor_tui.engine.plans.scan import take_snapshot
-from anchor_tui.engine.project import NoPlansTree, open_project
+from anchor_tui.engine.project import NoPlansTree
 
 EXAMPLES = """
   anchor-tui check
@@ -22,7 +23,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     try:
-        findings = lint(take_snapshot(open_project(args.folder or args.project)))
+        project = open_project_with_lost_plans(args.folder or args.project)
+        findings = lint(take_snapshot(project))
     except NoPlansTree as error:
         findings = [Finding(".plans", str(error))]
     failures = [finding for finding in findings if not finding.warning]

@@ -16,6 +16,7 @@ from anchor_tui.engine.plans.lint import plan_findings, proofread
 from anchor_tui.engine.plans.model import PRIORITIES, VALUES, Plan
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.scan import Snapshot, take_snapshot
+from anchor_tui.engine.plans.spare_copies import update_spare_copies
 from anchor_tui.engine.plans.undo import promote_all
 from anchor_tui.engine.project import Project, open_project
 from anchor_tui.engine.review.grades import card_grades
@@ -38,6 +39,7 @@ EXAMPLES = """
   anchor-tui plan discard dark-mode "the browser does it"
   anchor-tui plan discarded
   anchor-tui plan restore dark-mode
+  anchor-tui plan restore
   anchor-tui plan prompt dark-mode --agent-id codex
   anchor-tui plan deliver dark-mode "Added the switch" --agent-id codex --file app/theme.py
 """
@@ -48,6 +50,7 @@ _WIDEST = 40
 def configure(parser: argparse.ArgumentParser) -> None:
     actions = Actions(parser, flags.add_project, flags.add_json)
     actions.point(("list", "ls"), "plans are listed by `anchor-tui board` and `anchor-tui fit`")
+    parser.set_defaults(open_project=open_project)
     new = actions.add("new", _new, "write a draft")
     new.add_argument("title", nargs="*", metavar="TITLE", help="it gives the slug too")
     new.add_argument(
@@ -105,7 +108,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    return args.action(open_project(args.project), args) or Exit.DONE
+    project = args.open_project(args.project)
+    code = args.action(project, args)
+    update_spare_copies(project)  # The action may have written or edited a plan.
+    return code or Exit.DONE
 
 
 def _new(project: Project, args: argparse.Namespace) -> Exit:

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 from anchor_tui.cli import output
 from anchor_tui.cli.flags import Actions
-from anchor_tui.cli.plan_flags import add_agent_id, add_plan, add_step_flags, report
-from anchor_tui.engine.errors import AnchorError
+from anchor_tui.cli.plan_flags import add_agent_id, add_plan, add_step_flags, place, report
+from anchor_tui.engine.errors import AnchorError, Unavailable
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.dependencies import Dependencies
 from anchor_tui.engine.plans.leases import operator_id
+from anchor_tui.engine.plans.lost import open_project_with_lost_plans, restore_lost
 from anchor_tui.engine.plans.moves import Mover, NotYours
 from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.project import Project
@@ -39,8 +40,9 @@ def add_decision_actions(actions: Actions) -> None:
     add_plan(discard, lanes.DISCARD.sources)
     _add_text(discard, "reason", "why it is not wanted")
     discard.add_argument("--force", action="store_true", help="take it from another agent")
-    restore = actions.add("restore", _restore, "bring a discarded plan back")
-    add_plan(restore, lanes.RESTORE.sources)
+    restore = actions.add("restore", _restore, "bring back a discarded plan, or all that git took")
+    add_plan(restore, lanes.RESTORE.sources, "?")
+    restore.set_defaults(open_project=open_project_with_lost_plans)
     actions.add("discarded", _discarded, "list the discarded plans")
 
     prompt = actions.add("prompt", _prompt, "print the work prompt for an outside agent")
@@ -142,7 +144,16 @@ def _discard(project: Project, args: argparse.Namespace) -> None:
 def _restore(project: Project, args: argparse.Namespace) -> None:
     from anchor_tui.engine.plans.discard import Discarder
 
-    report(project, Discarder(project, args.agent_id or operator_id()).restore(args.plan), args)
+    rels = restore_lost(project, args.plan)
+    if args.plan is not None:
+        discarder = Discarder(project, args.agent_id or operator_id())
+        report(project, rels[0] if rels else discarder.restore(args.plan), args)
+    elif not rels:
+        raise Unavailable("git has removed no plan; to restore a discarded one, name it")
+    elif args.json:
+        output.say_json({"restored": [place(project, rel) for rel in rels]})
+    else:
+        output.say("\n".join(place(project, rel)["path"] for rel in rels))
 
 
 def _discarded(project: Project, args: argparse.Namespace) -> None:

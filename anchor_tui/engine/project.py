@@ -15,8 +15,8 @@ OUR_FOLDER = "anchor-tui"  # in git's common folder, and in each of the user's X
 POOL_OWNER = "project"  # a file in each pool of worktrees, which holds its project's root
 POOLED_PREFIX = "run@"
 
-# Our own files in a project. These three are folders in `.plans/`:
-LEASES, LOGS, DISCARDED_FOLDER = ".leases", "logs", ".discarded"
+# Our own files in a project. These are folders in `.plans/`:
+LEASES, LOGS, DISCARDED_FOLDER, CLEAN_MARKERS = ".leases", "logs", ".discarded", ".clean-markers"
 # These are paths from the project's root:
 AGENT_WORKTREES = "var/worktrees"
 FLEET_METRICS = "var/fleet-metrics"
@@ -38,7 +38,7 @@ IGNORED_FILES = (
     f"**/{REPORT_FILE}",
 )
 _RECORD_FOLDERS = (
-    *(f".plans/{folder}/" for folder in (LEASES, LOGS, DISCARDED_FOLDER)),
+    *(f".plans/{folder}/" for folder in (LEASES, LOGS, DISCARDED_FOLDER, CLEAN_MARKERS)),
     f"{AGENT_WORKTREES}/",
     f"{FLEET_METRICS}/",
 )
@@ -56,7 +56,11 @@ _records_by_root: dict[str, str] = {}
 
 class NoPlansTree(AnchorError):
     def __init__(self, folder: str) -> None:
-        super().__init__(f"no .plans/ folder in {folder}: run `anchor-tui init` there to start one")
+        advice = "run `anchor-tui init` there to start one"
+        if os.path.isdir(Project(folder).spare_copies):
+            advice += ", or `anchor-tui plan restore` if git removed it"
+        super().__init__(f"no .plans/ folder in {folder}: {advice}")
+        self.folder = folder
 
 
 class Project(NamedTuple):
@@ -87,6 +91,16 @@ class Project(NamedTuple):
         return f"{self.records}/stacks"
 
     @property
+    def repair_record(self) -> str:
+        """The file that holds the rel and the text of the repair draft that `up` wrote last."""
+        return f"{self.records}/supervisor/repair.json"
+
+    @property
+    def spare_copies(self) -> str:
+        """Each user has their own, since only they may read them."""
+        return f"{self.records}/spare-copies-{os.getuid()}"
+
+    @property
     def agent_worktrees(self) -> str:
         return self.path(AGENT_WORKTREES)
 
@@ -104,23 +118,40 @@ def is_own_record(path: str) -> bool:
     return is_report or path == "var/" or path.startswith(_RECORD_FOLDERS)
 
 
-def records_in_git(project: Project) -> str | None:
-    """Return the project's folder in git's common folder.
+class GitFolders(NamedTuple):
+    git_dir: str  # of the project's checkout
+    subfolder: str  # the project's root, from the top of the checkout
+
+    @property
+    def index_file(self) -> str:
+        return f"{self.git_dir}/index"
+
+
+def git_folders(project: Project) -> GitFolders | None:
+    """Find the project's place in its repository, if it is in one.
 
     Every command calls this, so it reads files and does not start git.
     """
     markers = (f"{folder}/.git" for folder in folders_upward(project.root))
     if not (marker := next(filter(os.path.exists, markers), None)):
         return None
-    top, git_dir, name = os.path.dirname(marker), marker, "main"
+    top, git_dir = os.path.dirname(marker), marker
     if os.path.isfile(marker):
         git_dir = os.path.join(top, _read_small_file(marker).removeprefix("gitdir: "))
     if not os.path.exists(f"{git_dir}/HEAD"):
         return None
+    return GitFolders(git_dir, project.root[len(top) + 1 :])
+
+
+def records_in_git(project: Project) -> str | None:
+    """Return the project's folder in git's common folder."""
+    if not (found := git_folders(project)):
+        return None
+    git_dir, name = found.git_dir, "main"
     if common := _read_small_file(f"{git_dir}/commondir"):
         # A linked checkout has plans and leases of its own, so it is another project.
         name, git_dir = f"worktree-{os.path.basename(git_dir)}", os.path.join(git_dir, common)
-    if subfolder := project.root[len(top) + 1 :]:
+    if subfolder := found.subfolder:
         name += f"-{os.path.basename(subfolder)}-{zlib.crc32(os.fsencode(subfolder)):08x}"
     return os.path.join(os.path.realpath(git_dir), OUR_FOLDER, name)
 

@@ -10,7 +10,6 @@ from anchor_tui.engine.files import make_folder, read_text, remove_file, replace
 from anchor_tui.engine.git.exclude import add_ignore_lines
 from anchor_tui.engine.plans import lanes, leases
 from anchor_tui.engine.plans.edit import checked_text
-from anchor_tui.engine.plans.events import log_move
 from anchor_tui.engine.plans.lanes import DISCARDED, key_of, slug_of, split_rel
 from anchor_tui.engine.plans.moves import Mover, keep_origin
 from anchor_tui.engine.plans.scan import DiscardedCopy, Snapshot, UnknownPlan, discarded_copies
@@ -55,7 +54,7 @@ class Discarder(Mover):
                 add_ignore_lines(self._path(f"{DISCARDED_FOLDER}/.gitignore"), _IGNORED)
                 replace_file(self._path(copy.record_rel), json.dumps(record).encode() + b"\n")
                 self._rename(rel, copy.rel)
-            log_move(self.project, name, lane, DISCARDED)
+            self._record_move(name, lane, DISCARDED)
             if lane == lanes.IN_PROGRESS:
                 leases.drop_lease(self.project, rel)
         return _describe(self.project, copy)
@@ -76,7 +75,7 @@ class Discarder(Mover):
             rel = f"{lane}/{copy.name}"
             with self._passing_lease(rel):
                 self._rename(copy.rel, rel)
-            log_move(self.project, copy.name, DISCARDED, lane)
+            self._record_move(copy.name, DISCARDED, lane)
             remove_file(self._path(copy.record_rel))
         return rel
 

@@ -14,6 +14,7 @@ from anchor_tui.engine.plans.leases import locked_tree
 from anchor_tui.engine.plans.lint import refuse_foreign_layout
 from anchor_tui.engine.plans.parse import OPEN_QUESTION, parse_header
 from anchor_tui.engine.plans.scan import Snapshot
+from anchor_tui.engine.plans.spare_copies import update_spare_copies
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.text import literal, one_line
 
@@ -111,6 +112,7 @@ def file_drafts(project: Project, texts: Mapping[str, str], *, private: bool) ->
         exclude_our_files(project.root)
         for rel, text in zip(rels, texts.values(), strict=True):
             create_file(os.path.join(project.plans, rel), text.encode(errors="replace"))
+    update_spare_copies(project)
     return rels
 
 

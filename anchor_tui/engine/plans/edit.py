@@ -16,6 +16,12 @@ from anchor_tui.engine.plans.parse import parse_header
 from anchor_tui.engine.plans.sections import opening_end
 from anchor_tui.engine.text import literal
 
+_NEW_PROGRESS = "\n\n## Progress"
+_MOVE_NOTE = re.compile(
+    r"\n- \d{4}-\d\d-\d\d \d\d:\d\d .+? moved this to [\w-]+: .*"
+    r"(?:\n\n(?P<fence>`{3,}|~{3,})text\n(?s:.*?)\n(?P=fence)$)?",
+    re.M,
+)
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
 MAX_NOTE = 8000
@@ -91,6 +97,15 @@ def add_note(path: str, note: str, section: str = "Progress") -> None:
         return append_to_section(text, outline.span(section.lower()), section, _format(note, mark))
 
     splice_file(path, choose)
+
+
+def before_move_notes(text: str) -> Iterator[str]:
+    """Yield what a plan's text may have been before each of the notes that its moves added."""
+    for note in reversed(list(_MOVE_NOTE.finditer(text))):
+        before, after = text[: note.start()], text[note.end() :]
+        yield (text := before + after)
+        if before.endswith(_NEW_PROGRESS):
+            yield before.removesuffix(_NEW_PROGRESS) + after
 
 
 def checked_text(text: str, what: str) -> str:

@@ -14,6 +14,7 @@ from anchor_tui.engine.git.command import try_git
 from anchor_tui.engine.plans import lanes, leases
 from anchor_tui.engine.plans.body import read_body
 from anchor_tui.engine.plans.dependencies import Dependencies
+from anchor_tui.engine.plans.lost import LOST_PROBLEM, lost_plans
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.plans.triage import problems
@@ -76,7 +77,8 @@ class Finding(NamedTuple):
 
 
 def lint(snapshot: Snapshot) -> list[Finding]:
-    found = [*misplaced_files(snapshot.project), *plan_findings(snapshot, snapshot.plans())]
+    found = [Finding(rel, LOST_PROBLEM) for rel in lost_plans(snapshot.project)]
+    found += [*misplaced_files(snapshot.project), *plan_findings(snapshot, snapshot.plans())]
     advice = "ignored; its first row must be `ISO time,slug,event`, split by commas"
     found += [Finding(rel, advice, warning=True) for rel in snapshot.ignored_events()]
     unstarted = snapshot.plans((lanes.DRAFTS, *lanes.READY))

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from anchor_tui.engine.errors import AnchorError, Exit, UnreadableFile
 from anchor_tui.engine.files import create_file, make_folder, rename_without_replacing
 from anchor_tui.engine.git.exclude import exclude_our_files
-from anchor_tui.engine.plans import lanes, leases
+from anchor_tui.engine.plans import departures, lanes, leases
 from anchor_tui.engine.plans.edit import add_note
 from anchor_tui.engine.plans.events import log_move
 from anchor_tui.engine.plans.lanes import (
@@ -26,7 +26,9 @@ from anchor_tui.engine.plans.lanes import (
     split_rel,
 )
 from anchor_tui.engine.plans.leases import Lease, lease_path, read_lease
+from anchor_tui.engine.plans.retries import prune_retry_events
 from anchor_tui.engine.plans.scan import Snapshot, forget_merged
+from anchor_tui.engine.plans.spare_copies import update_spare_copies
 from anchor_tui.engine.plans.triage import LostRace
 from anchor_tui.engine.project import Project
 
@@ -108,6 +110,17 @@ class Mover:
         self.agent_id = agent_id
         self.ttl = max(ttl, 1)
         self.run = run
+        self._is_in_batch = self._has_moved = False
+
+    @contextlib.contextmanager
+    def batch(self) -> Iterator[None]:
+        """Update the spare copies once after many moves, since an update looks at every plan."""
+        self._is_in_batch = True
+        try:
+            yield
+        finally:
+            self._is_in_batch = False
+            update_spare_copies(self.project)
 
     def take(self, rel: str) -> str:
         """Claim a ready plan, resume this agent's own, or adopt one whose run has ended."""
@@ -164,17 +177,26 @@ class Mover:
         return self._leave(lanes.PARK, rel, lane, note)
 
     def give_back(self, rel: str, lane: str | None = None) -> str:
-        return self._leave(lanes.RETURN, rel, lane or self.origin_lane(rel))
+        returned = self._leave(lanes.RETURN, rel, lane or self.origin_lane(rel))
+        if self.run:
+            prune_retry_events(self.project, split_rel(rel)[1])
+        return returned
 
     def promote(self, rel: str, lane: str = lanes.FEATURES) -> str:
         return self._leave(lanes.PROMOTE, rel, lane)
 
     def move_as_person(self, rel: str, lane: str, note: str = "", *, force: bool = False) -> str:
-        """Move a plan to any lane. Taking it from its holder needs `force`."""
+        """Move a plan to any lane. Taking it from its holder needs `force`.
+
+        Moving a copy that git put back to the lane that it is in lifts its hold.
+        """
         if lane not in lanes.LANES:
             raise AnchorError(f"no lane {lane!r}; use one of {', '.join(lanes.LANES)}")
         if lane == split_rel(rel)[0]:
-            raise AnchorError(f"{rel} is already in {lane}")
+            if not departures.revived_from(self.project, rel):
+                raise AnchorError(f"{rel} is already in {lane}")
+            with self._locked(rel):
+                return self._accept_revived(rel)
         self._let_lease_appear(rel)
         with self._locked(rel):
             if split_rel(rel)[0] == IN_PROGRESS:
@@ -207,7 +229,21 @@ class Mover:
         with leases.locked_tree(self.project):
             if not self._exists(rel):
                 raise _gone(rel)
+            self._has_moved = False
             yield
+        if self._has_moved and not self._is_in_batch:
+            update_spare_copies(self.project)
+
+    def _accept_revived(self, rel: str) -> str:
+        lane, name = split_rel(rel)
+        self._record_move(name, lane, lane)
+        os.utime(self._path(rel))  # so that the app and the supervisor look at it again
+        return rel
+
+    def _record_move(self, name: str, source: str, target: str) -> None:
+        self._has_moved = True
+        log_move(self.project, name, source, target)
+        departures.record_move(self.project, name, source, target)
 
     def _move(self, rel: str, lane: str, note: str = "") -> str:
         source, name = split_rel(rel)
@@ -233,7 +269,7 @@ class Mover:
                 raise
             if is_lost:
                 raise _recovered_by_another(target)
-            log_move(self.project, name, source, lane)
+            self._record_move(name, source, lane)
             if source in (lanes.DRAFTS, lanes.COMPLETED) and lane in READY:  # wanted anew
                 forget_merged(self.project, lanes.key_of(lanes.slug_of(name)))
             # A lease that outlived its plan's time in progress would hold it in a ready lane.
@@ -359,6 +395,9 @@ class DryRunMover(Mover):
         if split_rel(rel)[0] in READY:
             self.require_free(rel)
         return self._vacant_target(rel, lane)
+
+    def _accept_revived(self, rel: str) -> str:
+        return rel
 
     def _let_lease_appear(self, rel: str) -> None:
         pass

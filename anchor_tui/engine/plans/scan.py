@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from anchor_tui.engine import cache
 from anchor_tui.engine.errors import AnchorError, Unavailable, UnreadableFile
 from anchor_tui.engine.files import list_names, read_text, remove_file, replace_file
-from anchor_tui.engine.plans import lanes
+from anchor_tui.engine.plans import departures, lanes, spare_copies
 from anchor_tui.engine.plans.events import MoveEvent, read_event
 from anchor_tui.engine.plans.lanes import LANES, is_plan_name, key_of, slug_of
 from anchor_tui.engine.plans.leases import Lease, read_leases
@@ -266,6 +266,11 @@ class Snapshot:
         return merged_keys(self.project)
 
     @cached_property
+    def departed(self) -> frozenset[str]:
+        """The file names of the committed plans that have left the ready lanes."""
+        return departures.departed_names(self.project)
+
+    @cached_property
     def leases(self) -> dict[str, Lease]:
         return read_leases(self.project)
 
@@ -302,7 +307,7 @@ class Snapshot:
     def refreshed(self, changed: Iterable[str] | None = None) -> "Snapshot":
         """Return a new snapshot, rereading only the changed paths, or all of them if None."""
         names = self._changes_by_folder(changed)
-        fresh = Snapshot(self.project)
+        fresh, reread = Snapshot(self.project), {}
         for folder, known in self._rows.items():
             reader = _reader(folder)
             if names is None or "" in names.get(folder, ()):
@@ -314,6 +319,9 @@ class Snapshot:
             fresh._rows[folder] = rows
             if rows is known or rows == known:
                 fresh._keep(self, folder)
+            if rows is not known and folder != LOGS:
+                reread[folder] = rows
+        spare_copies.update_if_changed(self.project, reread)
         return fresh
 
     def _keep(self, older: "Snapshot", folder: str) -> None:
@@ -338,6 +346,8 @@ class Snapshot:
     def _folder(self, folder: str) -> Rows:
         if folder not in self._rows:
             self._rows[folder] = read_folder(self.project, folder, _reader(folder))
+            if folder != LOGS:
+                spare_copies.update_if_changed(self.project, {folder: self._rows[folder]})
         return self._rows[folder]
 
     @cached_property

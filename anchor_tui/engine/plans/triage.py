@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
 from anchor_tui.engine.errors import Unavailable
+from anchor_tui.engine.plans.departures import revived_from
 from anchor_tui.engine.plans.dependencies import Dependencies
 from anchor_tui.engine.plans.fit import Worker, fit
-from anchor_tui.engine.plans.lanes import COMPLETED, DRAFTS, IN_PROGRESS, READY
+from anchor_tui.engine.plans.lanes import COMPLETED, DISCARDED, DRAFTS, IN_PROGRESS, READY
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.scan import Snapshot
 
@@ -30,13 +31,24 @@ def holds(snapshot: Snapshot, plan: Plan) -> tuple[str, ...]:
     if len(rels) < 2:
         if plan.lane in READY and plan.key in snapshot.merged:
             return (_ALREADY_MERGED, *plan.header.doubts)
-        return plan.header.doubts
+        return _revival(snapshot, plan) + plan.header.doubts
     # A stash or a branch switch can bring back an old copy of a plan that has moved on.
     others = [rel for rel in rels if rel != plan.rel and not rel.startswith(DRAFTS + "/")]
     if plan.lane not in READY:
         others = [rel for rel in others if not rel.startswith(COMPLETED + "/")]
     clash = [f"the same slug is also at {', '.join(sorted(others)[:3])}; remove or rename one"]
-    return (*plan.header.doubts, *(clash if others else ()))
+    return (*plan.header.doubts, *(clash if others else _revival(snapshot, plan)))
+
+
+def _revival(snapshot: Snapshot, plan: Plan) -> tuple[str, ...]:
+    lane = plan.name in snapshot.departed and revived_from(snapshot.project, plan.rel)
+    if not lane:
+        return ()
+    import shlex
+
+    went = "was discarded" if lane == DISCARDED else f"had moved to {lane}"
+    command = f"plan move {shlex.quote(plan.rel)} {plan.lane}"
+    return (f"git put back this old copy of a plan that {went}; to have it run, `{command}`",)
 
 
 def problems(snapshot: Snapshot, dependencies: Dependencies, plan: Plan) -> list[str]:

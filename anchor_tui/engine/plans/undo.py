@@ -24,7 +24,7 @@ def promote_all(mover: Mover, rels: list[str], lane: str) -> BatchMove:
     """Move nothing unless all are drafts. After that, one refusal does not stop the others."""
     for rel in rels:
         PROMOTE.require(rel)
-    return _move_each(dict.fromkeys(rels), lambda rel: mover.promote(rel, lane))
+    return _move_each(mover, dict.fromkeys(rels), lambda rel: mover.promote(rel, lane))
 
 
 class UndoStack:
@@ -58,16 +58,18 @@ class UndoStack:
         return rel, move_back()
 
     def _demote(self, rels: list[str]) -> str:
-        demoted = _move_each(rels, lambda rel: self._mover.move_as_person(rel, DRAFTS))
+        mover = self._mover
+        demoted = _move_each(mover, rels, lambda rel: mover.move_as_person(rel, DRAFTS))
         demoted.raise_refusals()
         return demoted.rels[0]
 
 
-def _move_each(rels: Iterable[str], move: Callable[[str], str]) -> BatchMove:
+def _move_each(mover: Mover, rels: Iterable[str], move: Callable[[str], str]) -> BatchMove:
     moved = BatchMove([], [])
-    for rel in rels:
-        try:
-            moved.rels.append(move(rel))
-        except AnchorError as error:
-            moved.refusals.append(error)
+    with mover.batch():
+        for rel in rels:
+            try:
+                moved.rels.append(move(rel))
+            except AnchorError as error:
+                moved.refusals.append(error)
     return moved
