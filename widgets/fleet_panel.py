@@ -47,6 +47,8 @@ def remark(reading: "EndpointReading") -> Span:
     """Return the most important remark to show beside an endpoint's status, if any."""
     if reading.health.cause:
         return reading.health.cause, MARKS[reading.health.status][1]
+    if any(holder.suspended for holder in reading.holders):
+        return "▲ a suspended run holds a slot", "warn"
     if reading.warnings:
         return f"▲ {'; '.join(reading.warnings)}", "warn"
     state = reading.served.state

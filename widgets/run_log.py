@@ -140,7 +140,7 @@ def phase_line(run: RunStatus, width: int) -> Line:
         mark: Span = ("✓", "good") if place < reached else ("○", "muted")
         if place == reached:
             mark = ("●", "busy") if run.state == "running" else ("✗", "bad")
-            mark = ("▲", "warn") if run.stalled else mark
+            mark = ("▲", "warn") if run.stalled or run.suspended else mark
         elif run.state == "passed" and unproven.get(phase):
             mark = ("–", "warn")
         phases += [(f"{phase} ", "strong" if place == reached else "muted"), mark, (gap, "plain")]

@@ -43,8 +43,9 @@ class _Rows(Mapping[str, Sequence[Span]]):
     def __getitem__(self, run_id: str) -> list[Span]:
         run, calls = self._records[run_id]
         spent, seconds = totals(calls), usage.seconds_taken(run)
+        state = "stalled" if run.stalled or run.suspended else run.state
         return [
-            _STATES.get("stalled" if run.stalled else run.state, (run.state, "plain")),
+            _STATES.get(state, (state, "plain")),
             (run.slug, "plain"),
             (ago(time.time() - run.started) if run.started else "", "muted"),
             ("" if seconds is None else stopwatch(seconds), "plain"),

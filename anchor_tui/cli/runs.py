@@ -53,7 +53,7 @@ _USAGE_DAYS = 14
 _STATUS_KEYS = (
     *("id", "slug", "agent_id", "phase", "step", "steps", "attempt", "endpoint", "ended"),
     *("exit_code", "grade", "verified", "checks_passed", "verdict"),
-    *("cause", "branch", "commit", "added", "removed", "node"),
+    *("cause", "branch", "commit", "added", "removed", "node", "suspended"),
 )
 
 

@@ -20,10 +20,10 @@ from anchor_tui.engine.fleet.messages import (
     Request,
     ToolsRefused,
 )
-from anchor_tui.engine.fleet.readings import EndpointReading
+from anchor_tui.engine.fleet.readings import EndpointReading, holder
 from anchor_tui.engine.fleet.registry import Endpoint, Member
 from anchor_tui.engine.fleet.roles import Tiers
-from anchor_tui.engine.fleet.slots import Holder, Slots, round_robin
+from anchor_tui.engine.fleet.slots import Holder, Slots, holders, round_robin
 from anchor_tui.engine.fleet.tool_support import ToolSupport
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.secrets import Secrets, secrets_of
@@ -31,6 +31,7 @@ from anchor_tui.engine.secrets import Secrets, secrets_of
 _FIRST_PAUSE = 0.5
 _LONGEST_PAUSE = 10.0
 _DEMOTED_SECONDS = 60.0
+LOOK_AT_HOLDERS_SECONDS = 2.0  # while waiting for a slot, to notice that its holder is suspended
 
 _PATIENCE = 120
 _REQUEST = Request([Message("user", "Reply with the word: ready")], max_tokens=16)
@@ -180,19 +181,19 @@ class Dispatcher:
     async def _take_slot(
         self, candidates: list[_Candidate], on_notice: OnNotice
     ) -> tuple[_Candidate, contextlib.ExitStack]:
-        has_told = False
+        told: Notice | None = None
         while True:
             now = time.monotonic()
             ready = [c for c in candidates if c.ready_at <= now]
             pause = min(
                 (c.ready_at - now for c in candidates if c.ready_at > now), default=math.inf
             )
-            tells = bool(ready) and not has_told
-            if slot := await self.slots.take([c.endpoint for c in ready], 0 if tells else pause):
+            endpoints = [candidate.endpoint for candidate in ready]
+            patience = 0 if ready and not told else min(pause, LOOK_AT_HOLDERS_SECONDS)
+            if slot := await self.slots.take(endpoints, patience):
                 return ready[slot.position], slot.held
-            if tells:
-                has_told = True
-                on_notice(waiting_for([c.endpoint for c in ready]))
+            if ready and (notice := waiting_for(endpoints)) != told:
+                on_notice(told := notice)
 
 
 def dispatcher_for(project: Project, job: str) -> Dispatcher:
@@ -204,8 +205,11 @@ def dispatcher_for(project: Project, job: str) -> Dispatcher:
 
 
 def waiting_for(members: Sequence[Member]) -> Notice:
+    """Say that we wait for a slot, naming suspended holders, which will not free theirs."""
     names = ", ".join(member.name for member in members)
-    return Notice("waiting", names, f"waiting for a free slot on {names}")
+    suspended = (one for member in members for one in holders(member) if one.suspended)
+    held = "".join(f"; one is held by {holder(one)}" for one in suspended)
+    return Notice("waiting", names, f"waiting for a free slot on {names}{held}")
 
 
 def _after_failure(

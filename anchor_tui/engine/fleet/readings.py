@@ -108,7 +108,10 @@ def slots(reading: "EndpointReading") -> str:
 
 
 def holder(held_by: "Holder") -> str:
-    return f"{held_by.run} in {os.path.basename(held_by.project)}"
+    name = f"{held_by.run} in {os.path.basename(held_by.project)}"
+    if held_by.suspended:
+        return f"{name}, which is suspended (`kill -CONT {held_by.pid}` continues it)"
+    return name
 
 
 def endpoint_cells(reading: "EndpointReading") -> dict[str, str]:

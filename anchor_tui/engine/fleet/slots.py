@@ -13,7 +13,7 @@ import os
 import random
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 from urllib.parse import urlsplit
 
@@ -22,6 +22,7 @@ from anchor_tui.engine.errors import UnreadableFile
 from anchor_tui.engine.files import read_bytes, replace_file
 from anchor_tui.engine.fleet.registry import Endpoint, Member
 from anchor_tui.engine.locks import LockBusy, is_locked, locked
+from anchor_tui.engine.processes import is_suspended
 from anchor_tui.engine.project import user_dir
 
 THIS_HOST = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
@@ -55,6 +56,7 @@ class Holder:
     run: str
     project: str
     pid: int = field(default_factory=os.getpid)
+    suspended: bool = False  # as `holders` found it
 
     async def take(self, members: Sequence[Member], patience: float) -> Slot | None:
         deadline = time.monotonic() + patience
@@ -80,7 +82,8 @@ def try_slot(member: Member, holder: Holder) -> contextlib.ExitStack | None:
         path = os.path.join(folder, str(number))
         with contextlib.suppress(LockBusy), contextlib.ExitStack() as held:
             held.enter_context(locked(path, wait=0))
-            replace_file(f"{path}.next", json.dumps(asdict(holder)).encode(), 0o600)
+            record = {"run": holder.run, "project": holder.project, "pid": holder.pid}
+            replace_file(f"{path}.next", json.dumps(record).encode(), 0o600)
             held.enter_context(locked(f"{path}.next"))
             os.replace(f"{path}.next", f"{path}.holder")
             return held.pop_all()
@@ -92,7 +95,8 @@ def holders(member: Member) -> list[Holder]:
     folder, found = state_folder(member), []
     for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
         if name.endswith(".holder") and is_locked(path := os.path.join(folder, name)):
-            found.append(Holder(**json.loads(read_bytes(path))))
+            record = json.loads(read_bytes(path))
+            found.append(Holder(**record, suspended=is_suspended(record["pid"])))
     return found
 
 

@@ -21,6 +21,7 @@ from anchor_tui.engine.journal.reader import JournalReader, latest_runs, slug_of
 from anchor_tui.engine.locks import is_locked
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.scan import Snapshot
+from anchor_tui.engine.processes import is_suspended
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.verification.model import Grade, Graded
 
@@ -90,6 +91,7 @@ class RunStatus(Graded):
     cause: str = ""  # why it did not pass, or why it is not verified
     exit_code: int | None = None  # once it has ended
     stalled: bool = False  # running, but with no sign of work for `stall_after` seconds
+    suspended: bool = False  # running, but stopped by Ctrl-Z or SIGSTOP; it keeps its slot
     stall_after: float | None = None
     node: str = ""  # of the cluster, if it runs on one
     queued: bool = False  # it waits for a node
@@ -107,6 +109,7 @@ class RunFollower:
         self._counted = 0  # tokens of finished replies
         self._streamed = 0  # pieces of the reply under way, about a token each
         self._last_heard: float | None = None
+        self._pid: int | None = None
         self._last_sign, self._quiet_since, self._looked_at = (0.0, 0.0), 0.0, -math.inf
 
     def poll(self) -> tuple[RunStatus, list[LogEntry]]:
@@ -125,8 +128,8 @@ class RunFollower:
         if status.state == "running" and not alive:
             cause = "its process ended without a word; run the plan again to continue"
             status = replace(status, state="died", ended=self._last_heard, cause=cause)
-        elif status.state == "running" and self._has_stalled():
-            status = replace(status, stalled=True)
+        elif status.state == "running":
+            status = replace(status, stalled=self._has_stalled(), suspended=is_suspended(self._pid))
         return status, events
 
     def _has_stalled(self) -> bool:
@@ -145,6 +148,8 @@ class RunFollower:
 
     def _apply(self, event: Event) -> None:
         self._last_heard = event.time
+        if isinstance(event, Started):
+            self._pid = event.pid
         if isinstance(event, ReplyText | ReasoningText):
             self._streamed += event.pieces
         elif isinstance(event, Replied):

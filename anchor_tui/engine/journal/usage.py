@@ -224,7 +224,7 @@ def find_run(project: Project, reference: str) -> str:
 
 
 def listed_state(run: RunStatus) -> str:
-    if run.stalled:
+    if run.stalled or run.suspended:
         return "stalled"
     return run.state if run.state in LISTED_STATES else "finished"
 
@@ -240,11 +240,13 @@ def summary(run: RunStatus) -> str:
 
 
 def _summary(run: RunStatus) -> str:
-    if run.state == "running" and run.queued:
+    if run.state == "running" and run.queued and not run.suspended:
         return "waiting for a free node"
     if run.state == "running":
         step = f"{run.step}/{run.steps} " if run.step else ""
         doing = " · ".join(filter(None, (f"{step}{run.phase}", run.endpoint)))
+        if run.suspended:
+            return f"suspended at {doing}; continue it with `fg`, or end it with `runs stop`"
         return f"no sign of work at {doing}" if run.stalled else doing
     if run.state == "passed":
         return f"{GRADE_WORDS[run.grade]} +{run.added} −{run.removed}"

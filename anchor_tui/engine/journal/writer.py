@@ -18,7 +18,8 @@ from anchor_tui.engine.journal.events import (
     ReplyText,
     Streamed,
 )
-from anchor_tui.engine.journal.reader import JOURNAL_FILE, run_file
+from anchor_tui.engine.journal.reader import JOURNAL_FILE, run_file, slug_of_run
+from anchor_tui.engine.journal.retries import is_give_back, prune_retries
 from anchor_tui.engine.project import Project
 
 if TYPE_CHECKING:
@@ -59,6 +60,9 @@ class Journal:
     def record(self, event: Event) -> None:
         self._end_stream()
         self._write(event)
+        if is_give_back(event) and (slug := slug_of_run(self._run_id)):
+            with contextlib.suppress(OSError):
+                prune_retries(self._project, slug)
 
     def note(self, text: str) -> None:
         self.record(Note(text))
