@@ -1,16 +1,19 @@
 """The `scope` command: apply a run's scope and role rules to work done outside a run."""
 
+import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from anchor_tui.engine.errors import AnchorError, UnreadableFile
-from anchor_tui.engine.files import read_text
+from anchor_tui.engine.files import read_bytes, read_text
 from anchor_tui.engine.git.changes import changes_since, fork_point, load_start
 from anchor_tui.engine.git.repository import Repository, is_in_commit, open_repository
 from anchor_tui.engine.plans.body import read_body
-from anchor_tui.engine.project import folders_upward
+from anchor_tui.engine.plans.departures import blob_ids
+from anchor_tui.engine.plans.edit import before_move_notes
+from anchor_tui.engine.project import Project, folders_upward
 from anchor_tui.engine.scope import Gate, Scope
 from anchor_tui.engine.verification.testfiles import admitting_new_tests
 
@@ -65,12 +68,14 @@ def check_scope(
         return os.path.relpath(os.path.realpath(path), os.path.join(repo.top, repo.prefix))
 
     start = load_start(repo, since) if since else fork_point(repo, base)
-    changes = changes_since(repo, start)
+    project = Project(os.path.normpath(os.path.join(repo.top, repo.prefix)))
+    changes = changes_since(repo, start, partial(_blobs_before_notes, project))
     specs = (in_project(spec),) if spec else ()
     if since:
         given = [in_project(since)]
     else:  # a spec that is newer than the base is the task's input, not its output
         given = [path for path in specs if not is_in_commit(repo, start.commit, path)]
+    given += _untouched_repair_draft(project)
     changed = [path for path in changes.certain if path not in given]
     gate = admitting_new_tests(
         Gate(scope, specs, role), partial(is_in_commit, repo, start.commit), ()
@@ -87,3 +92,22 @@ def check_scope(
             if path not in given and (gate.breaks_scope(path) or gate.breaks_role(path))
         ],
     )
+
+
+def _blobs_before_notes(project: Project, path: str) -> set[str]:
+    try:
+        texts = list(before_move_notes(read_text(project.path(path))))
+    except (FileNotFoundError, UnreadableFile):
+        return set()
+    texts += [text.replace("\n", "\r\n") for text in texts]
+    return {blob for text in texts for blob in blob_ids(text.encode())}
+
+
+def _untouched_repair_draft(project: Project) -> list[str]:
+    """Return the path of the draft that `up` wrote, if nobody has edited or moved it."""
+    try:
+        rel, text = json.loads(read_bytes(project.repair_record))
+        is_untouched = read_bytes(project.path(".plans", rel)) == text.encode()
+    except (FileNotFoundError, UnreadableFile, ValueError, TypeError):
+        return []
+    return [f".plans/{rel}"] if is_untouched else []

@@ -5,6 +5,7 @@ import json
 import os
 import posixpath
 import re
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 
 from anchor_tui.engine.errors import AnchorError, UnreadableFile
@@ -111,8 +112,13 @@ def present_state(repo: Repository) -> SavedState:
     return SavedState(head, _fingerprints(root, paths), stamps)
 
 
-def changes_since(repo: Repository, start: SavedState) -> Changes:
-    """List the paths changed by commits, edits and new files, except plans that only moved."""
+def changes_since(
+    repo: Repository, start: SavedState, before_notes: Callable[[str], set[str]]
+) -> Changes:
+    """List the paths changed by commits, edits and new files, except plans that only moved.
+
+    Given a plan's path, `before_notes` returns the blob ids that it had before its moves' notes.
+    """
     now = present_state(repo)
     ignored = now.ignored or {}
     before, after = start.files | (start.ignored or {}), now.files | ignored
@@ -120,7 +126,8 @@ def changes_since(repo: Repository, start: SavedState) -> Changes:
     paths.update(differing(before, now.files if start.ignored is None else after))
     if any(path.startswith(".plans/") for path in paths):
         before = _committed_plans(repo, start.commit) | before
-        paths -= _moved_plans(paths, before, _committed_plans(repo, now.commit) | after)
+        after = _committed_plans(repo, now.commit) | after
+        paths -= _moved_plans(paths, before, after, before_notes)
     suspected = _written_after(repo, start.commit, ignored) if start.ignored is None else []
     return Changes(sorted(paths), suspected)
 
@@ -188,7 +195,12 @@ def _committed_plans(repo: Repository, commit: str) -> dict[str, str]:
     return {repo.relative(path): facts.split()[2] for facts, path in rows}
 
 
-def _moved_plans(paths: set[str], before: dict[str, str], after: dict[str, str]) -> set[str]:
+def _moved_plans(
+    paths: set[str],
+    before: dict[str, str],
+    after: dict[str, str],
+    before_notes: Callable[[str], set[str]],
+) -> set[str]:
     plans = [path for path in paths if path.startswith(".plans/")]
     gone: dict[str, list[str]] = {}
     for path in plans:
@@ -196,8 +208,12 @@ def _moved_plans(paths: set[str], before: dict[str, str], after: dict[str, str])
             gone.setdefault(before[path].split()[0], []).append(path)
     moved = set()
     for path in plans:
-        if after.get(path) and not before.get(path):
-            sources = gone.get(after[path].split()[0], [])
+        if after.get(path) and before.get(path):  # It may have moved away and back.
+            if before[path].split()[0] in before_notes(path):
+                moved.add(path)
+        elif after.get(path):
+            blobs = {after[path].split()[0], *before_notes(path)}
+            sources = [source for blob in blobs for source in gone.get(blob, [])]
             # A completed plan's name may gain a date.
             if source := next((s for s in sources if path.endswith(posixpath.basename(s))), None):
                 moved |= {source, path}
