@@ -75,7 +75,7 @@ def _taker(mover: Mover, args: argparse.Namespace) -> _Take:
     def take_and_check_out(plan: Plan) -> int:
         from anchor_tui.engine.agent_api.session import take_with_worktree
 
-        rel, made = take_with_worktree(mover, plan)
+        rel, made = take_with_worktree(mover, plan, output.warn)
         _say_path(
             mover,
             rel,

@@ -6,6 +6,7 @@ import os
 from anchor_tui.cli import flags, output
 from anchor_tui.cli.flags import Actions
 from anchor_tui.cli.output import aligned
+from anchor_tui.engine.agent_api.session import take_over_branch
 from anchor_tui.engine.errors import Exit
 from anchor_tui.engine.git import agent_worktrees
 from anchor_tui.engine.git.repository import open_repository
@@ -56,6 +57,8 @@ _Answer = tuple[object, list[str]]
 
 
 def _ensure(project: Project, args: argparse.Namespace) -> _Answer:
+    if args.slug:
+        take_over_branch(project, args.agent_id, args.slug, output.warn)
     made = agent_worktrees.ensure_agent_worktree(
         project, args.agent_id, args.slug, args.push_integration
     )

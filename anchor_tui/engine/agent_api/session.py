@@ -1,16 +1,22 @@
 """An outside agent's view of one `.plans/` tree, and its claims."""
 
 import os
+from collections.abc import Callable
 
 from anchor_tui.engine.agent_api.config import AgentConfig
 from anchor_tui.engine.errors import AnchorError, UnreadableFile
-from anchor_tui.engine.git.agent_worktrees import AgentWorktree, ensure_agent_worktree
+from anchor_tui.engine.git.agent_worktrees import (
+    AgentWorktree,
+    ensure_agent_worktree,
+    release_branch,
+)
 from anchor_tui.engine.plans.claims import claim
-from anchor_tui.engine.plans.lanes import IN_PROGRESS, LANES, READY
+from anchor_tui.engine.plans.lanes import IN_PROGRESS, LANES, READY, key_of
 from anchor_tui.engine.plans.leases import Lease
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.scan import Snapshot, take_snapshot
+from anchor_tui.engine.project import Project
 
 
 class AgentSession:
@@ -45,13 +51,27 @@ class AgentSession:
         return plan.rel
 
 
-def take_with_worktree(mover: Mover, plan: Plan) -> tuple[str, AgentWorktree]:
+def take_over_branch(
+    project: Project, agent_id: str, slug: str, warn: Callable[[str], None]
+) -> None:
+    """If the agent holds the plan, take its branch from the worktree of the agent before it."""
+    snapshot = take_snapshot(project)
+    plans = (plan for plan in snapshot.lane(IN_PROGRESS) if plan.key == key_of(slug))
+    is_holder = any(snapshot.holding(plan).owner == agent_id for plan in plans)
+    if is_holder and (left := release_branch(project, slug, agent_id)):
+        warn(f"warning: the plan's last agent left uncommitted work in {left}")
+
+
+def take_with_worktree(
+    mover: Mover, plan: Plan, warn: Callable[[str], None]
+) -> tuple[str, AgentWorktree]:
     """Claim a plan and make its worktree; return the plan's new path and the worktree.
 
     If the worktree cannot be made, a new claim is released.
     """
     rel = mover.take(plan.rel)
     try:
+        take_over_branch(mover.project, mover.agent_id, plan.slug, warn)
         return rel, ensure_agent_worktree(mover.project, mover.agent_id, plan.slug)
     except BaseException:
         if plan.lane in READY:

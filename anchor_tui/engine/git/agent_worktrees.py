@@ -45,8 +45,8 @@ def ensure_agent_worktree(
     project: Project, agent_id: str, slug: str | None = None, push: bool = False
 ) -> AgentWorktree:
     """Make or reuse the worktree, on `feature/<slug>` if there is a slug. No branch is reset."""
-    base = ensure_integration(project, push)
     repo = open_repository(project.root)
+    base = ensure_integration(project, push) if push else find_base(project, repo)
     exclude_our_files(project.root)
     make_ignored_folder(project.agent_worktrees)
     with locked(project.agent_worktrees, wait=600):
@@ -61,6 +61,25 @@ def ensure_agent_worktree(
         made = AgentWorktree(agent_id, path, branch, base.integration.name, project.root)
         _write_registry(project, {**entries, agent_id: made._asdict()})
     return made
+
+
+def release_branch(project: Project, slug: str, new_agent_id: str) -> str | None:
+    """Take a plan's branch out of another agent's worktree, whose files stay as they are.
+
+    Return that worktree's path if it holds uncommitted work.
+    """
+    repo = open_repository(project.root)
+    path = checked_out_in(repo, feature_branch(slug))
+    is_an_agents = path and path == _path_for(project, os.path.basename(path))
+    if not (path and is_an_agents) or path == _path_for(project, new_agent_id):
+        return None
+    if not _is_worktree(repo, path):  # Its folder was deleted.
+        with worktrees_locked(repo):
+            git(repo.top, "worktree", "remove", path)
+        return None
+    # Unlike `switch --detach`, this also works in the middle of a merge.
+    git(path, "update-ref", "--no-deref", "HEAD", "HEAD")
+    return path if uncommitted_paths(open_repository(path)) else None
 
 
 def list_agent_worktrees(project: Project) -> list[AgentWorktree]:
@@ -154,6 +173,11 @@ def _add(repo: Repository, path: str, base: Base) -> None:
 
 
 def _switch(repo: Repository, path: str, name: str, base: Base) -> None:
+    if (other := checked_out_in(repo, name)) not in (None, path):
+        raise AnchorError(
+            f"{name} is checked out in {other}: switch that to another branch or, "
+            "if it is another agent's worktree, claim or recover the plan first"
+        )
     target = [name] if find_branch(repo, name) else ["--create", name, base.commit]
     with worktrees_locked(repo):
         git(path, "switch", "--quiet", *target)

@@ -9,6 +9,7 @@ from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.git import agent_worktrees
 from anchor_tui.engine.git.branches import feature_branch
 from tests.support.projects import ScratchProject
+from tests.support.trees import write_lease
 
 
 @pytest.fixture
@@ -65,6 +66,42 @@ def test_a_branch_in_use_is_never_reset(repo):
     assert repo.git("rev-parse", "feature/x") == tip
 
 
+def test_only_ensure_integration_makes_an_integration_branch(repo):
+    repo.plan("features/x.md")
+    repo.cli("worktree", "ensure", "--agent-id", "a")
+    repo.cli("work", "--agent-id", "b", "--ensure-worktree")
+    assert repo.git("branch", "--list", "dev", "develop") == ""
+
+
+@pytest.mark.parametrize("left", ["clean", "dirty", "deleted"])
+@pytest.mark.parametrize("at_once", [False, True])
+def test_the_agent_that_recovers_a_plan_gets_its_branch(repo, left, at_once):
+    repo.plan("features/x.md")
+    repo.cli("work", "--agent-id", "dead", "--ensure-worktree")
+    dead = agent_worktrees.find_agent_worktree(repo.project, "dead")
+    tip = commit_in(repo, dead)
+    command = ("worktree", "ensure", "--agent-id", "new", "--slug", "x")
+    assert "recover the plan first" in repo.cli(*command, code=2).stderr
+    if left == "dirty":
+        Path(dead.path, "a.txt").write_text("unfinished\n")
+    elif left == "deleted":
+        shutil.rmtree(dead.path)
+    write_lease(repo, "in-progress/x.md", "dead", seconds_left=-1)
+
+    recover = ("work", "--recover", "--slug", "x", "--agent-id", "new")
+    if at_once:
+        done = repo.cli(*recover, "--ensure-worktree")
+    else:
+        repo.cli(*recover)
+        done = repo.cli(*command)
+
+    assert "BRANCH=feature/x" in done.stdout
+    assert repo.git("-C", "var/worktrees/new", "rev-parse", "HEAD") == tip
+    assert (dead.path in done.stderr) == (left == "dirty")
+    if left == "dirty":
+        assert Path(dead.path, "a.txt").read_text() == "unfinished\n"
+
+
 def test_things_in_the_way(repo):
     repo.write("var/worktrees/taken/file", "x")
     repo.write("var/worktrees/registry.json", "{broken")
@@ -91,6 +128,8 @@ def test_integration_is_tracked_from_origin_and_pushed_only_when_asked(repo, tmp
     clone = ScratchProject(tmp_path / "clone")
     newer = clone.commit("Newer")
     assert ensure(clone).integration == "develop"
+    assert clone.git("branch", "--list", "develop") == ""
+    agent_worktrees.ensure_integration(clone.project)
     assert clone.git("rev-parse", "--abbrev-ref", "develop@{upstream}") == "origin/develop"
     assert repo.git("rev-parse", "develop") != newer
     agent_worktrees.ensure_integration(clone.project, push=True)
