@@ -67,8 +67,9 @@ def card_status(
 
 def _progress(run: RunStatus, now: float) -> list[Span]:
     step = f"{run.step}/{run.steps} " if run.step else ""
-    if run.stalled:
-        return [("▲ stalled", "warn"), (f" at {step}{run.phase}", "muted")]
+    if run.stalled or run.suspended:
+        state = "suspended" if run.suspended else "stalled"
+        return [(f"▲ {state}", "warn"), (f" at {step}{run.phase}", "muted")]
     if run.queued:
         return [("○ waits for a node", "muted")]
     details = f" · {stopwatch(now - run.started)}" if run.started else ""

@@ -199,6 +199,18 @@ class Live:
             except OSError as error:
                 self.evidence = dict.fromkeys(plans, AnchorError(explain(error)))
             self.changed.publish("evidence")
+            if any(
+                isinstance(e, Evidence) and e.is_merged_on_remote for e in self.evidence.values()
+            ):
+                await self._complete_merged()
+
+    async def _complete_merged(self) -> None:
+        from anchor_tui.engine.review.merged_elsewhere import complete_merged_plans
+
+        queue = list(self.evidence.items())
+        with contextlib.suppress(OSError):  # Approving it by hand will say what is wrong.
+            for news in await asyncio.to_thread(complete_merged_plans, self.project, queue):
+                self._app.notify(news, timeout=15)
 
     def _read_branches(self) -> "tuple[str, list[PendingMerge]]":
         from anchor_tui.engine.review.pending import pending_merges

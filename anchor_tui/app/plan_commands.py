@@ -68,6 +68,8 @@ class PlanCommands:
             await getattr(self, choice)(card)
 
     async def run(self, card: Card) -> None:
+        if not await self._app.have_trunk():
+            return
         plan, snapshot, is_on_top = card.plan, self._live.board.snapshot, card.is_stacked
         if card.unmet or card.is_stacked:
             from anchor_tui.engine.review.stacking import stack_by_hand, stacking_question

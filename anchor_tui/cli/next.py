@@ -4,6 +4,7 @@ import argparse
 
 from anchor_tui.cli import flags, output, worker_flags
 from anchor_tui.engine.errors import AnchorError, Exit, explain
+from anchor_tui.engine.plans.leases import synchronise_shared_leases
 from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.plans.triage import Assessment, Triage
 from anchor_tui.engine.project import open_project
@@ -38,6 +39,8 @@ def run(args: argparse.Namespace) -> int:
 def _pick(args: argparse.Namespace) -> int:
     project = open_project(args.project)
     agent_id = worker_flags.agent_id(args)
+    if args.claim:
+        synchronise_shared_leases(project)
     triage = Triage(
         take_snapshot(project),
         worker_flags.worker(project, args),

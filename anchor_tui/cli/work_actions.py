@@ -8,6 +8,8 @@ from anchor_tui.cli import output
 from anchor_tui.cli.flags import Parser
 from anchor_tui.engine.errors import AnchorError, Exit, Unavailable
 from anchor_tui.engine.plans.claims import admit
+from anchor_tui.engine.plans.lanes import READY, REVIEW, key_of
+from anchor_tui.engine.plans.leases import synchronise_shared_leases
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.scan import Snapshot, UnknownPlan
@@ -44,6 +46,7 @@ def _claim(triage: Triage, args: argparse.Namespace, take: _Take) -> int:
             triage.snapshot, plan, allow_assigned=args.allow_assigned, allow_unmet=args.no_dep_check
         )
         return take(plan)
+    _catch_up(triage)
     refusals: list[Exit] = []
 
     def pass_over(plan: Plan, refusal: Unavailable) -> None:
@@ -62,6 +65,20 @@ def _claim(triage: Triage, args: argparse.Namespace, take: _Take) -> int:
         if code != Exit.DONE:
             return code or Exit.DONE
     return Exit.DONE
+
+
+def _catch_up(triage: Triage) -> None:
+    """Before picking, learn what other clones hold, and which prerequisites have been merged."""
+    snapshot = triage.snapshot
+    synchronise_shared_leases(snapshot.project)
+    in_review = {plan.key for plan in snapshot.lane(REVIEW)}
+    awaited = (slug for plan in snapshot.plans(READY) for slug in plan.header.depends_on)
+    if in_review and not in_review.isdisjoint(map(key_of, awaited)):
+        from anchor_tui.engine.review.merged_elsewhere import complete_merged_in_review
+
+        for news in complete_merged_in_review(snapshot.project):
+            output.warn(f"[work_once] {news}")
+        triage.look_again()
 
 
 def _taker(mover: Mover, args: argparse.Namespace) -> _Take:

@@ -10,6 +10,7 @@ from anchor_tui.engine.agent_api.session import take_over_branch
 from anchor_tui.engine.errors import Exit
 from anchor_tui.engine.git import agent_worktrees
 from anchor_tui.engine.git.repository import open_repository
+from anchor_tui.engine.git.trunk import ensure_integration
 from anchor_tui.engine.project import Project, locate_project
 
 EXAMPLES = """
@@ -93,7 +94,6 @@ def _remove(project: Project, args: argparse.Namespace) -> _Answer:
 
 
 def _ensure_integration(project: Project, args: argparse.Namespace) -> _Answer:
-    base = agent_worktrees.ensure_integration(project, args.push_integration)
-    name = base.integration.name
-    lines = [f"INTEGRATION={name}", f"CREATED={'yes' if base.is_new else 'no'}"]
-    return {"integration": name, "created": base.is_new}, lines
+    name, is_new = ensure_integration(project, args.push_integration)
+    lines = [f"INTEGRATION={name}", f"CREATED={'yes' if is_new else 'no'}"]
+    return {"integration": name, "created": is_new}, lines

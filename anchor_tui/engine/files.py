@@ -126,6 +126,12 @@ def inherit_mode(path: str) -> None:
 
 
 def _is_shared_repository(git_dir: str) -> bool:
+    # The board can be the first to make our folder, and must not start git for it.
+    try:
+        if b"sharedrepository" not in read_bytes(f"{git_dir}/config").lower():
+            return False
+    except (FileNotFoundError, UnreadableFile):
+        return False
     from anchor_tui.engine.git.command import try_git
 
     setting = try_git("/", "config", f"--file={git_dir}/config", "core.sharedRepository")

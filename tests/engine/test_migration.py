@@ -47,7 +47,9 @@ def add_old_worktree(box, number):
 
 def moved_records(box):
     folder = box.root / ".git/anchor-tui/main"
-    return {str(f.relative_to(folder)): f.read_text() for f in folder.rglob("*") if f.is_file()}
+    spare_copies = f"{box.project.spare_copies}/"
+    files = (f for f in folder.rglob("*") if f.is_file() and not str(f).startswith(spare_copies))
+    return {str(f.relative_to(folder)): f.read_text() for f in files}
 
 
 def assert_contains(now, then):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from anchor_tui.engine.errors import AnchorError, Unavailable, UnreadableFile
 from anchor_tui.engine.files import read_text, replace_file
-from anchor_tui.engine.git.branches import feature_branch, find_branch
+from anchor_tui.engine.git.branches import feature_branch, find_branch, require_free_name
 from anchor_tui.engine.git.command import git
 from anchor_tui.engine.git.diff import uncommitted_paths
 from anchor_tui.engine.git.exclude import exclude_our_files, make_ignored_folder
@@ -18,7 +18,7 @@ from anchor_tui.engine.git.repository import (
     safe_name,
     worktrees_locked,
 )
-from anchor_tui.engine.git.trunk import Base, find_base, update_integration_branch
+from anchor_tui.engine.git.trunk import Base, ensure_integration, find_base
 from anchor_tui.engine.locks import locked
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.text import count
@@ -32,21 +32,14 @@ class AgentWorktree(NamedTuple):
     project: str
 
 
-def ensure_integration(project: Project, push: bool = False) -> Base:
-    repo = open_repository(project.root)
-    base = find_base(project, repo)
-    update_integration_branch(repo, base)
-    if push:
-        git(repo.top, "push", "--set-upstream", "origin", base.integration.name)
-    return base
-
-
 def ensure_agent_worktree(
     project: Project, agent_id: str, slug: str | None = None, push: bool = False
 ) -> AgentWorktree:
     """Make or reuse the worktree, on `feature/<slug>` if there is a slug. No branch is reset."""
     repo = open_repository(project.root)
-    base = ensure_integration(project, push) if push else find_base(project, repo)
+    if push:
+        ensure_integration(project, push)
+    base = find_base(project, repo)
     exclude_our_files(project.root)
     make_ignored_folder(project.agent_worktrees)
     with locked(project.agent_worktrees, wait=600):
@@ -163,6 +156,7 @@ def _add(repo: Repository, path: str, base: Base) -> None:
     name = "agent" + feature_branch(os.path.basename(path)).removeprefix("feature")
     if checked_out_in(repo, name) not in (None, path):
         name += "-wt"
+    require_free_name(repo, name)
     was_deleted = path in checkouts(repo)
     branch = find_branch(repo, name)
     target = [path, name] if branch else ["-b", name, path, base.commit]
@@ -178,6 +172,7 @@ def _switch(repo: Repository, path: str, name: str, base: Base) -> None:
             f"{name} is checked out in {other}: switch that to another branch or, "
             "if it is another agent's worktree, claim or recover the plan first"
         )
+    require_free_name(repo, name)
     target = [name] if find_branch(repo, name) else ["--create", name, base.commit]
     with worktrees_locked(repo):
         git(path, "switch", "--quiet", *target)

@@ -10,13 +10,14 @@ import random
 import re
 import time
 from collections.abc import Callable
+from functools import partial
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.git.branches import TRUNKS
 from anchor_tui.engine.git.command import NO_HOOKS, GitError, git, try_git
 from anchor_tui.engine.git.commits import list_commits
 from anchor_tui.engine.git.fetched_leases import LEASE_BRANCH, LeaseSettings, SharedLease
-from anchor_tui.engine.git.remote import QUIET_FETCH, tracking_ref
+from anchor_tui.engine.git.remote import QUIET_FETCH, despite_other_processes, tracking_ref
 from anchor_tui.engine.git.repository import Repository
 from anchor_tui.engine.git.trees import ABSENT, tree_with, write_blob
 from anchor_tui.engine.text import one_line
@@ -65,19 +66,15 @@ class LeaseBranch:
     def fetch(self, branch: str = LEASE_BRANCH) -> str | None:
         """Fetch a branch of the remote, and return its tip, or None if there is none."""
         ref = tracking_ref(branch, self._settings.remote)
-        for attempt in range(1, _ATTEMPTS + 1):
-            try:
-                self._contact("fetch", *QUIET_FETCH, spec=f"+refs/heads/{branch}:{ref}")
-            except GitError as error:
-                if "couldn't find remote ref" in str(error):
-                    if branch == LEASE_BRANCH:
-                        try_git(self._repo.top, "update-ref", "-d", ref)
-                    return None
-                # Someone's own `git fetch` may be moving the same ref.
-                if not _LOST_RACE.search(str(error)) or attempt == _ATTEMPTS:
-                    raise self._unreachable(error) from None
-            else:
-                break
+        fetch = partial(self._contact, "fetch", *QUIET_FETCH, spec=f"+refs/heads/{branch}:{ref}")
+        try:
+            despite_other_processes(self._repo, fetch)
+        except GitError as error:
+            if "couldn't find remote ref" not in str(error):
+                raise self._unreachable(error) from None
+            if branch == LEASE_BRANCH:
+                try_git(self._repo.top, "update-ref", "-d", ref)
+            return None
         return git(self._repo.top, "rev-parse", ref)
 
     def read(self, tip: str | None) -> Leases:

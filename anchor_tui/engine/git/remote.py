@@ -1,12 +1,19 @@
 """Fetch from and push to `origin`. Nothing is ever force-pushed."""
 
+import re
+import time
+from collections.abc import Callable
+from functools import partial
+
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.git.command import GitError, git, try_git
-from anchor_tui.engine.git.repository import Repository
+from anchor_tui.engine.git.repository import Repository, worktrees_locked
 
 QUIET_FETCH = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
 _ENGLISH = {"LC_ALL": "C"}
 _SECONDS = 600
+_TRIES = 5
+_LOCAL_RACE = re.compile(r"worktrees/|cannot lock ref|unable to update local ref|shallow\.lock")
 
 
 def origin_url(repo: Repository) -> str:
@@ -25,8 +32,23 @@ def fetch_branches(repo: Repository, *names: str) -> list[str]:
     listed = git(repo.top, "ls-remote", "origin", *refs, timeout=_SECONDS).split()
     if present := [name for ref, name in refs.items() if ref in listed]:
         specs = (f"+refs/heads/{name}:{tracking_ref(name)}" for name in present)
-        git(repo.top, "fetch", *QUIET_FETCH, "origin", *specs, timeout=_SECONDS)
+        fetch = partial(git, repo.top, "fetch", *QUIET_FETCH, "origin", *specs)
+        despite_other_processes(repo, partial(fetch, timeout=_SECONDS, env=_ENGLISH))
     return present
+
+
+def despite_other_processes(repo: Repository, fetch: Callable[[], object]) -> None:
+    """Repeat a fetch that met a worktree being made, or another fetch of the same ref."""
+    for _ in range(_TRIES - 1):
+        try:
+            fetch()
+            return
+        except GitError as error:
+            if not _LOCAL_RACE.search(str(error)):
+                raise
+        with worktrees_locked(repo):
+            time.sleep(0.05)
+    fetch()
 
 
 def push_commit(repo: Repository, commit: str, branch: str) -> None:

@@ -10,6 +10,7 @@ from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.dependencies import Dependencies
 from anchor_tui.engine.plans.events import MoveEvent
 from anchor_tui.engine.plans.lanes import COMPLETED, REVIEW
+from anchor_tui.engine.plans.leases import leases_elsewhere
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.scan import FREE, Holding, Snapshot
 from anchor_tui.engine.plans.triage import problems
@@ -90,6 +91,7 @@ class Board:
         self.throughput = throughput(snapshot) if with_past else Throughput(0, 0)
         self._last_events = snapshot.last_events if with_past else {}
         leased = {lanes.split_rel(rel)[1] for rel in snapshot.leases}
+        leased.update(snapshot.leases_elsewhere)
         self._held = [plan for plan in self.columns["Ready"] if plan.name in leased]
         self._held += snapshot.lane(lanes.IN_PROGRESS)
         self._holdings = self._read_holdings()
@@ -102,8 +104,9 @@ class Board:
         return sorted(completed, key=lambda plan: -_moved_at(plan, last_event(plan.key)))
 
     def holdings_changed(self) -> bool:
-        """Return whether a lease has expired, or a run has died, since this board was drawn."""
-        return self._read_holdings() != self._holdings
+        """Return whether a lease has expired, a run has died, or other leases were fetched."""
+        has_fetched = leases_elsewhere(self.snapshot.project) != self.snapshot.leases_elsewhere
+        return has_fetched or self._read_holdings() != self._holdings
 
     def card(self, plan: Plan) -> Card:
         last_event = self._last_events.get(plan.key)

@@ -1,9 +1,17 @@
 """Find a plan's work in a trunk's history, where another clone may have put it."""
 
+import os
+
 from anchor_tui.engine import cache
+from anchor_tui.engine.errors import AnchorError, Unavailable
+from anchor_tui.engine.files import read_text
+from anchor_tui.engine.git.branches import feature_branch, local_tip
 from anchor_tui.engine.git.commits import Commit, commit_ids, list_commits
-from anchor_tui.engine.git.repository import Repository, merge_base
-from anchor_tui.engine.plans.body import PlanBody
+from anchor_tui.engine.git.repository import Repository, merge_base, open_repository
+from anchor_tui.engine.git.trunk import find_base
+from anchor_tui.engine.plans import lanes
+from anchor_tui.engine.plans.body import PlanBody, read_body
+from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.plans.trailers import (
     GREP,
     REVERTS,
@@ -12,10 +20,48 @@ from anchor_tui.engine.plans.trailers import (
     standing_steps,
     step_id,
 )
+from anchor_tui.engine.plans.triage import LostRace
 from anchor_tui.engine.project import Project
 
 _CACHE = "landed-steps"
 _VERSION = 1
+
+
+class AlreadyLanded(LostRace):
+    """The trunk has the plan's work, so the plan can be completed."""
+
+
+def refuse_landed(project: Project, rel: str) -> None:
+    """Raise if a ready plan's work is on the trunk, as last fetched."""
+    lane, name = lanes.split_rel(rel)
+    if lane not in lanes.READY:
+        return
+    try:
+        plan, slug = read_body(read_text(os.path.join(project.plans, rel))), lanes.slug_of(name)
+        repo = open_repository(project.root)
+        base = find_base(project, repo)
+    except (FileNotFoundError, AnchorError):  # What needs these will report it.
+        return
+    if plan.review_notes and local_tip(repo, feature_branch(slug)):  # More is wanted of it here.
+        return
+    tips = {base.source: base.commit}
+    if base.has_diverged and (upstream := base.integration.upstream):
+        tips[upstream.name] = upstream.commit
+    for branch, tip in tips.items():
+        commit = find_landed(project, repo, tip, slug, plan)
+        if commit and not _is_wanted_again(project, slug, commit):
+            found = f"{branch} already has the work of {slug}, at {commit.id[:10]}"
+            if tip != base.commit:
+                raise Unavailable(f"{found}; pull it")
+            raise AlreadyLanded(
+                f"{found}, so the plan is completed; to have it done again, `plan move` it back"
+            )
+
+
+def _is_wanted_again(project: Project, slug: str, work: Commit) -> bool:
+    """Return whether a person has since moved the plan out of `completed/`."""
+    events = (event for event in Snapshot(project).events if event.key == lanes.key_of(slug))
+    return any(event.source == lanes.COMPLETED and event.time > work.time for event in events)
 
 
 def find_landed(

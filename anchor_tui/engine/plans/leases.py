@@ -10,6 +10,7 @@ import ujson
 
 from anchor_tui.engine.errors import UnreadableFile
 from anchor_tui.engine.files import create_file, list_names, read_text, remove_file, replace_file
+from anchor_tui.engine.git.fetched_leases import clone_id, fetched_leases, lease_settings
 from anchor_tui.engine.locks import is_locked, locked
 from anchor_tui.engine.project import LEASES, NoPlansTree, Project
 
@@ -30,6 +31,7 @@ class Lease(NamedTuple):
     # Held only while one of our processes, with the tree locked, renames the plan.
     passing: bool = False
     written_at: float = 0
+    is_elsewhere: bool = False  # it stands for the shared lease of another clone
 
     def staleness(self, project: Project) -> str | None:
         """Return why the lease no longer protects its plan: `expired`, or `run ended`."""
@@ -91,6 +93,27 @@ def read_leases(project: Project) -> dict[str, Lease]:
     names = list_names(os.path.join(project.plans, LEASES))
     rels = (name[:-5].replace("__", "/", 1) for name in names if name.endswith(".json"))
     return {rel: lease for rel in rels if (lease := read_lease(project, rel))}
+
+
+def leases_elsewhere(project: Project) -> dict[str, Lease]:
+    """Return the live leases of other clones as last fetched, by their plans' file names."""
+    if not (shared := fetched_leases(project)):
+        return {}
+    settings, ours = lease_settings(), clone_id(project)
+    return {
+        f"{one.slug}.md": Lease("", one.owner, one.claimed_at, one.expires_at, is_elsewhere=True)
+        for one in shared
+        if one.is_live(settings) and not (ours and one.clone == ours)
+    }
+
+
+def synchronise_shared_leases(project: Project, agent_id: str = "") -> None:
+    """If this clone shares its leases, fetch the others', and bring its own up to date."""
+    if fetched_leases(project) is not None:
+        from anchor_tui.engine.plans.sharing import open_sharing
+
+        if sharing := open_sharing(project):
+            sharing.synchronise(agent_id)
 
 
 def create_lease(project: Project, lease: Lease) -> bool:

@@ -12,7 +12,9 @@ from collections.abc import Iterator
 
 from anchor_tui.engine.errors import AnchorError, Exit, UnreadableFile
 from anchor_tui.engine.files import create_file, make_folder, rename_without_replacing
+from anchor_tui.engine.git.command import try_git
 from anchor_tui.engine.git.exclude import exclude_our_files
+from anchor_tui.engine.git.fetched_leases import fetched_leases
 from anchor_tui.engine.plans import departures, lanes, leases
 from anchor_tui.engine.plans.edit import add_note
 from anchor_tui.engine.plans.events import log_move
@@ -30,7 +32,7 @@ from anchor_tui.engine.plans.retries import prune_retry_events
 from anchor_tui.engine.plans.scan import Snapshot, forget_merged
 from anchor_tui.engine.plans.spare_copies import update_spare_copies
 from anchor_tui.engine.plans.triage import LostRace
-from anchor_tui.engine.project import Project
+from anchor_tui.engine.project import Project, git_folders
 
 # Anchor's scripts leave a live plan with a missing or empty lease for about a millisecond.
 _SETTLE_SECONDS = 0.3
@@ -111,6 +113,7 @@ class Mover:
         self.ttl = max(ttl, 1)
         self.run = run
         self._is_in_batch = self._has_moved = False
+        self._left_shared = False  # a move may have ended the need for a shared lease
 
     @contextlib.contextmanager
     def batch(self) -> Iterator[None]:
@@ -124,9 +127,10 @@ class Mover:
 
     def take(self, rel: str) -> str:
         """Claim a ready plan, resume this agent's own, or adopt one whose run has ended."""
-        with self._locked(rel):
-            if split_rel(rel)[0] != IN_PROGRESS:
-                lanes.CLAIM.require_move(rel, IN_PROGRESS)
+        if is_new := split_rel(rel)[0] != IN_PROGRESS:
+            lanes.CLAIM.require_move(rel, IN_PROGRESS)
+        with self._among_clones(rel, may_take_over=is_new), self._locked(rel):
+            if is_new:
                 return self._move(rel, IN_PROGRESS)
             lease = self._lease(rel)
             abandoned = lease and lease.run and lease.staleness(self.project)
@@ -138,11 +142,24 @@ class Mover:
         if split_rel(rel)[0] != IN_PROGRESS:
             raise AnchorError(f"{rel} is not in progress, so there is nothing to recover")
         self._let_lease_appear(rel)
-        with self._locked(rel):
+        with self._among_clones(rel, may_take_over=True), self._locked(rel):
             self._take_over(rel, self._refuse_foreign(rel))
         return rel
 
     def renew(self, rel: str) -> Lease:
+        lease = self.renew_here(rel)
+        self.renew_shared(rel)
+        return lease
+
+    def renew_shared(self, rel: str) -> None:
+        """Renew the plan's shared lease, if there is one. This may wait for the network."""
+        if not lanes.is_private(rel) and fetched_leases(self.project) is not None:
+            from anchor_tui.engine.plans.sharing import open_sharing
+
+            if sharing := open_sharing(self.project):
+                sharing.heartbeat(slug_of(split_rel(rel)[1]), self.agent_id, self.ttl)
+
+    def renew_here(self, rel: str) -> Lease:
         with self._locked(rel):
             old = self._require_own(rel)
             lease = old._replace(expires_at=time.time() + self.ttl, run=self.run)
@@ -198,7 +215,10 @@ class Mover:
             with self._locked(rel):
                 return self._accept_revived(rel)
         self._let_lease_appear(rel)
-        with self._locked(rel):
+        with contextlib.ExitStack() as held:
+            if lane == IN_PROGRESS:
+                held.enter_context(self._among_clones(rel, may_take_over=True))
+            held.enter_context(self._locked(rel))
             if split_rel(rel)[0] == IN_PROGRESS:
                 self._refuse_foreign(rel, force)
             return self._move(rel, lane, note)
@@ -229,10 +249,37 @@ class Mover:
         with leases.locked_tree(self.project):
             if not self._exists(rel):
                 raise _gone(rel)
-            self._has_moved = False
+            self._has_moved = self._left_shared = False
             yield
         if self._has_moved and not self._is_in_batch:
             update_spare_copies(self.project)
+        if self._left_shared:
+            leases.synchronise_shared_leases(self.project, self.agent_id)
+
+    @contextlib.contextmanager
+    def _among_clones(self, rel: str, *, may_take_over: bool) -> Iterator[None]:
+        """Around a claim, make sure that no other clone holds the plan or has done it."""
+        if not self._exists(rel):
+            raise _gone(rel)
+        if not (git_folders(self.project) and try_git(self.project.root, "remote")):
+            yield
+            return
+        from anchor_tui.engine.plans.landed import AlreadyLanded, refuse_landed
+        from anchor_tui.engine.plans.sharing import open_sharing
+
+        name = split_rel(rel)[1]
+        try:
+            refuse_landed(self.project, rel)
+            if lanes.is_private(name) or not (sharing := open_sharing(self.project)):
+                yield
+                return
+            claim = (slug_of(name), self.agent_id, self.ttl)
+            with sharing.claiming(*claim, may_take_over=may_take_over):
+                refuse_landed(self.project, rel)  # The trunk has been fetched since.
+                yield
+        except AlreadyLanded:
+            self.move_as_person(rel, lanes.COMPLETED)
+            raise
 
     def _accept_revived(self, rel: str) -> str:
         lane, name = split_rel(rel)
@@ -242,6 +289,9 @@ class Mover:
 
     def _record_move(self, name: str, source: str, target: str) -> None:
         self._has_moved = True
+        if target != IN_PROGRESS:
+            shared = fetched_leases(self.project) or ()
+            self._left_shared = any(f"{lease.slug}.md" == name for lease in shared)
         log_move(self.project, name, source, target)
         departures.record_move(self.project, name, source, target)
 
@@ -395,6 +445,13 @@ class DryRunMover(Mover):
         if split_rel(rel)[0] in READY:
             self.require_free(rel)
         return self._vacant_target(rel, lane)
+
+    @contextlib.contextmanager
+    def _among_clones(self, rel: str, *, may_take_over: bool) -> Iterator[None]:
+        yield
+
+    def renew_shared(self, rel: str) -> None:
+        pass
 
     def _accept_revived(self, rel: str) -> str:
         return rel

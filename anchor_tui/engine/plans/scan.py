@@ -14,7 +14,7 @@ from anchor_tui.engine.files import list_names, read_text, remove_file, replace_
 from anchor_tui.engine.plans import departures, lanes, spare_copies
 from anchor_tui.engine.plans.events import MoveEvent, read_event
 from anchor_tui.engine.plans.lanes import LANES, is_plan_name, key_of, slug_of
-from anchor_tui.engine.plans.leases import Lease, read_leases
+from anchor_tui.engine.plans.leases import Lease, leases_elsewhere, read_leases
 from anchor_tui.engine.plans.model import Header, Plan, board_order
 from anchor_tui.engine.project import DISCARDED_FOLDER, LOGS, Project
 from anchor_tui.engine.text import did_you_mean
@@ -177,7 +177,8 @@ class Holding(NamedTuple):
     def is_claimed_by_other(self, agent_id: str) -> bool:
         """Whether another agent holds the plan by hand. Only force takes it from them."""
         is_by_hand = bool(self.lease and not self.lease.run and not self.stale)
-        return is_by_hand and self.owner != agent_id
+        is_here = bool(self.lease and not self.lease.is_elsewhere)
+        return is_by_hand and is_here and self.owner != agent_id
 
     def remedy(self, slug: str) -> str:
         """Return the command that continues a stale plan."""
@@ -274,8 +275,16 @@ class Snapshot:
     def leases(self) -> dict[str, Lease]:
         return read_leases(self.project)
 
+    @cached_property
+    def leases_elsewhere(self) -> dict[str, Lease]:
+        return leases_elsewhere(self.project)
+
     def holding(self, plan: Plan) -> Holding:
         in_progress = self.leases.get(f"{lanes.IN_PROGRESS}/{plan.name}")
+        elsewhere = self.leases_elsewhere.get(plan.name)
+        is_open = elsewhere and plan.lane in (*lanes.READY, lanes.IN_PROGRESS) and not plan.private
+        if is_open and not in_progress:
+            return Holding(elsewhere)
         if plan.lane == lanes.IN_PROGRESS:
             stale = in_progress.staleness(self.project) if in_progress else "orphaned"
             return Holding(in_progress, stale)

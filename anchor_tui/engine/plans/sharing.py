@@ -133,7 +133,7 @@ class Sharing:
 
         Whatever an outage leaves undone is done by the next call.
         """
-        with contextlib.suppress(Unreachable, Contended, NotALeaseBranch), self._locked():
+        with contextlib.suppress(AnchorError), self._locked():
             if self._join():
                 self._branch.write(lambda leases: self._due(leases, agent_id), self._tip)
 

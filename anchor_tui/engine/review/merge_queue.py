@@ -58,7 +58,9 @@ def recover_landing(project: Project) -> str | None:
 
 
 @contextlib.contextmanager
-def merge_queue_lock(project: Project, on_progress: OnProgress | None = None) -> Iterator[None]:
+def merge_queue_lock(
+    project: Project, on_progress: OnProgress | None = None, wait: float = _LONGEST_WAIT
+) -> Iterator[None]:
     """Wait for our turn in the merge queue, which is shared between processes."""
     moved_between = (os.path.join(project.plans, lane) for lane in (lanes.REVIEW, lanes.COMPLETED))
     require_writable(project.runs, *moved_between)
@@ -66,7 +68,7 @@ def merge_queue_lock(project: Project, on_progress: OnProgress | None = None) ->
     exclude_our_files(project.root)
     if on_progress and is_locked(_path(project, "lock")):
         on_progress(LogEntry(time.time(), "info", "waiting for another landing"))
-    with locked(_path(project, "lock"), wait=_LONGEST_WAIT):
+    with locked(_path(project, "lock"), wait):
         _recover(project)
         yield
 

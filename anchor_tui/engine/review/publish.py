@@ -12,6 +12,7 @@ from anchor_tui.engine.git.remote import fetch_branches, origin_url, push_commit
 from anchor_tui.engine.git.repository import Repository, open_repository
 from anchor_tui.engine.git.trunk import find_base, newest
 from anchor_tui.engine.markdown import fenced
+from anchor_tui.engine.plans.leases import synchronise_shared_leases
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.confirmation import Confirmed, Doubts, about_commits
@@ -59,6 +60,7 @@ def push_trunk(
     commit = newest(repo, branch)[1]
     push_doubts(project, repo, name, [commit], on_origin).require(confirmed, on_progress)
     push_commit(repo, commit, name)
+    synchronise_shared_leases(project)
     return name
 
 

@@ -233,7 +233,8 @@ class _Session:
             try:
                 if self._rel:
                     self._restore_claim(self._rel)
-                    self._mover.renew(self._rel)
+                    self._mover.renew_here(self._rel)
+                    await asyncio.to_thread(self._mover.renew_shared, self._rel)
             except AnchorError as error:
                 raise _LeaseLost(f"lost the lease: {error}") from None
 

@@ -24,7 +24,6 @@ from anchor_tui.engine.verification.checklist import checklist_of
 
 REPAIR = "repair-integration-"  # the prefix of a repair plan's slug
 _RECORD = ".integration"  # no plan has this key
-_DRAFTED = "repair.json"
 
 
 class IntegrationCheck(NamedTuple):
@@ -93,14 +92,14 @@ def _draft_repair(project: Project, branch: str, commit: str, command: str, outp
     quoted = "".join(f"    > {line}\n" for line in output.replace("<!--", "<! --").splitlines())
     evidence = f"\n## Constraints\nThe check's output:\n\n{quoted}" if quoted else ""
     rel = file_draft(project, title, text := draft_text(draft) + evidence, slug=slug)
-    replace_file(supervisor_file(project, _DRAFTED), json.dumps([rel, text]).encode())
+    replace_file(project.repair_record, json.dumps([rel, text]).encode())
     return slug
 
 
 def withdraw_repair(project: Project) -> None:
     """Delete our repair draft now that `verify` passes, unless a person has edited or moved it."""
     with contextlib.suppress(FileNotFoundError, AnchorError, ValueError, TypeError):
-        rel, text = json.loads(read_bytes(record := supervisor_file(project, _DRAFTED)))
+        rel, text = json.loads(read_bytes(record := project.repair_record))
         remove_file(record)
         if read_bytes(project.path(".plans", rel)) == text.encode():
             Discarder(project, "up").discard(rel, "the project's check no longer fails")

@@ -16,11 +16,12 @@ from anchor_tui.engine.journal.status import RunFollower
 from anchor_tui.engine.journal.usage import summary
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.body import read_body
-from anchor_tui.engine.plans.leases import locked_tree
+from anchor_tui.engine.plans.leases import locked_tree, synchronise_shared_leases
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.scan import Snapshot, take_snapshot
 from anchor_tui.engine.plans.triage import Checks, Triage
 from anchor_tui.engine.project import Project
+from anchor_tui.engine.review.merged_elsewhere import complete_merged_in_review
 from anchor_tui.engine.runs.launch import stop_run
 from anchor_tui.engine.runs.options import RunOptions
 from anchor_tui.engine.supervisor import integration
@@ -43,6 +44,7 @@ from anchor_tui.engine.supervisor.selection import (
 )
 
 _RETRY_SECONDS = 60
+_REMOTE_SECONDS = 55  # so that every second rescan looks
 
 
 class Candidates:
@@ -103,6 +105,7 @@ class Scheduler:
         self._candidates, self._chains = Candidates(), Chains(say)
         self._started: dict[str, StartedRun] = {}  # by file name
         self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._remote_due = 0.0
         self._last_failure: tuple[integration.IntegrationCheck, str, float] | None = None
 
     def reload(self) -> None:
@@ -121,6 +124,9 @@ class Scheduler:
 
     def run_pass(self, forkserver: ForkServer, changed: set[str] | None) -> PassResult:
         self.passed_at = time.monotonic()
+        if self.passed_at >= self._remote_due:
+            self._remote_due = self.passed_at + _REMOTE_SECONDS
+            self._begin("remote", self._follow_remote)
         under_way = self._survey(changed)
         situation = self._situation(under_way)
         decision = decide(situation)
@@ -235,6 +241,11 @@ class Scheduler:
         except (AnchorError, OSError) as error:
             cause = f"cannot check {subject.branch}: {explain(error)}"
             self._last_failure = subject, cause, time.monotonic() + _RETRY_SECONDS
+
+    async def _follow_remote(self) -> None:
+        await asyncio.to_thread(synchronise_shared_leases, self._project)
+        for news in await asyncio.to_thread(complete_merged_in_review, self._project):
+            self._say(news)
 
     async def _stop_stalled(self, run: str) -> None:
         self._say(f"{run}: no sign of work, so it is stopped")

@@ -8,6 +8,7 @@ import pytest
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.git import agent_worktrees
 from anchor_tui.engine.git.branches import feature_branch
+from anchor_tui.engine.git.trunk import ensure_integration
 from tests.support.projects import ScratchProject
 from tests.support.trees import write_lease
 
@@ -127,9 +128,11 @@ def test_integration_is_tracked_from_origin_and_pushed_only_when_asked(repo, tmp
     repo.git("clone", "-q", ".", str(tmp_path / "clone"))
     clone = ScratchProject(tmp_path / "clone")
     newer = clone.commit("Newer")
-    assert ensure(clone).integration == "develop"
+    assert ensure(clone).integration == "main"
+    assert ensure_integration(clone.project) == ("develop", False)
+    clone.git("branch", "--force", "develop", newer)
     assert clone.git("branch", "--list", "develop") == ""
-    agent_worktrees.ensure_integration(clone.project)
+    ensure_integration(clone.project)
     assert clone.git("rev-parse", "--abbrev-ref", "develop@{upstream}") == "origin/develop"
     assert repo.git("rev-parse", "develop") != newer
     agent_worktrees.ensure_integration(clone.project, push=True)

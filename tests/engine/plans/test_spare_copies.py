@@ -146,7 +146,6 @@ def test_a_project_in_a_subfolder_and_no_git_process(repo, tmp_path, index_versi
     inner.plan("features/public.md", goal="In git.")
     repo.commit()
     repo.git("update-index", "--index-version", index_version)
-    look(inner)
     inner.plan("features/tracked.md", goal="Not in git.")
     spy = tmp_path / "bin/git"
     spy.parent.mkdir()

@@ -133,7 +133,7 @@ def test_a_failing_integration_branch_lets_only_its_one_repair_run(rig):
 def test_an_untouched_repair_draft_is_withdrawn(rig, edit):
     repo = open_repository(rig.project.root)
     rig.settings(verify="false")
-    subject = integration.check_for(repo, load_settings(rig.project))
+    subject = integration.check_for(rig.project, repo, load_settings(rig.project))
     asyncio.run(integration.check(rig.project, repo, subject))
     [draft] = rig.box.lane("drafts")
     with open(rig.box.plans / "drafts" / draft, "a") as file:
