@@ -14,6 +14,8 @@ from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.fleet.overview import FleetOverview, FleetWatch
 from anchor_tui.engine.git.command import try_git
 from anchor_tui.engine.git.history import state_of_refs
+from anchor_tui.engine.git.repository import open_repository
+from anchor_tui.engine.git.trunk import find_base
 from anchor_tui.engine.journal.status import RunMonitor, RunUpdate
 from anchor_tui.engine.plans.board import Board
 from anchor_tui.engine.plans.inbox import Need, needs
@@ -44,6 +46,7 @@ class Live:
         self.supervisor = SupervisorStatus()
         self.fleet: FleetOverview | None = None
         self.pending: list[PendingMerge] = []
+        self.has_integration = False
         # Work under way, such as landings, each with its latest progress line.
         self.under_way: dict[str, str] = {}
         self.changed: Signal[Literal["board", "runs", "evidence", "fleet"]] = Signal(app, "changed")
@@ -184,7 +187,9 @@ class Live:
             if refs != seen or refs == []:
                 seen = refs
                 self._evidence_due.set()
-                self._branch, self.pending = await asyncio.to_thread(self._read_branches)
+                self._branch, self.pending, self.has_integration = await asyncio.to_thread(
+                    self._read_branches
+                )
                 self.changed.publish("fleet")
             await pause(self._branches_due, _BRANCH_SECONDS)
 
@@ -212,14 +217,15 @@ class Live:
             for news in await asyncio.to_thread(complete_merged_plans, self.project, queue):
                 self._app.notify(news, timeout=15)
 
-    def _read_branches(self) -> "tuple[str, list[PendingMerge]]":
+    def _read_branches(self) -> "tuple[str, list[PendingMerge], bool]":
         from anchor_tui.engine.review.pending import pending_merges
 
         branch = try_git(self.project.root, "branch", "--show-current") or ""
         try:
-            return branch, pending_merges(self.project, worktrees=False)
+            base = find_base(self.project, open_repository(self.project.root))
+            return branch, pending_merges(self.project, worktrees=False), base.has_integration
         except (AnchorError, OSError):
-            return branch, []
+            return branch, [], False
 
     async def _recover_landing(self) -> None:
         def recover() -> str | None:

@@ -9,6 +9,7 @@ from anchor_tui.cli.output import aligned
 from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.git.commits import Commit
 from anchor_tui.engine.journal.events import LogEntry
+from anchor_tui.engine.plans.leases import synchronise_shared_leases
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.project import Project, open_project
@@ -120,6 +121,7 @@ def _list_queue(project: Project, args: argparse.Namespace) -> None:
     queue = queue_evidence(project, review_queue(project))
     if completed := complete_merged_plans(project, queue):
         output.warn("\n".join(completed))
+        synchronise_shared_leases(project)
         queue = queue_evidence(project, review_queue(project))
     for plan, evidence in queue:
         if isinstance(evidence, AnchorError):

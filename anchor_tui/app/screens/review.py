@@ -30,7 +30,6 @@ from anchor_tui.widgets.lines import Line, Lines, Span
 # before.
 _REACTION_SECONDS = 0.5
 _PROGRESS_SECONDS = 0.125
-_ALWAYS_OFFERED = ("promote", "leave")
 
 
 class ReviewPage(Page):
@@ -67,13 +66,16 @@ class ReviewPage(Page):
             return
         self._show_queue()
         self._follow_selection(is_unasked=True)
+        self.update_keys()
         if not self._plans:
             self._headline.show([Line([(" Nothing waits for a review", "strong")])])
             self._document.show_passages(idle_passages(self.live.pending), keep_place=True)
 
     def offers(self, action: Action) -> bool:
-        if action.place != REVIEW or action.name in _ALWAYS_OFFERED:
+        if action.place != REVIEW or action.name == "leave":
             return True
+        if action.name == "promote":
+            return self.live.has_integration
         if action.name == "rework":
             return bool(self._case and self._case.evidence.failure_to_rework)
         return bool(self._case)

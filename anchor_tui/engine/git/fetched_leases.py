@@ -61,7 +61,8 @@ class SharedLease(NamedTuple):
 
     @property
     def owner(self) -> str:
-        return one_line(f"{self.agent_id} on {self.host or 'another host'}")
+        agent = self.agent_id.removesuffix(f"@{self.host}")  # An operator's id has the host.
+        return one_line(f"{agent} on {self.host or 'another host'}")
 
     def is_live(self, settings: LeaseSettings) -> bool:
         return time.time() < self.expires_at + settings.skew

@@ -29,7 +29,14 @@ def tracking_ref(branch: str, remote: str = "origin") -> str:
 def fetch_branches(repo: Repository, *names: str) -> list[str]:
     """Fetch those of the branches that `origin` has, and return their names."""
     refs = {f"refs/heads/{name}": name for name in names}
-    listed = git(repo.top, "ls-remote", "origin", *refs, timeout=_SECONDS).split()
+    try:
+        listed = git(repo.top, "ls-remote", "origin", *refs, timeout=_SECONDS).split()
+    except GitError as error:
+        cause = str(error).partition(f"{repo.top}: ")[2].partition("\n")[0] or str(error)
+        raise GitError(
+            f"nothing was pushed, since origin cannot be reached: {cause}\n"
+            "once it can, give the same command again"
+        ) from None
     if present := [name for ref, name in refs.items() if ref in listed]:
         specs = (f"+refs/heads/{name}:{tracking_ref(name)}" for name in present)
         fetch = partial(git, repo.top, "fetch", *QUIET_FETCH, "origin", *specs)

@@ -114,7 +114,7 @@ def trunk_choices(project: Project) -> dict[str, str]:
     theirs, ours = f"origin/{base.undecided}", base.mainline.name
     state = "is ahead of" if base.has_integration else "is not ahead of"
     choices = {
-        base.undecided: f"{theirs}, which {state} {ours}; promote it to {ours} later",
+        base.undecided: f"{theirs}, which {state} {ours}",
         ours: f"ignore {theirs}",
     }
     likelier = base.integration.name

@@ -27,6 +27,12 @@ def departed_names(project: Project) -> frozenset[str]:
     return frozenset(list_names(_folder(project)))
 
 
+def departed_at(project: Project, name: str) -> float:
+    with contextlib.suppress(OSError):
+        return os.path.getmtime(os.path.join(_folder(project), name))
+    return 0
+
+
 def revived_from(project: Project, rel: str) -> str | None:
     """If this is an old copy that git put back in a ready lane, return where the plan had gone."""
     lane, name = split_rel(rel)
@@ -83,7 +89,23 @@ def _committed_blobs(project: Project, name: str) -> set[str]:
     with contextlib.suppress(GitError):
         log = git(project.root, "log", *flags, "--", *paths, timeout=_GIT_SECONDS)
         blobs.update(blob for line in log.splitlines() for blob in line.split()[2:4])
+    blobs.update(stashed_blobs(project, [f"{lane}/{name}" for lane in READY]))
     return {blob for blob in blobs if blob.strip("0")}  # All zeros stands for no file.
+
+
+def stashed_blobs(project: Project, rels: list[str]) -> set[str]:
+    """Return the ids of the texts that stashes hold for these plans."""
+    from anchor_tui.engine.git.command import git, try_git
+
+    stashes = (
+        try_git(project.root, "rev-list", "--walk-reflogs", "refs/stash", "--") or ""
+    ).split()
+    # A stash keeps untracked files in its third parent.
+    trees = (tree for stash in stashes for tree in (stash, f"{stash}^3"))
+    if not (names := "".join(f"{tree}:./.plans/{rel}\n" for tree in trees for rel in rels)):
+        return set()
+    found = git(project.root, "cat-file", "--batch-check=%(objectname)", stdin=names)
+    return {line for line in found.split("\n") if not line.endswith(" missing")}
 
 
 def blob_ids(text: bytes) -> set[str]:

@@ -6,7 +6,9 @@ from anchor_tui.engine import cache
 from anchor_tui.engine.errors import AnchorError, Unavailable
 from anchor_tui.engine.files import read_text
 from anchor_tui.engine.git.branches import feature_branch, local_tip
+from anchor_tui.engine.git.command import git
 from anchor_tui.engine.git.commits import Commit, commit_ids, list_commits
+from anchor_tui.engine.git.edits import is_reverted
 from anchor_tui.engine.git.repository import Repository, merge_base, open_repository
 from anchor_tui.engine.git.trunk import find_base
 from anchor_tui.engine.plans import lanes
@@ -30,6 +32,8 @@ _VERSION = 1
 class AlreadyLanded(LostRace):
     """The trunk has the plan's work, so the plan can be completed."""
 
+    is_news = True
+
 
 def refuse_landed(project: Project, rel: str) -> None:
     """Raise if a ready plan's work is on the trunk, as last fetched."""
@@ -49,7 +53,7 @@ def refuse_landed(project: Project, rel: str) -> None:
         tips[upstream.name] = upstream.commit
     for branch, tip in tips.items():
         commit = find_landed(project, repo, tip, slug, plan)
-        if commit and not _is_wanted_again(project, slug, commit):
+        if commit and not _is_wanted_again(project, rel, commit, tip):
             found = f"{branch} already has the work of {slug}, at {commit.id[:10]}"
             if tip != base.commit:
                 raise Unavailable(f"{found}; pull it")
@@ -58,10 +62,15 @@ def refuse_landed(project: Project, rel: str) -> None:
             )
 
 
-def _is_wanted_again(project: Project, slug: str, work: Commit) -> bool:
-    """Return whether a person has since moved the plan out of `completed/`."""
-    events = (event for event in Snapshot(project).events if event.key == lanes.key_of(slug))
-    return any(event.source == lanes.COMPLETED and event.time > work.time for event in events)
+def _is_wanted_again(project: Project, rel: str, work: Commit, trunk: str) -> bool:
+    """Return whether a person has made the plan ready again since, with us or with git."""
+    key = lanes.key_of(lanes.slug_of(os.path.basename(rel)))
+    events = (event for event in Snapshot(project).events if event.key == key)
+    if any(event.source == lanes.COMPLETED and event.time > work.time for event in events):
+        return True
+    since = ("--ancestry-path", "--no-renames", "--diff-filter=A", f"{work.id}..{trunk}")
+    path = f":(literal).plans/{rel}"
+    return bool(git(project.root, "log", "--no-show-signature", "--format=%H", *since, "--", path))
 
 
 def find_landed(
@@ -79,7 +88,10 @@ def find_landed(
         for commit, trailers in standing_steps(commits)
         if trailers.plan == wanted and trailers.goal in goals
     ]
-    return steps[0][0] if due and due <= {step for _, step in steps} else None
+    if not (due and due <= {step for _, step in steps}):
+        return None
+    work = list_commits(repo, [commit.id for commit, _ in steps], [], "--no-walk")
+    return None if is_reverted(repo, trunk, work) else steps[0][0]
 
 
 def _marked(project: Project, repo: Repository, trunk: str) -> list[tuple[str, int, str]]:

@@ -6,7 +6,7 @@ import os
 from anchor_tui.engine.files import create_file, make_folder
 from anchor_tui.engine.git.command import GitError, git
 from anchor_tui.engine.git.exclude import exclude_our_files
-from anchor_tui.engine.plans.departures import blob_ids
+from anchor_tui.engine.plans.departures import blob_ids, stashed_blobs
 from anchor_tui.engine.plans.lanes import is_private, key_of, slug_of
 from anchor_tui.engine.plans.leases import locked_tree
 from anchor_tui.engine.plans.spare_copies import SpareCopy, lost_copies, update_spare_copies
@@ -33,8 +33,10 @@ def open_project_with_lost_plans(folder: str | None) -> Project:
 
 
 def lost_plans(project: Project) -> dict[str, SpareCopy]:
-    """Return the lost plans by rel, except those that were committed, as on another branch."""
+    """Return the lost plans by rel, except those that git has, as in a stash or a branch."""
     lost = dict(sorted(lost_copies(project).items()))
+    if stashed := stashed_blobs(project, list(lost)) if lost else None:
+        lost = {rel: copy for rel, copy in lost.items() if stashed.isdisjoint(blob_ids(copy.text))}
     if all(map(is_private, lost)):
         return lost
     committed: set[str] = set()

@@ -178,13 +178,23 @@ class Mover:
                 leases.create_lease(self.project, self._new_lease(rel, ready))
 
     def release(self, rel: str, *, force: bool = False) -> bool:
-        """Drop the lease and leave the plan where it is. Return False if there was none."""
+        """Drop the lease and leave the plan where it is. Return False if there was none.
+
+        With `force`, also drop another clone's shared lease.
+        """
         with leases.locked_tree(self.project):
             self._refuse_foreign(rel, force)
             if split_rel(rel)[0] == IN_PROGRESS and self._exists(rel):
                 keep_origin(self.project, split_rel(rel)[1])
             present = os.path.exists(leases.lease_path(self.project, rel))
             leases.drop_lease(self.project, rel)
+        name = split_rel(rel)[1]
+        if force and name in leases.leases_elsewhere(self.project):
+            from anchor_tui.engine.plans.sharing import open_sharing
+
+            if sharing := open_sharing(self.project):
+                sharing.break_lease(slug_of(name))
+                return True
         return present
 
     def complete(self, rel: str) -> str:
@@ -289,7 +299,8 @@ class Mover:
 
     def _record_move(self, name: str, source: str, target: str) -> None:
         self._has_moved = True
-        if target != IN_PROGRESS:
+        # The app completes merged plans unasked, and must not use the network for that.
+        if target not in (IN_PROGRESS, lanes.COMPLETED):
             shared = fetched_leases(self.project) or ()
             self._left_shared = any(f"{lease.slug}.md" == name for lease in shared)
         log_move(self.project, name, source, target)

@@ -137,6 +137,14 @@ class Sharing:
             if self._join():
                 self._branch.write(lambda leases: self._due(leases, agent_id), self._tip)
 
+    def break_lease(self, slug: str) -> None:
+        """Release a lease whoever holds it, as a person may when its clone is gone."""
+        release: list[Change] = [(f"lease: release {slug}", slug, None)]
+        with self._locked():
+            self._branch.write(
+                lambda leases: release if slug in leases else [], self._branch.fetch()
+            )
+
     def _join(self) -> bool:
         """Fetch the lease branch, and return whether claims are shared. Raises Unreachable."""
         was_shared = self._is_required or self._is_lease_branch(self._branch.tip())
@@ -237,7 +245,11 @@ class Sharing:
     def _held(self, lease: SharedLease) -> HeldElsewhere:
         holder = f"{lease.slug}: lease held by {lease.owner}, in another clone"
         is_live = lease.is_live(self._settings)
-        way_on = "" if is_live else "; it has expired, and `work --recover` takes it over"
+        way_on = (
+            f"; if that clone is gone, `work --release {lease.slug} --force` frees the plan"
+            if is_live
+            else "; it has expired, and `work --recover` takes it over"
+        )
         return HeldElsewhere(holder + way_on)
 
     def _locked(self) -> contextlib.AbstractContextManager[None]:

@@ -54,7 +54,8 @@ def step_id(step: Step, steps: tuple[Step, ...]) -> str:
 
 
 def goal_id(plan: PlanBody) -> str:
-    return digest(" ".join(plan.goal.split()))
+    """Hash what the plan must achieve."""
+    return digest(" ".join(" ".join([plan.goal, *plan.criteria, *plan.final_checks]).split()))
 
 
 def digest(text: str) -> str:

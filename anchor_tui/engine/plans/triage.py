@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
 from anchor_tui.engine.errors import Unavailable
-from anchor_tui.engine.plans.departures import revived_from
+from anchor_tui.engine.plans.departures import departed_at, revived_from
 from anchor_tui.engine.plans.dependencies import Dependencies
 from anchor_tui.engine.plans.fit import Worker, fit
 from anchor_tui.engine.plans.lanes import COMPLETED, DISCARDED, DRAFTS, IN_PROGRESS, READY
@@ -44,6 +44,10 @@ def _revival(snapshot: Snapshot, plan: Plan) -> tuple[str, ...]:
     lane = plan.name in snapshot.departed and revived_from(snapshot.project, plan.rel)
     if not lane:
         return ()
+    # Someone in another clone may have made it ready again, and committed that move.
+    event = snapshot.last_events.get(plan.key)
+    if event and event.target in READY and event.time > departed_at(snapshot.project, plan.name):
+        return ()
     import shlex
 
     went = "was discarded" if lane == DISCARDED else f"had moved to {lane}"
@@ -75,6 +79,8 @@ def problems(snapshot: Snapshot, dependencies: Dependencies, plan: Plan) -> list
 
 class LostRace(Unavailable):
     """Another worker got there first."""
+
+    is_news = False  # a picker should say so
 
 
 class Checks(NamedTuple):
@@ -152,8 +158,10 @@ class Triage:
                     continue
                 try:
                     return take(assessment)
-                except LostRace:
+                except LostRace as race:
                     lost = True
+                    if race.is_news and on_refusal:
+                        on_refusal(assessment.plan, race)
                 except Unavailable as refusal:
                     self._refused.add(assessment.plan.rel)
                     if on_refusal:

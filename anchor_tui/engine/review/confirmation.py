@@ -56,6 +56,12 @@ class ConfirmationNeeded(AnchorError):
         self.doubts = doubts
 
 
+def about_regained(commits: Sequence[Commit], branch: str) -> Doubts:
+    taken_out = f"{count(len(commits), 'commit')} that had been taken out of it"
+    reason = f"{branch} would catch up with another branch, and so get back {taken_out}"
+    return Doubts((reason,), tuple(commits)) if commits else Doubts()
+
+
 def about_commits(commits: Sequence[Commit], destination: str, can_rebase: bool = False) -> Doubts:
     if not commits:
         return Doubts()

@@ -15,10 +15,11 @@ from anchor_tui.engine.git.branches import Branch
 from anchor_tui.engine.git.command import try_git
 from anchor_tui.engine.git.commits import list_commits, without_plain_merges
 from anchor_tui.engine.git.repository import Repository, checked_out_in, open_repository
-from anchor_tui.engine.git.trunk import find_base
+from anchor_tui.engine.git.trees import tree_changes
+from anchor_tui.engine.git.trunk import Base, find_base
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.edit import MAX_NOTE, add_note
-from anchor_tui.engine.plans.leases import operator_id
+from anchor_tui.engine.plans.leases import operator_id, synchronise_shared_leases
 from anchor_tui.engine.plans.model import CRITIC_LABEL, Plan
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.scan import Snapshot, merged_keys
@@ -26,7 +27,7 @@ from anchor_tui.engine.plans.stacks import stacked_keys
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review import merge_queue, publish
 from anchor_tui.engine.review.concerns import concerns
-from anchor_tui.engine.review.confirmation import Confirmed, Doubts, about_commits
+from anchor_tui.engine.review.confirmation import Confirmed, Doubts, about_commits, about_regained
 from anchor_tui.engine.review.evidence import (
     Evidence,
     body_of,
@@ -41,7 +42,7 @@ from anchor_tui.engine.review.record import (
     open_record,
     record_id,
 )
-from anchor_tui.engine.review.unreviewed import record_approval
+from anchor_tui.engine.review.unreviewed import record_approval, regained
 from anchor_tui.engine.runs.commits import review_steps
 from anchor_tui.engine.secrets import secrets_of
 from anchor_tui.engine.text import head_and_tail, one_line
@@ -109,6 +110,7 @@ def approve(
         shown, brought = {*evidence.commits}, list_commits(repo, [commit or ""], [base.commit])
         unseen = without_plain_merges(repo, [one for one in brought if one not in shown])
         about_commits(unseen, target, can_rebase=True).require(False)
+        _about_catching_up(project, repo, base).require_no_more_than(doubts)
         return base.integration, base.commit
 
     with merge_queue.merge_queue_lock(project, on_progress):
@@ -117,12 +119,15 @@ def approve(
         evidence = _shown_evidence(project, plan, commit)
         branch, target = evidence.branch, evidence.target
         doubts = approval_doubts(project, repo, plan, evidence)
+        base = find_base(project, repo)
+        if evidence.state == "unmerged":
+            doubts += _about_catching_up(project, repo, base)
         if on_origin is not None:
-            tips = [find_base(project, repo).commit]
-            doubts += publish.push_doubts(project, repo, target, tips, on_origin)
+            doubts += publish.push_doubts(project, repo, target, [base.commit], on_origin)
         doubts.require(confirmed, on_progress)
         if evidence.state == "merged":
             rel = merge_queue.complete_merged(project, repo, plan.rel, target)
+            synchronise_shared_leases(project)
             return Landed("already-merged", branch, target, None, rel)
         if evidence.state != "unmerged":
             return Landed(
@@ -130,7 +135,10 @@ def approve(
             )
         record_approval(project, evidence.own_commits)
         assert commit
-        message = f"Merge {branch}" if plan.private else f"Merge {branch}: {one_line(plan.label)}"
+        # A branch is named after its plan, and a private plan's name must stay out of history.
+        message = (
+            f"Merge {commit[:10]}" if plan.private else f"Merge {branch}: {one_line(plan.label)}"
+        )
         body = body_of(project, plan)
         checklist = checklist_of(body, load_settings(project))
         tip, proof = land(
@@ -148,6 +156,22 @@ def approve(
         changed = [file.path for file in evidence.files]
         grade = assess_proof(proof, changed, body.steps, checklist, is_scoped=True).grade
     return Landed("merged", branch, target, tip, f"{lanes.COMPLETED}/{plan.name}", grade)
+
+
+def _about_catching_up(project: Project, repo: Repository, base: Base) -> Doubts:
+    """A landing first brings the trunk up to the base. Say what that would undo or pass over."""
+    trunk = base.integration
+    if trunk.commit == base.commit:
+        return Doubts()
+    changes = tree_changes(repo, trunk.commit, base.commit)
+    edited = (repo.relative(c.path) for c in changes if c.old.id and c.new.id)
+    plans = (path for path in edited if path.startswith(".plans/") and lanes.is_markdown(path[1:]))
+    reasons = tuple(
+        f"{base.source} has edited {path}, which has moved here and lacks that edit"
+        for path in plans
+        if not os.path.lexists(project.path(path))
+    )
+    return Doubts(reasons) + about_regained(regained(repo, trunk, base.commit), trunk.name)
 
 
 def _landed_earlier(project: Project, plan: Plan) -> Landed:

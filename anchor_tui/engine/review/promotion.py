@@ -10,11 +10,11 @@ from anchor_tui.engine.git.repository import Repository, is_ancestor, open_repos
 from anchor_tui.engine.git.trunk import Base, find_base, newest
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review import merge_queue, publish
-from anchor_tui.engine.review.confirmation import Confirmed, Doubts, about_commits
+from anchor_tui.engine.review.confirmation import Confirmed, Doubts, about_commits, about_regained
 from anchor_tui.engine.review.decisions import Landed
 from anchor_tui.engine.review.evidence import review_queue
 from anchor_tui.engine.review.record import OnProgress
-from anchor_tui.engine.review.unreviewed import unreviewed
+from anchor_tui.engine.review.unreviewed import regained, unreviewed
 from anchor_tui.engine.text import count
 from anchor_tui.engine.verification.checklist import checklist_of
 
@@ -53,9 +53,9 @@ def promote(
 
         def find_target() -> tuple[Branch, str]:
             now = find_base(project, repo)
-            if (tip := newest(repo, now.mainline)[1]) != onto:  # It may have been rewritten.
+            if now.mainline != base.mainline:  # It may have been rewritten.
                 _about_commits(project, repo, source, now).require_no_more_than(doubts)
-            return now.mainline, tip
+            return now.mainline, newest(repo, now.mainline)[1]
 
         checklist = checklist_of(None, load_settings(project))
         tip, _ = land(
@@ -102,4 +102,4 @@ def _about_commits(project: Project, repo: Repository, source: str, base: Base) 
         places = shlex.join([mainline.name, returning[-1].id[:10], base.integration.name])
         taken_out = f"{len(returning)} of them had been taken out of {mainline.name}"
         doubts += Doubts((taken_out, f"`git rebase --onto {places}` leaves those out"))
-    return doubts
+    return doubts + about_regained(regained(repo, mainline, onto), mainline.name)

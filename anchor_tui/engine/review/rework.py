@@ -116,7 +116,8 @@ def _rework_base(
         tree, ours = (merger.combine(onto, favour_other=side) for side in (True, False))
         # A run finds its passed steps along first parents, and a new plan must find none.
         parents = (tip, onto) if continues_branch else (onto, tip)
-        commit = merger.commit(tree, parents, f"Merge {target} into {evidence.branch}\n")
+        named = tip[:10] if plan.private else evidence.branch
+        commit = merger.commit(tree, parents, f"Merge {target} into {named}\n")
         if tree != ours:
             notes = conflict_notes(merger, tree, ours, evidence.branch, target)
         elif evidence.failure.kind == "conflict":

@@ -5,7 +5,7 @@ import os
 from collections.abc import Collection, Iterable, Sequence
 
 from anchor_tui.engine.files import append_line, make_folder, read_bytes
-from anchor_tui.engine.git.branches import TRUNKS
+from anchor_tui.engine.git.branches import TRUNKS, Branch
 from anchor_tui.engine.git.commits import (
     Commit,
     commit_ids,
@@ -49,6 +49,15 @@ def not_the_plans(
         if commit.id in below or (own.isdisjoint(plans) and (plans or commit.id in on_trunks)):
             found.append(commit)
     return found[::-1]
+
+
+def regained(repo: Repository, branch: Branch, onto: str) -> list[Commit]:
+    """Return the commits that were taken out of a branch, and that `onto` would bring back."""
+    if not branch.local or onto == branch.commit:
+        return []
+    lost = once_on(repo, branch.refs[:1], [])
+    commits = list_commits(repo, [onto], [branch.commit]) if lost else []
+    return without_plain_merges(repo, [commit for commit in commits if commit.id in lost])
 
 
 def record_approval(project: Project, commits: Iterable[Commit]) -> None:

@@ -243,9 +243,9 @@ class Scheduler:
             self._last_failure = subject, cause, time.monotonic() + _RETRY_SECONDS
 
     async def _follow_remote(self) -> None:
-        await asyncio.to_thread(synchronise_shared_leases, self._project)
         for news in await asyncio.to_thread(complete_merged_in_review, self._project):
             self._say(news)
+        await asyncio.to_thread(synchronise_shared_leases, self._project)
 
     async def _stop_stalled(self, run: str) -> None:
         self._say(f"{run}: no sign of work, so it is stopped")

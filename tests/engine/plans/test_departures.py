@@ -8,6 +8,7 @@ from anchor_tui.engine.plans.discard import Discarder
 from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.plans.triage import Triage
 from tests.support.projects import plan_text
+from tests.support.remote import Remote
 from tests.support.rig import FIX
 
 REL = "features/a.md"
@@ -109,3 +110,38 @@ def test_a_person_can_make_it_ready_again(box, mover, way):
     (box.plans / REL).unlink()
     run_git(box, "checkout -- .")
     assert takeable(box) == [REL]
+
+
+def test_a_stash_that_is_popped_after_a_discard_does_not_revive_the_plan(box):
+    file = box.plan("features/a.md")
+    box.commit()
+    file.write_text(file.read_text() + "- More.\n")
+    box.git("stash")
+    box.cli("plan", "discard", "a", "unwanted")
+    box.git("stash", "pop")
+    assert "git put back" in box.cli("work", "--triage", code=1).stdout
+
+
+def test_a_plan_that_a_teammate_made_ready_again_runs(box):
+    box.plan("features/a.md")
+    box.commit()
+    box.cli("plan", "move", "a", "blocked")
+    box.commit()
+    theirs = Remote(box).clone("theirs")
+    theirs.cli("plan", "move", "a", "features")
+    theirs.commit()
+    theirs.git("push")
+    box.git("pull", "origin", "main")
+    assert box.cli("work", "--triage").stdout.startswith("take")
+
+
+def test_a_plan_in_a_stash_is_not_lost_until_the_stash_is_dropped(box):
+    box.write(".plans/README.md", "Plans\n")
+    box.commit()
+    box.plan("features/a.md")
+    box.cli("check")
+    box.git("stash", "--include-untracked")
+    box.cli("check")
+    box.git("stash", "drop")
+    box.cli("plan", "restore")
+    assert box.lane("features") == ["a.md"]

@@ -17,7 +17,7 @@ from anchor_tui.engine.runs import session
 from tests.support.desk import FIXED
 from tests.support.projects import COMMAND, wait_until
 from tests.support.remote import Remote, commit_file
-from tests.support.rig import FIX, whole
+from tests.support.rig import BUGGY, FIX, whole
 
 PLANS = int(os.environ.get("CLONE_PLANS", "60"))
 DAY = 86400
@@ -123,6 +123,15 @@ def test_the_same_agent_id_on_the_same_host_does_not_make_two_clones_one(rig, sh
     clone_of(rig, shared).cli("work", "--slug", "fix", code=2)
 
 
+def test_a_person_can_free_a_plan_whose_clone_is_gone(rig, origin):
+    anchor_claims(origin, "fix")
+    assert "--release fix --force" in rig.box.cli("work", "--slug", "fix", code=2).stderr
+    rig.box.cli("work", "--release", "fix")
+    assert "fix" in leases(origin)
+    rig.box.cli("work", "--release", "fix", "--force")
+    rig.box.cli("work", "--slug", "fix")
+
+
 def test_a_private_plan_never_reaches_the_remote(rig, shared):
     rig.box.cli("work", "--slug", "fix")
     rig.plan(rel="bugs/layoffs.local.md")
@@ -185,7 +194,7 @@ def test_the_lease_lasts_until_the_work_is_pushed_and_no_clone_does_it_again(rig
     second.cli("work", "--run", code=1)
     rig.box.cli("review", "--push")
     assert not leases(shared)
-    second.cli("work", "--run")  # It has not pulled.
+    assert "already has the work of fix" in second.cli("work", "--run").stderr  # without a pull
     assert (second.lane("completed"), second.lane("review-needed")) == (["fix.md"], ["next.md"])
     assert len(server.requests) == 3 and list(leases(shared)) == ["next"]
 
@@ -271,13 +280,26 @@ def test_a_clone_that_pulls_landed_work_completes_the_plan_until_asked_again(rig
     landed.cli("work", "--slug", "fix")
 
 
-@pytest.mark.parametrize("change", ["reverted", "new goal", "new step"])
-def test_a_plan_that_asks_for_something_else_is_not_taken_for_landed(rig, landed, change):
+@pytest.mark.parametrize(
+    "edit", [("It works.", "It is fast."), ("Fix add", "Fix sub"), ("It holds.", "`false`")]
+)
+def test_a_plan_that_asks_for_something_else_is_not_taken_for_landed(landed, edit):
     file = landed.plans / "bugs/fix.md"
+    file.write_text(file.read_text().replace(*edit))
+    landed.cli("work")
+    assert landed.lane("in-progress") == ["fix.md"]
+
+
+@pytest.mark.parametrize("change", ["reverted", "undone by hand", "reopened"])
+def test_work_that_was_undone_or_reopened_is_done_again(landed, change):
     if change == "reverted":
         landed.git("revert", "--no-edit", "HEAD")
-    old, new = ("It works.", "It is fast.") if change == "new goal" else ("Fix add", "Fix sub")
-    file.write_text(file.read_text().replace(old, old if change == "reverted" else new))
+    elif change == "undone by hand":
+        commit_file(landed, "calc.py", BUGGY + "\n\n# As it was.\n")
+    else:
+        for move in (("bugs", "completed"), ("completed", "bugs")):
+            landed.git("mv", *(f".plans/{lane}" for lane in move))
+            landed.commit()
     landed.cli("work")
     assert landed.lane("in-progress") == ["fix.md"]
 

@@ -159,3 +159,13 @@ def test_work_on_a_remote_that_has_diverged_is_not_merged_again_unasked(rig, for
     commit_file(rig.box, "local", "1")
     rig.box.cli("review")
     assert "already has this work" in rig.box.cli("review", "fix", "--approve", code=2).stderr
+
+
+@pytest.mark.parametrize("way", ["merged", "edited"])
+def test_a_request_that_was_merged_and_reverted_is_left_for_a_person(rig, forge, way):
+    merge(forge, way)
+    forge.git("revert", "--no-commit", "--mainline=1", "HEAD")
+    forge.git("commit", "-m", "Back out")
+    publish(rig, forge)
+    rig.box.cli("review")
+    assert rig.box.lane("review-needed") == ["fix.md"]

@@ -29,6 +29,7 @@ class Operator:
         self.origin = Remote(self.box, *{"main", self.trunk})
         self.forge = self.origin.clone("forge")
         self.approved, self.number, self.landings = set(), 0, 0
+        self.ever = {}
         rig.serve(lambda request: whole(re.findall(r"part\d+\.txt", request.prompt)[-1], "done\n"))
 
     def review(self, *flags):
@@ -38,16 +39,18 @@ class Operator:
 
     def history(self):
         """Each trunk's commits, here and on the remote, without merge commits."""
-        return {
+        now = {
             (place, name): set(place.git("rev-list", "--no-merges", name).split())
             for place in (self.box, self.origin)
             for name in {"main", self.trunk}
         }
+        self.ever = {trunk: commits | self.ever.get(trunk, set()) for trunk, commits in now.items()}
+        return now
 
     def decide(self, *flags, own=()):
         """Give a command, confirm it half of the time, and check all that each trunk gained."""
         before, confirmed = self.history(), set()
-        answer = self.review(*flags)
+        ever, answer = self.ever, self.review(*flags)
         if answer.get("outcome") == "confirmation-needed":
             assert self.history() == before
             if self.chance.random() < 0.5:
@@ -56,10 +59,11 @@ class Operator:
             answer = self.review(*flags, "--yes")
         for (place, name), commits in self.history().items():
             # A trunk may catch up with its upstream, and integration with mainline.
-            allowed = {*own, *confirmed, *before[self.origin, name], *before[self.origin, "main"]}
-            allowed |= before[place, "main"]
+            ahead = before[self.origin, name] | before[self.origin, "main"] | before[place, "main"]
+            removed = ever[place, name] if place is self.box else set()
+            allowed = {*own, *confirmed, *(ahead - removed)}
             if place is self.origin or name != self.trunk:
-                allowed |= self.approved
+                allowed |= self.approved - ever[place, name]
             assert commits - before[place, name] <= allowed, (flags, name, answer)
         self.landings += answer.get("outcome") == "merged"
         return answer
@@ -140,7 +144,7 @@ def test_no_commit_reaches_a_trunk_without_having_been_shown(rig, unconfined, se
     weights = {"run": 5, "approve": 5, "commit": 3, "rewrite": 2, "promote": 2}
     weights |= {"push": 1, "force_push": 1, "stash": 1, "squash": 1}
     for action in operator.chance.choices(list(weights), list(weights.values()), k=ACTIONS):
-        before = operator.history() if action == "run" else None
+        before = operator.history()
         getattr(operator, action)()
-        assert before in (None, before and operator.history())
+        assert action != "run" or operator.history() == before
     assert operator.landings

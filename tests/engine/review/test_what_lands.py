@@ -186,3 +186,37 @@ def test_a_later_round_and_a_restack_do_not_make_a_dropped_commit_the_plans_own(
     assert decisions.rebase(rig.project, plan) == "restacked on main"
     assert "secrets.env" not in files(box, "feature/fix")
     assert box.git("rev-list", "--count", "main..feature/fix") == "2"
+
+
+def test_a_pushed_commit_that_was_reset_out_of_main_does_not_return_unasked(rig):
+    secret = commit_file(rig.box, "secrets.env", "KEY=1\n")
+    Remote(rig.box)
+    rig.box.git("reset", "--hard", "HEAD~")
+    rig.serve(FIX)
+    rig.run()
+    assert listed(rig.box, "fix", "--approve") == [secret]
+    rig.box.git("push", "--force", "origin", "main")
+    rig.box.cli("review", "fix", "--rebase")
+    rig.box.cli("review", "fix", "--approve")
+    assert "secrets.env" not in files(rig.box, "main")
+
+
+def test_a_teammates_edit_of_the_plan_is_named(rig):
+    rig.box.commit()
+    theirs = Remote(rig.box).clone("theirs")
+    rig.serve(FIX)
+    rig.run()
+    plan = ".plans/bugs/fix.md"
+    commit_file(theirs, plan, (theirs.root / plan).read_text() + "- None is handled.\n")
+    theirs.git("push")
+    said = rig.box.cli("review", "fix", "--approve", "--push", code=2).stderr
+    assert f"origin/main has edited {plan}" in said
+
+
+def test_no_commit_names_a_private_plan(desk):
+    desk.plan(rel="bugs/layoffs.local.md")
+    desk.serve(FIX)
+    desk.run("bugs/layoffs.local.md")
+    desk.commit_on("dev", {"other": "1"})
+    desk.approve("layoffs")
+    assert desk.box.git("log", "--merges", "dev") and "layoffs" not in desk.box.git("log", "dev")
