@@ -18,7 +18,8 @@ from anchor_tui.engine.executors.routing import FleetRouter, Router
 from anchor_tui.engine.fleet.registry import Endpoint, Member, is_loopback
 from anchor_tui.engine.fleet.slots import THIS_HOST, Holder
 from anchor_tui.engine.git.command import NO_HOOKS, GitError, git
-from anchor_tui.engine.git.worktree import branch_moved
+from anchor_tui.engine.git.signing import copy_commit
+from anchor_tui.engine.git.worktree import branch_moved, missing_identity
 from anchor_tui.engine.journal.events import NodeLost, Placed, Queued
 from anchor_tui.engine.journal.writer import Journal
 from anchor_tui.engine.runs.spec import RunHost, RunResult, RunSpec
@@ -43,7 +44,7 @@ class Coordinator:
         self._spec, self._repo, self._router = spec, host.repo, router
         self._journal, self._result, self._on_ledger_row = journal, result, on_ledger_row
         self._holder = Holder(spec.run_id, host.project.root)
-        self._node, self._losses = "", 0
+        self._node, self._losses, self._signs = "", 0, host.signs
 
     async def run(self, socket: str) -> None:
         """Each try has a channel of its own. Nothing is read from a lost node's, however late."""
@@ -159,13 +160,16 @@ class Coordinator:
             await asyncio.to_thread(write_bundle, repo, path, start, known)
         return _chunk(path, offset)
 
-    async def _deliver(self, commit: str, bundle: bytes, result: RunResult) -> None:
-        """Record a delivery.
+    async def _deliver(self, commit: str, bundle: bytes, result: RunResult) -> str | None:
+        """Record a delivery. If a signed copy takes the commit's place, return that git object.
 
         Nothing is awaited in between, so that losing the node cannot leave it half done.
         """
         repo, spec = self._repo, self._spec
         read_bundle(repo, _saved(os.path.join(self._folder, "in.bundle"), bundle))
+        if self._signs:
+            tree, parent, identity = f"{commit}^{{tree}}", f"{commit}^", missing_identity(repo)
+            commit = result.commit = copy_commit(repo, commit, tree, parent, identity, signed=True)
         move = (f"refs/heads/{spec.branch}", commit, spec.branch_tip or "")
         try:
             git(repo.top, "update-ref", "-m", "anchor-tui", *move, config=NO_HOOKS)
@@ -174,6 +178,7 @@ class Coordinator:
         self._spec = replace(spec, start=commit, branch_tip=commit)
         self._adopt(result)
         self._losses = 0
+        return git(repo.top, "cat-file", "commit", commit) + "\n" if self._signs else None
 
 
 async def _connect(socket: str) -> Channel:

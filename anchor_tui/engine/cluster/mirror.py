@@ -79,7 +79,7 @@ def _read(path: str) -> bytes:
 class Mirror:
     """A node's copy of the operator's repository.
 
-    Hold `lock` around every method except `has`, `set_branch` and `drop_branch`.
+    Hold `lock` around every method except `has`, `write_commit`, `set_branch` and `drop_branch`.
     """
 
     def __init__(self, original: SourceRepository) -> None:
@@ -123,6 +123,9 @@ class Mirror:
             "update-ref", "--stdin", stdin=f"update {_KNOWN}{commit} {commit}\n{''.join(old)}"
         )
         self._git("gc", "--auto", "--quiet")
+
+    def write_commit(self, content: str) -> str:
+        return self._git("hash-object", "-t", "commit", "-w", "--stdin", stdin=content)
 
     def set_branch(self, branch: str, commit: str) -> None:
         self._git("update-ref", f"refs/heads/{branch}", commit)

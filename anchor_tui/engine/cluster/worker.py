@@ -170,12 +170,16 @@ class _Worker:
         await asyncio.to_thread(self._mirror.take_in, path, commit)
         remove_file(path)
 
-    async def _send_commit(self, commit: str) -> None:
+    async def _send_commit(self, commit: str) -> str:
         path = self._journal.path("out.bundle")
         write_bundle(self._mirror.repo, path, commit, [self._delivered])
         result = self._journal.secrets.hide_in(self._result)
-        await self._calls.ask("deliver", commit, read_bytes(path, _LARGEST_COMMIT), result)
+        bundle = read_bytes(path, _LARGEST_COMMIT)
+        if signed := await self._calls.ask("deliver", commit, bundle, result):
+            commit = self._mirror.write_commit(signed)
+            self._mirror.set_branch(self._spec.branch, commit)
         self._delivered = commit
+        return commit
 
     def _send_ledger_row(self, task: str, row: object) -> None:
         self._send("outcome", task, row)

@@ -15,7 +15,7 @@ from anchor_tui.engine.project import is_within
 # The parts of git's common folder that `git status`, `diff` and `log` need. Our own records are
 # left out.
 _GIT_FILES = ("HEAD", "config", "info", "objects", "refs", "packed-refs", "reftable", "shallow")
-_GIT_FILES_OF_WORKTREES = ("worktrees", "modules", "index", "config.worktree")
+_GIT_FILES_OF_WORKTREES = ("worktrees", "modules", "index", "config.worktree", "lfs/objects")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +27,7 @@ class Access:
     write: Sequence[str] = ()
     passed: Sequence[str] = ()  # names of further variables to pass on from the user's environment
     variables: Mapping[str, str] = field(default_factory=dict)
+    indexes: bool = False  # the user's settings for package indexes, which `setup` always gets
     is_setup: bool = False
     is_agent: bool = False
 
@@ -72,6 +73,8 @@ def grant(policy: Policy, access: Access, setup_home: str, cache: str, named: It
     """
     policy.network |= access.network
     links = environment.home_links(for_setup=access.is_setup)
+    if access.indexes:
+        links |= environment.home_links(for_setup=True)
     for path in (*links.values(), *access.read):
         policy.allow(path)
     for path in (*access.write, setup_home if access.is_setup else cache):

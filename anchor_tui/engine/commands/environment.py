@@ -9,6 +9,7 @@ import copy
 import glob
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -152,6 +153,22 @@ def home_variables(home: str, policy: Policy, cache: str | None) -> dict[str, st
     if not policy.network:
         variables |= {"CARGO_NET_OFFLINE": "true", "HF_HUB_OFFLINE": "1", "UV_NO_SYNC": "1"}
     return variables | {"npm_config_update_notifier": "false"}
+
+
+def lfs_variables(common_dir: str, policy: Policy) -> dict[str, str]:
+    """Return git's settings with which `git status` and `diff` understand Git LFS files.
+
+    The user's own settings are hidden, and the filter cannot write in the repository's store.
+    """
+    if not (os.path.isdir(f"{common_dir}/lfs") and shutil.which("git-lfs")):
+        return {}
+    return {
+        "GIT_CONFIG_COUNT": "2",
+        "GIT_CONFIG_KEY_0": "filter.lfs.process",
+        "GIT_CONFIG_VALUE_0": "git-lfs filter-process",
+        "GIT_CONFIG_KEY_1": "lfs.storage",
+        "GIT_CONFIG_VALUE_1": os.path.join(policy.temp, "tmp", ".git-lfs"),
+    }
 
 
 def home_links(*, for_setup: bool) -> dict[str, str]:

@@ -85,6 +85,10 @@ class Installed:
             relocation.outside.update(self.origins[target][1])
 
 
+def is_dependency_file(path: str) -> bool:
+    return bool(_DEPENDENCY_FILE.fullmatch(path.rpartition("/")[2]))
+
+
 def is_vacant(path: str) -> bool:
     """Return whether something can be created at this path without writing through a link."""
     folder = os.path.dirname(path)
@@ -124,7 +128,7 @@ def _is_safe(project_root: str, name: str) -> bool:
 
 def setup_recipe(checkout: Checkout, command: str, inputs: list[str]) -> str:
     """Return a digest of the `setup` command, the files that it names, and the dependency files."""
-    declared = (p for p in checkout.files if _DEPENDENCY_FILE.fullmatch(p.rpartition("/")[2]))
+    declared = (p for p in checkout.files if is_dependency_file(p))
     tracked = sorted({*declared, *_named_files(checkout, command)})
     digest = hashlib.sha256(ascii([command, tracked, inputs, [*map(stamp, inputs)]]).encode())
     for path in tracked:

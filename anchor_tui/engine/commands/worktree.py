@@ -1,4 +1,4 @@
-"""Run a project's commands in one worktree: `setup`, checks and agents."""
+"""Run a project's commands in one worktree: `setup`, checks, hooks and agents."""
 
 import asyncio
 import contextlib
@@ -269,6 +269,7 @@ class WorktreeRunner:
                 policy, home = held.enter_context(self._sandbox(access))
                 cache = None if access.is_setup else self._cache
                 variables = environment.home_variables(home, policy, cache) | variables
+                variables |= environment.lfs_variables(checkout.common_dir, policy)
             result = await run_command(
                 redirected,
                 checkout.root,
@@ -299,14 +300,14 @@ class WorktreeRunner:
     def _touch(self) -> None:
         self._on_output("")
 
-    def variables(self, access: Access, *, confined: bool = True) -> dict[str, str]:
+    def variables(self, access: Access) -> dict[str, str]:
         sandbox = self._settings.sandbox
-        if access.is_agent or (confined and self.is_confined):
+        if access.is_agent or self.is_confined:
             names = [*sandbox.env, *access.passed]
             names += () if self.is_confined else environment.HOME_VARIABLES
             network = access.network or sandbox.network
             variables = environment.listed_variables(
-                names, network=network, indexes=access.is_setup
+                names, network=network, indexes=access.is_setup or access.indexes
             )
         else:
             variables = self._secrets.environment_without_keys()

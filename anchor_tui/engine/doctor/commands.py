@@ -7,6 +7,8 @@ from collections.abc import Iterator
 
 from anchor_tui.engine.commands.access import Access
 from anchor_tui.engine.commands.denials import HOW_TO_SUPPLY
+from anchor_tui.engine.commands.hooks.files import PRE_COMMIT, find_hooks
+from anchor_tui.engine.commands.hooks.runner import HookRefused, HookRunner, Proposal
 from anchor_tui.engine.commands.installed import is_vacant
 from anchor_tui.engine.commands.mechanism import (
     VARIABLE,
@@ -24,10 +26,18 @@ from anchor_tui.engine.config import (
     load_settings,
 )
 from anchor_tui.engine.doctor.diagnosis import Diagnosis
+from anchor_tui.engine.git.branches import feature_branch
 from anchor_tui.engine.git.command import git, try_git
 from anchor_tui.engine.git.diff import changed_paths, uncommitted_paths
 from anchor_tui.engine.git.pool import pool_folder, pooled_checkout
-from anchor_tui.engine.git.repository import Repository, open_repository, untracked_entries
+from anchor_tui.engine.git.repository import (
+    Repository,
+    open_repository,
+    refuse_git_crypt,
+    untracked_entries,
+)
+from anchor_tui.engine.git.signing import CannotSign, is_set_to_sign, require_can_sign
+from anchor_tui.engine.git.trees import tree_of
 from anchor_tui.engine.git.trunk import find_base
 from anchor_tui.engine.git.worktree import Checkout
 from anchor_tui.engine.project import OWN_TOP_LEVEL, Project
@@ -65,15 +75,38 @@ def check_sandbox(project: Project) -> Iterator[Diagnosis]:
 
 
 def check_worktree(project: Project) -> Iterator[Diagnosis]:
-    """Run `setup`, `verify` and `test` as a run would. Nothing runs in the checkout."""
+    """Try signing, `setup`, the pre-commit hook, `verify` and `test`, as a run would."""
     settings, repo = load_settings(project), open_repository(project.root)
+    refuse_git_crypt(repo)
     base, pool = find_base(project, repo).commit, pool_folder(project, settings.worktrees_dir)
     with pooled_checkout(project, pool, repo, base, lambda _: None) as checkout:
         checkout.start(base, "", None)
+        if is_set_to_sign(repo):
+            yield _try_signing(repo, checkout)
         try:
             yield from asyncio.run(_try_commands(project, repo, settings, checkout))
         finally:
             checkout.reset()
+
+
+def _try_signing(repo: Repository, checkout: Checkout) -> Diagnosis:
+    try:
+        require_can_sign(repo, checkout.head, checkout.identity)
+    except CannotSign as error:
+        return Diagnosis("worktree", "fail", *str(error).split("\n", 1))
+    return Diagnosis("worktree", "ok", "commits can be signed with no prompt")
+
+
+async def _try_hook(hooks: HookRunner) -> Diagnosis:
+    head = hooks.checkout.head
+    try:
+        await hooks.judge_files(Proposal(tree_of(hooks.repo, head), head))
+    except HookRefused as refusal:
+        detail = f"{refusal}: {one_line(refusal.outcome.result.output)[-_OUTPUT_CHARACTERS:]}"
+        if obstacles := refusal.obstacles:
+            return Diagnosis("worktree", "fail", detail, one_line("; ".join(sorted(obstacles))))
+        return Diagnosis("worktree", "warn", detail, "see whether it passes in your checkout")
+    return Diagnosis("worktree", "ok", "the pre-commit hook passed with nothing staged")
 
 
 async def _try_commands(
@@ -90,6 +123,11 @@ async def _try_commands(
     rows.append(
         Diagnosis("worktree", "ok", f"it borrows {list_paths(runner.borrowed) or 'nothing'}")
     )
+    if (hooks := find_hooks(repo)) and hooks.may_have(PRE_COMMIT):
+        branch = feature_branch("doctor")
+        rows.append(
+            await _try_hook(HookRunner(project, runner, hooks, settings, branch, checkout.head))
+        )
     if not (commands := checklist_of(None, settings).of_project):
         fix = f"add the project's test command as `test` in {SETTINGS_FILE}"
         return [*rows, Diagnosis("worktree", "warn", "there is no `verify` or `test` to try", fix)]

@@ -79,6 +79,8 @@ class Attempt:
     check_passed: bool | None = None  # None if no command ran
     passed: bool = False
     passed_tree: str | None = None  # the last of its hand-ins to pass
+    message: str = ""  # for that hand-in's commit, if there are hooks
+    met_hooks: bool = False  # all of them ran on that hand-in, and accepted it
     was_gated: bool = False  # it changed a file, so the scope was applied
     tree: str | None = None  # its work, once it has ended
     diff: str = ""  # the same, if it was rolled back

@@ -201,6 +201,8 @@ class Workspace:
         self.gate.admit(paths)
         if links := [path for path in paths if not self.checkout.is_plain(path)]:
             raise Violation("reached through a link", links)
+        if nested := self.checkout.in_submodules(paths):
+            raise Violation("inside a submodule", nested)
         if ignored := self.checkout.ignored(paths):
             raise Violation("ignored by git", ignored)
         if foreign := self.checkout.foreign(paths):
@@ -233,9 +235,9 @@ class Workspace:
     def stage(self, paths: Collection[str]) -> None:
         self.tree = self.checkout.stage(paths)
 
-    def commit(self, message: str) -> None:
+    def commit(self, message: str, parent: str) -> None:
         assert self.tree
-        self.checkout.commit(self.tree, message)
+        self.checkout.commit(self.tree, message, parent)
         self.tree = None
 
     def undo(self, label: str) -> str:

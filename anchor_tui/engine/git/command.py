@@ -1,6 +1,8 @@
 """Run git commands."""
 
+import contextlib
 import os
+import signal
 import subprocess
 
 from anchor_tui.engine.errors import AnchorError
@@ -36,24 +38,33 @@ def git(
     """Return git's output without the final newline. Raises GitError if it fails."""
     inherited = environment_without_repository()
     try:
-        done = subprocess.run(
+        process = subprocess.Popen(
             ["git", "-C", folder, *(part for item in config for part in ("-c", item)), *arguments],
-            input=os.fsencode(stdin),
-            capture_output=True,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             env={**inherited, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", **(env or {})},
-            timeout=timeout,
             start_new_session=outlives_terminal,
         )
     except FileNotFoundError:
         raise GitError("git is not installed, or not on PATH; install it") from None
-    except subprocess.TimeoutExpired:
-        raise GitError(f"git {arguments[0]} took longer than {timeout:g} s in {folder}") from None
-    if done.returncode:
-        cause = (done.stderr or done.stdout).decode(errors="replace").strip()
+    with process:
+        try:
+            output, errors = process.communicate(os.fsencode(stdin), timeout)
+        except subprocess.TimeoutExpired:
+            if outlives_terminal:  # Also end what it waits for, such as a signing program.
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+            late = f"git {arguments[0]} took longer than {timeout:g} s in {folder}"
+            raise GitError(late) from None
+        finally:
+            process.kill()
+    if process.returncode:
+        cause = (errors or output).decode(errors="replace").strip()
         if cause and is_out_of_space(os.fspath(folder), cause):
-            raise GitError(str(DiskFull(os.fspath(folder))), done.returncode)
-        raise GitError(f"git {arguments[0]} failed in {folder}: {cause}", done.returncode)
-    return os.fsdecode(done.stdout).removesuffix("\n")
+            raise GitError(str(DiskFull(os.fspath(folder))), process.returncode)
+        raise GitError(f"git {arguments[0]} failed in {folder}: {cause}", process.returncode)
+    return os.fsdecode(output).removesuffix("\n")
 
 
 def try_git(folder: str | os.PathLike[str], *arguments: str) -> str | None:

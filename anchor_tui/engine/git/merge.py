@@ -2,21 +2,21 @@
 
 import glob
 import os
-import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.files import read_bytes, require_space, require_writable
+from anchor_tui.engine.files import read_bytes, remove_file, require_space, require_writable
 from anchor_tui.engine.git.branches import local_tip
-from anchor_tui.engine.git.command import GitError, git
-from anchor_tui.engine.git.repository import Repository, checked_out_in, open_repository
+from anchor_tui.engine.git.command import NO_HOOKS, GitError, git
+from anchor_tui.engine.git.repository import Repository, checked_out_in, has_gone, open_repository
+from anchor_tui.engine.git.signing import commit_tree, copy_commit
 from anchor_tui.engine.git.untracked import STATUS, Status, read_status
 from anchor_tui.engine.git.worktree import Checkout, WorkingTree
 
 _MOST_NAMED = 20
-_LOCK_SECONDS = 2
+_LOCK_SECONDS = 2  # An editor's `git status` can hold a lock for a moment.
 _BLOCK_BYTES = 4096
 
 # A function from the paths that a move changes, and the paths with uncommitted changes, to the
@@ -28,6 +28,11 @@ class Merger(WorkingTree):
     def __init__(self, checkout: Checkout) -> None:
         super().__init__(checkout.repo)
         self._checkout = checkout
+
+    def merge(self, other: str) -> str:
+        """Return the tree of a merge with `other`, or raise GitError. Call `abandon` afterwards."""
+        self._merge(other, "--quiet", "--no-squash")
+        return self._git("write-tree")
 
     def head(self) -> str:
         return self._git("rev-parse", "HEAD")
@@ -49,11 +54,11 @@ class Merger(WorkingTree):
         HEAD stays.
         """
         side, winner = ("theirs", other) if favour_other else ("ours", self.head())
-        flags = ("--no-commit", "--no-ff", "--no-verify-signatures", f"--strategy-option={side}")
+        flags = ("--no-verify-signatures", f"--strategy-option={side}")
         self.abandon()
         try:
             try:
-                self._git("merge", *flags, other, env=self._checkout.identity)
+                self._merge(other, *flags)
             except GitError:
                 # A file that one side deleted or renamed has no lines to choose between.
                 if not (paths := self._unmerged()):
@@ -68,17 +73,22 @@ class Merger(WorkingTree):
             self._checkout.roll_back()
 
     def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
-        arguments = (*(f"-p{parent}" for parent in parents), tree)
-        return self._git("commit-tree", *arguments, stdin=message, env=self._checkout.identity)
+        own = self._checkout
+        return commit_tree(own.origin, tree, parents, message, own.identity, signed=own.signs)
 
     def copy(self, commit: str, tree: str, parent: str) -> str:
         """Make a commit with another's author and message."""
-        shape = "--format=%an%x00%ae%x00%ad%x00%B"
-        shown = self._git("show", "--no-patch", "--no-show-signature", "--date=raw", shape, commit)
-        name, email, date, message = shown.split("\0", 3)
-        author = {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email, "GIT_AUTHOR_DATE": date}
-        env = self._checkout.identity | author
-        return self._git("commit-tree", f"-p{parent}", tree, stdin=f"{message.rstrip()}\n", env=env)
+        own = self._checkout
+        return copy_commit(own.origin, commit, tree, parent, own.identity, signed=own.signs)
+
+    def _merge(self, other: str, *flags: str) -> None:
+        # Git will not merge into a file that it calls modified, but it writes a missing one.
+        for path in self._checkout.wrongly_modified():
+            remove_file(os.path.join(self.root, path))
+        try:
+            self._git("merge", "--no-commit", "--no-ff", *flags, other, env=self._checkout.identity)
+        finally:
+            self._checkout.touch()  # If we are killed now, the pool knows these files as ours.
 
     def _unmerged(self) -> list[str]:
         entries = self._git("ls-files", "--unmerged", "-z").split("\0")[:-1]
@@ -122,20 +132,29 @@ def advance(
 ) -> None:
     """Fast-forward a branch, and any checkout that has it, keeping uncommitted work.
 
+    No hook runs, since it would run the branch's code unconfined.
     With `resuming`, accept the files that an interrupted call has already written.
     """
     try:
         if not (holder := _holder(repo, move)):
             swap = (f"refs/heads/{move.branch}", move.new, move.old or "")
-            git(repo.top, "update-ref", "-m", "anchor-tui: merge", *swap)
+            git(repo.top, "update-ref", "-m", "anchor-tui: merge", *swap, config=NO_HOOKS)
             return
         # Git leaves a file alone if the index already has it as the new commit does.
         entries = _entries_to_stage(repo, holder, move, keep, resuming=resuming)
         _stage(holder, entries.values())
         flags = ("--quiet", "--ff-only", "--no-squash", "--no-autostash", "--no-overwrite-ignore")
-        no_keys = dict.fromkeys(secret_variables, "")  # for the post-merge hook
+        no_keys = dict.fromkeys(secret_variables, "")  # for filters, such as Git LFS
         try:
-            git(holder, "merge", *flags, move.new, env=no_keys, outlives_terminal=True)
+            git(
+                holder,
+                "merge",
+                *flags,
+                move.new,
+                env=no_keys,
+                config=NO_HOOKS,
+                outlives_terminal=True,
+            )
         except GitError:
             _require_unmoved(repo, move)
             _stage(holder, entries.keys())
@@ -147,7 +166,7 @@ def advance(
 
 def _stage(holder: str, entries: Collection[str]) -> None:
     if entries:
-        git(holder, "update-index", "-z", "--index-info", stdin="".join(entries))
+        git(holder, "update-index", "-z", "--index-info", stdin="".join(entries), config=NO_HOOKS)
 
 
 def _require_unmoved(repo: Repository, move: BranchMove) -> None:
@@ -177,12 +196,8 @@ def _holder(repo: Repository, move: BranchMove) -> str | None:
 
 
 def _require_unlocked(lock: str) -> None:
-    """Wait briefly for one of git's lock files to go. An editor's `git status` can hold one."""
-    deadline = time.monotonic() + _LOCK_SECONDS
-    while os.path.exists(lock):
-        if time.monotonic() > deadline:
-            raise AnchorError(f"another git holds {lock}: let it end or, if it died, delete that")
-        time.sleep(0.02)
+    if not has_gone(lock, _LOCK_SECONDS):
+        raise AnchorError(f"another git holds {lock}: let it end or, if it died, delete that")
 
 
 def _require_room_on_disk(holder: str, changes: dict[str, list[str]]) -> None:

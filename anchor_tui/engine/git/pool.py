@@ -23,8 +23,8 @@ from anchor_tui.engine.files import (
     remove_tree,
     replace_file,
 )
-from anchor_tui.engine.git.command import git
-from anchor_tui.engine.git.repository import Repository, safe_name, worktrees_locked
+from anchor_tui.engine.git.command import NO_HOOKS, git
+from anchor_tui.engine.git.repository import Repository, has_gone, safe_name, worktrees_locked
 from anchor_tui.engine.git.untracked import last_change, without_caches
 from anchor_tui.engine.git.worktree import DETACHED, Checkout
 from anchor_tui.engine.locks import LockBusy, locked
@@ -39,6 +39,7 @@ from anchor_tui.engine.project import (
 )
 
 IN_USE = "a run is live"
+_ORPHAN_SECONDS = 2  # for a git that has outlived its killed run to finish
 _LEFT_CLEAN = "left-clean"  # a file in a worktree's data folder, written when a run releases it
 
 
@@ -91,7 +92,7 @@ def pooled_checkout(
                 with worktrees_locked(repo):
                     # --force takes over the record of a worktree whose folder was deleted.
                     flags = ("--quiet", "--force", "--detach", "--no-checkout")
-                    git(repo.top, "worktree", "add", *flags, path, commit)
+                    git(repo.top, "worktree", "add", *flags, path, commit, config=NO_HOOKS)
             checkout = _open(repo, path)
             if checkout and _make_ready(project, checkout, on_note):
                 replace_file(checkout.activity_file, os.fsencode(run_id))
@@ -222,14 +223,15 @@ def _open(repo: Repository, path: str) -> Checkout | None:
         with contextlib.suppress(AnchorError, OSError):
             git_dir, named = os.path.dirname(record), os.fsdecode(read_bytes(record)).rstrip("\n")
             if os.path.normpath(os.path.join(git_dir, named)) == f"{path}/.git":
-                return Checkout(Repository(path, git_dir, repo.common_dir, repo.prefix))
+                return Checkout(Repository(path, git_dir, repo.common_dir, repo.prefix), repo)
     return None
 
 
 def _make_ready(project: Project, checkout: Checkout, on_note: Callable[[str], None]) -> bool:
     """Prepare a worktree for a run. Return False if it may hold a person's work."""
     checkout.restore_git_file()
-    if not checkout.is_filled and os.listdir(checkout.top) == [".git"]:
+    was_killed = _clear_stale_locks(checkout)
+    if not checkout.is_filled and (was_killed or os.listdir(checkout.top) == [".git"]):
         try:
             checkout.fill()
         except (AnchorError, OSError):
@@ -243,9 +245,24 @@ def _make_ready(project: Project, checkout: Checkout, on_note: Callable[[str], N
             return False
         if status.dirty and not _reclaim(project, checkout, status.dirty, on_note):
             return False
+        if checkout.is_sparse:  # An earlier version left it so.
+            checkout.fill()
     except (AnchorError, OSError):
         return False
     checkout.untracked.look(status)
+    return True
+
+
+def _clear_stale_locks(checkout: Checkout) -> bool:
+    """Remove the lock files of a git that was killed here, and return whether there were any."""
+    locks = glob.glob(f"{glob.escape(checkout.git_dir)}/*.lock")
+    if not (stale := [lock for lock in locks if not has_gone(lock, _ORPHAN_SECONDS)]):
+        return False
+    if not os.path.exists(os.path.join(checkout.data_folder, _LEFT_CLEAN)):
+        # Our git was writing files after the run's last heartbeat, so those count as the run's.
+        checkout.touch()
+    for lock in stale:
+        remove_file(lock)
     return True
 
 
@@ -275,7 +292,6 @@ def _reclaim(
         return False
     name = f"left-over-{os.path.basename(checkout.git_dir)}-{ended}.diff"
     patch = os.path.join(project.runs, run_id, name)
-    remove_file(os.path.join(checkout.git_dir, "index.lock"))
     checkout.save_and_reset(lambda diff: create_file(patch, os.fsencode(diff)))
     on_note(f"a dead run's unfinished work is kept in {patch.removeprefix(project.path(''))}")
     return True

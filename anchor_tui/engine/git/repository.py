@@ -4,14 +4,17 @@ import contextlib
 import os
 import posixpath
 import re
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.files import create_file, read_bytes, remove_tree
 from anchor_tui.engine.git.command import GitError, git, try_git
 from anchor_tui.engine.locks import locked
 
 UNTRACKED = ("ls-files", "-z", "--others", "--directory")
+OLDEST_GIT = (2, 31)  # for `rev-parse --path-format`
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,11 +40,42 @@ def open_repository(folder: str) -> Repository:
         answer = git(folder, "rev-parse", "--path-format=absolute", *places, env={"LC_ALL": "C"})
     except GitError as error:
         if "not a git repository" not in str(error):
+            _require_recent_git()
             raise
         raise AnchorError(
             f"{folder} is not in a git repository: run `git init` there and commit your files"
         ) from None
+    if not os.path.isabs(answer):  # An old git prints an option that it does not know.
+        _require_recent_git()
     return Repository(*answer.split("\n"))
+
+
+def _require_recent_git() -> None:
+    version = git("/", "--version")
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
+        oldest = ".".join(map(str, OLDEST_GIT))
+        raise GitError(f"{version} is too old: install git {oldest} or later") from None
+
+
+def refuse_git_crypt(repo: Repository) -> None:
+    """Raise if git-crypt guards any file. A worktree has no key, and would commit plain text."""
+    pattern, files = "^[^#]*[[:space:]]filter=git-crypt", ":(glob)**/.gitattributes"
+    if found := try_git(repo.top, "grep", "--cached", "-l", "-E", pattern, "--", files):
+        raise AnchorError(
+            f"{found.splitlines()[0]} has files encrypted by git-crypt, which is not supported\n"
+            "a run's worktree can neither decrypt them nor encrypt a change to them"
+        )
+
+
+def make_git_folder(folder: str, source: str, object_format: str) -> None:
+    """Make an empty git folder that has the objects and ignore rules of another, `source`."""
+    remove_tree(folder)
+    git("/", "init", "--quiet", "--bare", "--template=", f"--object-format={object_format}", folder)
+    git(folder, "config", "core.bare", "false")
+    create_file(f"{folder}/objects/info/alternates", os.fsencode(f"{source}/objects\n"))
+    for name in ("info/exclude", "shallow"):
+        with contextlib.suppress(FileNotFoundError):
+            create_file(f"{folder}/{name}", read_bytes(f"{source}/{name}", 1 << 24))
 
 
 def merge_base(repo: Repository, one: str, other: str) -> str | None:
@@ -72,6 +106,16 @@ def worktrees_locked(repo: Repository) -> Iterator[None]:
     """Lock the repository's worktrees. Git fails if it meets one that is still being made."""
     with locked(repo.common_dir, wait=600):
         yield
+
+
+def has_gone(lock: str, seconds: float) -> bool:
+    """Wait for one of git's lock files to go, and return whether it did."""
+    deadline = time.monotonic() + seconds
+    while os.path.exists(lock):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.02)
+    return True
 
 
 def untracked_entries(top: str) -> list[str]:

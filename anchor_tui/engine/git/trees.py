@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from anchor_tui.engine.git.command import NO_HOOKS, git, try_git
@@ -25,6 +25,13 @@ class TreeChange(NamedTuple):
 
 def tree_of(repo: Repository, revision: str) -> str:
     return git(repo.top, "rev-parse", "--verify", f"{revision}^{{tree}}")
+
+
+def tree_entries(repo: Repository, revision: str, paths: Sequence[str] = ()) -> dict[str, Entry]:
+    """Return a tree's files by their paths from the top: all of them, or those at these paths."""
+    listing = git(repo.top, "--literal-pathspecs", "ls-tree", "-r", "-z", revision, "--", *paths)
+    rows = (row.partition("\t") for row in listing.split("\0")[:-1])
+    return {path: Entry(*facts.split()[::2]) for facts, _, path in rows}
 
 
 def tree_changes(repo: Repository, old: str, new: str) -> list[TreeChange]:

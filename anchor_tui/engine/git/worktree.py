@@ -5,10 +5,12 @@ its paths, or compares trees.
 """
 
 import contextlib
+import filecmp
 import os
 import posixpath
 import shutil
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -22,10 +24,23 @@ from anchor_tui.engine.files import (
     remove_tree,
     replace_file,
 )
-from anchor_tui.engine.git.command import NO_HOOKS, GitError, environment_without_repository, git
+from anchor_tui.engine.git.command import (
+    NO_HOOKS,
+    GitError,
+    environment_without_repository,
+    git,
+    try_git,
+)
 from anchor_tui.engine.git.diff import FileChange, changed_paths, read_numstat
 from anchor_tui.engine.git.exclude import literal_rule
-from anchor_tui.engine.git.repository import UNTRACKED, Repository, entries_of
+from anchor_tui.engine.git.repository import (
+    UNTRACKED,
+    Repository,
+    entries_of,
+    make_git_folder,
+)
+from anchor_tui.engine.git.signing import commit_tree
+from anchor_tui.engine.git.submodules import Submodules
 from anchor_tui.engine.git.untracked import STATUS, Status, UntrackedFiles, read_status, stamp
 from anchor_tui.engine.scope import is_pattern
 
@@ -55,6 +70,12 @@ _SEARCH_SECONDS = 20
 
 class CheckoutDisturbed(AnchorError):
     """Something other than the run removed its worktree, or moved its HEAD or its branch."""
+
+
+def missing_identity(repo: Repository) -> dict[str, str]:
+    """Return git's variables that name an author, if git's settings name none."""
+    known = try_git(repo.top, "-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT")
+    return {} if known else TOOL_IDENTITY
 
 
 def branch_moved(branch: str, commit: str, error: GitError) -> CheckoutDisturbed:
@@ -163,8 +184,13 @@ class Checkout(WorkingTree):
     We may reset a pooled one freely. In the user's own (`is_users`), we undo only what we wrote.
     """
 
-    def __init__(self, repo: Repository, *, is_users: bool = False) -> None:
+    def __init__(
+        self, repo: Repository, origin: Repository | None = None, *, is_users: bool = False
+    ) -> None:
+        """`origin` is the operator's checkout, from which a pooled one was made."""
         super().__init__(repo)
+        self.origin = origin or repo
+        self.submodules = Submodules(repo, self.origin)
         self.top, self.prefix, self.is_users = repo.top, repo.prefix, is_users
         # Outside the worktree: borrowed environments, caches, and the home of `setup`.
         self.data_folder = self.data_folder_of(repo.top)
@@ -181,7 +207,9 @@ class Checkout(WorkingTree):
         self._branch_tip: str | None = None
         self._written: set[str] = set()
         self.identity: dict[str, str] = {}
+        self.signs = False  # its commits
         self._index = os.path.join(repo.git_dir, "index")
+        self._sparse_patterns = os.path.join(repo.git_dir, "info/sparse-checkout")
         self._index_stamp = ""  # as we left it
         self._is_swept = True
         self._index_refresh: subprocess.Popen[bytes] | None = None
@@ -190,8 +218,18 @@ class Checkout(WorkingTree):
     def is_filled(self) -> bool:
         return os.path.exists(self._index)
 
+    @property
+    def is_sparse(self) -> bool:
+        """Git copies the patterns of a sparse checkout to each worktree that is made from it."""
+        return os.path.exists(self._sparse_patterns) and any(
+            entry.startswith("S ") for entry in self._git("ls-files", "-t", "-z").split("\0")
+        )
+
     def fill(self) -> None:
-        """Write the files of a worktree that was made without them."""
+        """Write all the files of a worktree that was made without them, or with only some."""
+        if os.path.exists(self._sparse_patterns):
+            remove_file(self._sparse_patterns)
+            remove_file(self._index)
         self._git("read-tree", "--reset", "-u", "HEAD")
         self.untracked.look(Status("", ""))
         self._index_refresh = start_index_refresh(self.repo.top)
@@ -209,6 +247,7 @@ class Checkout(WorkingTree):
                 self._git("checkout", "--quiet", "--force", "--detach", commit)
                 if any(p.endswith(".gitignore") for p in changed_paths(self.repo, old, commit)):
                     self.untracked.look(self.status())
+            self.submodules.update()
         elif branch_tip is None:
             self._git("switch", "--quiet", "--create", branch, commit)
         else:
@@ -216,7 +255,7 @@ class Checkout(WorkingTree):
             self._git("merge", "--quiet", "--ff-only", commit)
         self.head, self._branch = commit, branch
         self._branch_tip = commit if self.is_users else branch_tip
-        self.identity = self.identity or self._missing_identity()
+        self.identity = self.identity or missing_identity(self.origin)
         self.files = self._tracked()
         os.makedirs(self.root, exist_ok=True)
         if self.is_users:
@@ -238,7 +277,7 @@ class Checkout(WorkingTree):
         return f"{top}.data"
 
     def untracked_entries(self) -> list[str]:
-        return entries_of(self.top, self._git(*UNTRACKED))
+        return entries_of(self.top, self._git(*UNTRACKED)) + self.submodules.untracked_entries()
 
     def keep_untracked(self) -> None:
         """Accept the present untracked files, so that only later ones count as a check's."""
@@ -256,6 +295,7 @@ class Checkout(WorkingTree):
         if changed := sorted({*status.staged, *status.modified}):
             self.unhide()
             self._git("read-tree", "--reset", "-u", self.head)
+        self.submodules.update()
         return changed
 
     @contextlib.contextmanager
@@ -280,6 +320,7 @@ class Checkout(WorkingTree):
 
     def _switch_files(self, revision: str, changed: list[str]) -> None:
         self._git("read-tree", "-u", "--reset", revision)
+        self.submodules.update()
         self._index_stamp = stamp(self._index)
         self.untracked.forget_bytecode(changed, self.files)
 
@@ -292,9 +333,10 @@ class Checkout(WorkingTree):
     def alternates(self) -> list[str]:
         """Return the folders of other repositories from which this one takes objects."""
         objects = os.path.join(self.common_dir, "objects")
-        if not os.path.exists(listing := os.path.join(objects, "info/alternates")):
-            return []
-        return [os.path.join(objects, path) for path in read_text(listing).splitlines()]
+        found = [os.path.join(source, "objects") for source in self.submodules.filled.values()]
+        if os.path.exists(listing := os.path.join(objects, "info/alternates")):
+            found += [os.path.join(objects, path) for path in read_text(listing).splitlines()]
+        return found
 
     def restore_git_file(self, git_dir: str | None = None) -> None:
         """Point `.git` at the worktree's git folder. A command can have pointed it at its own."""
@@ -308,32 +350,19 @@ class Checkout(WorkingTree):
         remove_tree(marker)
         create_file(marker, wanted)
 
+    def make_git_folder(self, folder: str) -> None:
+        """Make a git folder for commands, with our objects, our HEAD and a copy of our index."""
+        make_git_folder(folder, self.common_dir, self._git("rev-parse", "--show-object-format"))
+        replace_file(f"{folder}/HEAD", f"{self.head}\n".encode())
+        shutil.copy2(self._index, f"{folder}/index")
+
     @contextlib.contextmanager
     def private_git_folder(self) -> Iterator[str]:
         """Make a git folder in which an agent or a model can stash and commit, far from ours.
 
         Point a command at it with `restore_git_file`. We never run git there afterwards.
         """
-        remove_tree(folder := os.path.join(self.data_folder, "git"))
-        object_format = self._git("rev-parse", "--show-object-format")
-        git(
-            "/",
-            "init",
-            "--quiet",
-            "--bare",
-            "--template=",
-            f"--object-format={object_format}",
-            folder,
-        )
-        git(folder, "config", "core.bare", "false")
-        create_file(
-            f"{folder}/objects/info/alternates", os.fsencode(f"{self.common_dir}/objects\n")
-        )
-        replace_file(f"{folder}/HEAD", f"{self.head}\n".encode())
-        shutil.copy2(self._index, f"{folder}/index")
-        for name in ("info/exclude", "shallow"):
-            with contextlib.suppress(FileNotFoundError):
-                create_file(f"{folder}/{name}", read_bytes(f"{self.common_dir}/{name}", 1 << 24))
+        self.make_git_folder(folder := os.path.join(self.data_folder, "git"))
         if self._written:  # Our staged work shows there as ordinary changes.
             self._git("read-tree", "--reset", self.head, env={"GIT_INDEX_FILE": f"{folder}/index"})
         try:
@@ -348,6 +377,41 @@ class Checkout(WorkingTree):
         return bool(self._written)
 
     def status(self) -> Status:
+        status = self._status_by_git()
+        unchanged = self._as_checked_out(status.modified)
+        # We put a submodule back whenever it matters, and a change to one is never committed.
+        unchanged.update(map(self.repo.relative, self.submodules.filled))
+        return replace(status, modified=[path for path in status.modified if path not in unchanged])
+
+    def wrongly_modified(self) -> set[str]:
+        """Return the files that git calls modified, though they are just as it wrote them."""
+        return self._as_checked_out(self._status_by_git().modified)
+
+    def _as_checked_out(self, paths: Collection[str]) -> set[str]:
+        """Return which of these files are exactly what git would write for them.
+
+        Git calls a file modified for ever if it was committed before an attribute that converts it,
+        such as `text` for a file with CRLF, or `filter=lfs`.
+        """
+        places = {path: os.path.join(self.root, path) for path in paths if self.is_plain(path)}
+        places = {path: place for path, place in places.items() if os.path.isfile(place)}
+        if not places:
+            return set()
+
+        def is_same(place: str, copy: str) -> bool:
+            if not os.path.isfile(copy) or os.path.islink(copy):
+                return False
+            has_same_mode = not (os.stat(place).st_mode ^ os.stat(copy).st_mode) & 0o100
+            return has_same_mode and filecmp.cmp(place, copy, shallow=False)
+
+        with tempfile.TemporaryDirectory(prefix="anchor-") as folder:
+            flags = (f"--prefix={folder}/", "-z", "--stdin")
+            with contextlib.suppress(GitError):  # It skips a file that has a conflict.
+                self._git("checkout-index", *flags, stdin=self._list(places))
+            copies = (os.path.join(folder, path) for path in self._from_top(places))
+            return {p for p, copy in zip(places, copies, strict=True) if is_same(places[p], copy)}
+
+    def _status_by_git(self) -> Status:
         self.wait_for_index()
         # Lets git refresh the index, or it would read every newly checked-out file each time.
         env = {"GIT_OPTIONAL_LOCKS": "0" if self.is_users else "1"}
@@ -371,6 +435,17 @@ class Checkout(WorkingTree):
         if not self.is_users:
             unknown -= set(self.untracked.not_kept(list(unknown)))
         return [path for path in unknown if os.path.isfile(os.path.join(self.root, path))]
+
+    def in_submodules(self, paths: Collection[str]) -> list[str]:
+        """Return which of these lie inside a submodule. Only a submodule is a tracked folder."""
+
+        def is_inside(path: str) -> bool:
+            parts = path.split("/")
+            above = {"/".join(parts[:depth]) for depth in range(1, len(parts))}
+            tracked = (above & self.files) - self._written
+            return any(os.path.isdir(os.path.join(self.root, folder)) for folder in tracked)
+
+        return list(filter(is_inside, paths))
 
     def require_untouched(self) -> None:
         """Raise if someone changed the user's own checkout. Our edits must not overwrite theirs."""
@@ -450,9 +525,9 @@ class Checkout(WorkingTree):
             self.on_ignored_writes(written)
         return forbidden
 
-    def commit(self, tree: str, message: str) -> str:
+    def commit(self, tree: str, message: str, parent: str) -> str:
         """Commit exactly this tree, and advance the branch unless someone else has moved it."""
-        commit = self._git("commit-tree", "-p", self.head, tree, stdin=message, env=self.identity)
+        commit = commit_tree(self.origin, tree, [parent], message, self.identity, signed=self.signs)
         ref = f"refs/heads/{self._branch}"
         orders = f"update {ref} {commit} {self._branch_tip or '0' * len(commit)}\n"
         if not self.is_users:
@@ -486,6 +561,7 @@ class Checkout(WorkingTree):
     def reset(self) -> None:
         self.unhide()
         self._git("read-tree", "--reset", "-u", self.head or "HEAD")
+        self.submodules.update()
         self.clean()
 
     def clean(self) -> None:
@@ -493,13 +569,6 @@ class Checkout(WorkingTree):
         paths = {*self.untracked.kept, *self.untracked.provided}
         kept = (f"--exclude=/{literal_rule(path)}" for path in self._from_top(paths))
         self._git("clean", "-ffdq", *kept)
-
-    def _missing_identity(self) -> dict[str, str]:
-        try:
-            self._git("-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT")
-        except GitError:
-            return TOOL_IDENTITY
-        return {}
 
     def unstaged_files(self) -> tuple[list[str], list[str], list[str]]:
         """Return the changed tracked files, the new ones, and new ignored ones but for caches."""
@@ -516,11 +585,23 @@ class Checkout(WorkingTree):
     def write_files_of(self, tree: str) -> list[str]:
         """Write the files in which a tree differs from the last commit, and return them."""
         self.require_untouched()
-        if paths := changed_paths(self.repo, self.head, tree):
+        self.write_files(tree, paths := changed_paths(self.repo, self.head, tree))
+        return paths
+
+    def write_files(self, tree: str, paths: Collection[str]) -> None:
+        if paths:
             specs = "".join(f":(literal){path}\0" for path in self._from_top(paths))
             flags = ("--staged", "--worktree", "--pathspec-from-file=-", "--pathspec-file-nul")
             self._git("restore", f"--source={tree}", *flags, stdin=specs)
-        return paths
+
+    def tree_with_files(self, paths: Collection[str]) -> str:
+        """Return the index's tree with these files as they are now. The index stays as it is."""
+        with tempfile.TemporaryDirectory(prefix="anchor-") as folder:
+            env = {"GIT_INDEX_FILE": shutil.copy2(self._index, folder)}
+            listing = self._list(path for path in paths if not self._is_displaced(path))
+            flags = ("--add", "--remove", "--replace", "-z", "--stdin")
+            self._git("update-index", *flags, stdin=listing, env=env)
+            return self._git("write-tree", env=env)
 
     def stage_agent_work(self, is_scratch: Callable[[str], bool]) -> tuple[str, list[str]]:
         """Stage what an agent changed in a pooled checkout, and delete its other files.

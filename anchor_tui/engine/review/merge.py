@@ -2,19 +2,18 @@
 
 import asyncio
 import contextlib
-import os
-import shutil
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from anchor_tui.engine.commands.access import Access
+from anchor_tui.engine.commands.hooks.files import find_hooks
+from anchor_tui.engine.commands.hooks.runner import HookRunner
 from anchor_tui.engine.commands.mechanism import choose_mechanism
-from anchor_tui.engine.commands.runner import run_command
 from anchor_tui.engine.commands.worktree import WorktreeRunner
 from anchor_tui.engine.config import Settings, load_settings
 from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.git.branches import Branch
+from anchor_tui.engine.git.command import GitError
 from anchor_tui.engine.git.exclude import exclude_our_files
 from anchor_tui.engine.git.merge import (
     BranchMove,
@@ -25,13 +24,15 @@ from anchor_tui.engine.git.merge import (
     require_can_advance,
 )
 from anchor_tui.engine.git.pool import pool_folder, pooled_checkout
-from anchor_tui.engine.git.repository import Repository, merge_base
+from anchor_tui.engine.git.repository import Repository, is_ancestor, merge_base, refuse_git_crypt
+from anchor_tui.engine.git.signing import are_all_signed, is_set_to_sign
 from anchor_tui.engine.git.trees import tree_of
 from anchor_tui.engine.git.worktree import Checkout
-from anchor_tui.engine.journal.events import CommandOutput, FailureKind, MergeFailed, Proved
+from anchor_tui.engine.journal.events import FailureKind, MergeFailed, Proved
 from anchor_tui.engine.journal.writer import Journal
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review import merge_queue
+from anchor_tui.engine.review.hooks import LandingHooks, LandingRefused
 from anchor_tui.engine.review.record import (
     LandingFailed,
     LandingFailure,
@@ -47,9 +48,6 @@ from anchor_tui.engine.verification.checklist import Checklist
 from anchor_tui.engine.verification.model import Proof
 
 _EVIDENCE_CHARACTERS = 4000
-# Unconfined: it writes to the repository, with the operator's hooks and signing key.
-_MERGE = '"$MERGE_GIT" merge --quiet --ff --commit --no-squash --no-edit'
-_MERGE += ' -m "$MERGE_MESSAGE" "$MERGE_COMMIT"'
 _MOST_TRIES = 3
 
 
@@ -67,10 +65,12 @@ class Merge:
 def scratch_worktree(
     project: Project, repo: Repository, commit: str, key: str
 ) -> Iterator[Checkout]:
+    refuse_git_crypt(repo)
     exclude_our_files(project.root)
     pool = pool_folder(project, load_settings(project).worktrees_dir)
     note = open_record(project, key).note
     with pooled_checkout(project, pool, repo, commit, note, record_id(key)) as checkout:
+        checkout.signs = is_set_to_sign(repo)
         checkout.start(commit, "", None)
         checkout.wait_for_index()
         yield checkout
@@ -87,8 +87,17 @@ async def prepared_runner(
 
 class TrialMerge:
     def __init__(
-        self, project: Project, repo: Repository, key: str, merge: Merge, tell: OnProgress | None
+        self,
+        project: Project,
+        repo: Repository,
+        key: str,
+        merge: Merge,
+        tell: OnProgress | None,
+        *,
+        is_shared: bool,
     ) -> None:
+        """`is_shared` is for the integration branch, whose commits nobody can amend any more."""
+        self._is_shared = is_shared
         self._project, self._repo, self._merge = project, repo, merge
         self._settings, self.secrets = load_settings(project), secrets_of(project)
         self.journal = open_record(project, key, tell, self.secrets)
@@ -101,37 +110,42 @@ class TrialMerge:
         self._onto = checkout.head
         self.journal.note(f"merging {merge.branch} with {merge.target} at {self._onto[:7]}")
         merger.abandon()
-        variables = self.secrets.environment_without_keys()
-        if merge_base(self._repo, self._onto, merge.commit) != self._onto:
-            # A commit hook may need what is installed.
-            runner = await prepared_runner(self._project, checkout, self._settings, self.journal)
-            variables = runner.variables(Access(), confined=False)
-        # PATH may now begin in the worktree, and git must be the operator's.
-        variables |= {"MERGE_GIT": shutil.which("git") or "git"}
-        variables |= {"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")}
-        variables |= {"MERGE_MESSAGE": merge.message, "MERGE_COMMIT": merge.commit}
+        tree = self._merged_tree(merger)
+        checkout.roll_back()
+        commits, message = f"{self._onto}..{merge.commit}", f"{merge.message}\n"
+        # Other people's commits are never rewritten, so a signed merge vouches for unsigned ones.
+        is_fast_forward = is_ancestor(self._repo, self._onto, merge.commit) and (
+            not checkout.signs or are_all_signed(self._repo, commits)
+        )
+        if hooks := find_hooks(self._repo):
+            project, settings = self._project, self._settings
+            runner = await prepared_runner(project, checkout, settings, self.journal)
+            judge = HookRunner(project, runner, hooks, settings, merge.branch, self._onto)
+            landing = LandingHooks(judge, self.journal, self._onto, merge.commit)
+            try:
+                await (landing.judge_whole_change() if self._is_shared else landing.judge_commits())
+                if not is_fast_forward:
+                    message = await landing.judge_merge(tree, message)
+            except LandingRefused as refusal:
+                raise self.failed("hook", str(refusal), refusal.output) from None
+        parents = (self._onto, merge.commit)
+        tip = merge.commit if is_fast_forward else merger.commit(tree, parents, message)
+        checkout.start(tip, "", None)
+        return tip
+
+    def _merged_tree(self, merger: Merger) -> str:
+        merge = self._merge
         try:
-            result = await run_command(
-                _MERGE,
-                checkout.root,
-                variables | checkout.identity,
-                None,
-                time_limit=self._settings.check_timeout,
-                secrets=self.secrets,
-                on_output=lambda text: self.journal.stream(CommandOutput, text),
-                activity_file=checkout.activity_file,
-            )
+            return merger.merge(merge.commit)
+        except GitError as error:
             if files := merger.conflicts():
                 summary = f"{merge.branch} conflicts with {merge.target} in {list_paths(files)}"
-                raise self.failed("conflict", summary, merger.conflict_text(), tuple(files))
-            if result.failure:
-                summary = f"git or a merge hook refused to merge {merge.branch}"
-                raise self.failed("hook", summary, result.output)
+                raise self.failed(
+                    "conflict", summary, merger.conflict_text(), tuple(files)
+                ) from None
+            raise self.failed("hook", f"git refused to merge {merge.branch}", str(error)) from None
         finally:
             merger.abandon()
-            checkout.start(merger.head(), "", None)
-            checkout.roll_back()
-        return checkout.head
 
     async def check(self, checkout: Checkout) -> None:
         checklist, settings = self._merge.checklist, self._settings
@@ -186,7 +200,7 @@ def land(
     Call this under `merge_queue_lock`. `find_target` returns the branch and the commit to merge
     with. `still_wanted` raises if the approval no longer holds.
     """
-    trial = TrialMerge(project, repo, key, merge, on_progress)
+    trial = TrialMerge(project, repo, key, merge, on_progress, is_shared=rel is None)
 
     async def attempt() -> str:
         target, onto = find_target()

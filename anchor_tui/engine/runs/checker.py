@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from anchor_tui.engine.commands.access import Access
 from anchor_tui.engine.commands.denials import Denial
+from anchor_tui.engine.commands.hooks.runner import HookRunner
 from anchor_tui.engine.commands.runner import CommandResult
 from anchor_tui.engine.commands.worktree import (
     CommandOutcome,
@@ -59,6 +60,7 @@ class Checker:
         self._output = BuildOutput(self.checkout.untracked, checklist.commands)
         # Where the other trees are checked, if that cannot be here: see `Checkout.showing`.
         self.pooled: Checker | None = None
+        self.hooks: HookRunner | None = None  # if the repository has any
         self.altered_the_base = False  # A check may have spoiled what `setup` made.
         self._began = time.time()
         self._base_tree = tree_of(self.checkout.repo, base)

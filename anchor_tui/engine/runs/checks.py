@@ -22,7 +22,7 @@ from anchor_tui.engine.text import list_paths
 
 _LEADING = re.compile(r"\s*(?:(?!PATH=)\w+=[^\s'\"$`]*\s+)*([\w./+-]+)(?:\s(?!\s*\()|$)")
 _EVIDENCE_CHARACTERS = 1500
-_FAILURE_CHARACTERS = 6000
+FAILURE_CHARACTERS = 6000
 _CANNOT_START = re.compile(r"([\w./+-]+): (?:(?:command )?not found|No such file|Permission den)")
 
 
@@ -79,10 +79,10 @@ async def first_project_failure(
 async def explain_failure(spec: RunSpec, checker: Checker, outcome: CommandOutcome) -> CheckFailed:
     """Put a failed check into words for the model. Raise if this machine is to blame."""
     result, checkout = outcome.result, checker.checkout
-    faults = _possible_faults(spec, outcome.denials)
+    faults = possible_faults(spec, outcome.denials)
     await checker.refuse_environment_fault(outcome, faults)
     _refuse_missing_program(spec, checkout, result)
-    output = result.plain_output(checkout.root, checker.journal.secrets, _FAILURE_CHARACTERS)
+    output = result.plain_output(checkout.root, checker.journal.secrets, FAILURE_CHARACTERS)
     refusals = [denial.text for denial in outcome.denials if not denial.missing_name]
     return CheckFailed(result.command, result.failure, "\n".join(filter(None, [output, *refusals])))
 
@@ -95,7 +95,7 @@ async def take_baseline(spec: RunSpec, checker: Checker) -> None:
         if run.is_broken and command not in (*checklist.own, *(s.check for s in spec.steps)):
             summary = f"`{command}` {run.failure} on the untouched base"
             # Under `--worktree` it may have failed only for want of the operator's untracked files.
-            if not checker.pooled and not _may_mend(spec, checker.checkout, command, run.output):
+            if not checker.pooled and not may_mend(spec, checker.checkout, command, run.output):
                 output = run.output[-_EVIDENCE_CHARACTERS:]
                 raise EnvironmentFault(
                     f"{summary}, so no model was asked\n"
@@ -108,7 +108,7 @@ async def take_baseline(spec: RunSpec, checker: Checker) -> None:
             await checker.baseline(command)
 
 
-def _may_mend(spec: RunSpec, checkout: Checkout, command: str, output: str) -> bool:
+def may_mend(spec: RunSpec, checkout: Checkout, command: str, output: str) -> bool:
     """Return whether the plan names the command, or may change a file that the failure names."""
     about = f"{spec.plan.goal} {_about(spec)}"
     if f"`{command}`" in about or re.search(r"`(?:verify|test)`", about):
@@ -160,7 +160,7 @@ def _refuse_missing_program(spec: RunSpec, checkout: Checkout, result: CommandRe
             raise _missing(program, result.command)
 
 
-def _possible_faults(spec: RunSpec, denials: Iterable[Denial]) -> list[Denial]:
+def possible_faults(spec: RunSpec, denials: Iterable[Denial]) -> list[Denial]:
     """Leave out missing files or modules that the plan may be about to make."""
     about = f"{spec.plan.goal} {_about(spec)}"
     mentioned = _words(about) | set(re.findall(r"[\w-]+", about))

@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
+from anchor_tui.engine.commands.hooks.runner import HookRunner
 from anchor_tui.engine.commands.mechanism import choose_mechanism
 from anchor_tui.engine.commands.worktree import EnvironmentFault
 from anchor_tui.engine.errors import AnchorError
@@ -45,6 +46,7 @@ from anchor_tui.engine.runs.checks import (
 )
 from anchor_tui.engine.runs.commits import is_unfinished
 from anchor_tui.engine.runs.critic import ask_critic, critic_messages, describe_checks
+from anchor_tui.engine.runs.hooks import require_working_hooks, subject_rule
 from anchor_tui.engine.runs.spec import RunHost, RunResult, RunSpec, StepResult
 from anchor_tui.engine.runs.step import OnLedgerRow, StepRunner
 from anchor_tui.engine.text import head_and_tail, list_paths, one_line
@@ -61,7 +63,8 @@ _REVISE = (
 )
 
 Graded = tuple[Verification, Proof]
-OnCommit = Callable[[str], Awaitable[None]]
+# Delivers a commit. Returns it, or a signed copy to go on from.
+OnCommit = Callable[[str], Awaitable[str]]
 
 
 async def run_loop(
@@ -77,7 +80,7 @@ async def run_loop(
     mechanism = await choose_mechanism(spec.settings.sandbox)
 
     async def prepare(checkout: Checkout, log: Journal) -> Checker:
-        checkout.identity = host.identity
+        checkout.identity, checkout.signs = host.identity, host.signs
         runner = journalled_runner(checkout, host.project.root, spec.settings, mechanism, log)
         first = spec.start if checkout.is_users else spec.setup_commit
         checkout.start(first, spec.branch, spec.branch_tip)
@@ -98,26 +101,40 @@ async def run_loop(
             checkout = _hold_checkout(held, spec, host, journal)
             own = RacerJournal(journal, number) if spec.racers > 1 else journal
             checker = await prepare(checkout, own)
-            if checkout.is_users and spec.checklist.commands:
+            if checkout.is_users and (spec.checklist.commands or spec.hooks):
                 pool = replace(host, user_checkout=None)
                 checker.pooled = await prepare(_hold_checkout(held, spec, pool, journal), journal)
+            if spec.hooks:
+                runner = (checker.pooled or checker).runner
+                checker.hooks = HookRunner(
+                    host.project, runner, spec.hooks, spec.settings, spec.branch, spec.setup_commit
+                )
             if number == 1:
                 # It has the run's own journal, so that its checks are not recorded as a racer's.
                 main = checker.writing_to(journal)
-                await require_programs(spec, main.runner)
-                await take_baseline(spec, main)
-                if main.altered_the_base:
-                    if not checkout.is_users:
-                        checkout.move_to(spec.setup_commit)
-                    await main.runner.prepare()
-                is_old = partial(is_in_commit, checkout.repo, spec.base)
-                gate = admitting_new_tests(spec.gate, is_old, spec.settings.test_files)
-                spec = replace(spec, gate=gate)
+                spec = await _examine_base(spec, main)
             checker.passed = main.passed
             if checkout.head != spec.start:
                 checkout.start(spec.start, spec.branch, spec.branch_tip)
             checkers[Workspace(checker.runner, own, spec.gate, spec.setup_commit)] = checker
         await _Loop(spec, main, checkers, router, result).run(on_ledger_row, on_commit)
+
+
+async def _examine_base(spec: RunSpec, checker: Checker) -> RunSpec:
+    """Try the checks and hooks before any model is asked. Return the spec with what was learnt."""
+    checkout = checker.checkout
+    await require_programs(spec, checker.runner)
+    await take_baseline(spec, checker)
+    if checker.hooks:
+        await require_working_hooks(spec, checker, checker.hooks)
+        rules = filter(None, [spec.rules, subject_rule(spec, checker.hooks)])
+        spec = replace(spec, rules="\n\n".join(rules))
+    if checker.altered_the_base:
+        if not checkout.is_users:
+            checkout.move_to(spec.setup_commit)
+        await checker.runner.prepare()
+    is_old = partial(is_in_commit, checkout.repo, spec.base)
+    return replace(spec, gate=admitting_new_tests(spec.gate, is_old, spec.settings.test_files))
 
 
 def _in_words(command: str, run: CheckRun, is_plans_own: bool) -> str:
@@ -201,8 +218,10 @@ class _Loop:
             result.evidence = ended.message.partition("\n")[2]
         if has_moved:
             self._measure()
-            if on_commit:
-                await on_commit(self._checkout.head)
+            if on_commit and (kept := await on_commit(self._checkout.head)) != self._checkout.head:
+                for workspace in self._racers:
+                    workspace.catch_up(kept, self._spec.branch)
+                self._measure()
             self._journal.record(
                 Committed(
                     step=step.number,

@@ -1,10 +1,11 @@
-"""Check everything that could waste a run, before the plan is claimed. Nothing here writes."""
+"""Check everything that could waste a run, before the plan is claimed. No file or ref changes."""
 
 import hashlib
 import os
 from dataclasses import dataclass, replace
 from functools import partial
 
+from anchor_tui.engine.commands.hooks.files import find_hooks
 from anchor_tui.engine.commands.mechanism import choose_mechanism
 from anchor_tui.engine.config import Agent, Settings, load_settings
 from anchor_tui.engine.errors import AnchorError, Unavailable, UnreadableFile
@@ -25,9 +26,11 @@ from anchor_tui.engine.git.repository import (
     checked_out_in,
     merge_base,
     open_repository,
+    refuse_git_crypt,
 )
+from anchor_tui.engine.git.signing import is_set_to_sign, require_can_sign
 from anchor_tui.engine.git.trunk import Base, find_base
-from anchor_tui.engine.git.worktree import Checkout
+from anchor_tui.engine.git.worktree import Checkout, missing_identity
 from anchor_tui.engine.journal.reader import run_ids
 from anchor_tui.engine.journal.writer import new_run_id
 from anchor_tui.engine.markdown import Outline
@@ -91,6 +94,7 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Preflight
     gate = _gate(project, work, path, options.scope_spec)
     context = _read(options.context).strip() if options.context else ""
     repo = open_repository(project.root)
+    refuse_git_crypt(repo)
     delivery = [os.path.join(project.plans, lanes.REVIEW)] if rel else []
     require_outside(pool := pool_folder(project, settings.worktrees_dir), repo)
     require_writable(project.runs, pool, repo.common_dir, *delivery)
@@ -108,6 +112,8 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Preflight
     steps = work.steps + review_steps(work, checklist_of(None, settings).of_project)
     passed = passed_steps(repo, slug, steps, branch, f"{fork}..{start}")
     passed |= steps_done_elsewhere(repo, work, steps, passed, f"{fork}..{start}")
+    if signs := is_set_to_sign(repo):
+        require_can_sign(repo, start, missing_identity(repo))
     secrets = secrets_of(project, options.registry)
     router = choose_router(project, slug, run_id, settings, options, secrets)
     if options.cluster is None:  # A node chooses its own.
@@ -135,6 +141,7 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Preflight
         goal=goal,
         context=secrets.hide(context),
         rules=secrets.hide(read_rules(project.root)),
+        hooks=find_hooks(repo),
         insist=options.insist,
         max_respawns=options.max_respawns,
         racers=options.race,
@@ -145,7 +152,7 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Preflight
         refuse_uncommitted_checks(repo, spec, uncommitted)
     return Preflight(
         spec,
-        RunHost(project, repo, pool, user_checkout),
+        RunHost(project, repo, pool, user_checkout, signs=signs),
         router,
         base,
         plan_file=path,
@@ -301,6 +308,10 @@ def open_user_checkout(repo: Repository, folder: str | None, branch: str) -> Che
     if other.common_dir != repo.common_dir:
         raise AnchorError(f"{folder} is not a checkout of the repository at {repo.top}")
     checkout = Checkout(other.seen_from(repo.prefix), is_users=True)
+    if checkout.is_sparse:
+        raise AnchorError(
+            f"{other.top} is a sparse checkout, and lacks files: leave out --worktree"
+        )
     status = checkout.status()
     if dirty := {*status.staged, *status.modified}:
         raise AnchorError(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from anchor_tui.engine.commands.hooks.files import Hooks
 from anchor_tui.engine.config import Settings
 from anchor_tui.engine.executors.handoff import Handoff
 from anchor_tui.engine.git.repository import Repository
@@ -22,7 +23,7 @@ StepStatus = Literal[
 
 @dataclass(frozen=True, slots=True)
 class RunSpec:
-    """What to run. Plain data, with no lane, lease or path of this host, so a node can run it."""
+    """What to run. Plain data, with no lane or lease, so a node can run it."""
 
     run_id: str
     slug: str
@@ -43,6 +44,7 @@ class RunSpec:
     goal: str | None = None  # set if a model wrote the plan, from this
     context: str = ""  # background that the person gave
     rules: str = ""  # from the project's instruction files
+    hooks: Hooks | None = None  # if the repository has any that judge a commit
     has_critic: bool = True
     insist: bool = False
     max_respawns: int = 2
@@ -67,6 +69,7 @@ class RunHost:
     pool: str
     user_checkout: Checkout | None = None  # from `--worktree`, in place of a pooled one
     identity: dict[str, str] = field(default_factory=dict)  # git's variables, for commits
+    signs: bool = False  # A node never does: its commits are signed when they come back.
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,6 +15,7 @@ from anchor_tui.engine.executors.replies import must_change, read_claim
 from anchor_tui.engine.executors.routing import Router
 from anchor_tui.engine.executors.workspace import Workspace
 from anchor_tui.engine.fleet.messages import ContextOverflow, EndpointError
+from anchor_tui.engine.git.command import git
 from anchor_tui.engine.git.diff import changed_paths
 from anchor_tui.engine.git.worktree import CheckoutDisturbed
 from anchor_tui.engine.journal.events import (
@@ -34,7 +35,8 @@ from anchor_tui.engine.plans.inbox import model_question
 from anchor_tui.engine.plans.steps import may_change_nothing
 from anchor_tui.engine.runs.checker import Checker
 from anchor_tui.engine.runs.checks import first_failure, first_project_failure
-from anchor_tui.engine.runs.commits import commit_message
+from anchor_tui.engine.runs.commits import commit_message, is_unfinished
+from anchor_tui.engine.runs.hooks import HandInHooks
 from anchor_tui.engine.runs.spec import RunSpec, StepResult, StepStatus
 from anchor_tui.engine.runs.subject import private_subject, public_subject
 from anchor_tui.engine.scope import RoleViolation, Violation, normalise
@@ -219,18 +221,32 @@ class StepRunner:
         workspace = attempt.workspace
         await workspace.settle()
         workspace.record_staged(required=must_change(self._context, attempt.output))
-        await self._check(attempt)
+        hooks = self._hooks_for(workspace)
+        await self._check(attempt, hooks)
         if self._least_grade:
             await self._require_grade(workspace, self._least_grade)
+        if hooks:
+            message = self._commit_message(attempt, is_finished=True)
+            attempt.message = await hooks.judge_message(message)
+            attempt.met_hooks = hooks.have_all_run
         was_advised, attempt.passed_tree = attempt.passed_tree, workspace.tree
         return "" if was_advised or not self._is_last else await self._advice(workspace)
 
-    async def _check(self, attempt: Attempt) -> None:
-        """Run the step's checks and then the project's. Raise the first failure."""
+    def _hooks_for(self, workspace: Workspace) -> HandInHooks | None:
+        runner = self._checkers[workspace].hooks
+        # A revision that changes nothing makes no commit.
+        if not runner or (self._least_grade and not workspace.changed_paths()):
+            return None
+        return HandInHooks(self._spec, workspace, runner, self._parent(workspace))
+
+    async def _check(self, attempt: Attempt, hooks: HandInHooks | None) -> None:
+        """Run the pre-commit hook, the step's checks and the project's. Raise the first failure."""
         workspace, checks = attempt.workspace, self._context.checks
         checker, project_checks = self._checkers[workspace], self._context.project_checks
         # A check that rewrites files, as a formatter does, has not judged the result: run it again.
         for _ in range(2):
+            if hooks:  # First, since the checks must see what it rewrites.
+                await hooks.judge_files()
             tree = workspace.tree
             assert tree
             failure = await first_failure(self._spec, checker, tree, checks)
@@ -313,9 +329,27 @@ class StepRunner:
         return assess_proof(proof, changed, (), self._checklist, is_scoped=True)
 
     def _commit(self, attempt: Attempt) -> None:
+        workspace = attempt.workspace
+        message = attempt.message if attempt.passed else ""
+        message = message or self._commit_message(attempt, is_finished=attempt.passed)
+        workspace.commit(message, self._parent(workspace))
+        if attempt.passed and attempt.met_hooks and (hooks := self._checkers[workspace].hooks):
+            hooks.record_passed(workspace.checkout.head)
+
+    def _parent(self, workspace: Workspace) -> str:
+        """Return the commit that this step's commit will follow.
+
+        Where there are hooks it replaces unfinished work, which they might refuse at the landing.
+        """
+        repo, head = workspace.checkout.origin, workspace.checkout.head
+        if self._spec.hooks and head != self._spec.base and is_unfinished(repo, head):
+            return git(repo.top, "rev-parse", f"{head}^")
+        return head
+
+    def _commit_message(self, attempt: Attempt, *, is_finished: bool) -> str:
         workspace, spec, context = attempt.workspace, self._spec, self._context
         assert workspace.tree
-        replies = [a.reply.text for a in attempt.answers if attempt.passed and not a.reply.calls]
+        replies = [a.reply.text for a in attempt.answers if is_finished and not a.reply.calls]
         replies = self._journal.secrets.hide_in(replies)
         if spec.private:
             diff = workspace.checkout.diff(workspace.checkout.head, workspace.tree)
@@ -324,10 +358,8 @@ class StepRunner:
             )
         else:
             subject = public_subject(spec.plan, self._step, replies)
-        checks = [*context.checks, *context.project_checks] if attempt.passed else []
-        workspace.commit(
-            commit_message(spec, self._step, subject, checks, is_finished=attempt.passed)
-        )
+        checks = [*context.checks, *context.project_checks] if is_finished else []
+        return commit_message(spec, self._step, subject, checks, is_finished=is_finished)
 
     async def _escalate(self, last: Attempt) -> Executor | None:
         asks_for_it = "SUGGEST-ESCALATE" in last.suggestion.upper()
