@@ -117,7 +117,7 @@ async def test_an_objection_is_confirmed_and_then_the_work_is_promoted(shop):
             await app.press("y")
             await app.see("Nothing waits for a review", "dev → main: 1 commit")
             await app.press("P")
-            await app.see("Merge dev into main?")
+            await app.see("Merge 1 commit of dev into main?")
             await app.press("y")
             await app.see("Promoted")
             await app.until(lambda: "unmerged" not in app.rows[0])
@@ -130,7 +130,7 @@ async def test_promoting_past_a_waiting_plan_is_one_question(shop):
     hand_in(shop, "waiting", {"b.txt": "two\n"})
     async with running(shop.project, SMALL) as app:
         await app.press("3", "P")
-        await app.see("Merge dev into main?", "1 plan still to review")
+        await app.see("Merge 1 commit of dev into main?", "1 plan still to review")
         await app.press("y")
         await app.see("Promoted")
 
@@ -191,6 +191,7 @@ async def test_a_pull_request_is_asked_about_before_anything_is_pushed(shop, tmp
     tip = hand_in(shop, "greet", {"a.txt": "one\n"})
     shop.git("init", "-q", "--bare", str(tmp_path / "origin"))
     shop.git("remote", "add", "origin", str(tmp_path / "origin"))
+    shop.git("push", "origin", "main")
     gh = shop.write("var/bin/gh", "#!/bin/sh\ncat >/dev/null; echo https://example.test/pull/7\n")
     gh.chmod(0o755)
     monkeypatch.setenv("PATH", f"{gh.parent}:{os.environ['PATH']}")
@@ -199,7 +200,7 @@ async def test_a_pull_request_is_asked_about_before_anything_is_pushed(shop, tmp
         await app.see("+one")
         await app.press("o")
         await app.see("Push feature/greet to origin")
-        assert shop.git("ls-remote", "origin") == ""
+        assert tip not in shop.git("ls-remote", "origin")
         await app.press("y")
         await app.see("example.test/pull/7")
     assert tip in shop.git("ls-remote", "origin")

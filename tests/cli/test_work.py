@@ -123,7 +123,7 @@ def test_a_claim_is_undone_if_its_worktree_cannot_be_made(box):
         f"{box.plans}/in-progress/a.md",
         f"WORKTREE={box.root}/var/worktrees/w",
         "BRANCH=feature/a",
-        "INTEGRATION=dev",
+        "INTEGRATION=main",
     ]
     assert box.json("next", cwd=box.root / "var/worktrees/w")["slug"] == "b"
 

@@ -27,7 +27,7 @@ def test_the_command_makes_a_clean_project_with_every_column_filled(box, tmp_pat
     assert min(counts) > 0 and sum(counts) >= 8 and board["throughput"]["completed"] == 2
     assert board["columns"][1]["plans"][0]["slug"] == "fix-change"
     assert demo.git("status", "--porcelain") == ""
-    assert demo.git("diff", "--name-only", "dev...feature/show-cents") == "teahouse/money.py"
+    assert demo.git("diff", "--name-only", "main...feature/show-cents") == "teahouse/money.py"
     status, _ = RunFollower(demo.project, latest_runs(demo.project)["show-cents"]).poll()
     assert status.verified and status.replay
     demo.cli("check")

@@ -118,12 +118,13 @@ def _use_endpoint(project: Project, endpoint: Endpoint) -> None:
 def _build(project: Project) -> None:
     git(project.root, "init", "--quiet", "--initial-branch=main", "--template=")
     for message, files in _load("project").items():
+        if is_left_on_branch := message == _LEFT_ON_A_BRANCH:
+            git(project.root, "switch", "--quiet", "--create", _TOUR_BRANCH)
         for path, text in files.items():
             _write(project, path, text)
         _commit(project, message)
-        if message == _LEFT_ON_A_BRANCH:
-            git(project.root, "branch", _TOUR_BRANCH)
-            git(project.root, "reset", "--quiet", "--hard", "HEAD^")
+        if is_left_on_branch:
+            git(project.root, "switch", "--quiet", "main")
     _write_answers(project)
     for rel, text in _load("plans").items():
         _add_plan(project, rel, text)

@@ -19,7 +19,7 @@ from anchor_tui.engine.fleet.registry import STOCK_ROLES, NoRegistry, load_regis
 from anchor_tui.engine.fleet.roles import tiers_serving
 from anchor_tui.engine.git.command import GitError, git
 from anchor_tui.engine.git.pool import pool_folder, worktrees_in
-from anchor_tui.engine.git.repository import open_repository
+from anchor_tui.engine.git.repository import OLDEST_GIT, open_repository
 from anchor_tui.engine.git.trunk import find_base, newer_on_mainline
 from anchor_tui.engine.migration import is_in_use
 from anchor_tui.engine.plans import lanes, leases
@@ -37,7 +37,6 @@ from anchor_tui.engine.project import (
 from anchor_tui.engine.runs.clean import clear_abandoned_pools, storage
 from anchor_tui.engine.text import count, one_line
 
-_OLDEST_GIT = (2, 31)  # for `rev-parse --path-format`
 _FULL_GIB, _LOW_GIB = 0.1, 1
 
 _SHOWN = 5
@@ -87,13 +86,13 @@ def _collect(area: str, run: Callable[[], Iterator[Diagnosis]]) -> list[Diagnosi
 
 
 def check_git(project: Project) -> Iterator[Diagnosis]:
-    install = "install git {}.{} or later".format(*_OLDEST_GIT)
+    install = "install git {}.{} or later".format(*OLDEST_GIT)
     try:
         version = git("/", "--version", timeout=10)
     except GitError as error:
         yield Diagnosis("git", "fail", one_line(str(error)), install)
         return
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST_GIT:
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
         yield Diagnosis("git", "fail", f"{version} is too old", install)
         return
     try:

@@ -2,7 +2,6 @@
 
 import contextlib
 import glob
-import math
 import os
 import re
 import shlex
@@ -28,7 +27,7 @@ from anchor_tui.engine.executors.replies import has_footer, require_believable
 from anchor_tui.engine.executors.workspace import CACHES, Workspace, is_named
 from anchor_tui.engine.files import read_bytes, remove_file
 from anchor_tui.engine.fleet.agents import program, why_missing
-from anchor_tui.engine.fleet.dispatch import waiting_for
+from anchor_tui.engine.fleet.dispatch import LOOK_AT_HOLDERS_SECONDS, waiting_for
 from anchor_tui.engine.fleet.messages import Message, Rejected, Reply, transcript
 from anchor_tui.engine.fleet.slots import Slots
 from anchor_tui.engine.git.worktree import TOOL_EMAIL, TOOL_NAME
@@ -104,10 +103,11 @@ class CommandExecutor:
     async def _run_any(self, attempt: Attempt, task_file: str) -> tuple[Agent, CommandResult]:
         journal, left = attempt.workspace.journal, list(self.agents)
         while True:
-            patience = 0.0
+            patience, told = 0.0, None
             while not (slot := await self.slots.take(left, patience)):
-                record_notice(journal, waiting_for(left))
-                patience = math.inf
+                if (notice := waiting_for(left)) != told:
+                    record_notice(journal, told := notice)
+                patience = LOOK_AT_HOLDERS_SECONDS
             agent = left.pop(slot.position)
             try:
                 with slot.held:

@@ -540,6 +540,7 @@ class MergeFailed(Event, frozen=True, tag="landing-failed"):
     files: tuple[str, ...]
     commit: str
     onto: str
+    needs_amending: bool = False
 
 
 class MergeLanded(Event, frozen=True, tag="landed"):

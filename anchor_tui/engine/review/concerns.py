@@ -29,6 +29,7 @@ _LABELS = {
     "inseparable": "tests changed among the code",
     "suspect-code": "suspect code",
     "changed-tests": "changes its own checks",
+    "changed-hooks": "changes the git hooks",
     "fewer-tests": "fewer tests",
     "only-comments": "only comments",
     "own-test": "wrote its own test",

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, TypeVar
 
+from anchor_tui.engine.commands.hooks.files import HookRules, Hooks, find_hooks
 from anchor_tui.engine.config import SETTINGS_FILE, Settings, load_settings
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import list_names, read_text
@@ -29,6 +30,7 @@ from anchor_tui.engine.git.diff import (
     sort_patch,
 )
 from anchor_tui.engine.git.repository import Repository, is_ancestor, is_in_commit, open_repository
+from anchor_tui.engine.git.trees import tree_changes
 from anchor_tui.engine.git.trunk import Base, find_base
 from anchor_tui.engine.journal.events import (
     CheckEnded,
@@ -324,6 +326,7 @@ class _Shared:
     settings: Settings
     runs: dict[str, list[str]]  # by the plan's key
     stacked: set[str]  # plans' keys
+    hooks: Hooks | None
     on_trunks: set[str]  # the commits that the base lacks, and that a trunk has or once had
 
 
@@ -375,10 +378,12 @@ def _read_shared(project: Project, plans: list[Plan]) -> _Shared:
     branches = {plan.rel: first_branch(tips, *_branch_names(plan)) for plan in plans}
     work = read_branch_work(repo, trunk.commit, (b.commit for b in branches.values() if b))
     runs = runs_by_key(project, plans)
-    settings, on_trunks = load_settings(project), set[str]()
+    settings, hooks, on_trunks = load_settings(project), None, set[str]()
     if any(one.commits for one in work.values()):
-        on_trunks = commits_on_trunks(repo, trunk)
-    return _Shared(repo, trunk, branches, work, settings, runs, stacked_keys(project), on_trunks)
+        hooks, on_trunks = find_hooks(repo), commits_on_trunks(repo, trunk)
+    return _Shared(
+        repo, trunk, branches, work, settings, runs, stacked_keys(project), hooks, on_trunks
+    )
 
 
 def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
@@ -471,6 +476,7 @@ def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
             ),
             *([Concern("unchecked", objection)] if objection in unchecked else []),
             *verification.remarks,
+            *_changes_to_hooks(repo, shared.hooks, base, tip),
             *(Concern("unchecked-prose", f"no command checked: {text}") for text in prose),
         ),
         closing_words=tuple(history.closing_words(own_commits)),
@@ -533,6 +539,15 @@ def _state(
     last = (log or "").partition("\n")[0]
     was_worked_on = last.startswith(("commit", "cherry-pick", "revert", "am:", "anchor-tui"))
     return "merged" if was_worked_on or made == branch.commit else "empty"
+
+
+def _changes_to_hooks(
+    repo: Repository, hooks: Hooks | None, base: str | None, tip: str | None
+) -> Iterator[Concern]:
+    if not (hooks and base and tip and base != tip):
+        return
+    if paths := HookRules(repo, hooks, base).undoing(tree_changes(repo, base, tip)):
+        yield Concern("changed-hooks", f"it changes what git's hooks do: {list_paths(paths)}")
 
 
 def _unchecked(

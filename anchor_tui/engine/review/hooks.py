@@ -17,9 +17,9 @@ _OUTPUT_CHARACTERS = 3500
 
 
 class LandingRefused(AnchorError):
-    def __init__(self, summary: str, output: str) -> None:
+    def __init__(self, summary: str, output: str, needs_amending: bool = False) -> None:
         super().__init__(summary)
-        self.output = output
+        self.output, self.needs_amending = output, needs_amending
 
 
 class LandingHooks:
@@ -40,7 +40,7 @@ class LandingHooks:
                 parent = self._without_resolutions(commit)
             proposal = Proposal(tree, parent, message, is_approved=True)
             what = f"commit {commit[:7]} of {self._hooks.branch}; amend or squash it"
-            async with self._refusing(what, proposal):
+            async with self._refusing(what, proposal, needs_amending=True):
                 await self._judge_files(proposal)
                 if len(parents) < 2:  # A merge's message is git's or ours.
                     await self._hooks.judge_message(proposal)
@@ -60,6 +60,8 @@ class LandingHooks:
         If they refuse ours, try git's own, a conventional one, and the last commit's subject.
         """
         branch, last = self._hooks.branch, self._message(self._tip).partition("\n")[0]
+        if branch not in message:  # as for a private plan
+            branch = self._tip[:10]
         others = [f"Merge branch '{branch}'\n", f"chore: merge {branch}\n", f"{last}\n"]
         proposal = Proposal(tree, self._onto, message, merged=self._tip, is_approved=True)
         async with self._refusing(f"the merge of {branch}", proposal):
@@ -102,11 +104,15 @@ class LandingHooks:
             )
 
     @contextlib.asynccontextmanager
-    async def _refusing(self, what: str, proposal: Proposal) -> AsyncIterator[None]:
+    async def _refusing(
+        self, what: str, proposal: Proposal, *, needs_amending: bool = False
+    ) -> AsyncIterator[None]:
         try:
             yield
         except HookRefused as refusal:
             await self._hooks.refuse_environment_fault(refusal, proposal)
             root, secrets = self._hooks.checkout.root, self._journal.secrets
             output = refusal.outcome.result.plain_output(root, secrets, _OUTPUT_CHARACTERS)
-            raise LandingRefused(f"the {refusal.hook} hook refused {what}", output) from None
+            raise LandingRefused(
+                f"the {refusal.hook} hook refused {what}", output, needs_amending
+            ) from None

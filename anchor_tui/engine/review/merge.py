@@ -127,7 +127,9 @@ class TrialMerge:
                 if not is_fast_forward:
                     message = await landing.judge_merge(tree, message)
             except LandingRefused as refusal:
-                raise self.failed("hook", str(refusal), refusal.output) from None
+                raise self.failed(
+                    "hook", str(refusal), refusal.output, needs_amending=refusal.needs_amending
+                ) from None
         parents = (self._onto, merge.commit)
         tip = merge.commit if is_fast_forward else merger.commit(tree, parents, message)
         checkout.start(tip, "", None)
@@ -171,13 +173,24 @@ class TrialMerge:
             self.journal.record(Proved(self.proof))
 
     def failed(
-        self, kind: FailureKind, summary: str, output: str, files: tuple[str, ...] = ()
+        self,
+        kind: FailureKind,
+        summary: str,
+        output: str,
+        files: tuple[str, ...] = (),
+        needs_amending: bool = False,
     ) -> LandingFailed:
         """Record the failure, and return the error to raise."""
         output = self.journal.secrets.hide(output.encode(errors="replace").decode())
         output = output.rstrip()[:_EVIDENCE_CHARACTERS]
         event = MergeFailed(
-            kind, summary, output, files, commit=self._merge.commit, onto=self._onto
+            kind,
+            summary,
+            output,
+            files,
+            commit=self._merge.commit,
+            onto=self._onto,
+            needs_amending=needs_amending,
         )
         self.journal.record(event)
         failure = LandingFailure(**event.fields(), time=time.time())

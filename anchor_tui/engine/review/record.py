@@ -38,11 +38,12 @@ class LandingFailure:
     commit: str  # the approved one
     onto: str  # the tip that it was merged with
     time: float
+    needs_amending: bool = False  # a hook refused a commit, which no later one can mend
 
     @property
     def needs_rework(self) -> bool:
-        """Whether another attempt or a synthesis can help. Only the operator can fix an overlap."""
-        return self.kind != "overlap"
+        """Whether another attempt or a synthesis can help, and not only the operator."""
+        return self.kind != "overlap" and not self.needs_amending
 
 
 class LandingFailed(AnchorError):
@@ -53,7 +54,7 @@ class LandingFailed(AnchorError):
     def __init__(self, failure: LandingFailure) -> None:
         super().__init__(failure.summary)
         self.failure, self.kind = failure, failure.kind
-        if not failure.needs_rework:
+        if failure.kind == "overlap":
             self.exit_code = Exit.ERROR
 
 

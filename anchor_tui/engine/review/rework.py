@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from anchor_tui.engine.config import Settings
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.git.branches import feature_branch, find_branch, local_tip
-from anchor_tui.engine.git.command import git
+from anchor_tui.engine.git.command import NO_HOOKS, git
 from anchor_tui.engine.git.merge import BranchMove, Merger, advance, require_can_advance
 from anchor_tui.engine.git.repository import open_repository
 from anchor_tui.engine.git.trunk import find_base
@@ -85,7 +85,7 @@ def draft_synthesis(project: Project, plan: Plan) -> str:
     rel = file_draft(project, draft.title, draft_text(draft), slug=slug, private=plan.private)
     add_note(os.path.join(project.plans, rel), start.notes, "Goal")
     slug = slug_of(split_rel(rel)[1])
-    git(repo.top, "branch", feature_branch(slug), start.commit)
+    git(repo.top, "branch", feature_branch(slug), start.commit, config=NO_HOOKS)
     assert evidence.commit
     open_record(project, key_of(slug)).record(
         Synthesises(f"{BLOCKED}/{plan.name}", evidence.commit)

@@ -57,6 +57,7 @@ from anchor_tui.engine.runs.start import (
     CannotRun,
     refuse_merged_work,
     refuse_missing_dependencies,
+    refuse_shared_branch,
     refuse_stale_base,
     refuse_uncommitted_checks,
     starting_point,
@@ -101,11 +102,13 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Preflight
     require_writable(user_dir("STATE", ".local/state"))  # where the slots are
     require_space(repo.top)
     base = find_base(project, repo)
-    uncommitted = uncommitted_paths(repo)
+    uncommitted = _uncommitted(repo)
     refuse_stale_base(repo, base, work, gate, uncommitted)
     name = f"{_goal_slug(goal)}.md" if goal else os.path.basename(path)
     slug = lanes.slug_of(name)
     branch, run_id = feature_branch(slug), new_run_id(slug, *run_ids(project)[-1:])
+    if rel:
+        refuse_shared_branch(project, slug)
     user_checkout = open_user_checkout(repo, options.worktree, branch)
     stacks = read_stacks(project, key_of(slug)) if rel else []
     tip, start, fork = starting_point(repo, base, branch, stacks)
@@ -172,13 +175,20 @@ def with_plan(preflight: Preflight, path: str, text: str) -> Preflight:
     work = replace(work, steps=steps, final_checks=(), criteria=work.criteria + work.final_checks)
     gate = spec.gate if spec.gate.scope else replace(spec.gate, scope=work.scope)
     refuse_stale_base(
-        preflight.host.repo, preflight.base, work, gate, uncommitted_paths(preflight.host.repo)
+        preflight.host.repo, preflight.base, work, gate, _uncommitted(preflight.host.repo)
     )
     passed = passed_steps(
         preflight.host.repo, spec.slug, steps, spec.branch, f"{spec.base}..{spec.start}"
     )
     spec = replace(spec, plan=work, steps=steps, passed=passed, gate=gate, context="")
     return replace(preflight, spec=spec, plan_file=path, plan_text=text)
+
+
+def _uncommitted(repo: Repository) -> set[str]:
+    """Git calls a file modified if it is older than an attribute that converts it."""
+    paths = set(uncommitted_paths(repo))
+    may_be_such = any(not path.startswith(".plans/") for path in paths)
+    return paths - Checkout(repo, is_users=True).wrongly_modified() if may_be_such else paths
 
 
 def _tracked_files(project: Project) -> set[str]:

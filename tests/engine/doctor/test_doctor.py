@@ -30,7 +30,8 @@ def rows(box, area):
 
 def test_a_sound_project_is_left_untouched(box):
     def files():
-        return {path: path.stat().st_mtime_ns for path in [box.root, *box.root.rglob("*")]}
+        paths = (p for p in [box.root, *box.root.rglob("*")] if "/.git/anchor-tui" not in str(p))
+        return {path: path.stat().st_mtime_ns for path in paths if path.name != ".git"}
 
     with ModelServer() as server:
         box.plan("bugs/a.md")

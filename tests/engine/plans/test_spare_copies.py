@@ -80,14 +80,15 @@ def test_the_whole_folder_comes_back_with_its_plans_still_private(box):
         ("clean -xfd", ["drafts/a.local.md", "drafts/b.md"]),
         ("clean -Xfd", ["drafts/a.local.md"]),
         ("clean -fd", ["drafts/b.md"]),
-        ("stash -a", ["drafts/a.local.md", "drafts/b.md"]),
+        ("stash -a; stash drop", ["drafts/a.local.md", "drafts/b.md"]),
     ],
 )
 def test_each_way_that_git_removes_files(repo, command, taken):
     repo.plan("drafts/a.local.md")
     repo.plan("drafts/b.md")
     look(repo)
-    repo.git(*command.split())
+    for part in command.split(";"):
+        repo.git(*part.split())
     assert lost(repo) == taken
     assert restore_lost(repo.project) == taken
     (repo.plans / taken[0]).unlink()

@@ -115,6 +115,8 @@ def test_the_work_cannot_switch_off_the_hook_that_judges_it(desk, edited):
     desk.run()
     assert "scanner says no" in told(server)
     assert f"it changes the git hooks: {edited}" in desk.log
+    concerns = desk.box.json("review", "fix")["concerns"]
+    assert "changed-hooks" in [concern["kind"] for concern in concerns]
 
 
 def test_a_tracked_hook_that_the_checkout_lacks_still_judges(desk):
@@ -264,6 +266,9 @@ def test_each_of_another_persons_commits_meets_the_hooks_at_the_landing(desk):
     desk.commit_on("feature/fix", {"calc.py": FIXED})
     desk.hook("pre-commit", SCANNER)
     assert f"commit {first[:7]}" in refusal(desk)
+    with pytest.raises(LandingFailed) as raised:
+        desk.approve()
+    assert not raised.value.failure.needs_rework  # No later commit can mend that one.
     desk.hook("pre-commit", 'test "$(git branch --show-current)" = feature/fix')
     desk.hook("commit-msg", CONVENTIONAL)
     assert "use a type" in refusal(desk)

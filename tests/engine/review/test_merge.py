@@ -11,7 +11,8 @@ from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.plans.triage import Triage
 from anchor_tui.engine.review import decisions
-from anchor_tui.engine.review.record import BranchMoved, ConfirmationNeeded, LandingFailed
+from anchor_tui.engine.review.confirmation import ConfirmationNeeded
+from anchor_tui.engine.review.record import BranchMoved, LandingFailed
 from tests.support.desk import FIXED
 from tests.support.projects import COMMAND, plan_text
 from tests.support.rig import BUGGY, CHECK, FIX, table, whole
@@ -238,10 +239,10 @@ def test_a_deleted_branch_whose_work_was_never_merged_needs_confirming(desk):
 
 def test_two_slugs_with_one_branch_name_do_not_land_each_others_work(desk):
     desk.plan(rel="bugs/a b.md")
-    desk.plan(rel="review-needed/a-b.md")
     desk.serve(FIX)
     desk.run("bugs/a b.md")
-    with pytest.raises(ConfirmationNeeded, match="another plan"):
+    desk.plan(rel="review-needed/a-b.md")
+    with pytest.raises(ConfirmationNeeded, match="1 commit from no reviewed plan"):
         desk.approve("a-b")
 
 
@@ -318,7 +319,7 @@ def test_a_scratch_worktree_that_vanishes_lands_nothing(desk, unconfined):
     assert desk.approve().outcome == "merged"
 
 
-def test_a_project_in_a_subfolder_with_no_integration_branch_yet(box):
+def test_a_project_in_a_subfolder_with_no_integration_branch(box):
     box.write("app/.plans/review-needed/a.md", plan_text(steps=table(("Do", "a", "test -f a"))))
     box.commit()
     box.git("switch", "-qc", "fix/a")
@@ -327,4 +328,4 @@ def test_a_project_in_a_subfolder_with_no_integration_branch_yet(box):
     box.git("switch", "-q", "main")
     assert box.json("review", "a", "--project", "app")["files"][0]["path"] == "a"
     box.cli("review", "a", "--approve", "--project", "app")
-    assert box.git("rev-parse", "dev") == commit
+    assert box.git("rev-parse", "main") == commit

@@ -18,6 +18,7 @@ DIAMOND = {"top": "", "left": "top", "right": "top", "foot": "left, right"}
 def stock(rig, plans, extra_check=""):
     """Each plan makes its own file, and its check needs its prerequisites' files too."""
     (rig.box.plans / "bugs/fix.md").unlink()
+    rig.box.git("branch", "dev")
     for slug, needs in plans.items():
         tests = [f"test -f {name}.txt" for name in (slug, *filter(None, needs.split(", ")))]
         row = (f"Make {slug}.txt", f"{slug}.txt", " && ".join(tests) + extra_check)

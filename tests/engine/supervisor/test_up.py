@@ -120,7 +120,7 @@ def test_a_failing_integration_branch_lets_only_its_one_repair_run(rig):
     server = rig.serve(whole("mended.txt", "made\n"))
     rig.settings(verify="test -f mended.txt")
     add(rig, "one")
-    assert "dev fails `test -f mended.txt`" in drain(rig, code=5)["reason"]
+    assert "main fails `test -f mended.txt`" in drain(rig, code=5)["reason"]
     [draft] = rig.box.lane("drafts")
     assert server.requests == []
     (rig.box.plans / "drafts" / draft).rename(rig.box.plans / "bugs" / draft)
