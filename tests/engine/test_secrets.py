@@ -22,7 +22,7 @@ IN_VARIABLE, IN_HOME, IN_FILE = "wJalr-variable-7Hx2", "in-the-home-folder", "hu
 
 def everything_written(rig):
     files = [*rig.box.records.rglob("*"), *rig.box.plans.rglob("*"), *rig.box.root.glob("var/*/*")]
-    texts = [file.read_text() for file in files if file.is_file()]
+    texts = [file.read_text(errors="replace") for file in files if file.is_file()]
     return "\n".join([*texts, rig.log, *(request.prompt for request in rig.server.requests)])
 
 

@@ -101,7 +101,7 @@ def test_a_run_that_loses_node_after_node_gives_its_plan_back(rig, nodes):
     rig.serve(FIX)
     nodes.meddle = lambda message: [("lost", "gone")] * is_delivery(message)
     assert "lost 3 nodes in a row" in rig.run(cluster=nodes.socket, code=2)["cause"]
-    assert (rig.box.lane("bugs"), rig.branches()) == (["fix.md"], ["dev", "main"])
+    assert (rig.box.lane("bugs"), rig.branches()) == (["fix.md"], ["main"])
 
 
 def test_later_runs_send_only_new_commits_and_a_large_bundle_goes_in_parts(rig, nodes, monkeypatch):

@@ -127,6 +127,7 @@ def test_an_install_with_pips_user_flag_is_pointed_at_the_worktree(rig, monkeypa
 
 def test_a_landing_tests_the_merge_and_not_the_checkout(rig, monkeypatch):
     activate(monkeypatch, install(rig, rig.box.root / ".venv"))
+    rig.box.git("branch", "dev")  # so that the landing need not touch the checkout
     rig.plan(("Fix add", SOURCE, "true"))
     rig.serve(BROKEN)
     commit_id = rig.run()["commit"]

@@ -129,10 +129,9 @@ def test_integration_is_tracked_from_origin_and_pushed_only_when_asked(repo, tmp
     clone = ScratchProject(tmp_path / "clone")
     newer = clone.commit("Newer")
     assert ensure(clone).integration == "main"
+    assert clone.git("branch", "--list", "develop") == ""
     assert ensure_integration(clone.project) == ("develop", False)
     clone.git("branch", "--force", "develop", newer)
-    assert clone.git("branch", "--list", "develop") == ""
-    ensure_integration(clone.project)
     assert clone.git("rev-parse", "--abbrev-ref", "develop@{upstream}") == "origin/develop"
     assert repo.git("rev-parse", "develop") != newer
     agent_worktrees.ensure_integration(clone.project, push=True)

@@ -188,7 +188,7 @@ def test_a_hook_may_edit_the_message_and_our_trailers_survive(desk, script):
     desk.serve(FIX)
     desk.run()
     trailers = desk.box.git("log", "-1", "--format=%(trailers:keyonly)", "feature/fix")
-    assert sorted(trailers.split()) == ["Anchor-Plan", "Anchor-Step", "Change-Id"]
+    assert sorted(trailers.split()) == ["Anchor-Goal", "Anchor-Plan", "Anchor-Step", "Change-Id"]
 
 
 @pytest.mark.parametrize(

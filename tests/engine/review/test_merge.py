@@ -46,7 +46,7 @@ def test_a_run_lands_by_fast_forward_and_its_dependent_runs_on_it(desk):
 
 @pytest.mark.parametrize(
     ("name", "subject"),
-    [("a.md", "Merge feature/a: $(touch x) secret"), ("a.local.md", "Merge feature/a")],
+    [("a.md", "Merge feature/a: $(touch x) secret"), ("a.local.md", "Merge {:.10}")],
 )
 def test_a_merge_commit_has_the_title_unless_it_is_private(desk, name, subject):
     desk.plan(rel=f"bugs/{name}", title="Plan: $(touch x) secret")
@@ -54,7 +54,10 @@ def test_a_merge_commit_has_the_title_unless_it_is_private(desk, name, subject):
     commit = desk.hand_in(name=name)
     other = desk.commit_on("dev", {"other.py": "KEEP = 2\n"})
     desk.approve("a")
-    assert desk.box.git("log", "-1", "--format=%P %B", "dev") == f"{other} {commit} {subject}"
+    assert (
+        desk.box.git("log", "-1", "--format=%P %B", "dev")
+        == f"{other} {commit} {subject.format(commit)}"
+    )
 
 
 def test_checks_run_on_the_merge_and_a_red_one_lands_nothing(desk):

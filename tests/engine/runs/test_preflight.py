@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.project import CLEAN_MARKERS
 from tests.support.projects import plan_text
 from tests.support.rig import BUGGY, CHECK, FIX, WRONG, table, whole
 from tests.support.server import Fail, closed_url
@@ -12,7 +13,7 @@ from tests.support.server import Fail, closed_url
 
 def refused(rig, message, plan="bugs/fix.md", code=2, **options):
     def state():
-        files = [p for p in rig.box.root.rglob("*") if ".git" not in p.parts]
+        files = [p for p in rig.box.root.rglob("*") if {".git", CLEAN_MARKERS}.isdisjoint(p.parts)]
         refs = sorted(rig.box.root.glob(".git/refs/heads/**/*"))
         return {path: path.is_file() and path.read_bytes() for path in files + refs}
 
