@@ -110,7 +110,8 @@ def _assurances(evidence: Evidence) -> list[Span]:
     accepts = critic and critic.verdict and critic.commit == evidence.commit
     is_own = any(concern.kind == "own-test" for concern in evidence.findings)
     passed: Span = (f"{'its own test' if is_own else 'a check'} fails without the change", "plain")
-    return [passed, ("critic says ACCEPT", "plain")] if accepts else [passed]
+    who = "its author, as critic," if critic and critic.is_author else "critic"
+    return [passed, (f"{who} says ACCEPT", "plain")] if accepts else [passed]
 
 
 def _failure(evidence: Evidence) -> list[Passage]:
@@ -157,7 +158,7 @@ def _critic(evidence: Evidence) -> list[Passage]:
             "Critic", _items([f"Not asked yet; {key('critic')} asks."] if evidence.files else [])
         )
     reasons = (line for line in critic.text.splitlines() if line != f"Verdict: {critic.verdict}")
-    heading = f"Critic: {critic.verdict or 'no verdict'}{_on(critic.commit, evidence)}"
+    heading = f"{critic.heading}{_on(critic.commit, evidence)}"
     tone: Tone = "bad" if critic.objects else "strong"
     return [Passage(heading, tone), *_items(reasons)]
 

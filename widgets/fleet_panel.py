@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 MARKS: dict[str, Span] = {
     "up": ("●", "good"),
     "loading": ("◐", "warn"),
+    "draining": ("◑", "warn"),
+    "off": ("○", "muted"),
     "down": ("○", "bad"),
     "unauthorized": ("✗", "bad"),
     "installed": ("▶", "other"),
@@ -46,7 +48,9 @@ def agents_of(fleet: FleetOverview | None) -> "tuple[AgentReading, ...]":
 def remark(reading: "EndpointReading") -> Span:
     """Return the most important remark to show beside an endpoint's status, if any."""
     if reading.health.cause:
-        return reading.health.cause, MARKS[reading.health.status][1]
+        return reading.cause, MARKS[reading.health.status][1]
+    if reading.status == "draining":
+        return "draining", "warn"
     if any(holder.suspended for holder in reading.holders):
         return "▲ a suspended run holds a slot", "warn"
     if reading.warnings:
@@ -98,10 +102,11 @@ def _agent_row(reading: "AgentReading", names: int) -> Line:
 
 
 def _row(reading: "EndpointReading", names: int, tiers: int, width: int) -> Line:
-    status = reading.health.status
+    status = reading.status
     left = _lead(status, reading.endpoint.name, names)
-    if status != "up":
-        return Line([*left, (f"{status}: {reading.health.cause}", MARKS[status][1])])
+    if reading.health.status != "up":
+        words = f"{status}{' ' if reading.known.down_since else ': '}{reading.cause}"
+        return Line([*left, (reading.cause if status == "off" else words, MARKS[status][1])])
     slots, rate = readings.slots(reading), reading.traffic.tokens_per_second
     room = width - names - 3 - len(slots) - (_SPEED_WIDTH if rate else 0)
     if room > tiers:

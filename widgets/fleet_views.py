@@ -68,12 +68,12 @@ class EndpointTable(Table):
 
 
 def _cells(reading: EndpointReading) -> list[Span]:
-    mark, tone = MARKS[reading.health.status]
+    mark, tone = MARKS[reading.status]
     cells: dict[str, Span] = {
         title: (text, "muted" if text == readings.UNKNOWN else "plain")
         for title, text in readings.endpoint_cells(reading).items()
     }
-    cells["Status"] = f"{mark} {reading.health.status}", tone
+    cells["Status"] = f"{mark} {reading.status}", tone
     cells["Slots"] = cells["Slots"][0], "busy" if reading.slots_in_use else "plain"
     cells["Trend"] = trend(reading, _TREND_WIDTH), "info"
     cells["Notes"] = remark(reading)
@@ -127,10 +127,10 @@ class EndpointDetails(ScrollingLines):
             return wrapped("The selected endpoint is shown here.", width)
         if isinstance(reading, AgentReading):
             return _agent_facts(reading, width)
-        endpoint, served, quirks = reading.endpoint, reading.served, reading.endpoint.quirks
+        endpoint, served, quirks = reading.endpoint, reading.last_served, reading.endpoint.quirks
         cells, rows = readings.endpoint_cells(reading), []
         if reading.health.cause:
-            rows += wrapped(reading.health.cause, width, MARKS[reading.health.status][1])
+            rows += wrapped(reading.cause, width, MARKS[reading.health.status][1])
         for warning in reading.warnings:
             rows += wrapped(f"▲ {warning}", width, "warn")
         state = f", {served.state}" if served.state else ""
@@ -142,6 +142,8 @@ class EndpointDetails(ScrollingLines):
             _fact("Load", "{Run} running, {Wait} waiting, cache {Cache}".format_map(cells)),
             *(_fact("Held by", readings.holder(holder)) for holder in reading.holders),
         ]
+        if fields := reading.known.left_out:
+            rows.append(_fact("Left out", ", ".join(fields), "the server refuses it"))
         if any(history := reading.history[-max(width - 20, 1) :]):
             peak = readings.speed(max(filter(None, history)))
             chart: Span = (sparkline(history, len(history)), "info")

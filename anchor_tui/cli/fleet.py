@@ -1,29 +1,34 @@
-"""`fleet`: how each endpoint is doing; and adding or removing one."""
+"""`fleet`: how each endpoint is doing. `fleet_actions` changes them."""
 
 import argparse
 import os
 from typing import TYPE_CHECKING
 
-from anchor_tui.cli import flags, output
+from anchor_tui.cli import flags, fleet_actions, output
 from anchor_tui.cli.flags import Actions
 from anchor_tui.cli.output import aligned
 from anchor_tui.engine.device.load import host_meters
-from anchor_tui.engine.errors import AnchorError, Exit
+from anchor_tui.engine.errors import Exit
 from anchor_tui.engine.fleet.readings import agent_cells, endpoint_cells, holder
 from anchor_tui.engine.project import Project, locate_project
 from anchor_tui.engine.tiers import REGISTRY_TIERS
 
 if TYPE_CHECKING:
     from anchor_tui.engine.device.load import HostLoad
-    from anchor_tui.engine.fleet.dispatch import TrialRequest
+    from anchor_tui.engine.fleet.examination import TrialRequest
     from anchor_tui.engine.fleet.readings import AgentReading, EndpointReading
 
 EXAMPLES = """
   anchor-tui fleet
   anchor-tui fleet --check --json
-  anchor-tui fleet add desk --base-url 127.0.0.1:8080 --model qwen3 --quirk slots=4
+  anchor-tui fleet discover
+  anchor-tui fleet add desk --base-url 127.0.0.1:8080
+  anchor-tui fleet edit desk --quirk slots=4
+  anchor-tui fleet drain desk
   anchor-tui fleet remove desk
 """
+
+_SERVED = ("models", "model", "state", "context", "slots", "gpu_share")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,48 +40,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     actions = Actions(
         parser, flags.add_registry, flags.add_project, flags.add_json, default=_report
     )
-    add = actions.add("add", _add, "add an endpoint to the registry").add_argument
-    add("name", type=flags.nonempty, metavar="NAME", help="what to call it")
-    add("--base-url", required=True, metavar="URL", help="such as http://127.0.0.1:8080/v1")
-    add("--model", required=True, help="the name that the server knows it by")
-    add("--tier", default="executor", help="a registry tier (default: executor)")
-    add("--quirk", action="append", default=[], metavar="NAME=VALUE", help="such as slots=4")
-    remove = actions.add("remove", _remove, "remove an endpoint from the registry")
-    remove.add_argument("name", type=flags.nonempty, metavar="ENDPOINT", help="its name")
+    fleet_actions.add_to(actions)
     parser.set_defaults(tiers=REGISTRY_TIERS)
 
 
 def run(args: argparse.Namespace) -> int:
     code: int = args.action(locate_project(args.project), args)
     return code
-
-
-def _add(project: Project, args: argparse.Namespace) -> Exit:
-    from anchor_tui.engine.fleet.editing import add_endpoint, typed_endpoint
-    from anchor_tui.engine.yamlfile import parse_yaml
-
-    quirks = {}
-    for typed in args.quirk:
-        name, _, value = typed.partition("=")
-        if not value:
-            raise AnchorError("--quirk takes NAME=VALUE, such as slots=4")
-        quirks[name] = parse_yaml(value, f"--quirk {name}") if value[0] == "{" else value
-    endpoint = typed_endpoint(args.name, args.tier, args.base_url, args.model, quirks)
-    return _edited("added", add_endpoint(project, args.registry, endpoint), args)
-
-
-def _remove(project: Project, args: argparse.Namespace) -> Exit:
-    from anchor_tui.engine.fleet.editing import remove_endpoint
-
-    return _edited("removed", remove_endpoint(project, args.registry, args.name), args)
-
-
-def _edited(verb: str, path: str, args: argparse.Namespace) -> Exit:
-    if args.json:
-        output.say_json({verb: args.name, "registry": path})
-    else:
-        output.say(f"{verb} {args.name}: {path}")
-    return Exit.DONE
 
 
 def _report(project: Project, args: argparse.Namespace) -> Exit:
@@ -86,7 +56,6 @@ def _report(project: Project, args: argparse.Namespace) -> Exit:
     from anchor_tui.engine.config import load_settings
     from anchor_tui.engine.device.load import host_load
     from anchor_tui.engine.fleet.agents import load_optional_registry, read_agents
-    from anchor_tui.engine.fleet.dispatch import send_trial_requests
     from anchor_tui.engine.fleet.probe import read_once
     from anchor_tui.engine.models.gaps import find_gaps, is_relied_on
     from anchor_tui.engine.plans.scan import take_snapshot
@@ -100,7 +69,7 @@ def _report(project: Project, args: argparse.Namespace) -> Exit:
         return await asyncio.gather(read_once(registry.endpoints), asyncio.to_thread(host_load))
 
     readings, host = asyncio.run(look())
-    trials = asyncio.run(send_trial_requests(readings, project.root)) if args.check else {}
+    trials = asyncio.run(_send_trials(project, readings)) if args.check else {}
     passed = [name for name, trial in trials.items() if not trial.cause]
     live = [reading.endpoint.name for reading in readings if reading.is_live]
     found = read_agents(project.root, agents)
@@ -128,6 +97,19 @@ def _report(project: Project, args: argparse.Namespace) -> Exit:
     return Exit.NOT_PASSED if has_failed else Exit.DONE
 
 
+async def _send_trials(
+    project: Project, readings: "list[EndpointReading]"
+) -> "dict[str, TrialRequest]":
+    import asyncio
+
+    from anchor_tui.engine.fleet.examination import send_trial
+    from anchor_tui.engine.journal.calls import dispatcher_for
+
+    dispatcher = dispatcher_for(project, "fleet --check", "trial", is_trial=True)
+    trials = await asyncio.gather(*(send_trial(reading, dispatcher) for reading in readings))
+    return {r.endpoint.name: trial for r, trial in zip(readings, trials, strict=True)}
+
+
 def _print_table(
     readings: "list[EndpointReading]",
     trials: "dict[str, TrialRequest]",
@@ -138,8 +120,7 @@ def _print_table(
         output.say("no endpoints; see `anchor-tui fleet add --help`")
         return
     notes = [
-        [r.health.cause, *r.warnings, *_held(r), _tried(trials.get(r.endpoint.name))]
-        for r in readings
+        [r.cause, *r.warnings, *_held(r), _tried(trials.get(r.endpoint.name))] for r in readings
     ]
     notes += [[agent.cause, *_held(agent)] for agent in agents]
     heading, *lines = aligned([list(rows[0]), *(list(row.values()) for row in rows)])
@@ -170,7 +151,12 @@ def _agent_json(reading: "AgentReading") -> dict[str, object]:
 
 
 def _json(reading: "EndpointReading", trial: "TrialRequest | None") -> dict[str, object]:
-    endpoint, health, served = reading.endpoint, reading.health, reading.served
+    endpoint, health, served, known = (
+        reading.endpoint,
+        reading.health,
+        reading.served,
+        reading.known,
+    )
     return {
         "name": endpoint.name,
         "status": health.status,
@@ -182,7 +168,13 @@ def _json(reading: "EndpointReading", trial: "TrialRequest | None") -> dict[str,
         "max_context": endpoint.quirks.max_context,
         "slots": endpoint.quirks.slots,
         "server": reading.server,
-        "served": vars(served),
+        "served": {name: getattr(served, name) for name in _SERVED},
+        "last_served": {
+            name: getattr(known.served, name) for name in ("model", "context", "slots")
+        },
+        "switch": known.switch,
+        "down_since": known.down_since,
+        "left_out": known.left_out,
         **vars(reading.traffic),
         "holders": [vars(holder) for holder in reading.holders],
         "warnings": reading.warnings,

@@ -11,7 +11,7 @@ import msgspec
 
 from anchor_tui.engine.errors import UnreadableFile
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.tiers import TIER_NAMES
+from anchor_tui.engine.tiers import TIER_NAMES, registry_tier
 from anchor_tui.engine.validation import (
     as_words,
     keys_of,
@@ -30,7 +30,6 @@ PLACEHOLDER = re.compile(r"(?<!\$)\{(path|folder|name|stem)\}")  # in a watch ru
 OFF = "off"
 MECHANISMS = ("namespaces", "landlock")  # that a setting can ask for
 
-_AS_REGISTRY_TIER = {"small": "swarm", "mid": "executor"}
 _SHELL_SYNTAX = re.compile(r"[|&;]{1,2}|\d?[<>].*|\$\(.*", re.S)
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _LOOPBACK_PORT = re.compile(r"(?:(?:localhost|127\.0\.0\.1|\[::1\]):)?([0-9]{1,5})")
@@ -50,7 +49,7 @@ _VARIABLE_NAMES = "a list of the names of variables, not their values"
 
 def _registry_tier(value: object) -> str | None:
     tier = lower_case(value)
-    return _AS_REGISTRY_TIER.get(tier, tier) if tier in TIER_NAMES else None
+    return registry_tier(tier) if tier in TIER_NAMES else None
 
 
 def _agent_command(value: object) -> tuple[str, ...]:
@@ -372,6 +371,8 @@ class Settings:
     review_limit: _Count = 10
     token_budget: _Tokens | None = None  # in 24 hours
     cost_budget: _Cost | None = None  # in 24 hours
+    plan_token_budget: _Tokens | None = None  # for all the runs of one plan
+    plan_cost_budget: _Cost | None = None
     disk_floor: Annotated[float, rule("a number of GB above 0, without the unit", gt=0, lt=1e9)] = 1
     stack: Annotated[bool, rule("true or false")] = True  # start plans above work in review
     integration: _BranchName | None = None  # the branch that work starts from and lands on

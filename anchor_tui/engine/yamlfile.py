@@ -6,7 +6,7 @@ Errors name the file, the line and the cause. They never quote a value, which ma
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -194,6 +194,41 @@ def remove_item(text: str, key: str, index: int) -> str:
         return text
     colon = text.index(":", name.end) + 1
     return _splice(text, colon, colon, " []")
+
+
+def set_in_item(text: str, key: str, index: int, path: Sequence[str], value: object) -> str:
+    """Set the value at a path of keys inside an item of a list. None removes it."""
+    _, listed = _pair(_outline(text), key)
+    return _set_in(text, listed.children[index], path, value) if listed else text
+
+
+def _set_in(text: str, mapping: _Node, path: Sequence[str], value: object) -> str:
+    first, *rest = path
+    name, old = _pair(mapping, first)
+    is_last_key = value is None and rest and old and [n.value for n in old.children[::2]] == rest
+    if old and rest and old.children and not is_last_key:
+        return _set_in(text, old, rest, value)
+    for inner in reversed(rest) if value is not None else ():
+        value = {inner: value}
+    is_flow = mapping.is_flow or isinstance(value, dict)
+    pair = _dump({first: value}, is_flow).strip()
+    pair = pair[1:-1] if is_flow else pair
+    if not (name and old):
+        last = mapping.children[-1]
+        if value is None:
+            return text
+        if mapping.is_flow:
+            return _splice(text, last.end, last.end, f", {pair}")
+        return _add_lines(text, last.end, f"{pair}\n", _column(text, mapping.children[0].start))
+    if value is not None:
+        return _splice(text, name.start, old.end, pair)
+    # Take the gap before the pair with it or, for the first pair, the gap after it.
+    place = next(n for n, child in enumerate(mapping.children) if child is name)
+    if not place:
+        return _splice(text, name.start, mapping.children[2].start, "")
+    if mapping.is_flow:
+        return _splice(text, mapping.children[place - 1].end, old.end, "")
+    return _splice(text, _line_start(text, name.start), _next_line(text, old.end), "")
 
 
 def _without_flow_item(text: str, listed: _Node, index: int) -> str:

@@ -2,10 +2,12 @@
 
 import json
 import time
+from urllib.parse import urlsplit
 
 import pytest
 
 from anchor_tui.engine.device.load import GpuLoad, HostLoad
+from anchor_tui.engine.fleet import examination
 from anchor_tui.engine.fleet.health import Health
 from anchor_tui.engine.fleet.overview import FleetOverview, FleetWatch
 from anchor_tui.engine.fleet.quirks import Quirks
@@ -18,14 +20,14 @@ from anchor_tui.widgets.lines import sparkline
 from tests.app.driver import LARGE, SMALL, Driver, make_app, running
 from tests.app.test_fleet_panel import registry
 from tests.engine.fleet.test_probe import llama_pages
-from tests.support.server import Hang, ModelServer, closed_url
+from tests.support.server import Fail, Hang, ModelServer, closed_url
 from tests.support.shop import PYTEST
 
 REGISTRY = ".anchor/endpoints.yaml"
 
 
 async def fill(app, *values):
-    await app.see("Add an endpoint")
+    await app.see("Base URL")
     for field, value in zip(app.app.screen.query("Input"), values, strict=False):
         field.value = value
     await app.press("enter")
@@ -39,10 +41,10 @@ async def test_add_then_remove_without_a_second_consent(box, monkeypatch):
             await app.press("4")
             await app.see("Press a to add one")
             await app.press("a")
-            await fill(app, "[b]desk", server.base_url, "mock-model", "exectuor")
+            await fill(app, server.base_url, "[b]desk", "", "exectuor")
             await app.see("unknown tier `exectuor`")
-            await fill(app, "[b]desk", server.base_url, "mock-model", "")
-            await app.see("▌[b]desk", "● up", "no live endpoint for critic, planner")
+            await fill(app, server.base_url, "[b]desk", "", "")
+            await app.see("▌[b]desk", "● up")
             await app.press("d")
             await app.see("Remove [b]desk from")
             await app.press("y")
@@ -51,6 +53,30 @@ async def test_add_then_remove_without_a_second_consent(box, monkeypatch):
             await app.see("No endpoints. Press 4", "wizard")
     with open(box.project.path(REGISTRY)) as file:
         assert file.read() == before
+
+
+async def test_a_server_is_found_added_changed_drained_and_switched_off(box, monkeypatch):
+    models = Fail(200, {"data": [{"id": "org/Coder-7B"}, {"id": "chatter"}]})
+    with ModelServer(models=models) as server:
+        monkeypatch.setattr(examination, "USUAL_PORTS", [urlsplit(server.base_url).port])
+        async with running(box.project, LARGE) as app:
+            await app.press("4")
+            await app.see("Press a to add one")
+            assert not server.probes
+            for shown, key in (("Endpoints", "s"), ("chatter", "enter"), ("Base URL", "enter")):
+                await app.see(shown)
+                await app.press(key)
+            await app.see("Which model?")
+            await app.press("enter")
+            await app.see("▌coder-7b", "● up")
+            await app.press("e")
+            await fill(app, server.base_url, "desk", "chatter", "executor", "3")
+            await app.see("▌desk", "0/3")
+            for key, shown in (("D", "◑ draining"), ("o", "○ off"), ("o", "● up")):
+                await app.press(key)
+                await app.see(shown)
+    (entry,) = box.json("fleet")["endpoints"]
+    assert (entry["name"], entry["model"], entry["slots"]) == ("desk", "chatter", 3)
 
 
 async def test_the_page_asks_what_home_does_not(box):

@@ -53,7 +53,7 @@ class Rig:
         script = replies[0] if callable(replies[0]) else list(replies)
         self.server = self._cleanup.enter_context(ModelServer(script, models=models))
         quirks.setdefault("retry_seconds", 0)
-        roles = {"critic": ["executor"]} if critic else {}
+        roles = {} if critic else None
         self.box.write(".anchor/endpoints.yaml", self.server.registry(roles=roles, **quirks))
         return self.server
 

@@ -95,7 +95,8 @@ class ModelServer:
         """`models` is a `Fail` or `Hang` to answer /v1/models with, instead of a list."""
         self.replies = replies
         self.models = models
-        self.pages = {}  # further GET paths, each with its JSON or text, a `Fail` or a `Hang`
+        self.pages = {}  # further GET paths, each with its JSON, text, `Fail`, `Hang` or function
+        self.posts = {}  # further POST paths, each with a function that returns its JSON
         self.requests = []  # chat requests
         self.probes = []  # GET requests
         self.active = 0
@@ -123,9 +124,10 @@ class ModelServer:
         return Endpoint(name, tier, self.base_url, "mock-model", Quirks(**quirks))
 
     def registry(self, name="mock", tier="executor", roles=None, **quirks):
-        """The text of an endpoints.yaml that names this server."""
+        """The text of an endpoints.yaml that names this server. By default it is no critic."""
+        roles = {"critic": []} if roles is None else roles
         entry = {"name": name, "tier": tier, "base_url": self.base_url, "model": "mock-model"}
-        return json.dumps({"endpoints": [{**entry, "quirks": quirks}], "roles": roles or {}})
+        return json.dumps({"endpoints": [{**entry, "quirks": quirks}], "roles": roles})
 
 
 class _Http(ThreadingHTTPServer):
@@ -149,6 +151,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.script.probes.append(self.received(None))
         if self.path in self.script.pages:
             page = self.script.pages[self.path]
+            page = page(self.script.probes[-1]) if callable(page) else page
             self.answer(page if isinstance(page, Fail | Hang) else Fail(200, page))
             return
         listing = Fail(200, {"object": "list", "data": [{"id": "mock-model", "object": "model"}]})
@@ -157,6 +160,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         script = self.script
         request = self.received(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        if self.path in script.posts:
+            self.answer(Fail(200, script.posts[self.path](request)))
+            return
         if self.path != "/v1/chat/completions":
             self.answer(Fail(404))
             return

@@ -1,28 +1,27 @@
-"""The fleet page: every endpoint, this host, the benchmark, and the form for a new endpoint."""
+"""The fleet page: every endpoint, this host and the benchmark."""
 
 import asyncio
 import importlib
 import threading
 from collections.abc import Awaitable, Coroutine
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 from textual import work
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
-from textual.content import Content
-from textual.widgets import Input, Label, Static
 
 from anchor_tui.app.base import BaseApp
 from anchor_tui.app.keyboard import bindings
-from anchor_tui.app.screens.dialogs import Ask, Confirm, Dialog
+from anchor_tui.app.plan_commands import in_own_loop
+from anchor_tui.app.screens.dialogs import Ask, Choose, Confirm
+from anchor_tui.app.screens.endpoint_form import EndpointForm
 from anchor_tui.app.screens.page import Page
 from anchor_tui.engine.config import SETTINGS_FILE, SandboxSettings
 from anchor_tui.engine.device.load import host_load
 from anchor_tui.engine.doctor.diagnosis import Diagnosis
 from anchor_tui.engine.errors import AnchorError, explain
-from anchor_tui.engine.fleet.editing import add_endpoint, typed_endpoint
-from anchor_tui.engine.fleet.readings import AgentReading, EndpointReading
+from anchor_tui.engine.fleet.known import recall, set_switch
+from anchor_tui.engine.fleet.readings import SWITCHED, AgentReading, EndpointReading, Switch
 from anchor_tui.engine.models.bench_files import (
     BenchTask,
     latest_scores,
@@ -32,13 +31,12 @@ from anchor_tui.engine.models.bench_files import (
 from anchor_tui.engine.models.fitness import fitness_report
 from anchor_tui.engine.models.gaps import find_gaps
 from anchor_tui.engine.models.history_scores import latest_history, save_history
-from anchor_tui.engine.project import LEDGER, Project
-from anchor_tui.engine.text import count, literal
+from anchor_tui.engine.project import LEDGER
+from anchor_tui.engine.text import count
 from anchor_tui.keys.actions import FLEET, Action
 from anchor_tui.keys.keymap import (
     key,
 )
-from anchor_tui.widgets.bars import KeyHint
 from anchor_tui.widgets.fleet_panel import agents_of
 from anchor_tui.widgets.fleet_views import (
     BenchTable,
@@ -54,17 +52,6 @@ from anchor_tui.widgets.lines import Line, Lines, meter
 if TYPE_CHECKING:
     from anchor_tui.engine.fleet.registry import Endpoint, Member, Registry
 
-
-_FIELDS = {
-    "name": ("Name", "such as desk"),
-    "base_url": ("Base URL", "such as http://127.0.0.1:8080/v1"),
-    "model": ("Model", "the name that the server knows it by"),
-    "tier": ("Tier", "executor; or swarm, executor-heavy, reasoner, frontier"),
-    "slots": ("Slots", "1; how many requests to send at once"),
-    "max_context": ("Context", "optional: tokens for one request"),
-    "api_key_env": ("Key from", "optional: a variable's name, not the key"),
-}
-_REQUIRED = ("name", "base_url", "model")
 
 _HOST_SECONDS = 2
 _WIDE = 140  # the width from which both score tables fit side by side
@@ -187,45 +174,6 @@ class BenchBar(Lines):
         self.show([Line([(" Benchmark ", "busy"), *bar, (f" {done} of {total}", "plain")])])
 
 
-class EndpointForm(Dialog[str]):
-    """The form for a new endpoint. Its result is the endpoint's name."""
-
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("down", "app.focus_next"),
-        Binding("up", "app.focus_previous"),
-    ]
-
-    def __init__(self, project: Project, registry: str | None) -> None:
-        hints = KeyHint("Enter", "add", "focused.submit"), KeyHint("Tab", "next", "app.focus_next")
-        super().__init__("Add an endpoint", *hints)
-        self._project, self._registry = project, registry
-        self._inputs: dict[str, Input] = {}
-        self._fault = Static(classes="fault")
-
-    def body(self) -> ComposeResult:
-        for name, (label, placeholder) in _FIELDS.items():
-            field = self._inputs[name] = Input(placeholder=placeholder, compact=True)
-            field.cursor_blink = False
-            yield Horizontal(Label(label), field, classes="field")
-        yield self._fault
-
-    async def on_input_submitted(self) -> None:
-        if not self.is_active:  # Enter was pressed twice.
-            return
-        typed = {key: field.value.strip() for key, field in self._inputs.items()}
-        if missing := [key for key in _REQUIRED if not typed[key]]:
-            self.set_focus(self._inputs[missing[0]])
-            return
-        name, url, model = (typed.pop(key) for key in _REQUIRED)
-        try:
-            endpoint = typed_endpoint(name, typed.pop("tier") or "executor", url, model, typed)
-            await asyncio.to_thread(add_endpoint, self._project, self._registry, endpoint)
-        except (AnchorError, OSError) as error:
-            self._fault.update(Content(literal(explain(error).replace(self._project.path(""), ""))))
-        else:
-            self.dismiss(endpoint.name)
-
-
 class FleetPage(Page):
     PLACE = FLEET
     BINDINGS = bindings(FLEET)
@@ -276,8 +224,10 @@ class FleetPage(Page):
             self._load_sandbox(self._sandbox_settings)
 
     def offers(self, action: Action) -> bool:
+        on_one = ("edit_endpoint", "drain_endpoint", "switch_endpoint", "remove_endpoint")
         conditions = {
-            "remove_endpoint": isinstance(self._selected(), EndpointReading),
+            **dict.fromkeys(on_one, isinstance(self._selected(), EndpointReading)),
+            "discover": not self._selected(),
             "bench": self.live.fleet and self.live.fleet.readings and not self._bench.is_busy,
             "bench_history": self.live.fleet
             and self.live.fleet.registry
@@ -299,15 +249,26 @@ class FleetPage(Page):
         self._load_scores()
 
     def action_add_endpoint(self) -> None:
-        self.host.attempt(self._add())
+        self.host.attempt(self._open_form())
+
+    def action_discover(self) -> None:
+        self.host.attempt(self._discover())
+
+    def action_edit_endpoint(self) -> None:
+        if endpoint := self._selected_endpoint():
+            self.host.attempt(self._open_form(endpoint))
+
+    def action_drain_endpoint(self) -> None:
+        if endpoint := self._selected_endpoint():
+            self.host.attempt(self._switch(endpoint, "draining"))
+
+    def action_switch_endpoint(self) -> None:
+        if endpoint := self._selected_endpoint():
+            self.host.attempt(self._switch(endpoint, "off"))
 
     def action_remove_endpoint(self) -> None:
-        if isinstance(self._selected(), AgentReading):
-            self.notify(f"This is an agent. To remove it, edit {SETTINGS_FILE}.")
-        elif name := self._table.selected:
-            self.host.attempt(self._remove(name))
-        else:
-            self.notify("There is no endpoint to remove.")
+        if endpoint := self._selected_endpoint():
+            self.host.attempt(self._remove(endpoint.name))
 
     def action_bench(self) -> None:
         self.host.attempt(self._run_bench(self._bench.run()))
@@ -328,12 +289,43 @@ class FleetPage(Page):
         scores = bench if self._prefers_bench else self._fitness
         (self._table if self._is_crowded and not self._wants_scores else scores).focus()
 
-    async def _add(self) -> None:
-
-        form = EndpointForm(self.live.project, self.live.registry)
-        if name := await self.app.push_screen_wait(form):
+    async def _open_form(self, old: "Endpoint | None" = None, url: str = "") -> None:
+        form = EndpointForm(self.live.project, self.live.registry, old, url)
+        if done := await self.app.push_screen_wait(form):
             self.live.sweep_now()
-            self.notify(f"Added {name}.")
+            self.notify(done, timeout=10)
+
+    async def _discover(self) -> None:
+        async def look() -> dict[str, str]:
+            from anchor_tui.engine.fleet.examination import discover  # slow, so done here
+
+            return {
+                found.base_url: f"{found.server or ''} {found.cause or ', '.join(found.models)}"
+                for found in await discover()
+            }
+
+        if not (servers := await in_own_loop(look())):
+            self.notify("No model server answers on this host's usual ports.")
+        elif url := await self.app.push_screen_wait(Choose("Servers on this host", servers)):
+            await self._open_form(url=url)
+
+    async def _switch(self, endpoint: "Endpoint", wanted: Switch) -> None:
+        """The key that set a switch also takes it back."""
+        switch: Switch = (
+            "on" if (await asyncio.to_thread(recall, endpoint)).switch == wanted else wanted
+        )
+        await asyncio.to_thread(set_switch, endpoint, switch)
+        self.live.sweep_now()
+        self.notify(f"{endpoint.name} {SWITCHED[switch]}.")
+
+    def _selected_endpoint(self) -> "Endpoint | None":
+        """Return the selected endpoint, or say why there is none."""
+        if isinstance(reading := self._selected(), EndpointReading):
+            return reading.endpoint
+        self.notify(
+            f"This is an agent; edit {SETTINGS_FILE}." if reading else "There is no endpoint."
+        )
+        return None
 
     async def _remove(self, name: str) -> None:
         from anchor_tui.engine.fleet.editing import remove_endpoint

@@ -7,12 +7,13 @@ from anchor_tui.engine.doctrine.library import system_prompt, template
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.executors.replies import whole_text
 from anchor_tui.engine.fleet.client import chat
-from anchor_tui.engine.fleet.dispatch import Dispatched, OnNotice, dispatcher_for
+from anchor_tui.engine.fleet.dispatch import Dispatched, OnNotice
 from anchor_tui.engine.fleet.messages import EndpointError, Message, Request
 from anchor_tui.engine.fleet.probe import read_once
 from anchor_tui.engine.fleet.registry import STOCK_ROLES, Endpoint, Registry
 from anchor_tui.engine.fleet.roles import tiers_serving
 from anchor_tui.engine.fleet.slots import Holder, round_robin, try_slot
+from anchor_tui.engine.journal.calls import dispatcher_for
 from anchor_tui.engine.markdown import fenced
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.runs.critic import read_verdict
@@ -55,7 +56,7 @@ async def delegate(
     if role not in roles_of(registry):
         raise AnchorError(f"no role {role!r}; use {', '.join(roles_of(registry))}")
     messages = [Message("system", system_prompt(project)), Message("user", spec)]
-    return await dispatcher_for(project, "mcp delegate").ask(
+    return await dispatcher_for(project, "mcp delegate", role).ask(
         tiers_serving(registry, role), Request(messages, thinking=thinking), on_notice=tell
     )
 
@@ -72,7 +73,7 @@ async def review_twice(
         endpoint for tier in tiers_serving(registry, "critic") for endpoint in round_robin(tier)
     ]
     request = Request(review_messages(project, spec, work), thinking=True)
-    dispatcher = dispatcher_for(project, "mcp review")
+    dispatcher = dispatcher_for(project, "mcp review", "critic")
 
     async def opinion(hand: list[Endpoint]) -> Opinion:
         name = hand[0].name

@@ -15,8 +15,11 @@ from anchor_tui.engine.cluster.nodes import GB, Resources
 from anchor_tui.engine.config import Settings
 from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.executors.routing import FleetRouter, Router
+from anchor_tui.engine.fleet.dispatch import Dispatcher
+from anchor_tui.engine.fleet.known import THIS_HOST
+from anchor_tui.engine.fleet.messages import BudgetSpent
 from anchor_tui.engine.fleet.registry import Endpoint, Member, is_loopback
-from anchor_tui.engine.fleet.slots import THIS_HOST, Holder
+from anchor_tui.engine.fleet.slots import Holder, Slots
 from anchor_tui.engine.git.command import NO_HOOKS, GitError, git
 from anchor_tui.engine.git.signing import copy_commit
 from anchor_tui.engine.git.worktree import branch_moved, missing_identity
@@ -43,7 +46,10 @@ class Coordinator:
     ) -> None:
         self._spec, self._repo, self._router = spec, host.repo, router
         self._journal, self._result, self._on_ledger_row = journal, result, on_ledger_row
-        self._holder = Holder(spec.run_id, host.project.root)
+        self._slots: Slots = Holder(spec.run_id, host.project.root)
+        if isinstance(router, FleetRouter):  # The slots and the budgets stay on this host.
+            self._router = replace(router, dispatcher=Dispatcher(self._slots, spec.secrets))
+            self._slots = router.dispatcher.slots
         self._node, self._losses, self._signs = "", 0, host.signs
 
     async def run(self, socket: str) -> None:
@@ -136,20 +142,23 @@ class Coordinator:
         with contextlib.ExitStack() as held:
             services: dict[str, Callable[..., Awaitable[object]]] = {
                 "take": lambda *wanted: self._take(held, *wanted),
-                "has_free": self._holder.has_free,
+                "has_free": self._slots.has_free,
+                "switches": self._slots.switches,
                 "bundle": self._bundle,
                 "deliver": self._deliver,
             }
             try:
-                channel.send("answer", ticket, await services[name](*given), "")
+                channel.send("answer", ticket, await services[name](*given), None)
+            except BudgetSpent as error:
+                channel.send("answer", ticket, None, error)
             except Exception as error:
-                channel.send("answer", ticket, None, explain(error))
+                channel.send("answer", ticket, None, AnchorError(explain(error)))
             await asyncio.Future()
 
     async def _take(
         self, held: contextlib.ExitStack, members: Sequence[Member], patience: float
     ) -> int | None:
-        if slot := await self._holder.take(members, patience):
+        if slot := await self._slots.take(members, patience):
             held.enter_context(slot.held)
         return slot.position if slot else None
 

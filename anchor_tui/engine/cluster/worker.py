@@ -16,7 +16,8 @@ from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.executors.routing import FleetRouter, Router
 from anchor_tui.engine.files import make_folder, read_bytes, remove_file
 from anchor_tui.engine.fleet.dispatch import Dispatcher
-from anchor_tui.engine.fleet.registry import Member
+from anchor_tui.engine.fleet.readings import Switch
+from anchor_tui.engine.fleet.registry import Endpoint, Member
 from anchor_tui.engine.fleet.slots import Slot
 from anchor_tui.engine.git.pool import pool_folder, remove_old_pool
 from anchor_tui.engine.git.repository import safe_name
@@ -62,9 +63,9 @@ class _CoordinatorCalls:
         self._send, self._tickets = send, itertools.count()
         self._open: dict[int, asyncio.Future[Any]] = {}
 
-    def hear(self, ticket: int, answer: object, error: str) -> None:
+    def hear(self, ticket: int, answer: object, error: AnchorError | None) -> None:
         if (future := self._open.get(ticket)) and not future.done():
-            future.set_exception(AnchorError(error)) if error else future.set_result(answer)
+            future.set_exception(error) if error else future.set_result(answer)
 
     async def ask(self, name: str, *given: object) -> Any:
         with contextlib.ExitStack() as held:
@@ -77,6 +78,9 @@ class _CoordinatorCalls:
 
     async def has_free(self, members: Sequence[Member]) -> bool:
         return bool(await self.ask("has_free", members))
+
+    async def switches(self, endpoints: Sequence[Endpoint]) -> list[Switch]:
+        return list(await self.ask("switches", endpoints))
 
     def _begin(self, held: contextlib.ExitStack, name: str, *given: object) -> asyncio.Future[Any]:
         ticket = next(self._tickets)

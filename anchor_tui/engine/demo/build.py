@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 import tempfile
+from dataclasses import replace
 from typing import Any
 
 import yaml
@@ -12,11 +13,9 @@ from anchor_tui.engine.commands.mechanism import NoSandbox, choose_mechanism
 from anchor_tui.engine.config import OFF, SETTINGS_FILE, SandboxSettings
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import remove_file, replace_file
-from anchor_tui.engine.fleet import transport
 from anchor_tui.engine.fleet.consent import give_consent
-from anchor_tui.engine.fleet.health import SWEEP_SECONDS, list_models
+from anchor_tui.engine.fleet.examination import chat_models
 from anchor_tui.engine.fleet.registry import PLACES, Endpoint, base_url
-from anchor_tui.engine.fleet.transport import parse_json
 from anchor_tui.engine.git.command import git
 from anchor_tui.engine.git.worktree import TOOL_IDENTITY
 from anchor_tui.engine.plans import lanes
@@ -81,31 +80,13 @@ def _find_endpoint(typed: str, model: str | None) -> Endpoint:
         url = base_url(typed)
     except ValueError as error:
         raise AnchorError(str(error).replace("`base_url`", "--base-url")) from None
-    if not model:
-        models = asyncio.run(_list_models(Endpoint("local", "executor", url, "")))
-        # Ollama and LM Studio list embedding models too, which cannot chat.
-        model = next((name for name in models if "embed" not in name.lower()), None)
-    if not model:
-        raise AnchorError(f"{url} lists no chat model: load one, or name it with --model")
-    return Endpoint("local", "executor", url, model)
-
-
-async def _list_models(endpoint: Endpoint) -> list[str]:
-    url = f"{endpoint.base_url}/models"
-    async with transport.new_client([endpoint]) as client:
-        health, page = await list_models(client, endpoint, SWEEP_SECONDS)
-    if health.status != "up" or page is None:
-        raise AnchorError(f"{url}: {health.cause}; start the server, or correct --base-url")
-    listing = parse_json(page.body)
-    models = listing.get("data") if isinstance(listing, dict) else listing
-    entries = models if isinstance(models, list) else []
-    return [str(entry["id"]) for entry in entries if isinstance(entry, dict) and entry.get("id")]
+    endpoint = Endpoint("local", "executor", url, model or "")
+    return endpoint if model else replace(endpoint, model=asyncio.run(chat_models(endpoint))[0])
 
 
 def _use_endpoint(project: Project, endpoint: Endpoint) -> None:
     entry = {key: getattr(endpoint, key) for key in ("name", "tier", "base_url", "model")}
-    registry = {"endpoints": [entry], "roles": {"executor": ["executor"], "critic": ["executor"]}}
-    _write(project, PLACES[0], yaml.safe_dump(registry, sort_keys=False))
+    _write(project, PLACES[0], yaml.safe_dump({"endpoints": [entry]}, sort_keys=False))
     settings: Any = read_yaml(path) if os.path.exists(path := project.path(SETTINGS_FILE)) else {}
     if settings and "replay" in settings and settings.get("sandbox") is False:
         del settings["sandbox"]  # The replay needed this, but a real model must not run unconfined.

@@ -14,7 +14,7 @@ from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.files import list_names
 from anchor_tui.engine.fleet.agents import load_optional_registry, why_missing
 from anchor_tui.engine.fleet.probe import read_once
-from anchor_tui.engine.fleet.readings import EndpointReading
+from anchor_tui.engine.fleet.readings import SWITCHED, EndpointReading
 from anchor_tui.engine.fleet.registry import STOCK_ROLES, NoRegistry, load_registry
 from anchor_tui.engine.fleet.roles import tiers_serving
 from anchor_tui.engine.git.command import GitError, git
@@ -299,7 +299,10 @@ def _readable_settings(project: Project) -> Settings:
 
 def _judge(reading: EndpointReading) -> Diagnosis:
     endpoint, health = reading.endpoint, reading.health
-    detail = f"{endpoint.name}: {health.cause or health.status}"
+    detail = f"{endpoint.name}: {reading.cause or health.status}"
+    if (switch := reading.known.switch) != "on":
+        fix = f"`anchor-tui fleet on {endpoint.name}` brings it back"
+        return Diagnosis("endpoints", "warn", f"{endpoint.name} {SWITCHED[switch]}", fix)
     if health.status == "up" and reading.warnings:
         detail = f"{endpoint.name}: {'; '.join(reading.warnings)}"
         fix = "make the registry and the server agree; `anchor-tui fleet` shows both"

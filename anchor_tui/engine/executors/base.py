@@ -86,7 +86,7 @@ class Attempt:
     diff: str = ""  # the same, if it was rolled back
     is_verified: bool = False  # worked out only in a race
     failure: EditError | None = None  # a strike
-    fatal: AnchorError | None = None  # a Violation or ContextOverflow, which no retry would fix
+    fatal: AnchorError | None = None  # such as a Violation, which no retry would fix
 
     @property
     def has_stopped(self) -> bool:

@@ -6,8 +6,9 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
-from anchor_tui.engine.executors.models import MAX_TOKENS, Answer, ModelClient, ask_for
-from anchor_tui.engine.fleet.messages import ContextOverflow, Message, Request, ToolCall
+from anchor_tui.engine.executors.models import Answer, ModelClient, ask_for
+from anchor_tui.engine.fleet.client import could_overflow
+from anchor_tui.engine.fleet.messages import ContextOverflow, Message, Reply, Request, ToolCall
 from anchor_tui.engine.journal.events import turn_label
 from anchor_tui.engine.journal.writer import Journal
 from anchor_tui.engine.text import head_and_tail
@@ -92,7 +93,8 @@ class History:
             try:
                 answer = await ask_for(self._journal, self._model, self._role, self.label, request)
                 self._count_tokens(answer)
-                break
+                if not (self._filled_the_context(answer.reply) and self._mask(least=0)):
+                    break
             except ContextOverflow:
                 if not self._shrink():
                     raise
@@ -131,7 +133,6 @@ class History:
         opening = self._openings[has_tools]
         request = Request(
             [*opening, *(self._messages if has_tools else _as_text(self._messages))],
-            MAX_TOKENS,
             thinking=self._role != "executor",
             temperature=self.temperature,
             opening=len(opening),
@@ -154,6 +155,11 @@ class History:
         if self._size() >= self._window * _NEARLY_FULL and self._when_full:
             self.append_to_last(self._when_full)
 
+    def _filled_the_context(self, reply: Reply) -> bool:
+        used = reply.tokens_read + (reply.completion_tokens or 0)
+        is_full = bool(self._window and used >= self._window * _NEARLY_FULL)
+        return is_full and reply.finish_reason == "length"
+
     def _mask(self, least: float) -> bool:
         """Remove the results that the model has seen, if that frees `least` tokens."""
         newest = max((n for n, m in enumerate(self._messages) if m.role == "assistant"), default=0)
@@ -173,7 +179,7 @@ class History:
     def _shrink(self) -> bool:
         """After a prompt has proved too long, return whether a shorter one can be made."""
         size = self._size()
-        self._window = min(self._window or size, size)
+        self._window = min(filter(None, (self._window, self._model.context_tokens, size)))
         if self._messages:
             return self._mask(least=0)
         self._openings = {}
@@ -184,6 +190,8 @@ class History:
         """Learn from the server's count, and raise if it shows that messages were dropped."""
         reply, before, self._count = answer.reply, self._count, None
         self._window = min(filter(None, (self._window, reply.served_context)), default=None)
+        if reply.estimated:
+            return
         estimated = self._request(has_tools=answer.had_tools).size
         if not estimated / 3 < (reported := reply.tokens_read) < estimated * 3:
             return  # This server counts something else, such as only the tokens not cached.
@@ -201,6 +209,10 @@ class History:
             is_near = bool(reply.served_context and reported > reply.served_context / 2)
             growth = (estimated - before.estimated) // 3 if is_near else 0
             if reported < before.reported + growth:
+                expected = round(estimated * self._scale)
+                if reply.served_context and not could_overflow(expected, reply.served_context):
+                    self._count = before
+                    return
                 cause = f"the server silently dropped messages, keeping {reported:,} tokens"
                 raise ContextOverflow(answer.endpoint, cause)
         self._count = _Count(answer.endpoint, answer.had_tools, reported, estimated)

@@ -10,23 +10,22 @@ from typing import NamedTuple, Protocol
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import read_text
-from anchor_tui.engine.fleet.dispatch import Dispatcher, Notice, OnNotice
+from anchor_tui.engine.fleet.dispatch import Dispatcher, Notice, OnCall, OnNotice
+from anchor_tui.engine.fleet.known import context_of
 from anchor_tui.engine.fleet.messages import (
-    EndpointError,
     Message,
     Reply,
     Request,
-    tokens,
     transcript,
 )
 from anchor_tui.engine.fleet.registry import Endpoint
 from anchor_tui.engine.fleet.roles import Tiers
 from anchor_tui.engine.fleet.tool_calls import calls_in_text, ready_to_answer
+from anchor_tui.engine.journal.calls import replied
 from anchor_tui.engine.journal.events import (
     EndpointFailed,
     Note,
     ReasoningText,
-    Replied,
     ReplyText,
     Sending,
     earlier_label,
@@ -35,7 +34,6 @@ from anchor_tui.engine.journal.writer import Journal
 
 OnDelta = Callable[[str, bool], None]
 
-MAX_TOKENS = 8192
 _LONG_PROMPT_TOKENS = 2000  # about a minute's reading for a small model on a CPU
 
 
@@ -44,7 +42,6 @@ class Answer(NamedTuple):
     endpoint: str
     model: str
     tier: str = ""
-    cost: float | None = None
     had_tools: bool = False  # whether the request offered them
 
 
@@ -56,7 +53,7 @@ class ModelClient(Protocol):
     def context_tokens(self) -> int | None: ...
 
     async def answer(
-        self, label: str, request: Request, on_delta: OnDelta, on_notice: OnNotice
+        self, label: str, request: Request, on_delta: OnDelta, on_notice: OnNotice, on_cut: OnCall
     ) -> Answer:
         """Answer a request. `label` names it within its run, as in `step-1-try-2` or `review`."""
 
@@ -87,13 +84,14 @@ class FleetModel:
 
         The dispatcher skips endpoints that are too small.
         """
-        return max(endpoint.quirks.max_context or 0 for endpoint in self.tiers[0]) or None
+        return max(context_of(endpoint) or 0 for endpoint in self.tiers[0]) or None
 
     async def answer(
-        self, label: str, request: Request, on_delta: OnDelta, on_notice: OnNotice
+        self, label: str, request: Request, on_delta: OnDelta, on_notice: OnNotice, on_cut: OnCall
     ) -> Answer:
-        answer = await self.dispatcher.ask(self.tiers, request, on_delta, on_notice)
-        return self.priced(answer.endpoint.name, answer.reply)
+        answer = await self.dispatcher.ask(self.tiers, request, on_delta, on_notice, on_cut)
+        endpoint = answer.endpoint
+        return Answer(answer.reply, endpoint.name, endpoint.model, endpoint.tier)
 
     def can_answer(self, label: str) -> bool:
         return True
@@ -112,11 +110,6 @@ class FleetModel:
     def _named(self, name: str) -> Endpoint:
         return next(e for tier in self.tiers for e in tier if e.name == name)
 
-    def priced(self, name: str, reply: Reply) -> Answer:
-        endpoint = self._named(name)
-        cost = prices.of(reply) if (prices := endpoint.quirks.prices) else None
-        return Answer(reply, endpoint.name, endpoint.model, endpoint.tier, cost)
-
 
 @dataclass(frozen=True, slots=True)
 class ReplayModel:
@@ -128,7 +121,7 @@ class ReplayModel:
     context_tokens: int | None = None
 
     async def answer(
-        self, label: str, request: Request, on_delta: OnDelta, on_notice: OnNotice
+        self, label: str, request: Request, on_delta: OnDelta, on_notice: OnNotice, on_cut: OnCall
     ) -> Answer:
         path = self._file(label)
         try:
@@ -164,23 +157,19 @@ async def ask(
     journal: Journal, model: ModelClient, role: str, label: str, messages: list[Message]
 ) -> Answer:
     """Ask a single question, with no tools."""
-    return await ask_for(journal, model, role, label, Request(messages, MAX_TOKENS, thinking=True))
+    return await ask_for(journal, model, role, label, Request(messages, thinking=True))
 
 
 async def ask_for(
     journal: Journal, model: ModelClient, role: str, label: str, request: Request
 ) -> Answer:
-    endpoint, pieces = "", list[str]()  # of the call that is under way
     sent = request
 
     def on_delta(text: str, is_reasoning: bool) -> None:
-        pieces.append(text)
         journal.stream(ReasoningText if is_reasoning else ReplyText, text)
 
     def on_notice(notice: Notice) -> None:
-        nonlocal endpoint, sent
-        if pieces:
-            record_cut_call()
+        nonlocal sent
         endpoint = notice.endpoint if notice.kind == "sending" else ""
         if notice.request and notice.request is not sent:
             journal.keep(f"{label}.prompt.md", transcript((sent := notice.request).news))
@@ -189,21 +178,11 @@ async def ask_for(
             journal.note(f"{text}; nothing comes back until {endpoint} has read them")
         record_notice(journal, notice)
 
-    def record_cut_call() -> None:
-        """Estimate a call that was cut off. A server charges for it, but reports no counts."""
-        written = tokens("".join(pieces)) if pieces else 0
-        pieces.clear()
-        if endpoint and isinstance(model, FleetModel):
-            guess = Reply("", prompt_tokens=sent.size, completion_tokens=written)
-            journal.record(_replied(role, label, model.priced(endpoint, guess), estimated=True))
+    def on_cut(endpoint: Endpoint, estimate: Reply) -> None:
+        journal.record(replied(role, label, endpoint.name, endpoint.model, estimate))
 
     journal.keep(f"{label}.prompt.md", transcript(request.news))
-    try:
-        answer = await model.answer(label, request, on_delta, on_notice)
-    except (asyncio.CancelledError, EndpointError) as error:
-        if pieces or isinstance(error, asyncio.CancelledError):
-            record_cut_call()
-        raise
+    answer = await model.answer(label, request, on_delta, on_notice, on_cut)
     record_answer(journal, role, label, answer)
     return answer._replace(had_tools=bool(sent.tools))
 
@@ -219,20 +198,4 @@ def record_notice(journal: Journal, notice: Notice) -> None:
 
 def record_answer(journal: Journal, role: str, label: str, answer: Answer) -> None:
     journal.keep(f"{label}.reply.md", answer.reply.as_message(answer.endpoint).text)
-    journal.record(_replied(role, label, answer))
-
-
-def _replied(role: str, label: str, answer: Answer, estimated: bool | None = None) -> Replied:
-    reply = answer.reply
-    return Replied(
-        role=role,
-        label=label,
-        endpoint=answer.endpoint,
-        model=answer.model,
-        prompt_tokens=reply.prompt_tokens,
-        completion_tokens=reply.completion_tokens,
-        cached_tokens=reply.cached_tokens,
-        cost=answer.cost,
-        seconds=round(reply.seconds, 3),
-        estimated=estimated,
-    )
+    journal.record(replied(role, label, answer.endpoint, answer.model, answer.reply))

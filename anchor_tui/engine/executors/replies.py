@@ -100,6 +100,11 @@ def read_suggestion(reply: str) -> str | None:
 
 
 def require_whole(reply: Reply) -> None:
+    if reply.is_cut and reply.reasoning and not reply.text.strip():
+        raise EditError(
+            "The reply was cut off while reasoning, at the most that the endpoint allows.",
+            "Take one small step at a time.",
+        )
     if reply.is_cut:
         raise EditError("The reply was cut off before its end.", "Send only the lines to change.")
     if not reply.text.strip():

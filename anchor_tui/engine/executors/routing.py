@@ -14,8 +14,9 @@ from anchor_tui.engine.executors.models import FleetModel, ModelClient, ReplayMo
 from anchor_tui.engine.fleet import roles
 from anchor_tui.engine.fleet.agents import find_member, why_missing
 from anchor_tui.engine.fleet.dispatch import Dispatcher
-from anchor_tui.engine.fleet.health import is_worth_asking, sweep
-from anchor_tui.engine.fleet.registry import Endpoint, Member, Registry
+from anchor_tui.engine.fleet.health import is_worth_asking
+from anchor_tui.engine.fleet.readings import why_unused
+from anchor_tui.engine.fleet.registry import Endpoint, Member, Registry, names_of
 from anchor_tui.engine.tiers import TIER_NAMES
 
 
@@ -62,6 +63,7 @@ class FleetRouter:
     async def find(self, role: str) -> ModelClient:
         tiers = roles.tiers_serving(self.registry, role)
         await self._require_live(role, tiers, [])
+        await self.dispatcher.learn_contexts(tiers[0])
         return FleetModel(self.dispatcher, tiers)
 
     async def require_executor(self) -> None:
@@ -79,10 +81,15 @@ class FleetRouter:
 
     async def _require_live(self, role: str, tiers: roles.Tiers, causes: list[str]) -> None:
         for endpoints in tiers:
-            for health in await sweep(endpoints):
-                if is_worth_asking(health):
+            for reading in await self.dispatcher.survey(endpoints):
+                name, switch = reading.endpoint.name, reading.known.switch
+                # A run that has begun may finish on an endpoint that is draining.
+                if switch == "off" or (switch == "draining" and role == "executor"):
+                    causes.append(f"{name}: {why_unused(name, switch)}")
+                elif is_worth_asking(reading.health):
                     return
-                causes.append(f"{health.name}: {health.cause}")
+                else:
+                    causes.append(f"{name}: {reading.health.cause}")
         raise AnchorError(
             f"no {role} endpoint is up ({'; '.join(causes)})\n"
             f"start one, or correct {self.registry.path}"
@@ -101,7 +108,7 @@ class FleetRouter:
             if not tiers:
                 tiers = roles.by_strength(executors)[::-1]
                 warning = f"no endpoint is as strong as `{tier}`, so the strongest takes the step"
-        elif named := [member for member in self._members if member.name.lower() in words]:
+        elif named := [member for member in self._members if {*names_of(member)} & {*words}]:
             tiers = [named]
         else:
             tiers = self._executors()
@@ -111,6 +118,12 @@ class FleetRouter:
     async def stronger(self, tier: str) -> Executor | None:
         tiers = roles.tiers_above(roles.executor_tiers(self.registry, self.agents), tier)
         return await self._fallback_chain(tiers) if tiers and not self.pinned else None
+
+    def who_may_be_asked(self) -> list[Member]:
+        """List the executors, their escalations and the critics."""
+        stronger = () if self.pinned else roles.executor_tiers(self.registry, self.agents)
+        tiers = (*self._executors(), *stronger, *self.registry.for_role("critic"))
+        return [member for tier in tiers for member in tier]
 
     @property
     def _members(self) -> list[Member]:
@@ -131,6 +144,7 @@ class FleetRouter:
             agents, endpoints = _agents(tier), _endpoints(tier)
             is_free = bool(agents) and await slots.has_free(agents)
             groups += filter(None, [agents, endpoints] if is_free else [endpoints, agents])
+        await self.dispatcher.learn_contexts(_endpoints(groups[0]))
         chain: list[Executor] = []
         # Neighbouring tiers of endpoints share one executor, since the dispatcher fails over.
         for are_agents, run in groupby(groups, lambda group: isinstance(group[0], Agent)):

@@ -7,11 +7,13 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import httpx2
 
 from anchor_tui.engine.fleet import health, transport
+from anchor_tui.engine.fleet.amendments import AmendedBody
+from anchor_tui.engine.fleet.known import recall, remember
 from anchor_tui.engine.fleet.messages import (
     ContextOverflow,
     EndpointError,
@@ -32,21 +34,8 @@ if TYPE_CHECKING:
 
 CONNECT_SECONDS = 5
 SECONDS_PER_TOKEN = 3.0  # with `timeout`, this bounds a whole reply
-_MAX_AMENDMENTS = 5
+_MAX_AMENDMENTS = 8
 
-_SHORTEST_REPLY = 256
-_WINDOW = re.compile(
-    r"(?:maximum context length (?:is|of) |cannot be greater than max_[a-z_=]+)(\d+)"
-)
-_PROMPT_SIZE = re.compile(
-    r"(\d+) (?:tokens from the input messages|in the messages|of text input)"
-    r"|has (\d+) input tokens"
-)
-# vLLM stops counting once the prompt exceeds the room that `max_tokens` leaves, so ignore its
-# count.
-_REPLY_BLAMED = re.compile(r"requested \d+ output tokens|tokens=\d+ ?cannot be greater")
-_REPLY_CAP = re.compile(r"supports at most (\d+) completion tokens")
-_UNSUPPORTED = re.compile(r"unsupported|not support|deprecated", re.I)
 _ABOUT_TOOLS = re.compile(r"\btools?\b|tool[_ -](?:choice|call)|function.call|--jinja", re.I)
 _NOT_OFFERED = re.compile(
     r"unsupported|(?:not|n't) (?:support|enabled|allowed|permitted|available)|requires --"
@@ -55,9 +44,6 @@ _NOT_OFFERED = re.compile(
 )
 _NO_TOOLS = re.compile(r"--jinja|no endpoints found that support tool", re.I)
 _UNPARSED_CALL = re.compile(r"(?:failed to parse|error parsing) (?:input|tool call)", re.I)
-_FOR_CACHING = ("chat_template_kwargs", "prompt_cache_key")
-# Gemini's documented stand-in, for a call that another model made.
-_NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 # Tokenizers split text at about these places before merging, so each piece costs at least one
 # token. Counting characters instead would give false alarms on indentation, ruled lines and long
@@ -73,6 +59,7 @@ _SMALLEST_CUT = 250
 _MARGIN = 0.75
 _NEAR = 8
 _MOST_BYTES_PER_TOKEN = 5  # on average, over prose or code
+_MOST_UNDERESTIMATE = 1.2
 _ASK_SECONDS = 2
 
 
@@ -85,7 +72,8 @@ async def chat(
     repeated only if the server names a setting to change. Cancelling closes the connection, which
     frees the server's slot.
     """
-    body = request_body(endpoint, request)
+    streamed = {"stream": True, "stream_options": {"include_usage": True}}
+    body = AmendedBody(endpoint, request_body(endpoint, request) | streamed, request.size)
     async with await asyncio.to_thread(_sdk_client, endpoint) as client:
         for amendments in itertools.count():
             reader, started = CompletionReader(endpoint, on_delta), time.monotonic()
@@ -96,15 +84,19 @@ async def chat(
                 if request.tools and _UNPARSED_CALL.search(error.said):
                     return Reply("", finish_reason="tool_calls", seconds=time.monotonic() - started)
                 may_amend = isinstance(error, Rejected | ContextOverflow) and not reader.size
-                better = amended(body, error.said, request.size) if may_amend else None
-                if better and amendments < _MAX_AMENDMENTS:
-                    body = better
-                elif request.tools and _refuses_tools(error):
+                if may_amend and amendments < _MAX_AMENDMENTS and body.amend(error):
+                    continue
+                if request.tools and _refuses_tools(error):
                     raise ToolsRefused(endpoint.name, error.cause) from None
-                else:
-                    raise
+                raise
     reply = reader.finish(time.monotonic() - started, has_tools=bool(request.tools))
-    served = await ollama_context(endpoint) if reader.is_ollama else None
+    body.remember()
+    if reply.finish_reason == "length" and body.lack_of_credit:
+        raise body.lack_of_credit
+    if reply.cost is not None:
+        remember(endpoint, reports_cost=True)
+    if served := await ollama_context(endpoint) if reader.is_ollama else None:
+        remember(endpoint, served=replace(recall(endpoint).served, context=served))
     _refuse_cut_prompt(endpoint, request, reply, served)
     return replace(reply, served_context=served)
 
@@ -144,19 +136,19 @@ def _headers(client: "AsyncOpenAI", endpoint: Endpoint) -> "dict[str, str | Omit
 
 
 async def _stream(
-    client: "AsyncOpenAI", endpoint: Endpoint, body: dict[str, Any], reader: CompletionReader
+    client: "AsyncOpenAI", endpoint: Endpoint, body: AmendedBody, reader: CompletionReader
 ) -> None:
     from openai import APIConnectionError
 
     patience, now = endpoint.quirks.timeout, asyncio.get_running_loop().time
-    longest = patience + body[reply_allowance(body)] * SECONDS_PER_TOKEN
+    longest = patience + body.allowance * SECONDS_PER_TOKEN
     end = now() + longest
     # The raw stream, since the SDK's own reader has no size limit and accepts a truncated reply.
     call = client.chat.completions.with_streaming_response.create(
-        model=body["model"],
+        model=endpoint.model,
         messages=[],  # In `extra_body` they are spared the SDK's slow walk over every field.
         stream=True,
-        extra_body={**body, "stream": True, "stream_options": {"include_usage": True}},
+        extra_body=body.json,
         extra_headers=_headers(client, endpoint),
     )
     try:
@@ -181,6 +173,8 @@ async def _stream(
 def _refuse_cut_prompt(
     endpoint: Endpoint, request: Request, reply: Reply, served: int | None
 ) -> None:
+    if served and not could_overflow(request.size, served):
+        return
     read = reply.tokens_read
     # Later turns are compared with the turn before, which is exact and stays quick.
     checked = request.messages[: request.opening or None]
@@ -193,57 +187,12 @@ def _refuse_cut_prompt(
         )
 
 
-def reply_allowance(body: dict[str, Any]) -> str:
-    """Return the name of the request's field that limits the reply's length."""
-    return "max_tokens" if "max_tokens" in body else "max_completion_tokens"
+def could_overflow(estimate: int, context: int) -> bool:
+    """Return whether a prompt of about this many tokens may be too long for Ollama's context.
 
-
-def amended(body: dict[str, Any], said: str, prompt_tokens: int) -> dict[str, Any] | None:
-    """Return a request body changed to satisfy the server's complaint, or None.
-
-    `prompt_tokens` is an estimate.
+    If not, a low count only means that the server left out the tokens that it had cached.
     """
-    body, key = dict(body), reply_allowance(body)
-    if _UNSUPPORTED.search(said):
-        # OpenAI's reasoning models need the newer field. Ollama ignores it, so it cannot be the
-        # default.
-        if key == "max_tokens" and "max_completion_tokens" in said:
-            body["max_completion_tokens"] = body.pop(key)
-            return body
-        if "temperature" in said and body.pop("temperature", None) is not None:
-            return body
-    if refused := [name for name in _FOR_CACHING if name in said and name in body]:
-        return {name: value for name, value in body.items() if name not in refused}
-    if (messages := [_amended_turn(m, said) for m in body["messages"]]) != body["messages"]:
-        return {**body, "messages": messages}
-    room = _room(said, prompt_tokens)
-    return {**body, key: room} if _SHORTEST_REPLY <= room < body[key] else None
-
-
-def _amended_turn(message: dict[str, Any], said: str) -> dict[str, Any]:
-    """Give an assistant's message a field that the server misses, or drop one that it refuses."""
-    if re.search(r"reasoning(?:_content|_details)?\b.{0,80}(?:unsupported|not permitted)", said):
-        return {name: value for name, value in message.items() if not name.startswith("reasoning")}
-    if "tool_calls" in message and "reasoning_content" in said:
-        return {"reasoning_content": "", **message}
-    if "tool_calls" in message and "thought_signature" in said:
-        calls = [{"extra_content": _NO_SIGNATURE, **call} for call in message["tool_calls"]]
-        return {**message, "tool_calls": calls}
-    return message
-
-
-def _room(said: str, prompt_tokens: int) -> int:
-    """Return how many tokens are left for the reply.
-
-    Some servers refuse a prompt that fits, unless the longest allowed reply fits as well.
-    """
-    if cap := _REPLY_CAP.search(said):
-        return int(cap[1])
-    if not (window := _WINDOW.search(said)):
-        return 0
-    if counted := _PROMPT_SIZE.search(said):
-        return int(window[1]) - int(counted[1] or counted[2]) - 1
-    return int(window[1]) - prompt_tokens * 3 // 2 - 64 if _REPLY_BLAMED.search(said) else 0
+    return estimate * _MOST_UNDERESTIMATE > context
 
 
 def was_cut(prompt: str, read: int, context: int | None, *, halves: bool = False) -> bool:

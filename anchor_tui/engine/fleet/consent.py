@@ -35,6 +35,12 @@ def consent_to_endpoint(project: Project, endpoint: Endpoint) -> None:
     _save(project, [*_agreed(project), *_asked_by(endpoint)])
 
 
+def consent_to_change(project: Project, old: Endpoint, new: Endpoint) -> None:
+    """Carry consent over to an endpoint that the user has edited, if it had any."""
+    if set(_asked_by(old)) <= set(_agreed(project)):
+        consent_to_endpoint(project, new)
+
+
 def is_notify_allowed(project: Project, command: str) -> bool:
     return os.path.exists(_notify_record(project, command))
 
@@ -59,6 +65,8 @@ def _asked_by(endpoint: Endpoint) -> Iterator[str]:
     server = origin(endpoint.base_url)
     if not is_loopback(server):
         yield f"Contact {server}"
+    if endpoint.quirks.proxy:
+        yield f"Reach {server} through the proxy {endpoint.quirks.proxy}"
     if endpoint.quirks.api_key_env or os.environ.get(endpoint.key_variable):
         yield f"Send the key in ${endpoint.key_variable} to {server}"
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import math
 import random
 import time
@@ -11,30 +12,28 @@ from typing import Literal
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.fleet.client import chat
+from anchor_tui.engine.fleet.costs import counted
+from anchor_tui.engine.fleet.known import context_of
 from anchor_tui.engine.fleet.messages import (
     ContextOverflow,
     EndpointError,
-    Message,
     Outage,
     Reply,
     Request,
     ToolsRefused,
 )
-from anchor_tui.engine.fleet.readings import EndpointReading, holder
+from anchor_tui.engine.fleet.probe import Prober, loaded
+from anchor_tui.engine.fleet.readings import EndpointReading, holder, why_unused
 from anchor_tui.engine.fleet.registry import Endpoint, Member
 from anchor_tui.engine.fleet.roles import Tiers
-from anchor_tui.engine.fleet.slots import Holder, Slots, holders, round_robin
+from anchor_tui.engine.fleet.slots import Slots, holders, round_robin
 from anchor_tui.engine.fleet.tool_support import ToolSupport
-from anchor_tui.engine.project import Project
-from anchor_tui.engine.secrets import Secrets, secrets_of
+from anchor_tui.engine.secrets import Secrets
 
 _FIRST_PAUSE = 0.5
 _LONGEST_PAUSE = 10.0
 _DEMOTED_SECONDS = 60.0
 LOOK_AT_HOLDERS_SECONDS = 2.0  # while waiting for a slot, to notice that its holder is suspended
-
-_PATIENCE = 120
-_REQUEST = Request([Message("user", "Reply with the word: ready")], max_tokens=16)
 
 
 @dataclass(frozen=True)
@@ -62,6 +61,7 @@ class Dispatched:
 
 
 OnNotice = Callable[[Notice], None]
+OnCall = Callable[[Endpoint, Reply], None]
 
 
 @dataclass
@@ -98,10 +98,25 @@ class Dispatcher:
     last.
     """
 
-    def __init__(self, slots: Slots, secrets: Secrets) -> None:
-        self.slots, self.secrets = slots, secrets
+    def __init__(self, slots: Slots, secrets: Secrets, on_call: OnCall | None = None) -> None:
+        """`on_call` is for work outside a run. It hears of every call, in place of `on_cut`."""
+        self.slots, self.secrets, self._on_call = slots, secrets, on_call
         self.tool_support = ToolSupport()
         self._shunned_until: dict[str, float] = {}
+        self._readings: dict[str, EndpointReading] = {}
+        self._used: set[str] = set()
+
+    async def survey(self, endpoints: Sequence[Endpoint]) -> list[EndpointReading]:
+        """Ask the servers whether they are up, and what they serve."""
+        readings = await Prober().sweep(endpoints, watched=False) if endpoints else []
+        self._readings.update({reading.endpoint.name: reading for reading in readings})
+        return readings
+
+    async def learn_contexts(self, endpoints: Sequence[Endpoint]) -> None:
+        """Make `context_of` true of endpoints that are about to be used."""
+        await self.survey([e for e in endpoints if e.name not in self._readings])
+        for endpoint in endpoints:
+            self._readings[endpoint.name] = await loaded(self._readings[endpoint.name])
 
     async def ask(
         self,
@@ -109,13 +124,15 @@ class Dispatcher:
         request: Request,
         on_delta: Callable[[str, bool], None] = lambda *_: None,
         on_notice: OnNotice = lambda _: None,
+        on_cut: OnCall = lambda *_: None,
     ) -> Dispatched:
         """Return the reply of the first endpoint in `tiers` that has a free slot and works.
 
         Secrets in the request are masked. This waits for a slot without limit, and cancelling frees
         the slot. An outage is retried for the endpoint's quirk `retry_seconds` (5), or
         `busy_seconds` (300) if it says that it is busy; 0 means one try. A conversation waits for
-        its `home` endpoint, and leaves only if that fails.
+        its `home` endpoint, and leaves only if that fails. `on_cut` gets an estimate of each
+        call that broke off, since a server charges for it but reports no counts.
 
         When no endpoint is left, raise an EndpointError that lists every cause. It is a
         ContextOverflow only if no endpoint that might have had room was down.
@@ -126,13 +143,18 @@ class Dispatcher:
             raise AnchorError("there is no endpoint to ask; add one to the registry")
         everyone.sort(key=lambda c: self._shunned_until.get(c.endpoint.name, 0) > time.monotonic())
         left = [candidate for candidate in everyone if self._has_room(candidate, request)]
-        while left:
+        while left := await self._switched_on(left):
             at_home = [c for c in left if c.endpoint.name == request.home and not c.error]
-            chosen, slot = await self._take_slot(at_home or left, on_notice)
+            if not (taken := await self._take_slot(at_home or left, on_notice)):
+                continue
+            chosen, slot = taken
             endpoint = chosen.endpoint
             try:
                 with slot:
-                    reply = await self._send(endpoint, request, on_delta, on_notice)
+                    await self.learn_contexts([endpoint])
+                    if not self._has_room(chosen, request) and chosen.error:
+                        raise chosen.error
+                    reply = await self._send(endpoint, request, on_delta, on_notice, on_cut)
             except EndpointError as error:
                 if not isinstance(error, ContextOverflow):
                     self._shunned_until[endpoint.name] = time.monotonic() + _DEMOTED_SECONDS
@@ -149,21 +171,47 @@ class Dispatcher:
         request: Request,
         on_delta: Callable[[str, bool], None],
         on_notice: OnNotice,
+        on_cut: OnCall,
     ) -> Reply:
         name, sent = endpoint.name, self._suited_to(endpoint, request)
         on_notice(Notice("sending", name, f"asking {name}", request=sent))
         if self.secrets.found_in(sent.text):
             sent = replace(sent, messages=self.secrets.hide_in(sent.messages))
+        self._used.add(name)
         try:
-            reply = await chat(endpoint, sent, on_delta)
+            reply = await self._chat(endpoint, sent, on_delta, on_cut)
         except ToolsRefused as error:
             if not sent.without_tools:
                 raise
             self.tool_support.learn(endpoint, uses_tools=False)
             on_notice(Notice("no-tools", name, f"{error}; asking it without tools"))
-            return await self._send(endpoint, request, on_delta, on_notice)
+            return await self._send(endpoint, request, on_delta, on_notice, on_cut)
         if sent.tools and any(not call.problem for call in reply.calls):
             self.tool_support.learn(endpoint, uses_tools=True)
+        return reply
+
+    async def _chat(
+        self,
+        endpoint: Endpoint,
+        request: Request,
+        on_delta: Callable[[str, bool], None],
+        on_cut: OnCall,
+    ) -> Reply:
+        pieces: list[str] = []
+
+        def hear(text: str, is_reasoning: bool) -> None:
+            pieces.append(text)
+            on_delta(text, is_reasoning)
+
+        try:
+            reply = counted(endpoint, request, await chat(endpoint, request, hear))
+        except (asyncio.CancelledError, EndpointError) as error:
+            if pieces or isinstance(error, asyncio.CancelledError):
+                estimate = counted(endpoint, request, Reply("".join(pieces)))
+                (self._on_call or on_cut)(endpoint, estimate)
+            raise
+        if self._on_call:
+            self._on_call(endpoint, reply)
         return reply
 
     def _suited_to(self, endpoint: Endpoint, request: Request) -> Request:
@@ -172,17 +220,34 @@ class Dispatcher:
         return request
 
     def _has_room(self, candidate: _Candidate, request: Request) -> bool:
-        endpoint, window = candidate.endpoint, candidate.endpoint.quirks.max_context
+        endpoint = candidate.endpoint
+        # What it served on another day may be less than it does now.
+        is_surveyed = endpoint.name in self._readings
+        window = context_of(endpoint) if is_surveyed else endpoint.quirks.max_context
         if window and (size := self._suited_to(endpoint, request).size) >= window:
-            cause = f"a prompt of about {size:,} tokens exceeds its max_context of {window:,}"
+            limit = "max_context" if window == endpoint.quirks.max_context else "served context"
+            cause = f"a prompt of about {size:,} tokens exceeds its {limit} of {window:,}"
             candidate.error = ContextOverflow(endpoint.name, cause)
-        return candidate.error is None
+            return False
+        return True
+
+    async def _switched_on(self, candidates: list[_Candidate]) -> list[_Candidate]:
+        switches = await self.slots.switches([candidate.endpoint for candidate in candidates])
+        left = []
+        for candidate, switch in zip(candidates, switches, strict=True):
+            name = candidate.endpoint.name
+            if switch == "on" or (switch == "draining" and name in self._used):
+                left.append(candidate)
+            else:
+                candidate.error = Outage(name, why_unused(name, switch))
+        return left
 
     async def _take_slot(
         self, candidates: list[_Candidate], on_notice: OnNotice
-    ) -> tuple[_Candidate, contextlib.ExitStack]:
+    ) -> tuple[_Candidate, contextlib.ExitStack] | None:
+        """Wait for a slot. Return None if one of the endpoints is switched off meanwhile."""
         told: Notice | None = None
-        while True:
+        for looks in itertools.count():
             now = time.monotonic()
             ready = [c for c in candidates if c.ready_at <= now]
             pause = min(
@@ -190,18 +255,15 @@ class Dispatcher:
             )
             endpoints = [candidate.endpoint for candidate in ready]
             patience = 0 if ready and not told else min(pause, LOOK_AT_HOLDERS_SECONDS)
-            if slot := await self.slots.take(endpoints, patience):
-                return ready[slot.position], slot.held
+            slot = await self.slots.take(endpoints, patience)
+            with slot.held if slot else contextlib.nullcontext():
+                if looks and len(await self._switched_on(candidates)) < len(candidates):
+                    break
+                if slot:
+                    return ready[slot.position], slot.held.pop_all()
             if ready and (notice := waiting_for(endpoints)) != told:
                 on_notice(told := notice)
-
-
-def dispatcher_for(project: Project, job: str) -> Dispatcher:
-    """Return a dispatcher for work outside a run.
-
-    `job` is its name in lists of who holds a slot.
-    """
-    return Dispatcher(Holder(job, project.root), secrets_of(project))
+        return None
 
 
 def waiting_for(members: Sequence[Member]) -> Notice:
@@ -219,8 +281,8 @@ def _after_failure(
     failed.error = error
     others = [candidate for candidate in left if candidate is not failed]
     if isinstance(error, ContextOverflow):
-        too_small = failed.endpoint.quirks.max_context or 0
-        return [c for c in others if (c.endpoint.quirks.max_context or 0) > too_small]
+        too_small = context_of(failed.endpoint) or 0
+        return [c for c in others if (context_of(c.endpoint) or 0) > too_small]
     return [*others, failed] if isinstance(error, Outage) and failed.back_off(error) else others
 
 
@@ -239,38 +301,3 @@ def _combined(errors: list[EndpointError]) -> EndpointError:
     if not others:
         return first
     return type(first)(first.endpoint, "; ".join([first.cause, *map(str, others)]))
-
-
-@dataclass(frozen=True)
-class TrialRequest:
-    """The result of a trial chat request. `cause` is empty if it passed."""
-
-    cause: str = ""
-    seconds: float | None = None
-
-
-async def send_trial_requests(
-    readings: list[EndpointReading], project_root: str
-) -> dict[str, TrialRequest]:
-    """Send a trial request to all the endpoints at once. Return the results by name."""
-    trials = await asyncio.gather(*(_try(reading, project_root) for reading in readings))
-    return {r.endpoint.name: trial for r, trial in zip(readings, trials, strict=True)}
-
-
-async def _try(reading: EndpointReading, project_root: str) -> TrialRequest:
-    """Send one trial request, unless the server has just timed out or refused the key."""
-    if reading.health.status == "unauthorized" or reading.health.latency is None:
-        return TrialRequest(reading.health.cause)
-    quirks = replace(reading.endpoint.quirks, retry_seconds=0, busy_seconds=0)
-    dispatcher = Dispatcher(Holder("fleet --check", project_root), Secrets())
-    try:
-        async with asyncio.timeout(_PATIENCE):
-            answer = await dispatcher.ask([[replace(reading.endpoint, quirks=quirks)]], _REQUEST)
-    except TimeoutError:
-        return TrialRequest(f"no free slot, or no reply, in {_PATIENCE} s")
-    except EndpointError as error:
-        return TrialRequest(error.cause)
-    reply = answer.reply
-    # A thinking model may use up so few tokens before it begins its answer.
-    has_spoken = reply.text.strip() or reply.reasoning or reply.finish_reason == "length"
-    return TrialRequest("" if has_spoken else "the reply was empty", reply.seconds)

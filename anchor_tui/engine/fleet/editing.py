@@ -1,10 +1,12 @@
-"""Adding an endpoint to the registry and removing one, with every other byte kept."""
+"""Adding, changing and removing the registry's endpoints, with every other byte kept."""
 
 import contextlib
+import itertools
 import os
+import re
 import stat
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import yaml
@@ -31,23 +33,45 @@ from anchor_tui.engine.yamlfile import (
     parse_yaml,
     read_yaml,
     remove_item,
+    set_in_item,
 )
 
 _KEY = "endpoints"
+_KEYS = ("name", "tier", "base_url", "model")
 
 
 def typed_endpoint(
     name: str, tier: str, base_url: str, model: str, quirks: Mapping[str, object]
 ) -> Endpoint:
-    """Build an endpoint from what the user typed, validated like an entry of the registry."""
+    """Build an endpoint from what the user typed, validated like an entry of the registry.
+
+    The model may be empty, until the server has been asked.
+    """
     for quirk in quirks.keys() - set(QUIRK_NAMES):
         raise AnchorError(f"unknown quirk `{quirk}`{did_you_mean(quirk, QUIRK_NAMES)}")
-    given = {"name": name, "tier": tier, "base_url": base_url, "model": model}
+    given = {"name": name, "tier": tier, "base_url": base_url, "model": model or "?"}
     try:
         entry = read_entry({**given, "quirks": dict(quirks)})
     except ValueError as error:
         raise AnchorError(str(error)) from None
-    return Endpoint(**{**entry, "quirks": Quirks(**entry["quirks"])})
+    return Endpoint(
+        **{**entry, "model": model and entry["model"], "quirks": Quirks(**entry["quirks"])}
+    )
+
+
+def require_free_name(project: Project, registry_path: str | None, name: str) -> None:
+    if name in _names(project, registry_path):
+        raise AnchorError(f"an endpoint named {name} exists; choose another name")
+
+
+def name_for(project: Project, registry_path: str | None, model: str) -> str:
+    """Make a name that is not taken from a model's."""
+    stem = re.sub(r"[^\w.]+", "-", re.sub(r".*/|\.gguf$|:latest$", "", model.lower()))[:24].strip(
+        "-."
+    )
+    names = (f"{stem or 'model'}-{n}".removesuffix("-1") for n in itertools.count(1))
+    taken = _names(project, registry_path)
+    return next(name for name in names if name not in taken)
 
 
 def stanza(endpoint: Endpoint) -> str:
@@ -63,12 +87,51 @@ def add_endpoint(project: Project, registry_path: str | None, endpoint: Endpoint
     path, entry = _target(project, registry_path), _entry(endpoint)
 
     def change(text: str, entries: list[Any]) -> tuple[str, list[Any]]:
-        if endpoint.name in _names(project, registry_path):
-            raise AnchorError(f"an endpoint named {endpoint.name} exists; choose another name")
+        require_free_name(project, registry_path, endpoint.name)
         return append_item(text, _KEY, entry), [*entries, entry]
 
     # Record consent first, or a health sweep between the two writes would ask for it.
     _rewrite(project, path, change, lambda: consent.consent_to_endpoint(project, endpoint))
+    return path
+
+
+def change_endpoint(
+    project: Project, registry_path: str | None, name: str, typed: Mapping[str, object]
+) -> str:
+    """Set keys and quirks of an endpoint to what the user typed. An empty quirk is removed.
+
+    Return the file's path.
+    """
+    old = load_registry(project, registry_path).endpoint(name)
+    keys = {key: str(typed.get(key, getattr(old, key))) for key in _KEYS}
+    quirks = {key: value for key, value in typed.items() if key not in _KEYS}
+    if not keys["model"]:
+        raise AnchorError("`model` is missing or empty")
+    new = typed_endpoint(**keys, quirks=quirks)
+    new = replace(new, quirks=replace(old.quirks, **{k: getattr(new.quirks, k) for k in quirks}))
+    before, after = _values(old), _values(new)
+    changes = {
+        place: after.get(place) for place in before | after if before.get(place) != after.get(place)
+    }
+    path = _target(project, registry_path)
+    if other := _overlay_naming(project, registry_path, old.name):
+        raise AnchorError(f"{other} also names endpoint {old.name}; change it by hand")
+
+    def change(text: str, entries: list[Any]) -> tuple[str, list[Any]]:
+        index = _require_position(entries, old.name, path)
+        if new.name != old.name:
+            require_free_name(project, registry_path, new.name)
+        entry = {**entries[index], "quirks": dict(entries[index].get("quirks") or {})}
+        for place, value in changes.items():
+            text = set_in_item(text, _KEY, index, place, value)
+            holder = entry["quirks"] if place[0] == "quirks" else entry
+            holder.pop(place[-1], None) if value is None else holder.update({place[-1]: value})
+        if not entry["quirks"]:
+            del entry["quirks"]
+        return text, [*entries[:index], entry, *entries[index + 1 :]]
+
+    if changes:
+        _rewrite(project, path, change, lambda: consent.consent_to_change(project, old, new))
     return path
 
 
@@ -77,15 +140,13 @@ def remove_endpoint(project: Project, registry_path: str | None, name: str) -> s
 
     Return the file's path.
     """
-    load_registry(project, registry_path).endpoint(name)
+    name = load_registry(project, registry_path).endpoint(name).name
     path = _target(project, registry_path)
-    for other, _ in registry_files(project, registry_path):
-        if other != path and _position(_listed(read_yaml(other)), name) is not None:
-            raise AnchorError(f"{other} also names endpoint {name}; remove it there by hand")
+    if other := _overlay_naming(project, registry_path, name):
+        raise AnchorError(f"{other} also names endpoint {name}; remove it there by hand")
 
     def change(text: str, entries: list[Any]) -> tuple[str, list[Any]]:
-        if (index := _position(entries, name)) is None:
-            raise AnchorError(f"{path}: no endpoint named {name}")
+        index = _require_position(entries, name, path)
         return remove_item(text, _KEY, index), entries[:index] + entries[index + 1 :]
 
     _rewrite(project, path, change)
@@ -95,7 +156,29 @@ def remove_endpoint(project: Project, registry_path: str | None, name: str) -> s
 def _entry(endpoint: Endpoint) -> dict[str, Any]:
     entry, defaults = asdict(endpoint), asdict(Quirks())
     quirks = {key: value for key, value in entry.pop("quirks").items() if value != defaults[key]}
-    return {**entry, "quirks": quirks} if quirks else entry
+    if prices := quirks.get("prices"):
+        quirks["prices"] = {kind: price for kind, price in prices.items() if price is not None}
+    return {key: entry[key] for key in _KEYS} | ({"quirks": quirks} if quirks else {})
+
+
+def _values(endpoint: Endpoint) -> dict[tuple[str, ...], object]:
+    """Return the values of an endpoint's entry by their paths of keys."""
+    entry = _entry(endpoint)
+    values: dict[tuple[str, ...], object] = {(key,): entry[key] for key in _KEYS}
+    values.update({("quirks", key): value for key, value in entry.get("quirks", {}).items()})
+    return values
+
+
+def _overlay_naming(project: Project, registry_path: str | None, name: str) -> str | None:
+    others = (file for file, _ in registry_files(project, registry_path))
+    others = (file for file in others if file != _target(project, registry_path))
+    return next((f for f in others if _position(_listed(read_yaml(f)), name) is not None), None)
+
+
+def _require_position(entries: list[Any], name: str, path: str) -> int:
+    if (index := _position(entries, name)) is None:
+        raise AnchorError(f"{path}: no endpoint named {name}")
+    return index
 
 
 def _target(project: Project, named: str | None) -> str:

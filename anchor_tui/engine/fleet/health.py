@@ -9,6 +9,7 @@ from typing import Literal
 import httpx2
 
 from anchor_tui.engine.fleet import transport
+from anchor_tui.engine.fleet.known import recall, remember
 from anchor_tui.engine.fleet.messages import Unauthorized
 from anchor_tui.engine.fleet.registry import Endpoint
 from anchor_tui.engine.fleet.transport import is_loading, parse_json
@@ -16,7 +17,7 @@ from anchor_tui.engine.fleet.transport import is_loading, parse_json
 SWEEP_SECONDS = 3.0
 MAX_PAGE_SIZE = 4 << 20
 
-Status = Literal["up", "loading", "down", "unauthorized"]
+Status = Literal["up", "loading", "down", "unauthorized", "off"]
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,21 @@ async def sweep(endpoints: Iterable[Endpoint], seconds: float = SWEEP_SECONDS) -
     """
     listed = list(endpoints)
     async with await asyncio.to_thread(transport.new_client, listed) as client:
-        answers = await asyncio.gather(*(list_models(client, e, seconds) for e in listed))
+        answers = await asyncio.gather(*(check(client, e, seconds) for e in listed))
     return [health for health, _ in answers]
+
+
+async def check(
+    client: httpx2.AsyncClient, endpoint: Endpoint, seconds: float
+) -> tuple[Health, HttpResponse | None]:
+    """List the models of an endpoint that is not switched off, and note when it goes down."""
+    if (known := recall(endpoint)).switch == "off":
+        return Health(endpoint.name, "off", "switched off"), None
+    health, page = await list_models(client, endpoint, seconds)
+    is_down = health.status == "down" and not is_worth_asking(health)
+    if is_down != bool(known.down_since):
+        remember(endpoint, down_since=time.time() if is_down else None)
+    return health, page
 
 
 async def list_models(
@@ -63,7 +77,12 @@ async def list_models(
     started = time.monotonic()
     try:
         async with asyncio.timeout(seconds):
-            page = await get(client, endpoint, f"{endpoint.base_url}/models")
+            page = await get(client, endpoint, url := f"{endpoint.base_url}/models")
+            # Anthropic takes a bearer key for chat, but not for its list.
+            if page.code in (400, 401) and (key := endpoint.read_key()):
+                headers = {"x-api-key": key, "anthropic-version": "2023-06-01"}
+                second = await get(client, endpoint, url, headers)
+                page = second if second.code == 200 else page
     except Unauthorized as error:
         return Health(endpoint.name, "unauthorized", error.cause), None
     except TimeoutError:
@@ -74,8 +93,11 @@ async def list_models(
     return Health(endpoint.name, status, cause, time.monotonic() - started, page.code), page
 
 
-async def get(client: httpx2.AsyncClient, endpoint: Endpoint, url: str) -> HttpResponse:
-    async with client.stream("GET", url, headers=transport.headers_for(endpoint)) as response:
+async def get(
+    client: httpx2.AsyncClient, endpoint: Endpoint, url: str, headers: dict[str, str] | None = None
+) -> HttpResponse:
+    headers = headers or transport.headers_for(endpoint)
+    async with client.stream("GET", url, headers=headers) as response:
         body = await transport.read_start(response, MAX_PAGE_SIZE + 1)
     server, is_too_long = response.headers.get("Server", ""), len(body.encode()) > MAX_PAGE_SIZE
     return HttpResponse(response.status_code, "" if is_too_long else body, server, is_too_long)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.errors import AnchorError, Unavailable
 
 
 def tokens(text: str) -> int:
@@ -47,7 +47,7 @@ class Message:
 @dataclass(frozen=True)
 class Request:
     messages: Sequence[Message]
-    max_tokens: int = 4096
+    max_tokens: int | None = None  # None: as many as the endpoint allows
     thinking: bool = False
     temperature: float | None = None
     tools: Sequence[Mapping[str, Any]] = ()
@@ -90,6 +90,8 @@ class Reply:
     calls: tuple[ToolCall, ...] = ()
     server_fields: Mapping[str, Any] = field(default_factory=dict)  # as in `Message`
     served_context: int | None = None  # if the server tells
+    cost: float | None = None
+    estimated: bool = False  # the counts are ours, not the server's
 
     @property
     def is_cut(self) -> bool:
@@ -115,6 +117,14 @@ class Reply:
 
 def transcript(messages: Sequence[Message]) -> str:
     return "\n\n".join(f"[{message.role}]\n{message.text}" for message in messages) + "\n"
+
+
+class BudgetSpent(Unavailable):
+    """The project may spend no more today."""
+
+
+class PlanBudgetSpent(BudgetSpent):
+    """This plan may spend no more, however long it waits."""
 
 
 class EndpointError(AnchorError):

@@ -10,13 +10,19 @@ from typing import Any
 from urllib.parse import urlencode
 
 import httpx2
-from prometheus_client.parser import text_string_to_metric_families
 
 from anchor_tui.engine.fleet import health, slots, transport
 from anchor_tui.engine.fleet.health import SWEEP_SECONDS, Health, HttpResponse
-from anchor_tui.engine.fleet.readings import EndpointReading, ModelState, ServedModel, Traffic
+from anchor_tui.engine.fleet.known import recall, remember
+from anchor_tui.engine.fleet.readings import (
+    EndpointReading,
+    ModelState,
+    ServedModel,
+    Traffic,
+    is_same_model,
+)
 from anchor_tui.engine.fleet.registry import Endpoint
-from anchor_tui.engine.fleet.transport import at, objects, parse_json, string, whole_number
+from anchor_tui.engine.fleet.transport import amount, at, objects, parse_json, string, whole_number
 from anchor_tui.engine.text import one_line
 
 # Metric names without their prefix: the engine's name and a colon or underscore (NIM 1 has none).
@@ -47,8 +53,16 @@ _ROUTER_STATES: dict[str, ModelState] = {
     "sleeping": "asleep",
 }
 
+# In a model's entry, as vLLM, llama.cpp, OpenRouter, Groq, Mistral and Anthropic name them.
+_CONTEXT_FIELDS = (
+    *("max_model_len", "meta.n_ctx", "top_provider.context_length", "context_length"),
+    *("context_window", "max_context_length", "max_input_tokens"),
+)
+_OUTPUT_FIELDS = ("top_provider.max_completion_tokens", "max_completion_tokens", "max_tokens")
+
 _HISTORY = 120
 _SHORTEST_SAMPLE = 0.5
+_LOAD_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -86,6 +100,8 @@ def tokens_since(before: Counters, now: Counters) -> float | None:
 
 
 def _series(page: str) -> dict[str, dict[object, float]]:
+    from prometheus_client.parser import text_string_to_metric_families
+
     found: dict[str, dict[object, float]] = {}
     lines = _WANTED.findall(page)
     if len(lines) > _MAX_SERIES or any(len(line) > _MAX_LINE for line in lines):
@@ -124,8 +140,11 @@ class Inspection:
         data = parse_json(self.listing.body)
         self.models = objects(data if isinstance(data, list) else at(data, "data"))
         self.owner = next((_text(model.get("owned_by")) for model in self.models), "")
-        self.served = ServedModel(tuple(filter(None, (_text(m.get("id")) for m in self.models))))
-        self.choose(self.endpoint.model)
+        names = tuple(filter(None, (_text(model.get("id")) for model in self.models)))
+        self.served = ServedModel(names, is_list_whole=not at(data, "has_more"))
+        wanted = self.endpoint.model
+        if not self.choose(wanted):
+            self.choose(*(name for name in names if is_same_model(name, wanted)))
 
     def choose(self, *names: str) -> dict[str, Any]:
         """Record the listed model that has one of these names as the one being served."""
@@ -133,8 +152,13 @@ class Inspection:
             aliases = model.get("aliases")
             for name in [model.get("id"), *(aliases if isinstance(aliases, list) else ())]:
                 if name in names:
-                    context = model.get("max_model_len") or at(model, "meta", "n_ctx")
-                    self.learn(model=_text(name), context=_count(context))
+                    self.learn(
+                        model=_text(name),
+                        source=_text(model.get("root") or model.get("id")),
+                        context=_first_count(model, _CONTEXT_FIELDS),
+                        most_output=_first_count(model, _OUTPUT_FIELDS),
+                        prices=_prices(model),
+                    )
                     return model
         return {}
 
@@ -210,6 +234,8 @@ async def _llama(inspection: Inspection) -> None:
         context=_count(at(props, "default_generation_settings", "n_ctx"))
         or inspection.served.context,
         slots=_count(at(props, "total_slots")),
+        source=_text(string(at(props, "model_path")).rpartition("/")[2])
+        or inspection.served.source,
     )
     if inspection.served.state == "loaded" and inspection.may_disturb:
         await _llama_traffic(inspection, query, has_metrics=bool(at(props, "endpoint_metrics")))
@@ -299,6 +325,20 @@ def _count(value: object) -> int | None:
     return whole_number(value) or None
 
 
+def _first_count(model: object, fields: Sequence[str]) -> int | None:
+    return next(filter(None, (_count(at(model, *name.split("."))) for name in fields)), None)
+
+
+def _prices(model: object) -> tuple[float, float, float | None] | None:
+    """Read OpenRouter's prices, which are for one token."""
+    read, written, cached = (
+        price and price * 1e6
+        for name in ("prompt", "completion", "input_cache_read")
+        for price in [amount(at(model, "pricing", name))]
+    )
+    return None if read is None or written is None else (read, written, cached)
+
+
 def _text(value: object) -> str:
     return one_line(string(value)[:200])
 
@@ -340,10 +380,10 @@ class Prober:
         memory = self._memories.setdefault(endpoint, _Memory())
         last = memory.last
         was_refused = last and last.health.status == "unauthorized" and endpoint.read_key()
-        if last and was_refused and not retry_keys:
+        if last and was_refused and not retry_keys and last.known == recall(endpoint):
             return last
         deadline = asyncio.get_running_loop().time() + self._seconds
-        state, listing = await health.list_models(client, endpoint, self._seconds)
+        state, listing = await health.check(client, endpoint, self._seconds)
         reading = EndpointReading(endpoint, state, holders=tuple(slots.holders(endpoint)))
         if state.status == "up" and listing:
             is_busy = bool(reading.holders or (last and last.slots_in_use))
@@ -354,12 +394,25 @@ class Prober:
                 reading, server=memory.server, served=inspection.served, traffic=traffic
             )
             reading = replace(reading, health=_revised(state, inspection))
+            _remember(reading)
         else:
             # Another kind of server may start on this port.
             memory.server, memory.counters = None, {}
         history = (*(last.history if last else ()), reading.traffic.tokens_per_second)
-        memory.last = replace(reading, history=history[-_HISTORY:])
+        memory.last = replace(reading, history=history[-_HISTORY:], known=recall(endpoint))
         return memory.last
+
+
+async def inspect_unregistered(endpoint: Endpoint) -> EndpointReading:
+    """Read which server answers at a URL, and its list of models. Nothing is remembered."""
+    async with await asyncio.to_thread(transport.new_client, [endpoint]) as client:
+        state, listing = await health.list_models(client, endpoint, SWEEP_SECONDS)
+        if state.status != "up" or not listing:
+            return EndpointReading(endpoint, state)
+        inspection, memory = Inspection(client, endpoint, listing, may_disturb=False), _Memory()
+        served = inspection.served
+        await _inspect(inspection, memory, asyncio.get_running_loop().time() + SWEEP_SECONDS)
+    return EndpointReading(endpoint, _revised(state, inspection), memory.server, served)
 
 
 async def read_once(endpoints: Sequence[Endpoint]) -> list[EndpointReading]:
@@ -393,6 +446,34 @@ async def _inspect(inspection: Inspection, memory: _Memory, deadline: float) -> 
         async with asyncio.timeout_at(deadline):
             memory.server = memory.server or await recognise(inspection)
             await inspect(memory.server, inspection)
+
+
+def _remember(reading: EndpointReading) -> None:
+    """Keep earlier figures that the server cannot give now, as when its model is not loaded."""
+    known, now = recall(reading.endpoint), reading.served
+    served = replace(now, models=(), state=None, gpu_share=None)
+    if reading.server != GENERIC and reading.server in (known.server, None):
+        before = known.served
+        served = replace(
+            served, context=now.context or before.context, slots=now.slots or before.slots
+        )
+    remember(reading.endpoint, server=reading.server or known.server, served=served)
+
+
+async def loaded(reading: EndpointReading) -> EndpointReading:
+    """Have Ollama load a model that is about to be used: only then does it tell the context."""
+    if (reading.server, reading.served.state) != ("Ollama", "not loaded") or not reading.is_live:
+        return reading
+    endpoint, order = reading.endpoint, {"model": reading.endpoint.model, "stream": False}
+    url = f"{endpoint.base_url.removesuffix('/v1')}/api/generate"
+    with contextlib.suppress(TimeoutError, httpx2.HTTPError):
+        async with (
+            asyncio.timeout(_LOAD_SECONDS),
+            await asyncio.to_thread(transport.new_client, [endpoint]) as client,
+            client.stream("POST", url, json=order, headers=transport.headers_for(endpoint)),
+        ):
+            reading = await Prober().read(client, endpoint)
+    return replace(reading, served=replace(reading.served, state="loaded"))
 
 
 def _revised(state: Health, inspection: Inspection) -> Health:

@@ -27,11 +27,14 @@ class Prices:
 
     input: _Number
     output: _Number
+    cached: _Number | None = None  # for input that the server had cached; else as `input`
 
     def of(self, reply: Reply) -> float | None:
         if reply.prompt_tokens is None or reply.completion_tokens is None:
             return None
-        return (reply.prompt_tokens * self.input + reply.completion_tokens * self.output) / 1e6
+        cached = 0 if self.cached is None else reply.cached_tokens or 0
+        read = (reply.tokens_read - cached) * self.input + cached * (self.cached or 0)
+        return (read + reply.completion_tokens * self.output) / 1e6
 
 
 def _variable(value: object) -> str | None:
@@ -48,8 +51,21 @@ def _as_json(value: object) -> object:
         return None
 
 
-def _two_prices(value: object) -> object:
-    return value if isinstance(value, dict) and set(value) == {"input", "output"} else None
+def _price_list(value: object) -> object:
+    is_whole = isinstance(value, dict) and set(value) - {"cached"} == {"input", "output"}
+    return value if is_whole else None
+
+
+def is_proxy_url(text: str) -> bool:
+    return bool(re.fullmatch(r"https?://(?:[^\s/@]+@)?(?:[\w.-]+|\[[\w:]+\])(?::\d{1,5})?/?", text))
+
+
+def _proxy(value: object) -> str | None:
+    """A login belongs in a variable, since the registry is often committed."""
+    text = str(value)
+    if text.startswith("$"):
+        return (name := _variable(text)) and f"${name}"
+    return text if is_proxy_url(text) and "@" not in text else None
 
 
 _SystemRole = Annotated[
@@ -62,7 +78,13 @@ _BodyFields = Annotated[
 _Variable = Annotated[
     str, rule("the name of an environment variable, not the key itself", _variable)
 ]
-_Prices = Annotated[Prices, rule("{input: N, output: N}, each for a million tokens", _two_prices)]
+_Prices = Annotated[
+    Prices,
+    rule("{input: N, output: N}, and `cached` if you wish, each for a million tokens", _price_list),
+]
+_Proxy = Annotated[
+    str, rule("a URL such as http://proxy:3128, or a $VARIABLE that holds one with a login", _proxy)
+]
 
 
 @dataclass(frozen=True)
@@ -71,8 +93,8 @@ class Quirks:
     system_role: _SystemRole | None = None
     think_toggle: _ThinkToggle | None = None
     strip_think: _Flag = False
-    temperature: _Number = 0.2
-    temperature_thinking: _Number = 0.6
+    temperature: _Number | None = None  # unset: see `request_body`
+    temperature_thinking: _Number | None = None
     max_context: _Count | None = None
     min_completion_tokens: _Count | None = None
     sampling: _BodyFields | None = field(default=None, hash=False)
@@ -86,6 +108,7 @@ class Quirks:
     busy_seconds: _Number = 300.0
     api_key_env: _Variable | None = None
     prices: _Prices | None = None
+    proxy: _Proxy | None = None
 
 
 QUIRK_NAMES = keys_of(Quirks)

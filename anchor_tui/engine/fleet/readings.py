@@ -1,6 +1,8 @@
 """What is known of an endpoint after a sweep, as data and in words. None means unknown."""
 
 import os
+import re
+import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -12,6 +14,14 @@ if TYPE_CHECKING:
 
 
 ModelState = Literal["loaded", "loading", "asleep", "not loaded", "missing"]
+
+# A draining endpoint serves only the runs that have begun to use it.
+Switch = Literal["on", "draining", "off"]
+SWITCHED: dict[Switch, str] = {
+    "on": "is on",
+    "draining": "is draining: its runs finish, and it gets no new ones",
+    "off": "is off: it is sent nothing more",
+}
 
 UNKNOWN = "?"
 
@@ -26,6 +36,26 @@ class ServedModel:
     context: int | None = None
     slots: int | None = None
     gpu_share: float | None = None
+    source: str | None = None  # its file or repository, which tells more than an alias does
+    most_output: int | None = None
+    prices: tuple[float, float, float | None] | None = None  # as in `Prices`
+    is_list_whole: bool = True
+
+
+@dataclass(frozen=True)
+class Known:
+    """What outlasts a sweep."""
+
+    server: str | None = None
+    served: ServedModel = ServedModel()  # as last seen, without its list and state
+    down_since: float | None = None
+    switch: Switch = "on"
+    reports_cost: bool = False
+    # Learned from requests, and forgotten after a day:
+    learned_at: float = 0
+    tools: bool | None = None
+    left_out: tuple[str, ...] = ()  # fields that it refused
+    most_output: int | None = None
 
 
 @dataclass(frozen=True)
@@ -55,10 +85,30 @@ class EndpointReading:
     traffic: Traffic = Traffic()
     holders: "tuple[Holder, ...]" = ()
     history: tuple[float | None, ...] = ()
+    known: Known = Known()
+
+    @property
+    def status(self) -> str:
+        is_draining = self.known.switch == "draining" and self.health.status == "up"
+        return "draining" if is_draining else self.health.status
+
+    @property
+    def cause(self) -> str:
+        """Why it is not up, and since when."""
+        if not (since := self.known.down_since):
+            return self.health.cause
+        is_today = time.localtime(since)[:3] == time.localtime()[:3]
+        when = time.strftime("%H:%M" if is_today else "%b %d %H:%M", time.localtime(since))
+        return f"since {when}: {self.health.cause}"
+
+    @property
+    def last_served(self) -> ServedModel:
+        """What it serves, or else what it did when it last answered."""
+        return self.served if self.health.status == "up" else self.known.served
 
     @property
     def is_live(self) -> bool:
-        return self.health.status == "up" and self.served.state != "missing"
+        return self.status == "up" and self.served.state != "missing"
 
     @property
     def slots_in_use(self) -> int:
@@ -72,9 +122,9 @@ class EndpointReading:
         found = []
         if served.state == "missing":
             found.append(f"has no model {model}")
-        elif served.models and not served.model:
+        elif served.models and served.is_list_whole and not served.model:
             found.append(f"does not list {model}")
-        elif served.model and served.model.lower() not in self.endpoint.ollama_names:
+        elif served.model and not is_same_model(served.model, model):
             found.append(f"serves {served.model}, not {model}")
         if served.context and served.context < (quirks.max_context or 0):
             found.append(f"context is {served.context:,}, not {quirks.max_context:,}")
@@ -92,6 +142,17 @@ class AgentReading:
     agent: "Agent"
     cause: str = ""
     holders: "tuple[Holder, ...]" = ()
+
+
+def why_unused(name: str, switch: Switch) -> str:
+    state = "switched off" if switch == "off" else switch
+    return f"{state}; `anchor-tui fleet on {name}` brings it back"
+
+
+def is_same_model(listed: str, asked: str) -> bool:
+    """Gemini lists `models/NAME`, Anthropic adds a date, and Ollama a tag."""
+    pattern = rf"(?:models/)?{re.escape(asked.removeprefix('models/'))}(?::latest|-\d{{8}})?"
+    return bool(re.fullmatch(pattern, listed, re.I))
 
 
 def figure(value: float | None, form: str = "{:,.0f}") -> str:
@@ -119,11 +180,11 @@ def endpoint_cells(reading: "EndpointReading") -> dict[str, str]:
     latency, traffic = reading.health.latency, reading.traffic
     return {
         "Endpoint": reading.endpoint.name,
-        "Status": reading.health.status,
+        "Status": reading.status,
         "Tier": reading.endpoint.tier,
-        "Server": reading.server or UNKNOWN,
-        "Model": reading.served.model or UNKNOWN,
-        "Context": figure(reading.served.context),
+        "Server": reading.server or reading.known.server or UNKNOWN,
+        "Model": reading.last_served.model or UNKNOWN,
+        "Context": figure(reading.last_served.context),
         "Latency": figure(None if latency is None else max(latency * 1000, 1), "{:,.0f} ms"),
         "Slots": slots(reading),
         "Run": figure(traffic.running),

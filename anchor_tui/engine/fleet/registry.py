@@ -14,12 +14,13 @@ from anchor_tui.engine.fleet.quirks import (
     KEY_ADVICE,
     QUIRK_NAMES,
     Quirks,
+    is_proxy_url,
     read_quirks,
 )
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.secrets import DEFAULT_KEY_VARIABLE
 from anchor_tui.engine.text import did_you_mean, one_line
-from anchor_tui.engine.tiers import REGISTRY_TIERS, TIER_NAMES
+from anchor_tui.engine.tiers import REGISTRY_TIERS, TIER_NAMES, registry_tier, strength
 from anchor_tui.engine.validation import read_each, refuse_misspelt_keys, refuse_unknown_keys
 from anchor_tui.engine.yamlfile import parse_yaml, read_yaml
 
@@ -97,6 +98,7 @@ class Endpoint:
     base_url: str
     model: str
     quirks: Quirks = field(default_factory=Quirks)
+    aliases: tuple[str, ...] = ()  # other names for it
 
     @property
     def slots(self) -> int:
@@ -108,6 +110,10 @@ class Endpoint:
 
     def read_key(self) -> str:
         return os.environ.get(self.key_variable, "").strip()
+
+    def read_proxy(self) -> str | None:
+        url = os.path.expandvars(self.quirks.proxy or "").strip()
+        return url if is_proxy_url(url) else None
 
     @property
     def ollama_names(self) -> tuple[str, str]:
@@ -132,8 +138,17 @@ class Registry:
     def for_role(self, role: str) -> list[list[Endpoint]]:
         """Return the role's endpoints grouped by tier, the preferred tier first."""
         tiers = self.roles.get(role, STOCK_ROLES.get(role, ()))
+        served = [endpoint.tier for endpoint in self.endpoints]
+        if served and tiers == STOCK_ROLES.get(role) and set(tiers).isdisjoint(served):
+            tiers = (_stand_in(tiers[0], served),)
         groups = ([e for e in self.endpoints if e.tier == tier] for tier in tiers)
         return [group for group in groups if group]
+
+
+def _stand_in(wanted: str, served: Sequence[str]) -> str:
+    """Choose the nearest tier. A weaker one comes first, since a stronger one may cost money."""
+    no_stronger = [tier for tier in served if strength(tier) <= strength(wanted)]
+    return max(no_stronger, key=strength) if no_stronger else min(served, key=strength)
 
 
 def load_registry(
@@ -190,6 +205,7 @@ class _Merged:
         for name, entry in entries.items():
             earlier = self.entries.get(name, {"quirks": {}})
             whole = {**earlier, **entry, "quirks": {**earlier["quirks"], **entry["quirks"]}}
+            whole["aliases"] = (*earlier.get("aliases", ()), *entry.get("aliases", ()))
             if missing := [key for key in _REQUIRED if key not in whole]:
                 if file == os.path.expanduser(USER_OVERLAY) and "tier" in missing:
                     continue  # it amends an endpoint of some other project
@@ -199,7 +215,9 @@ class _Merged:
                 raise ValueError(f"more than the limit of {MAX_ENDPOINTS} endpoints")
             if "tier" in entry:
                 self._tier_files[entry["tier"]] = file
-            if in_project and ("base_url" in entry or "api_key_env" in entry["quirks"]):
+            if in_project and (
+                "base_url" in entry or entry["quirks"].keys() & {"api_key_env", "proxy"}
+            ):
                 self.in_project.add(name)
 
     def check_tiers(self) -> None:
@@ -249,12 +267,15 @@ def read_entry(given: object) -> dict[str, Any]:
     refuse_unknown_keys(given, list(_KEYS))
     entry: dict[str, Any] = {key: _word(given[key], key) for key in _REQUIRED if key in given}
     if "tier" in entry:
-        entry["tier"] = entry["tier"].lower()
+        entry["tier"] = registry_tier(entry["tier"].lower())
+    if aliases := given.get("aliases"):
+        listed = aliases if isinstance(aliases, list) else str(aliases).split(",")
+        entry["aliases"] = tuple(_word(alias, "aliases") for alias in listed)
     if "base_url" in entry:
         entry["base_url"] = base_url(entry["base_url"])
     if not isinstance(quirks := given.get("quirks") or {}, dict):
         raise ValueError("`quirks` must be a map, such as {max_context: 16384}")
-    return {**entry, "quirks": read_quirks(quirks)}
+    return {**entry, "quirks": read_quirks({"reasoning_effort": given.get("effort"), **quirks})}
 
 
 def _word(value: object, key: str) -> str:
@@ -277,7 +298,7 @@ def _roles(given: object) -> dict[str, tuple[str, ...]]:
             tiers = tiers.replace(",", " ").split()
         if not isinstance(tiers, list):
             raise ValueError(f"role {role} must be a list of tiers, such as [executor, swarm]")
-        names = (_word(tier, f"roles.{role}").lower() for tier in tiers)
+        names = (registry_tier(_word(tier, f"roles.{role}").lower()) for tier in tiers)
         roles[str(role)] = tuple(dict.fromkeys(names))
     return roles
 
@@ -289,10 +310,19 @@ Member = Endpoint | Agent
 SomeMember = TypeVar("SomeMember", bound=Member)
 
 
+def names_of(member: Member) -> list[str]:
+    """Return a member's name and aliases, in lower case."""
+    aliases = member.aliases if isinstance(member, Endpoint) else ()
+    return [name.lower() for name in (member.name, *aliases)]
+
+
 def named(members: Sequence[SomeMember], name: str, path: str) -> SomeMember:
-    """Return the member with this name. `path` is the file to blame if there is none."""
+    """Return the member with this name or alias. `path` is the file to blame if there is none."""
     names = [member.name for member in members]
     if name not in names:
+        for member in members:
+            if name.lower() in names_of(member):
+                return member
         raise AnchorError(
             f"{path}: no endpoint named {name}{did_you_mean(name, names)};"
             f" it has {', '.join(names) or 'none'}"

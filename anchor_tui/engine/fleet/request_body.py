@@ -6,23 +6,25 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
+from anchor_tui.engine.fleet.families import Family
+from anchor_tui.engine.fleet.known import context_of, recall, served_family
 from anchor_tui.engine.fleet.messages import Message, Request, ToolCall
 from anchor_tui.engine.fleet.quirks import Quirks
 from anchor_tui.engine.fleet.registry import Endpoint
-from anchor_tui.engine.fleet.tool_support import family_of
-from anchor_tui.engine.fleet.transport import string
+from anchor_tui.engine.fleet.transport import at, string
+
+_USUAL_OUTPUT = 32_768  # what the makers of thinking models advise
+_LEAST_OUTPUT = 256
 
 
 def request_body(endpoint: Endpoint, request: Request) -> dict[str, Any]:
     """Return the JSON body of a chat completion, without the keys that ask for a stream."""
-    quirks = endpoint.quirks
-    body = dict((quirks.sampling_thinking if request.thinking else quirks.sampling) or {})
-    max_tokens = max(request.max_tokens, quirks.min_completion_tokens or 0)
+    quirks, family = endpoint.quirks, served_family(endpoint)
+    body = _sampling(quirks, family, request)
     body.update(
         model=endpoint.model,
         messages=list(_as_json(_messages(quirks, request), endpoint.name)),
-        temperature=_temperature(quirks, request),
-        max_tokens=min(max_tokens, quirks.max_context or max_tokens),
+        max_tokens=_allowance(endpoint, family, request),
     )
     if request.tools:
         body["tools"] = request.tools
@@ -30,9 +32,57 @@ def request_body(endpoint: Endpoint, request: Request) -> dict[str, Any]:
         body["reasoning_effort"] = quirks.reasoning_effort.lower()
     if quirks.openai_think is not None:
         body["think"] = quirks.openai_think and request.thinking
+    if family and (variables := _template_variables(quirks, family, request)):
+        body["chat_template_kwargs"] = {**variables, **body.get("chat_template_kwargs", {})}
     if request.opening:
         _ask_for_caching(body, endpoint)
     return body
+
+
+def _allowance(endpoint: Endpoint, family: Family | None, request: Request) -> int:
+    """Return the most tokens for the reply: a quarter of a large context, or what is left."""
+    context = context_of(endpoint)
+    limit = recall(endpoint).served.most_output or (family and family.most_output)
+    wanted = request.max_tokens or max(_USUAL_OUTPUT, (context or 0) // 4)
+    wanted = max(min(wanted, limit or wanted), endpoint.quirks.min_completion_tokens or 0)
+    return min(wanted, max(context - request.size, _LEAST_OUTPUT), context) if context else wanted
+
+
+def _sampling(quirks: Quirks, family: Family | None, request: Request) -> dict[str, Any]:
+    """The registry's values come first, then the family's. A caller can only add variety."""
+    advised = None
+    if family:
+        advised = family.sampling if _thinks(quirks, request) else family.sampling_without_thinking
+    own = (quirks.sampling_thinking if request.thinking else quirks.sampling) or {}
+    stated = quirks.temperature_thinking if request.thinking else quirks.temperature
+    fields = {**(advised or {}), **own}
+    if stated is not None or advised is None:
+        usual = 0.6 if request.thinking else 0.2
+        fields["temperature"] = next(
+            t for t in (request.temperature, stated, usual) if t is not None
+        )
+    elif "temperature" in advised:
+        fields["temperature"] = max(advised["temperature"], request.temperature or 0)
+    # Greedy decoding sends a thinking model into loops.
+    if request.thinking and fields.get("temperature") == 0:
+        fields["temperature"] = 0.6
+    return fields
+
+
+def _thinks(quirks: Quirks, request: Request) -> bool:
+    """A model that can think does, unless the registry says no or the reply must be short."""
+    own = (quirks.sampling_thinking if request.thinking else quirks.sampling) or {}
+    is_off = at(own, "chat_template_kwargs", "enable_thinking") is False
+    if is_off or quirks.openai_think is False or (quirks.reasoning_effort or "").lower() == "none":
+        return False
+    return request.thinking or not (
+        quirks.think_toggle or quirks.openai_think or request.max_tokens
+    )
+
+
+def _template_variables(quirks: Quirks, family: Family, request: Request) -> dict[str, Any]:
+    switch = {family.thinking_switch: _thinks(quirks, request)} if family.thinking_switch else {}
+    return {**switch, **(family.template if request.opening else {})}
 
 
 def _as_json(messages: list[Message], endpoint: str) -> Iterator[dict[str, Any]]:
@@ -65,22 +115,12 @@ def _digest(text: str) -> str:
 def _ask_for_caching(body: dict[str, Any], endpoint: Endpoint) -> None:
     """Add what a provider needs in order to reuse a conversation's earlier prompt."""
     host, messages = urlsplit(endpoint.base_url).hostname, body["messages"]
-    if (family := family_of(endpoint.model)) and family.template:
-        body["chat_template_kwargs"] = {**family.template, **body.get("chat_template_kwargs", {})}
     if host == "api.openai.com":
         body.setdefault("prompt_cache_key", _digest(str(messages[:2])))
     vendors = ("anthropic/", "qwen/") if host == "openrouter.ai" else ("anthropic/",)
     if endpoint.model.startswith(vendors):
         part = {"type": "text", "text": messages[-1]["content"]}
         messages[-1]["content"] = [{**part, "cache_control": {"type": "ephemeral"}}]
-
-
-def _temperature(quirks: Quirks, request: Request) -> float:
-    temperature = request.temperature
-    if temperature is None:
-        temperature = quirks.temperature_thinking if request.thinking else quirks.temperature
-    # Greedy decoding sends a thinking model into loops.
-    return 0.6 if request.thinking and temperature <= 0 else temperature
 
 
 def _messages(quirks: Quirks, request: Request) -> list[Message]:

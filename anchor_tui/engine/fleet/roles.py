@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 from anchor_tui.engine.config import Agent
 from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.fleet.known import context_of
 from anchor_tui.engine.fleet.registry import STOCK_ROLES, Endpoint, Member, Registry
-from anchor_tui.engine.tiers import REGISTRY_TIERS
+from anchor_tui.engine.tiers import REGISTRY_TIERS, strength
 
 # Endpoints in groups of one tier each, the preferred group first. `[[endpoint]]` pins one.
 Tiers = Sequence[Sequence[Endpoint]]
 MemberTiers = Sequence[Sequence[Member]]
-
-_BY_STRENGTH = ("swarm", "executor", "executor-heavy", "reasoner", "frontier")
 
 _MAX_LINE = 100
 _PHRASES = {
@@ -53,22 +52,18 @@ def require_executor_tiers(registry: Registry, agents: Sequence[Agent]) -> Membe
 
 
 def by_strength(tiers: MemberTiers) -> MemberTiers:
-    """Sort the tiers, weakest first. `detached` and the user's own tiers rank as `executor`."""
-    return sorted(tiers, key=lambda group: _strength(group[0].tier))
+    """Sort the tiers, weakest first."""
+    return sorted(tiers, key=lambda group: strength(group[0].tier))
 
 
 def tiers_above(tiers: MemberTiers, tier: str) -> MemberTiers:
     """Return the tiers that are stronger than a registry tier, weakest first."""
-    return [group for group in by_strength(tiers) if _strength(group[0].tier) > _strength(tier)]
+    return [group for group in by_strength(tiers) if strength(group[0].tier) > strength(tier)]
 
 
 def tiers_at_least(tiers: MemberTiers, wanted: str) -> MemberTiers:
     """Return the tiers as strong as `wanted` (a plan's or a registry's tier), weakest first."""
-    return [group for group in by_strength(tiers) if _strength(group[0].tier) >= _strength(wanted)]
-
-
-def _strength(tier: str) -> int:
-    return _BY_STRENGTH.index(tier) if tier in _BY_STRENGTH else int(tier != "small")
+    return [group for group in by_strength(tiers) if strength(group[0].tier) >= strength(wanted)]
 
 
 def fleet_summary(registry: Registry) -> str:
@@ -83,6 +78,6 @@ def summary_line(endpoint: Endpoint) -> str:
         phrase = f"hybrid-reasoning ({quirks.think_toggle})"
     elif quirks.reasoning_effort:
         phrase = "reasoning-effort dial"
-    facts = f"{endpoint.name} · {endpoint.tier} · ctx={quirks.max_context or 'unspecified'} · "
+    facts = f"{endpoint.name} · {endpoint.tier} · ctx={context_of(endpoint) or 'unspecified'} · "
     room = max(_MAX_LINE - len(facts), 1)
     return facts + (phrase if len(phrase) <= room else phrase[: room - 1] + "…")

@@ -7,7 +7,6 @@ slot seem taken.
 
 import asyncio
 import contextlib
-import hashlib
 import json
 import os
 import random
@@ -15,17 +14,15 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
-from urllib.parse import urlsplit
 
-from anchor_tui.engine.config import Agent
 from anchor_tui.engine.errors import UnreadableFile
 from anchor_tui.engine.files import read_bytes, replace_file
+from anchor_tui.engine.fleet.known import recall, state_folder, state_path
+from anchor_tui.engine.fleet.readings import Switch
 from anchor_tui.engine.fleet.registry import Endpoint, Member
 from anchor_tui.engine.locks import LockBusy, is_locked, locked
 from anchor_tui.engine.processes import is_suspended
-from anchor_tui.engine.project import user_dir
 
-THIS_HOST = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 _POLL_SECONDS = 0.02
 
 
@@ -44,6 +41,8 @@ class Slots(Protocol):
         """
 
     async def has_free(self, members: Sequence[Member]) -> bool: ...
+
+    async def switches(self, endpoints: Sequence[Endpoint]) -> list[Switch]: ...
 
 
 @dataclass(frozen=True)
@@ -70,6 +69,9 @@ class Holder:
 
     async def has_free(self, members: Sequence[Member]) -> bool:
         return any(len(holders(member)) < member.slots for member in members)
+
+    async def switches(self, endpoints: Sequence[Endpoint]) -> list[Switch]:
+        return [recall(endpoint).switch for endpoint in endpoints]
 
 
 def try_slot(member: Member, holder: Holder) -> contextlib.ExitStack | None:
@@ -104,7 +106,7 @@ def round_robin(tier: Sequence[Endpoint]) -> list[Endpoint]:
     """Return the tier, rotated one endpoint further than at the last call by any process."""
     if len(tier) < 2:
         return list(tier)
-    path = f"{_place(*map(state_folder, tier))}.turn"
+    path = f"{state_path(*map(state_folder, tier))}.turn"
     with locked(f"{path}.lock"):
         try:
             turn = int(read_bytes(path)) % len(tier)
@@ -112,18 +114,3 @@ def round_robin(tier: Sequence[Endpoint]) -> list[Endpoint]:
             turn = 0
         replace_file(path, b"%d" % (turn + 1))
     return [*tier[turn:], *tier[:turn]]
-
-
-def state_folder(member: Member) -> str:
-    if isinstance(member, Agent):
-        return _place(os.uname().nodename.lower(), member.name, *member.command)
-    url = urlsplit(member.base_url)
-    # Include the host's name: hosts that share a home folder each have their own loopback.
-    host = os.uname().nodename.lower() if url.hostname in THIS_HOST else url.hostname
-    port = url.port or (443 if url.scheme == "https" else 80)
-    return _place(f"{host}:{port}{url.path}", member.model)
-
-
-def _place(*key: str) -> str:
-    name = hashlib.sha256(ascii(key).encode()).hexdigest()[:24]
-    return os.path.join(user_dir("STATE", ".local/state"), "slots", name)

@@ -9,6 +9,7 @@ from anchor_tui.engine.fleet.reasoning import ThinkSplitter
 from anchor_tui.engine.fleet.registry import Endpoint
 from anchor_tui.engine.fleet.tool_calls import CallAssembler, calls_in_text, ready_to_answer
 from anchor_tui.engine.fleet.transport import (
+    amount,
     at,
     objects,
     parse_json,
@@ -85,7 +86,8 @@ class CompletionReader:
             reasoning=reasoning,
             finish_reason="content_filter" if self._refused else ending or "stop",
             prompt_tokens=whole_number(at(self._usage, "prompt_tokens")),
-            completion_tokens=whole_number(at(self._usage, "completion_tokens")),
+            completion_tokens=_tokens_written(self._usage),
+            cost=_cost(self._usage),
             cached_tokens=whole_number(at(self._usage, "prompt_tokens_details", "cached_tokens")),
             seconds=seconds,
         )
@@ -140,6 +142,21 @@ class CompletionReader:
 
     def _outage(self, cause: str) -> Outage:
         return Outage(self._endpoint.name, cause)
+
+
+def _tokens_written(usage: object) -> int | None:
+    """Gemini counts thinking in the total alone, though it is billed as output."""
+    read, written, total = (
+        whole_number(at(usage, f"{part}_tokens")) for part in ("prompt", "completion", "total")
+    )
+    return max(written or 0, total - read) if total and read else written
+
+
+def _cost(usage: object) -> float | None:
+    """Read OpenRouter's charge. With the user's own provider key, the provider's comes on top."""
+    upstream = at(usage, "is_byok") and at(usage, "cost_details", "upstream_inference_cost")
+    charges = [amount(at(usage, "cost")), amount(upstream)]
+    return None if charges[0] is None else sum(filter(None, charges))
 
 
 def _text(value: object) -> str:

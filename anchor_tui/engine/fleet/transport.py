@@ -21,7 +21,7 @@ from anchor_tui.engine.fleet.messages import (
     Rejected,
     Unauthorized,
 )
-from anchor_tui.engine.fleet.registry import Endpoint
+from anchor_tui.engine.fleet.registry import Endpoint, origin
 from anchor_tui.engine.secrets import Secrets
 from anchor_tui.engine.text import one_line
 
@@ -38,7 +38,7 @@ _OVERFLOW = re.compile(
 _FOR_GOOD = re.compile(
     r"insufficient_quota|budget_exceeded|Request too large for|requires moderation|was flagged"
 )
-_BUSY = re.compile(r"rate_limit_e|overloaded|server busy", re.I)
+_BUSY = re.compile(r"rate_limit_e|overloaded|server busy|high demand", re.I)
 
 _MAX_ERROR_BYTES = 64 * 1024
 
@@ -62,6 +62,14 @@ def objects(data: object) -> list[dict[str, Any]]:
 
 def whole_number(value: object) -> int | None:
     return value if type(value) is int and 0 <= value < 1 << 53 else None
+
+
+def amount(value: object) -> float | None:
+    """Read a price, which may be a number or text."""
+    with contextlib.suppress(ValueError):
+        if 0 <= (number := float(str(value))) < 1e9:
+            return number
+    return None
 
 
 def string(value: object) -> str:
@@ -148,6 +156,8 @@ def _seconds(retry_after: str | None) -> float | None:
 
 def headers_for(endpoint: Endpoint) -> dict[str, str]:
     headers = {"User-Agent": f"anchor-tui/{__version__}"}
+    if endpoint.quirks.proxy and not endpoint.read_proxy():
+        raise Unauthorized(endpoint.name, f"{endpoint.quirks.proxy} does not hold a proxy's URL")
     key = endpoint.read_key()
     if not key and endpoint.quirks.api_key_env:
         raise Unauthorized(endpoint.name, f"${endpoint.key_variable} is not set")
@@ -157,17 +167,24 @@ def headers_for(endpoint: Endpoint) -> dict[str, str]:
 
 
 def new_client(endpoints: list[Endpoint]) -> httpx2.AsyncClient:
-    """Create a client with no proxy, redirects or time limit.
+    """Create a client with no redirects or time limit, and no proxy but an endpoint's own.
 
     This blocks, so call it in a thread.
     """
     secure = any(endpoint.base_url.startswith("https:") for endpoint in endpoints)
-    return httpx2.AsyncClient(
+    connect = functools.partial(
+        httpx2.AsyncHTTPTransport,
         verify=_certificates() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+        trust_env=False,
+        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0),
+    )
+    proxies = {origin(e.base_url): proxy for e in endpoints if (proxy := e.read_proxy())}
+    return httpx2.AsyncClient(
+        transport=connect(),
+        mounts={server: connect(proxy=proxy) for server, proxy in proxies.items()},
         trust_env=False,
         follow_redirects=False,
         timeout=None,
-        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0),
     )
 
 
@@ -202,6 +219,8 @@ def connection_cause(error: BaseException) -> str:
             return f"certificate refused: {link.verify_message}"
         if isinstance(link, ssl.SSLError):
             return "TLS failed; is it an http:// server?"
+        if isinstance(link, httpx2.ProxyError):
+            return "the proxy refused the connection"
         if isinstance(link, socket.gaierror):
             return "unknown host"
         if isinstance(link, OSError) and link.errno:

@@ -11,6 +11,7 @@ from anchor_tui.engine.journal.events import Event, parse_event
 from anchor_tui.engine.project import Project
 
 JOURNAL_FILE = "journal.jsonl"
+REVIEW_FOLDER = ".review"  # among the runs
 OTHER_CALLS = ".calls"  # used in place of a run's id, for the journal of calls that no run made
 
 _RUN_ID = re.compile(r"\d{8}-\d{6}-\d{6}-(.+)", re.S)
@@ -19,6 +20,11 @@ _RUN_ID = re.compile(r"\d{8}-\d{6}-\d{6}-(.+)", re.S)
 def slug_of_run(run_id: str) -> str | None:
     match = _RUN_ID.fullmatch(run_id)
     return match[1] if match else None
+
+
+def record_id(key: str) -> str:
+    """Return the name that a plan's review record has in place of a run's id."""
+    return f"{REVIEW_FOLDER}/plans/{key}"
 
 
 def run_file(project: Project, run_id: str, name: str) -> str:

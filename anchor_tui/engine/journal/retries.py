@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from collections.abc import Iterable
 
 from anchor_tui.engine.files import append_line, list_names, make_folder
 from anchor_tui.engine.journal.events import Committed, Event, PlanMoved, Replied
@@ -41,11 +42,12 @@ def prune_retries(project: Project, slug: str) -> None:
         has_committed = any(isinstance(event, Committed) for event in events)
         has_saved_work = any(name.startswith("left-over-") for name in list_names(folder))
         if not (has_committed or has_saved_work or is_locked(project.run_lock(run_id))):
-            _keep_calls(project, slug, events)
+            keep_calls(project, slug, events)
             shutil.rmtree(folder)
 
 
-def _keep_calls(project: Project, slug: str, events: list[Event]) -> None:
+def keep_calls(project: Project, slug: str, events: Iterable[Event]) -> None:
+    """Add the calls among these events to those that count though no run holds them."""
     path = run_file(project, OTHER_CALLS, JOURNAL_FILE)
     for event in events:
         if isinstance(event, Replied):

@@ -9,16 +9,16 @@ from typing import TypeVar
 from anchor_tui.engine.doctrine.library import system_prompt
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.executors.replies import has_footer
-from anchor_tui.engine.fleet.dispatch import Dispatcher, Notice
+from anchor_tui.engine.fleet.dispatch import Notice
 from anchor_tui.engine.fleet.messages import EndpointError, Message, Outage, Reply, Request
 from anchor_tui.engine.fleet.registry import Endpoint, Member, Registry
-from anchor_tui.engine.fleet.slots import Holder
+from anchor_tui.engine.journal.calls import dispatcher_for
 from anchor_tui.engine.models.bench_check import matches
 from anchor_tui.engine.models.bench_files import BenchReport, BenchResult, BenchTask
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.secrets import Secrets, secrets_of
 from anchor_tui.engine.text import did_you_mean, one_line
-from anchor_tui.engine.tiers import TIER_NAMES
+from anchor_tui.engine.tiers import TIER_NAMES, registry_tier
 
 M = TypeVar("M", bound=Member)
 
@@ -35,7 +35,9 @@ def bench_members(registry: Registry, members: Sequence[M], tiers: Sequence[str]
     served = list(dict.fromkeys(member.tier for member in members))
     if not served:
         raise AnchorError(f"{registry.path}: no endpoints; add one with `anchor-tui device`")
-    wanted = [tier.lower() for given in tiers for tier in given.replace(",", " ").split()]
+    wanted = [
+        registry_tier(tier.lower()) for given in tiers for tier in given.replace(",", " ").split()
+    ]
     chosen = [member for member in members if not tiers or member.tier in wanted]
     unknown = [tier for tier in wanted if tier not in (*served, *TIER_NAMES)]
     if unknown or not chosen:
@@ -82,7 +84,7 @@ async def run_bench(
 class _Entrant:
     def __init__(self, project: Project, endpoint: Endpoint, system: str, secrets: Secrets) -> None:
         self.endpoint, self._system, self._secrets = endpoint, system, secrets
-        self._dispatcher = Dispatcher(Holder("bench", project.root), secrets)
+        self._dispatcher = dispatcher_for(project, "bench", "bench", secrets)
         self._is_out = False
 
     async def attempt(self, task: BenchTask) -> BenchResult:
@@ -131,5 +133,5 @@ class _Entrant:
             seconds=round(reply.seconds, 3),
             chars=len(text),
             error=one_line(self._secrets.hide(error)),
-            tokens=reply.completion_tokens,
+            tokens=None if reply.estimated else reply.completion_tokens,
         )

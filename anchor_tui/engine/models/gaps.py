@@ -58,9 +58,12 @@ def _unserved_roles(registry: "Registry", working: Collection[str]) -> list[str]
     """
     from anchor_tui.engine.fleet.registry import STOCK_ROLES
 
-    tiers = {endpoint.tier for endpoint in registry.endpoints if endpoint.name in working}
     roles = {**STOCK_ROLES, **registry.roles}
-    return [role for role, wanted in roles.items() if wanted and tiers.isdisjoint(wanted)]
+    return [
+        role
+        for role, wanted in roles.items()
+        if wanted and not any(e.name in working for tier in registry.for_role(role) for e in tier)
+    ]
 
 
 def is_relied_on(registry: "Registry", role: str) -> bool:

@@ -6,15 +6,20 @@ import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 
+from msgspec.structs import replace
+
 from anchor_tui.engine.config import load_settings
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.executors.routing import FleetRouter
 from anchor_tui.engine.executors.rules import read_rules
 from anchor_tui.engine.fleet.dispatch import Dispatcher
+from anchor_tui.engine.fleet.messages import BudgetSpent
 from anchor_tui.engine.fleet.registry import Member, Registry
-from anchor_tui.engine.fleet.slots import Holder
 from anchor_tui.engine.git.command import NO_HOOKS, git
+from anchor_tui.engine.journal.budget import Budget
+from anchor_tui.engine.journal.calls import budgeted_slots
 from anchor_tui.engine.journal.events import Event, Replied
+from anchor_tui.engine.journal.retries import keep_calls
 from anchor_tui.engine.locks import LockBusy, locked
 from anchor_tui.engine.models.history_scores import MOST_COMMITS, HistoryReport, HistoryResult
 from anchor_tui.engine.models.history_tasks import PastCommit, Scratch, find_tasks
@@ -44,14 +49,19 @@ async def run_history(
     if not 1 <= commits <= MOST_COMMITS:
         raise AnchorError(f"the number of commits must be from 1 to {MOST_COMMITS}")
     started, settings = time.time(), load_settings(project)
+    budget = Budget(project, settings)
+    budget.require_for_day()
+    await budget.require_prices(members)
     scratch = Scratch(project, settings, secrets_of(project, registry.path))
     results: dict[tuple[str, str], HistoryResult] = {}
 
     async def work(member: Member, queue: Iterator[PastCommit]) -> None:
-        dispatcher = Dispatcher(Holder("bench", project.root), scratch.secrets)
+        dispatcher = Dispatcher(budgeted_slots(project, "bench"), scratch.secrets)
         router = FleetRouter(registry, dispatcher, project.root, member.name, settings.agents)
         for task in queue:
-            results[member.name, task.commit] = await _attempt(scratch, router, member, task)
+            results[member.name, task.commit] = await _attempt(
+                project, scratch, router, member, task
+            )
             on_progress(len(tasks) + len(results), len(tasks) * (1 + len(members)))
 
     try:
@@ -76,13 +86,14 @@ async def run_history(
 
 
 async def _attempt(
-    scratch: Scratch, router: FleetRouter, member: Member, task: PastCommit
+    project: Project, scratch: Scratch, router: FleetRouter, member: Member, task: PastCommit
 ) -> HistoryResult:
     calls: list[Replied] = []
 
     def listen(event: Event) -> None:
         if isinstance(event, Replied):
             calls.append(event)
+            keep_calls(project, "", [replace(event, role="bench")])
 
     def total(counts: Iterator[int | None]) -> int | None:
         known = [count for count in counts if count is not None]
@@ -98,6 +109,8 @@ async def _attempt(
             await run_loop(
                 _spec(scratch, host, task), host, router, journal, result, lambda *_: None
             )
+        except BudgetSpent:
+            raise
         except AnchorError as error:
             result.cause = str(error)
         seconds = time.monotonic() - began

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from anchor_tui.engine.doctrine.library import system_prompt
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.fleet.dispatch import Dispatcher, OnNotice, dispatcher_for
+from anchor_tui.engine.fleet.dispatch import Dispatcher, OnNotice
 from anchor_tui.engine.fleet.messages import Message, Reply, Request
 from anchor_tui.engine.fleet.registry import STOCK_ROLES, Endpoint, Registry
 from anchor_tui.engine.fleet.roles import tiers_serving
 from anchor_tui.engine.fleet.slots import round_robin
+from anchor_tui.engine.journal.calls import dispatcher_for
 from anchor_tui.engine.project import Project
 
 THINKING_ROLES = ("planner", "critic")
@@ -66,15 +67,14 @@ async def route(
 
     If the task is sent, the endpoint is the one that answered.
     """
-    dispatcher = dispatcher_for(project, "route")
     role = role_by_keywords(task)
     if not role and ask_model:
-        role = await role_by_model(task, registry, dispatcher)
+        role = await role_by_model(task, registry, dispatcher_for(project, "route", "tuner"))
     role = role or "executor"
     tiers = tiers_serving(registry, role)
     if not send:
         return Routed(role, round_robin(tiers[0])[0])
     messages = [Message("system", system_prompt(project)), Message("user", task)]
     request = Request(messages, thinking=role in THINKING_ROLES)
-    answer = await dispatcher.ask(tiers, request, on_notice=on_notice)
+    answer = await dispatcher_for(project, "route", role).ask(tiers, request, on_notice=on_notice)
     return Routed(role, answer.endpoint, answer.reply)

@@ -17,6 +17,7 @@ from anchor_tui.engine.git.commits import list_commits, without_plain_merges
 from anchor_tui.engine.git.repository import Repository, checked_out_in, open_repository
 from anchor_tui.engine.git.trees import tree_changes
 from anchor_tui.engine.git.trunk import Base, find_base
+from anchor_tui.engine.journal.reader import record_id
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.edit import MAX_NOTE, add_note
 from anchor_tui.engine.plans.leases import operator_id, synchronise_shared_leases
@@ -40,7 +41,6 @@ from anchor_tui.engine.review.record import (
     BranchMoved,
     OnProgress,
     open_record,
-    record_id,
 )
 from anchor_tui.engine.review.unreviewed import record_approval, regained
 from anchor_tui.engine.runs.commits import review_steps

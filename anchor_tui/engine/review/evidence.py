@@ -46,7 +46,13 @@ from anchor_tui.engine.journal.events import (
     Streamed,
     Synthesises,
 )
-from anchor_tui.engine.journal.reader import JOURNAL_FILE, JournalReader, run_file, slug_of_run
+from anchor_tui.engine.journal.reader import (
+    JOURNAL_FILE,
+    JournalReader,
+    record_id,
+    run_file,
+    slug_of_run,
+)
 from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.plans.body import PlanBody, read_body, with_known_files
 from anchor_tui.engine.plans.lanes import REVIEW, key_of, slug_of, split_rel
@@ -60,7 +66,6 @@ from anchor_tui.engine.review.record import (
     LandingFailure,
     last_failure,
     read_record,
-    record_id,
 )
 from anchor_tui.engine.review.squashes import has_work
 from anchor_tui.engine.review.unreviewed import commits_on_trunks, not_the_plans
@@ -185,7 +190,11 @@ class PlanHistory:
             self._read_file(run, f"{os.path.basename(event.label)}.reply.md")
             or f"No verdict: {event.cause}"
         )
-        return Critique(event.verdict, text, event.commit or next(ended, None))
+        calls = self._all(Replied)
+        critics = [call.model for of, call in calls if (of, call.label) == (run, event.label)]
+        authors = {call.model for _, call in calls if call.role == "executor" and call.seconds}
+        is_author = bool(critics and event.verdict) and critics[-1] in authors
+        return Critique(event.verdict, text, event.commit or next(ended, None), is_author)
 
     def decisions(self) -> list[str]:
         """List what the committed replies say that they decided, assumed or put off."""

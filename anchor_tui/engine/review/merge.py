@@ -29,6 +29,7 @@ from anchor_tui.engine.git.signing import are_all_signed, is_set_to_sign
 from anchor_tui.engine.git.trees import tree_of
 from anchor_tui.engine.git.worktree import Checkout
 from anchor_tui.engine.journal.events import FailureKind, MergeFailed, Proved
+from anchor_tui.engine.journal.reader import record_id
 from anchor_tui.engine.journal.writer import Journal
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review import merge_queue
@@ -38,7 +39,6 @@ from anchor_tui.engine.review.record import (
     LandingFailure,
     OnProgress,
     open_record,
-    record_id,
 )
 from anchor_tui.engine.runs.checker import Checker
 from anchor_tui.engine.runs.checks import journalled_runner

@@ -24,6 +24,7 @@ from anchor_tui.engine.git.exclude import exclude_our_files
 from anchor_tui.engine.git.merge import BranchMove, Overlap, TipMoved, advance
 from anchor_tui.engine.git.repository import Repository, merge_base, open_repository
 from anchor_tui.engine.journal.events import LogEntry, MergeLanded, Synthesises
+from anchor_tui.engine.journal.reader import REVIEW_FOLDER
 from anchor_tui.engine.locks import LockBusy, is_locked, locked
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.leases import drop_lease, operator_id
@@ -31,7 +32,7 @@ from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.scan import note_merged
 from anchor_tui.engine.plans.stacks import forget_stacks
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.review.record import REVIEW_FOLDER, OnProgress, open_record, read_record
+from anchor_tui.engine.review.record import OnProgress, open_record, read_record
 from anchor_tui.engine.secrets import secrets_of
 
 _LONGEST_WAIT = 24 * 3600

@@ -4,8 +4,6 @@ import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
 from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.files import make_folder
 from anchor_tui.engine.journal.events import (
@@ -14,14 +12,13 @@ from anchor_tui.engine.journal.events import (
     LogEntry,
     MergeFailed,
     MergeLanded,
-    Replied,
 )
-from anchor_tui.engine.journal.reader import OTHER_CALLS, JournalReader
+from anchor_tui.engine.journal.reader import JournalReader, record_id
+from anchor_tui.engine.journal.retries import keep_calls
 from anchor_tui.engine.journal.writer import Journal
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.secrets import Secrets, secrets_of
 
-REVIEW_FOLDER = ".review"  # among the runs
 MOST_RETRIES = 3
 
 OnProgress = Callable[[LogEntry], None]
@@ -67,11 +64,6 @@ class BranchMoved(AnchorError):
         self.tip = tip
 
 
-def record_id(key: str) -> str:
-    """Return the name that a plan's review record has in place of a run's id."""
-    return f"{REVIEW_FOLDER}/plans/{key}"
-
-
 def read_record(project: Project, key: str) -> list[Event]:
     """Read the record's events since the last landing, since a slug may be used again."""
     events = JournalReader(project, record_id(key)).read()
@@ -86,10 +78,7 @@ def open_record(
     secrets: Secrets | None = None,
 ) -> Journal:
     def listen(event: Event) -> None:
-        if isinstance(event, Replied):  # so that usage and budgets need not read every record
-            calls = Journal(project, OTHER_CALLS, lambda _: None, journal.secrets)
-            make_folder(calls.path(""))
-            calls.record(replace(event, slug=key))
+        keep_calls(project, key, [event])  # so that usage and budgets need not read every record
         if on_progress and (entry := event.log_entry()):
             # Ignore errors when showing progress: a closed pipe must not stop a landing.
             with contextlib.suppress(OSError):

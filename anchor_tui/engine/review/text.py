@@ -42,7 +42,7 @@ def evidence_lines(evidence: Evidence) -> list[str]:
     lines += _part("Commits from outside this plan", (c.in_words for c in evidence.foreign))
     lines += _part("Files", (f"{f.path}  +{f.added} −{f.removed}" for f in evidence.files))
     if critic := evidence.critic:
-        lines += ["", f"Critic: {critic.verdict or 'no verdict'}{on(critic.commit)}"]
+        lines += ["", f"{critic.heading}{on(critic.commit)}"]
         lines += [f"  {line}" for line in critic.text.splitlines()]
     if failure := evidence.failure:
         lines += _part("The last landing failed", [failure.summary, *failure.output.splitlines()])

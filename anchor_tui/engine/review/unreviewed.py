@@ -17,9 +17,9 @@ from anchor_tui.engine.git.commits import (
 from anchor_tui.engine.git.remote import tracking_ref
 from anchor_tui.engine.git.repository import Repository
 from anchor_tui.engine.git.trunk import Base
+from anchor_tui.engine.journal.reader import REVIEW_FOLDER
 from anchor_tui.engine.plans.trailers import digest, read_trailers
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.review.record import REVIEW_FOLDER
 
 _MOST_BYTES = 1 << 30
 

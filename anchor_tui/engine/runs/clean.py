@@ -22,7 +22,8 @@ from anchor_tui.engine.git.pool import (
 )
 from anchor_tui.engine.git.repository import Repository, checkouts, open_repository
 from anchor_tui.engine.git.trunk import find_base
-from anchor_tui.engine.journal.reader import run_ids
+from anchor_tui.engine.journal.reader import JournalReader, run_ids
+from anchor_tui.engine.journal.retries import keep_calls
 from anchor_tui.engine.journal.status import RunStatus
 from anchor_tui.engine.journal.usage import RunHistory
 from anchor_tui.engine.plans import lanes
@@ -88,8 +89,15 @@ def clean(project: Project, *, days: float = DEFAULT_DAYS, apply: bool = False) 
     for run in runs:
         folder = os.path.join(project.runs, run.id)
         why = needs.get(feature_branch(run.slug)) or _why_folder_stays(folder, run, days)
-        items.append(settle("run", run.id, why, partial(shutil.rmtree, folder)))
+        items.append(settle("run", run.id, why, partial(_remove_run, project, run)))
     return items
+
+
+def _remove_run(project: Project, run: RunStatus) -> None:
+    settings = load_settings(project)
+    if settings.token_budget or settings.cost_budget:  # Or cleaning would free the budget.
+        keep_calls(project, run.slug, JournalReader(project, run.id).read())
+    shutil.rmtree(os.path.join(project.runs, run.id))
 
 
 def _branches(repo: Repository, *filters: str) -> dict[str, str]:

@@ -31,6 +31,7 @@ from anchor_tui.engine.git.repository import (
 from anchor_tui.engine.git.signing import is_set_to_sign, require_can_sign
 from anchor_tui.engine.git.trunk import Base, find_base
 from anchor_tui.engine.git.worktree import Checkout, missing_identity
+from anchor_tui.engine.journal.budget import Budget, BudgetedSlots
 from anchor_tui.engine.journal.reader import run_ids
 from anchor_tui.engine.journal.writer import new_run_id
 from anchor_tui.engine.markdown import Outline
@@ -121,7 +122,11 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Preflight
     router = choose_router(project, slug, run_id, settings, options, secrets)
     if options.cluster is None:  # A node chooses its own.
         await choose_mechanism(settings.sandbox)
+    budget = Budget(project, settings, slug)
+    budget.require_for_day()
     await router.require_executor()
+    if isinstance(router, FleetRouter):
+        await budget.require_prices(router.who_may_be_asked())
     if goal:
         await router.find("planner")
     spec = RunSpec(
@@ -281,7 +286,8 @@ def choose_router(
     if options.registry or options.endpoint or not settings.replay:
         registry = load_optional_registry(project, options.registry, settings.agents)
         agents = _usable_agents(settings.agents, registry, options)
-        dispatcher = Dispatcher(Holder(run_id, project.root), secrets)
+        slots = BudgetedSlots(Holder(run_id, project.root), Budget(project, settings, slug))
+        dispatcher = Dispatcher(slots, secrets)
         return FleetRouter(
             registry, dispatcher, project.root, options.endpoint, agents, options.executors
         )

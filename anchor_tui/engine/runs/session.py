@@ -15,6 +15,7 @@ from anchor_tui.engine.cluster.coordinator import Coordinator
 from anchor_tui.engine.errors import AnchorError, Exit, Unavailable, explain
 from anchor_tui.engine.executors.routing import FleetRouter, ReplayRouter
 from anchor_tui.engine.files import make_folder, remove_file
+from anchor_tui.engine.fleet.messages import BudgetSpent
 from anchor_tui.engine.git.exclude import exclude_our_files, make_ignored_folder
 from anchor_tui.engine.journal import ledger
 from anchor_tui.engine.journal.events import (
@@ -155,7 +156,7 @@ class _Session:
             causes = [explain(error)] if error else []
             self._fail("; ".join([*causes, f"the plan was not moved: {explain(stuck)}"]))
         has_no_plan = not self._spec.steps and isinstance(error, Unavailable)
-        return "failed", Exit.IDLE if has_no_plan else Exit.ERROR
+        return "failed", Exit.IDLE if has_no_plan or isinstance(error, BudgetSpent) else Exit.ERROR
 
     def _make_room_to_end(self) -> bool:
         """Free the reserved disk space.

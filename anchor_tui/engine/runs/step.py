@@ -14,7 +14,12 @@ from anchor_tui.engine.executors.handoff import Handoff, continuation
 from anchor_tui.engine.executors.replies import must_change, read_claim
 from anchor_tui.engine.executors.routing import Router
 from anchor_tui.engine.executors.workspace import Workspace
-from anchor_tui.engine.fleet.messages import ContextOverflow, EndpointError
+from anchor_tui.engine.fleet.messages import (
+    BudgetSpent,
+    ContextOverflow,
+    EndpointError,
+    PlanBudgetSpent,
+)
 from anchor_tui.engine.git.command import git
 from anchor_tui.engine.git.diff import changed_paths
 from anchor_tui.engine.git.worktree import CheckoutDisturbed
@@ -199,10 +204,14 @@ class StepRunner:
         except (Violation, ContextOverflow) as error:
             attempt.fatal, attempt.question, attempt.handoff = error, None, None
             workspace.journal.record(Refused(str(error)))
-        except EndpointError as error:
-            if not attempt.passed_tree:
+        except (EndpointError, BudgetSpent) as error:
+            if attempt.passed_tree:
+                attempt.failure = EditError(str(error))
+            elif isinstance(error, PlanBudgetSpent):
+                attempt.fatal = error
+                workspace.journal.record(Refused(str(error)))
+            else:
                 raise
-            attempt.failure = EditError(str(error))
         attempt.was_gated = bool(workspace.changed_paths())
         if attempt.failure and attempt.passed_tree:
             # The model was advised about work that had passed, and did not manage to better it.
@@ -437,7 +446,13 @@ class StepRunner:
 
     def _ledger_row(self, last: Attempt) -> LedgerRow:
         replies = [answer.reply for attempt in self._attempts for answer in attempt.answers]
-        counts = [n for r in replies for n in (r.prompt_tokens, r.completion_tokens) if n]
+        counts = [
+            n
+            for r in replies
+            if not r.estimated
+            for n in (r.prompt_tokens, r.completion_tokens)
+            if n
+        ]
         broke_role = isinstance(last.fatal, RoleViolation)
         left_scope = isinstance(last.fatal, Violation) and not broke_role
         was_gated = self._spec.gate.scope is not None and bool(last.was_gated or last.written)
@@ -480,7 +495,7 @@ async def race(
     """
     tasks = [asyncio.create_task(entrant) for entrant in entrants]
     results: list[T] = []
-    outages: list[EndpointError] = []
+    outages: list[EndpointError | BudgetSpent] = []
     clock, running = asyncio.get_running_loop().time, set(tasks)
     began, deadline = clock(), None
     try:
@@ -494,7 +509,7 @@ async def race(
             for task in sorted(done, key=tasks.index):
                 try:
                     results.append(task.result())
-                except EndpointError as error:
+                except (EndpointError, BudgetSpent) as error:
                     outages.append(error)
             if deadline is None and any(map(wins, results)):
                 deadline = clock() + max((clock() - began) / 2, _LEAST_GRACE_SECONDS)

@@ -12,11 +12,12 @@ from anchor_tui.engine.doctrine.library import system_prompt
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.executors.replies import whole_text
 from anchor_tui.engine.files import MAX_TEXT_BYTES, read_bytes, remove_file, replace_file
-from anchor_tui.engine.fleet.dispatch import OnNotice, dispatcher_for
+from anchor_tui.engine.fleet.dispatch import OnNotice
 from anchor_tui.engine.fleet.messages import Message, Request
 from anchor_tui.engine.fleet.registry import Registry
 from anchor_tui.engine.fleet.roles import tiers_serving
 from anchor_tui.engine.git.exclude import exclude_our_files
+from anchor_tui.engine.journal.calls import dispatcher_for
 from anchor_tui.engine.markdown import fenced
 from anchor_tui.engine.plans.dependencies import Dependencies, leads_to, waits_by_key
 from anchor_tui.engine.plans.drafts import Draft, draft_text, file_draft, slugify
@@ -34,7 +35,6 @@ from anchor_tui.engine.specs.manager import with_dependencies
 from anchor_tui.engine.specs.split import Planner
 from anchor_tui.engine.text import literal, one_line
 
-_MAX_TOKENS = 8192
 _MAX_TITLE = 80
 _MAX_KEPT_REPLY = 50_000
 _NUMBERED_SLUG = 44  # leaves room for a number
@@ -70,7 +70,7 @@ async def draft_from_idea(
     refuse_foreign_layout(project)
     idea = literal(idea).strip()
     title = one_line(idea)[:_MAX_TITLE].rstrip()
-    request = Request(planner_messages(project, idea, "", registry), _MAX_TOKENS, thinking=True)
+    request = Request(planner_messages(project, idea, "", registry), thinking=True)
 
     def save(plan: str) -> str:
         text = f"{plan}\n## Original idea\n{fenced(idea)}\n"
@@ -79,7 +79,7 @@ async def draft_from_idea(
 
     said = ""
     try:
-        dispatcher = dispatcher_for(project, "plan new")
+        dispatcher = dispatcher_for(project, "plan new", "planner")
         reply = (await dispatcher.ask(tiers, request, on_notice=on_notice)).reply
         said = reply.text
         plan = read_plan(whole_text(reply))

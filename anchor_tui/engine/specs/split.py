@@ -8,11 +8,12 @@ from typing import NamedTuple
 from anchor_tui.engine.doctrine.library import system_prompt
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.executors.replies import UnusableReply, whole_text
-from anchor_tui.engine.fleet.dispatch import OnNotice, dispatcher_for
+from anchor_tui.engine.fleet.dispatch import OnNotice
 from anchor_tui.engine.fleet.messages import ContextOverflow, Message, Request
 from anchor_tui.engine.fleet.registry import Registry
 from anchor_tui.engine.fleet.roles import tiers_serving
 from anchor_tui.engine.git.exclude import exclude_our_files
+from anchor_tui.engine.journal.calls import dispatcher_for
 from anchor_tui.engine.locks import is_locked, locked
 from anchor_tui.engine.plans.leases import locked_tree
 from anchor_tui.engine.plans.lint import refuse_foreign_layout
@@ -29,8 +30,6 @@ from anchor_tui.engine.specs.filing import (
     save_record,
 )
 from anchor_tui.engine.specs.manager import manager_instruction, read_plans
-
-_MAX_TOKENS = 8192
 
 
 class AreaOutcome(NamedTuple):
@@ -55,10 +54,10 @@ class Planner:
 
     def __init__(self, project: Project, registry: Registry, job: str, on_notice: OnNotice) -> None:
         self._tiers, self._on_notice = tiers_serving(registry, "planner"), on_notice
-        self._dispatcher = dispatcher_for(project, job)
+        self._dispatcher = dispatcher_for(project, job, "planner")
 
     async def ask(self, messages: list[Message]) -> str:
-        request = Request(messages, _MAX_TOKENS, thinking=True)
+        request = Request(messages, thinking=True)
         answer = await self._dispatcher.ask(self._tiers, request, on_notice=self._on_notice)
         return whole_text(answer.reply)
 

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from anchor_tui.engine.doctrine.library import template
 from anchor_tui.engine.executors.replies import read_document, whole_text
-from anchor_tui.engine.fleet.dispatch import OnNotice, dispatcher_for
+from anchor_tui.engine.fleet.dispatch import OnNotice
+from anchor_tui.engine.fleet.known import context_of
 from anchor_tui.engine.fleet.messages import Message, Request, tokens
 from anchor_tui.engine.fleet.registry import Endpoint, Registry
 from anchor_tui.engine.fleet.roles import fleet_summary, tiers_serving
+from anchor_tui.engine.journal.calls import dispatcher_for
 from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.project import Project
 
@@ -63,7 +65,7 @@ async def tune(
     blank = template(project, "task-spec")
     question = f"Rough task:\n{rough}\n\nWrite its spec, starting with `# Task:`."
     messages = [Message("system", f"{_SYSTEM}\n\n{blank}"), Message("user", question)]
-    answer = await dispatcher_for(project, "tune").ask(
+    answer = await dispatcher_for(project, "tune", "tuner").ask(
         tiers_serving(registry, "tuner"), Request(messages, temperature=0.3), on_notice=on_notice
     )
     spec = _with_headings_of(blank, read_document(whole_text(answer.reply), "Task"))
@@ -86,7 +88,7 @@ def _with_headings_of(blank: str, spec: str) -> str:
 
 
 def _budget(target: Endpoint | None, spent: int) -> str:
-    window = target.quirks.max_context if target else None
+    window = context_of(target) if target else None
     ceiling = max(0, window - spent - _RESERVED_TOKENS) if window else "unspecified"
     return (
         "## Budget\n"

@@ -9,10 +9,13 @@ from anchor_tui.engine.config import Agent, Settings, load_settings
 from anchor_tui.engine.files import free_bytes
 from anchor_tui.engine.fleet.agents import load_optional_registry, why_missing
 from anchor_tui.engine.fleet.health import is_worth_asking, sweep
+from anchor_tui.engine.fleet.known import recall
+from anchor_tui.engine.fleet.messages import BudgetSpent
+from anchor_tui.engine.fleet.readings import why_unused
 from anchor_tui.engine.fleet.registry import Endpoint, Member
 from anchor_tui.engine.fleet.roles import require_executor_tiers
 from anchor_tui.engine.git.pool import pool_folder
-from anchor_tui.engine.journal.usage import RunHistory, totals
+from anchor_tui.engine.journal.budget import Budget
 from anchor_tui.engine.plans.fit import Worker
 from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.project import Project
@@ -22,8 +25,6 @@ from anchor_tui.engine.tiers import FIT_TIERS, fit_tier
 
 _FRESH_SECONDS = 10
 _REPLAY = tuple(Capacity(f"replay-{tier}", Worker(tier), 1) for tier in FIT_TIERS)
-
-_DAY = 86400
 
 
 def with_fitting_executors(project: Project, rel: str, options: RunOptions) -> RunOptions:
@@ -79,6 +80,8 @@ class FleetCapacity:
         if self._replays:
             return _REPLAY
         members: list[Member] = [*self._endpoints, *self._agents]
+        switches = {endpoint.name: recall(endpoint).switch for endpoint in self._endpoints}
+        down = self._down | {n: why_unused(n, s) for n, s in switches.items() if s != "on"}
         others = [member for member in members if member not in self._usual]
         return tuple(
             Capacity(
@@ -86,7 +89,7 @@ class FleetCapacity:
                 worker=Worker(fit_tier(member.tier), member.model),
                 slots=member.slots,
                 usual=member not in others,
-                down=self._down.get(member.name, ""),
+                down=down.get(member.name, ""),
             )
             for member in (*self._usual, *others)
         )
@@ -94,7 +97,7 @@ class FleetCapacity:
 
 class Limits:
     def __init__(self, project: Project) -> None:
-        self._project, self._history = project, RunHistory(project)
+        self._project, self._budget = project, Budget(project, Settings())
 
     def reached(self, settings: Settings) -> str:
         """Return which budget is used up, if one is."""
@@ -103,17 +106,9 @@ class Limits:
             return (
                 f"the disk is low: less than the `disk_floor` of {settings.disk_floor:g} GB is free"
             )
-        if not (settings.token_budget or settings.cost_budget):
-            return ""
-        # Count from the journals, so that restarting the supervisor does not reset the budget.
-        since = time.time() - _DAY
-        records = self._history.poll() + self._history.other_calls()
-        spent = totals([call for record in records for call in record.calls if call.time > since])
-        tokens = (spent.prompt_tokens or 0) + (spent.completion_tokens or 0)
-        if settings.token_budget and tokens >= settings.token_budget:
-            return f"the token budget is spent: {tokens:,} of {settings.token_budget:,} in 24 hours"
-        if settings.cost_budget and (spent.cost or 0) >= settings.cost_budget:
-            return (
-                f"the cost budget is spent: {spent.cost:g} of {settings.cost_budget:g} in 24 hours"
-            )
+        self._budget.settings = settings
+        try:
+            self._budget.require_for_day()
+        except BudgetSpent as error:
+            return str(error)
         return ""

@@ -276,7 +276,8 @@ class Scheduler:
             await forkserver.run(plan.rel, options, on_claim)
             status = RunFollower(self._project, runs[0]).read()[0]
             if status.state == "failed" and status.exit_code in (Exit.ERROR, Exit.IDLE):
-                self._back_off(started, status.cause, is_transient=True)
+                is_error = status.exit_code == Exit.ERROR
+                self._back_off(started, status.cause, is_transient=True, is_error=is_error)
         except (AnchorError, OSError) as error:
             is_error = not isinstance(error, Unavailable)
             self._back_off(

@@ -184,6 +184,12 @@ class Critique:
     verdict: str | None  # ACCEPT, REVISE or ESCALATE; None if the critic gave none
     text: str
     commit: str | None  # what it judged, which may be older than the commit shown
+    is_author: bool = False  # the same model wrote some of the work
+
+    @property
+    def heading(self) -> str:
+        own = ", by the model that wrote the work" if self.is_author else ""
+        return f"Critic: {self.verdict or 'no verdict'}{own}"
 
     @property
     def objects(self) -> bool:

@@ -136,14 +136,17 @@ async def test_retry_after(header, seconds):
         ("maximum context length is 4096 tokens. However, about 4192 (96 of text input,", 3999),
         ("maximum context length is 4096 tokens. However, you requested 4096 output tokens", 4029),
         ("max_tokens=4096 cannot be greater than max_model_len=max_total_tokens=2048.", 1981),
+        ("max_tokens: 32768 > 4000, which is the maximum allowed number of output tokens", 4000),
+        ("Invalid max_tokens value, the valid range of max_tokens is [1, 2000]", 2000),
+        ("`inputs` tokens + `max_new_tokens` must be <= 16384", 8192),
         ("max_tokens is too large: 4096. This model supports at most 1024 completion tokens", 1024),
     ],
 )
 async def test_a_reply_allowance_that_does_not_fit_is_lowered_once(said, lowered):
     refusal = Fail(400, {"message": said})
     with ModelServer([refusal]) as server, pytest.raises((ContextOverflow, Rejected)):
-        await call(server.endpoint(min_completion_tokens=4096))
-    assert [request.body["max_tokens"] for request in server.requests] == [4096, lowered]
+        await call(server.endpoint())
+    assert [request.body["max_tokens"] for request in server.requests] == [32768, lowered]
 
 
 async def test_a_reasoning_model_gets_the_settings_that_it_takes():
@@ -157,7 +160,7 @@ async def test_a_reasoning_model_gets_the_settings_that_it_takes():
         return Fail(400, {"error": {"message": said}})
 
     with ModelServer(answer) as server:
-        assert (await call(server.endpoint())).text == "4096"
+        assert (await call(server.endpoint())).text == "32768"
 
 
 async def test_a_count_that_fills_the_stated_context_is_a_cut():

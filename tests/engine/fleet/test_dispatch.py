@@ -213,5 +213,6 @@ def test_the_ladder_holds_only_the_roles_tiers_by_strength():
         "executor-heavy",
     ]
     assert names(tiers_at_least(registry.for_role("executor"), "reasoner")) == []
-    with pytest.raises(AnchorError, match=r"(?s)frontier or reasoner.*`planner: \[executor\]`"):
-        tiers_serving(Registry("r.yaml", registry.endpoints[:1]), "planner")
+    with pytest.raises(AnchorError, match=r"(?s)tier frontier.*`planner: \[executor\]`"):
+        only = Registry("r.yaml", registry.endpoints[:1], {"planner": ("frontier",)})
+        tiers_serving(only, "planner")

@@ -12,7 +12,7 @@ from anchor_tui.engine.device.model_files import find_model
 from anchor_tui.engine.device.probes import amd, nvidia
 from anchor_tui.engine.device.probes.host import Host
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.fleet.client import amended
+from anchor_tui.engine.fleet.amendments import AmendedBody
 from anchor_tui.engine.fleet.editing import add_endpoint, remove_endpoint
 from anchor_tui.engine.fleet.messages import EndpointError
 from anchor_tui.engine.fleet.probe import read_metrics
@@ -48,7 +48,7 @@ def outcome(text, step):
             reader.feed(data[start : start + step])
         return reader.finish(0)
     except EndpointError as error:
-        amended({"messages": [], "max_tokens": 4096}, error.said, 1)
+        AmendedBody(ENDPOINT, {"messages": [], "max_tokens": 4096}, 1).amend(error)
         return str(error).encode()
 
 

@@ -66,7 +66,8 @@ async def test_llama_against_the_registry(server, prober):
     server.pages = llama_pages()
     reading, _ = await read(prober, server, "big", {"max_context": 8192, "slots": 2})
     assert (reading.server, reading.is_live) == ("llama.cpp", True)
-    assert reading.served == ServedModel(("smol",), "smol", "loaded", 4096, 1)
+    source = "smollm2-360m-q8_0.gguf"
+    assert reading.served == ServedModel(("smol",), "smol", "loaded", 4096, 1, source=source)
     assert reading.traffic == Traffic(0, 0, None, 0)
     assert reading.warnings == [
         "serves smol, not big",

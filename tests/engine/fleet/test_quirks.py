@@ -35,11 +35,11 @@ def test_messages(quirks, messages, expected):
 @pytest.mark.parametrize(
     ("quirks", "asked", "expected"),
     [
-        ({}, {}, {"temperature": 0.2, "max_tokens": 4096}),
+        ({}, {}, {"temperature": 0.2, "max_tokens": 32768}),
         ({"temperature": 0.9}, {"temperature": 0}, {"temperature": 0}),
         ({"temperature_thinking": 0.8}, {"thinking": True}, {"temperature": 0.8}),
         ({}, {"thinking": True, "temperature": 0}, {"temperature": 0.6}),
-        ({"min_completion_tokens": 9000, "max_context": 8000}, {}, {"max_tokens": 8000}),
+        ({"min_completion_tokens": 9000, "max_context": 8000}, {}, {"max_tokens": 7999}),
         ({"sampling": {"top_k": 5, "model": "x"}}, {}, {"top_k": 5, "model": "m"}),
         ({"sampling": {"top_k": 5}}, {"thinking": True}, {"top_k": None}),
         ({"reasoning_effort": "High"}, {}, {"reasoning_effort": "high", "think": None}),

@@ -70,7 +70,7 @@ def test_roles(box):
         role: [[e.name for e in tier] for tier in registry.for_role(role)]
         for role in ("executor", "critic", "planner")
     }
-    assert names == {"executor": [["b"], ["a", "c"]], "critic": [["d"]], "planner": []}
+    assert names == {"executor": [["b"], ["a", "c"]], "critic": [["d"]], "planner": [["b"]]}
     assert registry.endpoint("d").tier == "own"
     with pytest.raises(AnchorError, match="no endpoint named e; it has a, b, c, d"):
         registry.endpoint("e")

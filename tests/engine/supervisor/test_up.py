@@ -22,7 +22,7 @@ from tests.app.driver import running
 from tests.support.past_runs import journal_lines
 from tests.support.projects import wait_until
 from tests.support.rig import Rig, table, whole
-from tests.support.server import Fail, Hang, closed_url
+from tests.support.server import Fail, Hang, Say, closed_url
 
 
 @pytest.fixture
@@ -91,10 +91,11 @@ def test_a_spent_budget_and_a_low_disk_start_nothing(rig):
 
 def test_the_critic_shares_the_one_slot_and_its_calls_count_against_a_cost_budget(rig):
     def answer(request):
-        return "Verdict: ACCEPT" if "Verdict" in request.prompt else makes(request)
+        text = "Verdict: ACCEPT" if "Verdict" in request.prompt else makes(request)
+        return Say(text, usage={"prompt_tokens": 200, "completion_tokens": 50})
 
     server = rig.serve(answer, critic=True, prices={"input": 1000, "output": 1000})
-    rig.settings(cost_budget=0.01, slots=1)
+    rig.settings(cost_budget=0.5, slots=1)
     add(rig, "one")
     add(rig, "two")
     assert "cost budget is spent" in drain(rig)["reason"]
