@@ -27,6 +27,8 @@ class Shape:
     sliding_widths: tuple[int, ...] = ()
     window: int = 0
     state_bytes: int = 0  # of the recurrent layers, for one slot
+    kv_heads: int = 1
+    sliding_kv_heads: int = 1
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Model:
     gguf: Weights | None = None
     checkpoint: Weights | None = None
     gguf_params: float | None = None  # a GGUF leaves out the vision tower
+    architecture: str = ""  # a GGUF's name for it, or a config.json's `model_type`
 
 
 @functools.cache
@@ -101,6 +104,8 @@ def _model(row: dict[str, str]) -> Model:
         sliding_widths=(whole("swa_kv_heads") * whole("swa_head_dim"),) * whole("swa_layers"),
         window=whole("swa_window"),
         state_bytes=int(float(row["state_mib_per_slot"] or 0) * MIB),
+        kv_heads=whole("kv_heads"),
+        sliding_kv_heads=whole("swa_kv_heads") or whole("kv_heads"),
     )
     quant, size = ("MXFP4", int(float(row["mxfp4_gib"]) * GIB)) if row["mxfp4_gib"] else ("", None)
     return Model(
@@ -113,4 +118,5 @@ def _model(row: dict[str, str]) -> Model:
         gguf=Weights(row["gguf_repo"], quant, size),
         checkpoint=Weights(row["hf_id"], quant, size),
         gguf_params=float(row["gguf_params_b"] or 0) * 1e9 or None,
+        architecture=row["architecture"],
     )

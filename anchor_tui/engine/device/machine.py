@@ -3,7 +3,7 @@
 import functools
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from anchor_tui.engine.device.catalogue import table
@@ -11,7 +11,7 @@ from anchor_tui.engine.errors import AnchorError
 
 Backend = Literal["cuda", "rocm", "metal", "cpu"]
 
-MACHINE_EXAMPLES = "RTX 4090 · 2x RTX 3090 · M4 Max 64 · cuda 24 · cpu 32"
+MACHINE_EXAMPLES = "RTX 4090 · 2x RTX 3090 · L4 + L40S · M4 Max 64 · cuda 24 · cpu 32"
 _BACKENDS: dict[str, Backend] = {
     "nvidia": "cuda", "cuda": "cuda", "amd": "rocm", "rocm": "rocm",
     "apple": "metal", "mac": "metal", "metal": "metal", "mlx": "metal", "cpu": "cpu",
@@ -27,11 +27,13 @@ class Pool:
     """Memory that a model can be loaded into: a card, a MIG slice, or unified or CPU memory.
 
     `free_mib` is what a server started now could use, after all limits and before any margin.
+    `index` is an NVIDIA card's number, in the order of the PCI bus.
     """
 
     name: str
     total_mib: int
     free_mib: int
+    index: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,11 @@ class Machine:
     unified: bool = False
     notes: tuple[str, ...] = ()
 
+    @property
+    def shares_memory(self) -> bool:
+        """Whether the model uses the same memory as other programs."""
+        return self.unified or self.backend == "cpu"
+
     @classmethod
     def of_cards(cls, backend: Backend, cards: list[Pool]) -> "Machine":
         """Return a machine named after its cards, as in `2 × RTX 4090`."""
@@ -63,6 +70,12 @@ def bandwidth_of(machine: Machine) -> float | None:
     if machine.backend == "cpu" or not all(rows):
         return None
     return min(float(row["bandwidth_gb_s"]) for row in rows if row)
+
+
+def vllm_lacks(card: Pool) -> list[str]:
+    """Return the formats of weights that this card is too old for."""
+    row = _card(card.name)
+    return row["vllm_lacks"].split("|") if row else []
 
 
 def known_machines() -> list[Machine]:
@@ -80,6 +93,19 @@ def machine_with(gib: float, backend: str, gpus: int = 1) -> Machine:
 
 
 def typed_machine(text: str) -> Machine:
+    """Read a machine such as `M4 Max 64`, `2x RTX 3090` or `RTX 4090 + RTX A6000`."""
+    first, *others = map(_typed_part, re.split(r"(?i)(?<!max)\+", text))
+    if any(part.shares_memory or part.backend != first.backend for part in others) or (
+        others and first.shares_memory
+    ):
+        raise AnchorError("only one maker's separate cards can be added up; describe one machine")
+    cards = [pool for part in (first, *others) for pool in part.pools]
+    if first.backend == "cuda":
+        cards = [replace(card, index=str(number)) for number, card in enumerate(cards)]
+    return replace(Machine.of_cards(first.backend, cards), unified=first.unified, notes=first.notes)
+
+
+def _typed_part(text: str) -> Machine:
     counted = re.fullmatch(r"(?is)\s*(?:([1-9]\d?)\s*[x×*]\s*)?(.*)", text)
     assert counted
     count, rest = int(counted[1] or 1), counted[2]

@@ -218,6 +218,7 @@ def _from_gguf(header: GgufHeader) -> Model:
         max_context=_size(facts["context_length"]),
         shape=shape,
         gguf=Weights(header.path, quant, header.weight_bytes),
+        architecture=family,
     )
 
 
@@ -281,6 +282,7 @@ def _from_config(path: str) -> Model:
         max_context=_size(config["max_position_embeddings"]),
         shape=shape,
         checkpoint=Weights(folder, f"{size * 8 / params:.0f}-bit", size) if size else None,
+        architecture=_model_type(config),
     )
 
 
@@ -292,7 +294,8 @@ def _config_shape(config: dict[str, Any]) -> Shape:
     kinds = config.get("layer_types") or _layer_types(config, layers)
     kinds = kinds[: layers - config.get("num_kv_shared_layers", 0)]
     sliding, linear = kinds.count("sliding_attention"), kinds.count("linear_attention")
-    full = config.get("num_global_key_value_heads", kv_heads) * config.get("global_head_dim", head)
+    full_kv_heads = _size(config.get("num_global_key_value_heads", kv_heads))
+    full = full_kv_heads * config.get("global_head_dim", head)
     state = linear and _state_bytes(
         config["linear_conv_kernel_dim"],
         config["linear_num_value_heads"] * config["linear_value_head_dim"],
@@ -307,12 +310,17 @@ def _config_shape(config: dict[str, Any]) -> Shape:
         sliding_widths=(kv_heads * head,) * sliding,
         window=_size(config["sliding_window"]) if sliding else 0,
         state_bytes=state * linear,
+        kv_heads=full_kv_heads,
+        sliding_kv_heads=kv_heads,
     )
 
 
+def _model_type(config: dict[str, Any]) -> str:
+    return str(config.get("model_type", "")).removesuffix("_text")
+
+
 def _layer_types(config: dict[str, Any], layers: int) -> list[str]:
-    family = config.get("model_type", "").removesuffix("_text")
-    period = config.get("sliding_window_pattern", _SLIDING_PERIODS.get(family, 1))
+    period = config.get("sliding_window_pattern", _SLIDING_PERIODS.get(_model_type(config), 1))
     other = "sliding_attention"
     if "full_attention_interval" in config:
         period, other = config["full_attention_interval"], "linear_attention"

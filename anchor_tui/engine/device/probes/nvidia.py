@@ -50,7 +50,7 @@ def probe(host: Host, memory: Pool, notes: list[str]) -> Machine | None:
     pools = []
     for card in visible:
         if card.total:
-            pools.append(Pool(card.name, card.total, _free(card, card.total, notes)))
+            pools.append(Pool(card.name, card.total, _free(card, card.total, notes), card.index))
         elif _UNIFIED.search(card.name):
             return Machine(card.name, "cuda", (replace(memory, name=card.name),), unified=True)
         else:
