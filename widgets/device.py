@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
+from anchor_tui.engine.device.fill import SLOT_CONTEXT
 from anchor_tui.engine.device.fit import Fit, gib
 from anchor_tui.engine.device.machine import Machine, bandwidth_of
 from anchor_tui.keys.keymap import (
@@ -24,6 +25,7 @@ MODEL_COLUMNS = (
     Column("Model, best for coding first", most=34),
     Column("Tier", spare=4),
     Column("Quant", spare=3),
+    Column("Slots", right=True),
     Column("Memory", most=80),
     Column("GiB", right=True),
     Column("Fit", least=17),
@@ -106,18 +108,20 @@ def machine_lines(machine: Machine, width: int) -> list[Line]:
 
 def model_row(fit: Fit, width: int) -> list[Span]:
     tone: Tone = "muted" if fit.problem else "plain"
-    bar = "".join(text for text, _ in _bar(fit, min(max(width - 91, 0) + 12, 60)))
+    is_short = not fit.problem and fit.settings.request_context < SLOT_CONTEXT
+    bar = "".join(text for text, _ in _bar(fit, min(max(width - 112, 0) + 6, 60)))
     return [
         (fit.model.name, tone),
         (fit.model.tier, "muted"),
         (fit.quant, "muted"),
+        (fit.settings.slots_summary, "warn" if is_short else "muted"),
         (bar, "muted" if fit.problem else "info"),
         (gib(fit.estimate.total_mib), tone),
         (fit.verdict, "bad" if fit.problem else "warn" if fit.slow else "good"),
     ]
 
 
-def fit_lines(fit: Fit, width: int) -> list[Line]:
+def fit_lines(fit: Fit, warning: str, width: int) -> list[Line]:
     need, settings = fit.estimate, fit.settings
     legend: list[Span] = []
     for (name, glyph, tone), mib in zip(_PARTS, _sizes(fit), strict=True):
@@ -140,7 +144,7 @@ def fit_lines(fit: Fit, width: int) -> list[Line]:
         Line(_bar(fit, width)),
         Line(legend, [(total, "bad" if need.total_mib > (fit.room_mib or 0) else "good")]),
         Line([_muted(limits)]),
-        BLANK,
+        *([Line([(row, "warn")]) for row in folded(warning, width)] if warning else [BLANK]),
         Line(keys),
     ]
 
@@ -156,7 +160,7 @@ def labelled(label: str, text: str, width: int, tone: Tone = "plain") -> list[Li
 def command_lines(label: str, command: str, width: int) -> list[Line]:
     """Wrap a command, breaking before flags and variables so that each keeps its value."""
     rows = [""]
-    for part in re.split(r" (?=-|[A-Z_]+=|ollama )", command):
+    for part in re.split(r" (?=-|[A-Z_]+=|ollama |vllm |llama-server )", command):
         if rows[-1] and len(rows[-1]) + len(part) + 1 > width - _LABEL:
             rows.append("")
         rows[-1] = f"{rows[-1]} {part}".lstrip()

@@ -6,34 +6,31 @@ from typing import Any
 
 from anchor_tui.cli import flags, output
 from anchor_tui.engine.device import serve
-from anchor_tui.engine.device.catalogue import catalogue
+from anchor_tui.engine.device.address import LOOPBACK, typed_address
+from anchor_tui.engine.device.catalogue import Model, catalogue
+from anchor_tui.engine.device.fill import Choices, caveat, fill, passed_over, rank
 from anchor_tui.engine.device.fit import (
     SERVERS,
+    VLLM,
     Fit,
     ServerSettings,
-    default_context,
     default_server,
-    fit_model,
     gib,
-    rank,
 )
 from anchor_tui.engine.device.machine import MACHINE_EXAMPLES, Machine, machine_with, typed_machine
 from anchor_tui.engine.device.model_files import find_model
-from anchor_tui.engine.device.serve import (
-    Recipe,
-    StartedServer,
-    is_installed,
-    missing_weights,
-    recipe_for,
-)
+from anchor_tui.engine.device.recipe import Recipe, missing_weights, recipe_for
+from anchor_tui.engine.device.serve import StartedServer, is_installed
 from anchor_tui.engine.errors import AnchorError, Exit, Unavailable
 from anchor_tui.engine.fleet.editing import stanza
+from anchor_tui.engine.fleet.registry import Endpoint
 from anchor_tui.engine.project import locate_project
 from anchor_tui.engine.yamlfile import parse_yaml
 
 EXAMPLES = """
   anchor-tui device --probe
   anchor-tui device --machine "2x RTX 3090" --context 65536 --slots 4
+  anchor-tui device --machine "H100 SXM" --server vllm --host 192.168.1.20
   anchor-tui device --memory 48 --emit-endpoint
   anchor-tui device --model ~/models/coder-Q4_K_M.gguf --start --register
   anchor-tui device --stop coder-local
@@ -53,9 +50,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("the model").add_argument
     add("--model", type=flags.nonempty, metavar="ID|PATH", help="a name, GGUF file or config.json")
-    add("--quant", default="q4", help="q4 (default), q5, q6, q8, fp8, fp16, or a GGUF name")
-    add("--context", type=flags.positive, metavar="N", help="tokens across all slots (8192)")
-    add("--slots", type=flags.positive, default=1, metavar="N", help="requests at once (1)")
+    add("--quant", help="q4, q5, q6, q8, fp8, fp16, or a GGUF name (what fits)")
+    add("--context", type=flags.positive, metavar="N", help="tokens across all slots (what fits)")
+    add("--slots", type=flags.positive, metavar="N", help="requests at once (what fits)")
     add("--kv-type", type=str.lower, default="f16", metavar="K[/V]", help="the cache's type (f16)")
     add("--server", type=str.lower, choices=SERVERS, help="(default: one that reads --quant)")
     add("--ubatch", type=flags.positive, default=512, metavar="N", help="llama.cpp's batch (512)")
@@ -63,7 +60,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--swa-full", action="store_true", help="give sliding layers the whole context")
 
     add = parser.add_argument_group("serving").add_argument
-    add("--name", type=flags.nonempty, help="the endpoint's (default: MODEL-local)")
+    add("--name", type=flags.nonempty, help="the endpoint's (default: MODEL-local or MODEL-HOST)")
+    add("--host", type=flags.nonempty, metavar="ADDRESS", help="the other machine's name or IP")
     add("--port", type=flags.positive, metavar="N", help="(default: the server's, or a free one)")
     add("--start", action="store_true", help="start it detached, and follow its log until ready")
     add("--register", action="store_true", help="write the stanza, and send a test request")
@@ -87,22 +85,33 @@ def run(args: argparse.Namespace) -> int:
         return _manage(args)
     if args.register and not (args.model or args.start or args.memory or args.machine):
         raise AnchorError("say which model the server has, with --model")
+    if args.host and args.start:
+        raise AnchorError("--host is another machine; leave out --start, and run the command there")
+    model = find_model(args.model) if args.model else None
     machine = _machine(args)
-    fit, ranked = _choose(args, machine)
+    choices = _choices(args, machine, model)
+    fit, ranked = _choose(args, machine, model, choices)
     if fit.problem and not args.model:
         nearest = f"{fit.model.name} is the nearest, at {fit.problem}"
-        raise Unavailable(f"nothing fits: {nearest}; try a smaller --context or --quant")
+        advice = f"{nearest}; try fewer --slots, or a smaller --context or --quant"
+        raise Unavailable(f"nothing fits: {advice if fit.offered else fit.problem}")
     acts = args.start or args.register or args.emit_endpoint
     # A server that is to be registered may already be using the memory.
-    if fit.problem and (args.start or args.emit_endpoint):
+    if fit.problem and (args.start or args.emit_endpoint or (acts and not fit.offered)):
         raise Unavailable(f"{fit.model.name} does not fit: {fit.problem}")
-    recipe = _recipe(args, fit) if fit.weights or acts else None
-    facts = as_json(fit, ranked, recipe)
+    recipe = _recipe(args, fit) if (fit.weights and fit.offered) or acts else None
+    notes = _notes(fit, ranked, choices, recipe)
+    facts = as_json(fit, ranked, recipe) | {"notes": notes}
     if recipe and args.emit_endpoint and not args.json:
         output.say("\n".join(f"  {line}" for line in stanza(recipe.endpoint).splitlines()))
+        for note in notes:
+            output.warn(note)
     elif not args.json:
-        output.say(as_text(fit, ranked, recipe))
-    code = _serve(args, fit, recipe, facts) if recipe and (args.start or args.register) else 0
+        output.say(as_text(fit, ranked, recipe, notes))
+        if recipe and args.machine and not args.host:
+            output.say("\nIt listens on that machine alone; to reach it, give --host ADDRESS.")
+    serves = args.start or args.register
+    code = _serve(args, choices, recipe, facts) if recipe and serves else 0
     if args.json:
         output.say_json(facts)
     return Exit.IDLE if fit.problem and not args.register else code
@@ -143,46 +152,76 @@ def _machine(args: argparse.Namespace) -> Machine | None:
             return probed
         return machine_with(args.memory, args.backend or probed.backend, args.gpus)
     if args.memory is not None:
-        return machine_with(args.memory, args.backend or "metal", args.gpus)
+        for_vllm = args.server == VLLM.name or args.kv_type == "fp8"
+        return machine_with(
+            args.memory, args.backend or ("cuda" if for_vllm else "metal"), args.gpus
+        )
     return None
 
 
-def _choose(args: argparse.Namespace, machine: Machine | None) -> tuple[Fit, list[Fit]]:
-    model = find_model(args.model) if args.model else None
+def _choices(args: argparse.Namespace, machine: Machine | None, model: Model | None) -> Choices:
     backend = args.backend or (machine.backend if machine else "metal")
-    server = SERVERS.get(args.server) or default_server(backend, args.quant, args.kv_type, model)
-    settings = ServerSettings(
-        server=server,
-        quant=args.quant,
-        context=args.context or default_context(model, args.slots),
-        slots=args.slots,
+    usual = default_server(backend, args.quant or "q4", args.kv_type, model)
+    base = ServerSettings(
+        server=SERVERS.get(args.server, usual),
         kv_type=args.kv_type,
         ubatch=args.ubatch,
         flash_attention=args.flash_attn and args.flash_attn == "on",
         swa_full=args.swa_full,
     )
+    return Choices(base, quant=args.quant, context=args.context, slots=args.slots)
+
+
+def _choose(
+    args: argparse.Namespace, machine: Machine | None, model: Model | None, choices: Choices
+) -> tuple[Fit, list[Fit]]:
+    is_here = (args.probe or args.start or args.register) and not (args.machine or args.host)
+    running = [
+        server
+        for server in (serve.running_servers() if is_here else ())
+        if args.port in (None, server.port) and args.name in (None, server.name)
+    ]
     if model:
-        return fit_model(model, settings, machine, args.gpus), []
+        return fill(model, choices, machine, args.gpus, running), []
     if not machine:
         raise Unavailable("the memory is unknown; give --probe, --machine or --memory GB")
-    ranked = rank(catalogue(), settings, machine)
+    ranked = rank(catalogue(), choices, machine, running)
     return ranked[0], ranked
 
 
+def _notes(fit: Fit, ranked: list[Fit], choices: Choices, recipe: Recipe | None) -> list[str]:
+    notes = [caveat(fit, choices, is_best=bool(ranked))]
+    if ranked and (other := passed_over(ranked)):
+        tokens = f"{other.settings.request_context:,} tokens a slot"
+        notes.append(f"{other.model.name} is better, but leaves only {tokens}; --model chooses it.")
+    return [note for note in (*notes, *(recipe.notes if recipe else ())) if note]
+
+
 def _recipe(args: argparse.Namespace, fit: Fit) -> Recipe:
-    port = args.port
+    port, address = args.port, typed_address(args.host) if args.host else LOOPBACK
+    if port and address.port not in (None, port):
+        raise AnchorError("--host and --port name different ports; give one")
     if not port and (args.start or args.register):
         from anchor_tui.engine.device.register import choose_port
 
         project = locate_project(args.project)
-        port = choose_port(project, args.registry, fit, args.name, free=args.start)
-    return recipe_for(fit, port, args.name)
+        port = choose_port(project, args.registry, fit, args.name, free=args.start, address=address)
+    return recipe_for(fit, port, args.name, address)
 
 
-def _serve(args: argparse.Namespace, fit: Fit, recipe: Recipe, facts: dict[str, Any]) -> int:
+def _serve(
+    args: argparse.Namespace, choices: Choices, recipe: Recipe, facts: dict[str, Any]
+) -> int:
     import asyncio
 
-    from anchor_tui.engine.device.register import NameTaken, comparison, follow, measure, register
+    from anchor_tui.engine.device.register import (
+        NameTaken,
+        as_served,
+        comparison,
+        follow,
+        measure,
+        register,
+    )
 
     async def wait_for(server: serve.StartedServer) -> None:
         async for state, lines in follow(server, recipe.endpoint):
@@ -201,17 +240,18 @@ def _serve(args: argparse.Namespace, fit: Fit, recipe: Recipe, facts: dict[str, 
         say(f"Ready at {recipe.endpoint.base_url}")
     if not args.register:
         return Exit.DONE
+    endpoint = asyncio.run(as_served(recipe.endpoint, choices))
     try:
-        path = register(locate_project(args.project), args.registry, recipe.endpoint, args.replace)
+        path = register(locate_project(args.project), args.registry, endpoint, args.replace)
     except NameTaken as error:
         raise AnchorError(f"{error}; give another --name, or --replace") from None
     say(f"\nRegistered {recipe.endpoint.name} in {path}")
-    measured = asyncio.run(measure(recipe.endpoint))
-    facts |= {"registered": path, "measured": asdict(measured)}
+    measured = asyncio.run(measure(endpoint))
+    facts |= {"endpoint": _of_endpoint(endpoint), "registered": path, "measured": asdict(measured)}
     if measured.cause:
         output.warn(f"the test request failed: {measured.cause}")
         return Exit.NOT_PASSED
-    for row in [("", "Estimated", "Measured"), *comparison(fit, measured)]:
+    for row in [("", "Estimated", "Measured"), *comparison(recipe.fit, measured)]:
         say("{:<13}{:<14}{}".format(*row))
     for warning in measured.warnings:
         output.warn(f"warning: {recipe.endpoint.name}: {warning}")
@@ -237,27 +277,24 @@ def as_json(fit: Fit, ranked: list[Fit], recipe: Recipe | None) -> dict[str, Any
     facts = {
         **_of_fit(fit),
         "server": settings.server.name,
-        "context": settings.context,
-        "slots": settings.slots,
         "kv_type": settings.kv_type,
         "machine": fit.machine and asdict(fit.machine),
         "room_mib": fit.room_mib,
         "models": [_of_fit(other) for other in ranked],
     }
     if recipe:
-        entries: Any = parse_yaml(stanza(recipe.endpoint), "the stanza")
         facts |= {
             "command": recipe.command,
             "then": recipe.then or None,
             "weights": recipe.weights,
             "installed": is_installed(recipe),
             "install": recipe.install,
-            "endpoint": entries[0],
+            "endpoint": _of_endpoint(recipe.endpoint),
         }
     return facts
 
 
-def as_text(fit: Fit, ranked: list[Fit], recipe: Recipe | None) -> str:
+def as_text(fit: Fit, ranked: list[Fit], recipe: Recipe | None, notes: list[str]) -> str:
     need, lines = fit.estimate, []
     if fit.machine:
         lines += [f"{fit.machine.name} ({fit.machine.backend})", *fit.machine.notes, ""]
@@ -267,15 +304,16 @@ def as_text(fit: Fit, ranked: list[Fit], recipe: Recipe | None) -> str:
         f"  weights {gib(need.weights_mib)} + cache {gib(need.cache_mib)} + compute"
         f" {gib(need.compute_mib)} = {gib(need.total_mib)} GiB{room}",
     ]
+    if fit.settings.slots > 1:
+        lines.append(f"  {fit.settings.request_context:,} tokens for each slot")
     if fit.problem or fit.speed:
         lines.append(f"  does not fit: {fit.problem}" if fit.problem else f"  {fit.verdict}")
+    if notes:
+        lines += ["", *notes]
     if others := [other for other in ranked[1:] if not other.problem][:_RUNNERS_UP]:
-        lines += ["", "Also fit:"]
-        lines += [
-            f"  {o.model.name:<36}{gib(o.estimate.total_mib):>6} GiB  {o.verdict}" for o in others
-        ]
+        lines += ["", "Also fit:", *map(_runner_up, others)]
     if not recipe:
-        return "\n".join([*lines, "", missing_weights(fit)])
+        return "\n".join(lines if fit.weights else [*lines, "", missing_weights(fit)])
     lines += ["", f"Weights: {recipe.weights}", f"Install: {recipe.install}"]
     lines += ["", "Serve:", f"  {recipe.command}"]
     if recipe.then:
@@ -284,11 +322,25 @@ def as_text(fit: Fit, ranked: list[Fit], recipe: Recipe | None) -> str:
     return "\n".join(lines)
 
 
+def _runner_up(fit: Fit) -> str:
+    size = f"{gib(fit.estimate.total_mib):>6} GiB"
+    return (
+        f"  {fit.model.name:<36}{fit.quant:<8}{fit.settings.slots_summary:>9}{size}  {fit.verdict}"
+    )
+
+
+def _of_endpoint(endpoint: Endpoint) -> object:
+    entries: Any = parse_yaml(stanza(endpoint), "the stanza")
+    return entries[0]
+
+
 def _of_fit(fit: Fit) -> dict[str, object]:
     parts = {**asdict(fit.estimate), "total_mib": fit.estimate.total_mib}
     return {
         "model": fit.model.name,
         "quant": fit.quant,
+        "context": fit.settings.context,
+        "slots": fit.settings.slots,
         "fits": not fit.problem if fit.problem or fit.machine else None,
         "problem": fit.problem or None,
         "estimate": {name: round(mib, 1) for name, mib in parts.items()},

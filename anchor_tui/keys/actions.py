@@ -139,6 +139,14 @@ ACTIONS = (
         DEVICE, "choose_server", "b", "Choose llama.cpp, Ollama, vLLM or MLX", call="pick('server')"
     ),
     Action(DEVICE, "copy", "y", "Copy the command, or the stanza", "copy"),
+    Action(
+        DEVICE,
+        "set_address",
+        "a",
+        "Give the other machine's address",
+        "address",
+        call="ask('address')",
+    ),
     Action(DEVICE, "set_port", "p", "Set the server's port", "port", call="ask('port')"),
     Action(DEVICE, "set_name", "n", "Name the endpoint", "name", call="ask('name')"),
     Action(MOVING, "up", "up k", "Up"),

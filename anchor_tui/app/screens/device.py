@@ -1,6 +1,5 @@
 """The device wizard: from a machine to a registered endpoint, in four steps."""
 
-from dataclasses import replace
 from functools import partial
 
 from textual.app import ComposeResult
@@ -8,9 +7,10 @@ from textual.app import ComposeResult
 from anchor_tui.app.keyboard import bindings
 from anchor_tui.app.screens.device_wizard import MACHINE, MODEL, REGISTER, SERVE, Wizard
 from anchor_tui.app.screens.page import Page
+from anchor_tui.engine.device.address import LOOPBACK
 from anchor_tui.engine.device.fit import gib
+from anchor_tui.engine.device.recipe import Recipe
 from anchor_tui.engine.device.register import comparison
-from anchor_tui.engine.device.serve import Recipe
 from anchor_tui.engine.fleet.editing import stanza
 from anchor_tui.engine.text import count
 from anchor_tui.keys.actions import DEVICE, Action
@@ -33,6 +33,7 @@ _STEPS = {
     "pick": (MODEL,),
     "ask('context')": (MODEL,),
     "ask('slots')": (MODEL,),
+    "ask('address')": (SERVE, REGISTER),
     "ask('port')": (SERVE, REGISTER),
     "ask('name')": (SERVE, REGISTER),
     "start_server": (SERVE,),
@@ -82,7 +83,7 @@ class DevicePage(Page):
 
     def offers(self, action: Action) -> bool:
         wizard = self.wizard
-        can_start = wizard.is_here and wizard.installed and wizard.state in (None, "ended")
+        can_start = wizard.can_start_here and wizard.installed and wizard.state in (None, "ended")
         conditions = {"start_server": can_start, "stop_server": bool(wizard.servers)}
         return wizard.step in _steps_of(action.call or action.name) and conditions.get(
             action.name, True
@@ -116,12 +117,11 @@ class DevicePage(Page):
             self.host.attempt(self.wizard.open_model())
 
     def action_scale_context(self, factor: float) -> None:
-        async def scale() -> None:
-            now = self.wizard.settings
-            self.wizard.change(replace(now, context=int(now.context * factor)))
+        async def scale(key: str) -> None:
+            self.wizard.scale_context(self.wizard.fits[key], factor)
 
-        if self._applies("scale_context"):
-            self.host.attempt(scale())
+        if self._applies("scale_context") and (key := self._models.selected):
+            self.host.attempt(scale(key))
 
     def action_ask(self, what: str) -> None:
         if self._applies(f"ask('{what}')"):
@@ -155,7 +155,7 @@ class DevicePage(Page):
 
     def _draw(self, select: str | None = None) -> None:
         wizard, step = self.wizard, self.wizard.step
-        has_log = step == SERVE and wizard.is_here and wizard.installed
+        has_log = step == SERVE and wizard.can_start_here and wizard.installed
         self._machines.display, self._models.display = step == MACHINE, step == MODEL
         self._about.display, self._sheet.display = step < SERVE, step >= SERVE
         self._server_log.display = has_log
@@ -182,7 +182,8 @@ class DevicePage(Page):
     def _draw_about(self) -> None:
         wizard = self.wizard
         if wizard.step == MODEL and (fit := wizard.fits.get(self._models.selected or "")):
-            self._about.show_drawing("Estimate, in GiB", partial(view.fit_lines, fit))
+            drawing = partial(view.fit_lines, fit, wizard.warning(fit))
+            self._about.show_drawing("Estimate, in GiB", drawing)
         elif machine := wizard.machines.get(self._machines.selected or ""):
             self._about.show_drawing("Memory", partial(view.machine_lines, machine))
 
@@ -211,8 +212,10 @@ def serve_lines(wizard: Wizard, width: int) -> list[Line]:
         *labelled("Settings", fit.settings.summary, width),
         *labelled("Weights", recipe.weights, width),
     ]
-    if not (wizard.is_here and wizard.installed):
+    if not (wizard.can_start_here and wizard.installed):
         lines += labelled("Install", recipe.install, width)
+    for note in filter(None, (wizard.warning(fit), *recipe.notes)):
+        lines += labelled("Note", note, width, "warn")
     lines += [BLANK, *command_lines("Command", recipe.command, width)]
     if recipe.then:
         lines += command_lines("Then", recipe.then, width)
@@ -254,9 +257,12 @@ def register_lines(wizard: Wizard, width: int) -> list[Line]:
 
 def _status(wizard: Wizard, recipe: Recipe) -> Span:
     port = recipe.port
+    if wizard.address.host != LOOPBACK.host:
+        return f"Run the command on {wizard.address.host}.", "plain"
     if not wizard.is_here:
         tunnel = f"ssh -N -L {port}:127.0.0.1:{port} HOST"
-        return f"Run the command on that machine, and reach it from here with\n{tunnel}", "plain"
+        reach = with_keys("Press {set_address} to give its address, or use")
+        return f"Run the command on that machine. {reach}\n{tunnel}", "plain"
     if not wizard.installed:
         return f"▲ {recipe.server.program} is not on PATH. Install it, then come back.", "warn"
     if wizard.state is None and any(server.port == port for server in wizard.servers):

@@ -1,15 +1,16 @@
-"""Server settings, the memory that a model needs with them, and which models fit a machine.
+"""Server settings, the memory that a model needs with them, and whether it fits a machine.
 
 docs/device.md gives the formulas.
 """
 
+import functools
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple
 
 from anchor_tui.engine.device.catalogue import MIB, Model, Shape, Weights, table
-from anchor_tui.engine.device.machine import Machine, bandwidth_of
+from anchor_tui.engine.device.machine import Machine, Pool, bandwidth_of, vllm_lacks
+from anchor_tui.engine.device.placement import Split, cards_to_use, split_over
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.text import count, did_you_mean
 
@@ -30,6 +31,13 @@ MARGIN_MIB = 1024  # left free on each card, as llama.cpp does
 _EFFICIENCY = 0.55  # the share of the bandwidth that generation reaches, as llmfit assumes
 _SLOW_TOKENS_PER_SECOND = 5
 _SLOW_PARAMS_ON_A_CPU = 10e9
+
+# Ollama runs these with one slot, whatever it is told: server/sched.go.
+_ONE_SLOT_IN_OLLAMA = (
+    "mllama", "qwen3vl", "qwen3vlmoe", "qwen35", "qwen35moe", "qwen3next", "lfm2", "lfm2moe",
+    "nemotron_h", "nemotron_h_moe", "nemotron_h_omni",
+)  # fmt: skip
+_LARGEST_HUB_FILE = 50e9  # larger GGUFs are published in parts
 
 
 class Server(NamedTuple):
@@ -111,6 +119,12 @@ class ServerSettings:
         return f"context {self.context:,} · {count(self.slots, 'slot')} · cache {self.kv_type}"
 
     @property
+    def slots_summary(self) -> str:
+        """Return the slots and each one's context, as in `4 × 32k`."""
+        tokens = self.request_context
+        return f"{self.slots} × {f'{tokens // 1024}k' if tokens >= 1024 else tokens}"
+
+    @property
     def cache_types(self) -> tuple[str, str]:
         keys, _, values = self.kv_type.partition("/")
         return keys, values or keys
@@ -118,11 +132,16 @@ class ServerSettings:
     @property
     def served_quant(self) -> Quant:
         """Return the quantisation asked for, or the nearest that this server reads."""
-        wanted = read_quant(self.quant)
-        return min(
-            quants_of(self.server),
-            key=lambda quant: (quant.name != wanted.name, abs(quant.bits - wanted.bits)),
-        )
+        return _nearest_quant(self.server, self.quant)
+
+
+@functools.cache
+def _nearest_quant(server: Server, typed: str) -> Quant:
+    wanted = read_quant(typed)
+    return min(
+        quants_of(server),
+        key=lambda quant: (quant.name != wanted.name, abs(quant.bits - wanted.bits)),
+    )
 
 
 def quants_of(server: Server) -> list[Quant]:
@@ -130,6 +149,7 @@ def quants_of(server: Server) -> list[Quant]:
     return sorted((Quant(row["name"], float(row["bits"])) for row in rows), key=lambda q: q.bits)
 
 
+@functools.cache
 def read_quant(typed: str) -> Quant:
     known = {row["name"].upper(): float(row["bits"]) for row in table("quants")} | _OTHER_BITS
     name = typed.strip().upper()
@@ -142,12 +162,6 @@ def read_quant(typed: str) -> Quant:
     hint = did_you_mean(name, list(known))
     raise AnchorError(
         f"no quantisation named {typed}{hint}; use q4, q5, q6, q8, fp8, fp16 or a GGUF name"
-    )
-
-
-def default_context(model: Model | None, slots: int) -> int:
-    return (
-        min(ServerSettings.context, model.max_context * slots) if model else ServerSettings.context
     )
 
 
@@ -182,9 +196,22 @@ def weights_for(model: Model, settings: ServerSettings) -> Weights | None:
 
 
 def estimate(model: Model, settings: ServerSettings, gpus: int = 1) -> Estimate:
-    compute = _VLLM_OVERHEAD if settings.server is VLLM else _compute(model.shape, settings)
-    parts = (_weights(model, settings), _cache(model.shape, settings), compute * gpus)
-    return Estimate(*(part / MIB for part in parts))
+    shape, is_vllm = model.shape, settings.server is VLLM
+    split = split_over(shape, gpus) if is_vllm else Split()
+    weights, cache = _weights(model, settings), _cache(shape, settings, split.tensor)
+    compute = (_VLLM_OVERHEAD if is_vllm else _compute(shape, settings)) * gpus
+    compute += _imbalance(shape, weights + cache, split.pipeline)
+    return Estimate(weights / MIB, cache / MIB, compute / MIB)
+
+
+def _imbalance(shape: Shape, size: float, stages: int) -> float:
+    """Return the memory that a pipeline leaves unused, since its fullest stage sets the limit.
+
+    Layers may not divide evenly, and the first and last stage also hold 16-bit embeddings.
+    """
+    layers = len(shape.full_widths) or 1
+    uneven = -layers % stages / layers
+    return size * uneven + max(stages - 2, 0) * shape.vocab * shape.hidden * 2
 
 
 def _weights(model: Model, settings: ServerSettings) -> float:
@@ -195,13 +222,15 @@ def _weights(model: Model, settings: ServerSettings) -> float:
     return params * settings.served_quant.bits / 8
 
 
-def _cache(shape: Shape, settings: ServerSettings) -> float:
+def _cache(shape: Shape, settings: ServerSettings, tensor_split: int) -> float:
     cells = sliding = _padded(settings.context)
     if not settings.swa_full:
         # llama.cpp is told to keep one cache for all slots; the others keep one each.
         batches = 1 if settings.server is LLAMA else settings.slots
         sliding = min(cells, _padded(shape.window * settings.slots + settings.ubatch * batches))
-    keys = sum(shape.full_widths) * cells + sum(shape.sliding_widths) * sliding
+    # With more cards than KV heads, several cards keep a copy of the same head.
+    keys = sum(shape.full_widths) * cells * max(tensor_split // shape.kv_heads, 1)
+    keys += sum(shape.sliding_widths) * sliding * max(tensor_split // shape.sliding_kv_heads, 1)
     bits = sum(CACHE_BITS[kind] for kind in settings.cache_types)
     return keys * bits / 8 + shape.state_bytes * settings.slots
 
@@ -231,7 +260,8 @@ def _padded(cells: int) -> int:
 class Fit:
     """Whether a model fits.
 
-    `problem` is empty if it does. `speed` is tokens a second for one request.
+    `problem` is empty if it does. `offered` is false if the server cannot run it with any amount
+    of memory. `speed` is tokens a second for one request.
     """
 
     model: Model
@@ -242,6 +272,9 @@ class Fit:
     speed: float | None
     slow: bool
     problem: str
+    offered: bool
+    cards: tuple[Pool, ...]  # those of the machine that are used
+    is_running: bool = False
 
     @property
     def weights(self) -> Weights | None:
@@ -251,8 +284,15 @@ class Fit:
     def quant(self) -> str:
         return (self.weights and self.weights.quant) or self.settings.served_quant.name
 
+    def signature(self, port: int) -> str:
+        """Identify the choices made. The command also depends on the memory that was free."""
+        source = self.weights and self.weights.source
+        return f"{source} {port} {asdict(self.settings) | {'quant': self.quant}}"
+
     @property
     def verdict(self) -> str:
+        if not self.offered:
+            return "not offered"
         if self.problem or not self.speed:
             return self.problem or ("fits, slowly" if self.slow else "fits")
         return f"about {self.speed:,.0f} tok/s"
@@ -270,10 +310,13 @@ def fit_model(
     `gpus` is used only if no machine is given.
     """
     settings = settings.for_backend(machine.backend if machine else None)
-    need = estimate(model, settings, len(machine.pools) if machine else gpus)
-    room = _room(machine, settings) if machine else None
+    cards = machine.pools if machine else ()
+    if machine and settings.server is VLLM:
+        cards = cards_to_use(machine, MARGIN_MIB + _VLLM_OVERHEAD / MIB)
+    need = estimate(model, settings, len(cards) or gpus)
+    room = _room(cards, settings) if machine else None
     speed = None
-    if machine and (bandwidth := bandwidth_of(machine)):
+    if machine and (bandwidth := bandwidth_of(replace(machine, pools=cards))):
         speed = bandwidth * 1e9 * _EFFICIENCY / (need.weights_mib * MIB * model.active_share)
     on_cpu = bool(machine and machine.backend == "cpu")
     heavy = on_cpu and model.params * model.active_share > _SLOW_PARAMS_ON_A_CPU
@@ -283,16 +326,33 @@ def fit_model(
     elif settings.request_context > model.max_context:
         problem = f"context over {model.max_context:,}"
     slow = speed < _SLOW_TOKENS_PER_SECOND if speed else heavy
-    return Fit(model, settings, machine, need, room, speed, slow, problem)
+    fit = Fit(model, settings, machine, need, room, speed, slow, problem, offered=True, cards=cards)
+    refusal = _refusal(fit)
+    return replace(fit, problem=refusal, offered=False) if refusal else fit
 
 
-def rank(models: Iterable[Model], settings: ServerSettings, machine: Machine) -> list[Fit]:
-    """Return the models that fit, in order but with slow ones last, then the near misses."""
-    fits = [fit_model(model, settings, machine) for model in models]
-    return sorted(fits, key=lambda f: (2, f.estimate.total_mib) if f.problem else (f.slow, 0))
+def _refusal(fit: Fit) -> str:
+    """Say why the server cannot run this model as it is set up, if it cannot."""
+    server, weights = fit.settings.server, fit.weights
+    if server is OLLAMA and weights:
+        if weights.is_local:
+            is_split = bool(re.search(r"-\d{5}-of-\d{5}\.gguf$", weights.source))
+        else:
+            is_split = fit.estimate.weights_mib * MIB > _LARGEST_HUB_FILE
+        if is_split:
+            return "ollama cannot load a split GGUF; use llama.cpp"
+        if fit.settings.slots > 1 and fit.model.architecture in _ONE_SLOT_IN_OLLAMA:
+            return f"ollama gives {fit.model.architecture} models one slot; use llama.cpp"
+    if server is VLLM:
+        if fit.machine and fit.machine.backend == "metal":
+            return "vllm does not use Apple's GPU; use llama.cpp or mlx"
+        for card in fit.cards:
+            if fit.quant in vllm_lacks(card):
+                return f"vllm cannot run {fit.quant} on {card.name}; use llama.cpp"
+    return ""
 
 
-def _room(machine: Machine, settings: ServerSettings) -> float:
-    free = [max(pool.free_mib - MARGIN_MIB, 0) for pool in machine.pools]
+def _room(cards: tuple[Pool, ...], settings: ServerSettings) -> float:
+    free = [max(card.free_mib - MARGIN_MIB, 0) for card in cards]
     # vLLM gives every card an equal share; the others split by free memory.
     return min(free) * len(free) if settings.server is VLLM else sum(free)

@@ -3,14 +3,16 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 from urllib.parse import urlsplit
 
+from anchor_tui.engine.device.address import LOOPBACK, Address
+from anchor_tui.engine.device.fill import Choices
 from anchor_tui.engine.device.fit import Fit
+from anchor_tui.engine.device.recipe import endpoint_name
 from anchor_tui.engine.device.serve import (
     StartedServer,
-    endpoint_name,
     port_is_free,
     read_log,
     running_servers,
@@ -50,17 +52,32 @@ class Measured:
 
 
 def choose_port(
-    project: Project, registry: str | None, fit: Fit, name: str | None, *, free: bool
+    project: Project,
+    registry: str | None,
+    fit: Fit,
+    name: str | None,
+    *,
+    free: bool,
+    address: Address = LOOPBACK,
 ) -> int:
-    """Return the endpoint's existing port, or else the first that no other endpoint has.
+    """Return the endpoint's existing port, or else the first that no other on its machine has.
 
     With `free`, for a server that is yet to start, also skip ports that are in use.
     """
-    name = name or endpoint_name(fit)
-    if ours := next((server for server in running_servers() if server.name == name), None):
+    if address.port:
+        return address.port
+    name = name or endpoint_name(fit, address)
+    servers = running_servers() if address.is_loopback else []
+    if ours := next((server for server in servers if server.name == name), None):
         return ours.port
-    local = (e for e in _registered(project, registry) if is_loopback(e.base_url))
-    claimed = {endpoint.name: urlsplit(endpoint.base_url).port for endpoint in local}
+
+    def is_there(url: str) -> bool:
+        if address.is_loopback:
+            return is_loopback(url)
+        return urlsplit(url).hostname in (address.host, address.listen)
+
+    there = (e for e in _registered(project, registry) if is_there(e.base_url))
+    claimed = {endpoint.name: urlsplit(endpoint.base_url).port for endpoint in there}
     first = fit.settings.server.port
     unclaimed = (port for port in range(first, 65536) if port not in claimed.values())
     ports = filter(None, (claimed.get(name), *unclaimed))
@@ -89,7 +106,18 @@ async def follow(
         await asyncio.sleep(_POLL_SECONDS[state])
 
 
-def register(project: Project, registry: str | None, endpoint: Endpoint, replace: bool) -> str:
+async def as_served(endpoint: Endpoint, choices: Choices) -> Endpoint:
+    """Lower the open settings to what the server reports: it may have been started with less."""
+    [reading] = await read_once([endpoint])
+    quirks, served = endpoint.quirks, reading.served
+    if served.context and quirks.max_context and not choices.context:
+        quirks = replace(quirks, max_context=min(served.context, quirks.max_context))
+    if served.slots and not choices.slots:
+        quirks = replace(quirks, slots=min(served.slots, quirks.slots))
+    return replace(endpoint, quirks=quirks)
+
+
+def register(project: Project, registry: str | None, endpoint: Endpoint, overwrite: bool) -> str:
     """Add the endpoint to the registry, unless it is already there unchanged.
 
     Return the registry's path.
@@ -97,7 +125,7 @@ def register(project: Project, registry: str | None, endpoint: Endpoint, replace
     earlier = next((e for e in _registered(project, registry) if e.name == endpoint.name), None)
     if earlier == endpoint:
         return load_registry(project, registry).path
-    if earlier and not replace:
+    if earlier and not overwrite:
         raise NameTaken(f"endpoint {endpoint.name} exists, with other settings")
     if earlier:
         remove_endpoint(project, registry, endpoint.name)

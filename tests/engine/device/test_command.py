@@ -7,11 +7,11 @@ from anchor_tui.engine.device import serve
 from anchor_tui.engine.device.catalogue import catalogue, catalogue_model
 from anchor_tui.engine.device.fit import SERVERS, VLLM, ServerSettings, fit_model
 from anchor_tui.engine.device.machine import typed_machine
+from anchor_tui.engine.device.recipe import recipe_for
 from anchor_tui.engine.device.register import choose_port
-from anchor_tui.engine.device.serve import recipe_for
 from anchor_tui.engine.fleet.registry import load_registry
 from tests.engine.device.weights import write_gguf
-from tests.support.server import ModelServer
+from tests.support.server import Fail, ModelServer, Say
 
 
 @pytest.mark.parametrize(
@@ -24,8 +24,10 @@ from tests.support.server import ModelServer
         ("--memory nan", 2, "memory in GB"),
         ("--memory 24 --quant q44", 2, "no quantisation named q44"),
         ("--memory 24 --backend mlx --kv-type q8_0", 2, "mlx has no cache type"),
-        ("--memory 24 --slots 100", 2, "under 256 tokens"),
+        ("--memory 24 --slots 100 --context 8192", 2, "under 256 tokens"),
         ("--model qwen", 2, "no model or file named qwen"),
+        ("--memory 24 --host 127.0.0.2 --start", 2, "leave out --start"),
+        ("--memory 24 --host 127.0.0.2:81 --port 82", 2, "different ports"),
         ("--stop nothing", 1, "running: none"),
         ("--list", 0, "Qwen3-Coder-Next"),
         ("--probe --model qwen3-0.6b --context 512", 0, "free after the margin"),
@@ -48,6 +50,8 @@ def test_the_stanza_registers_what_one_request_may_use(box):
 def test_every_command_is_on_loopback_and_serves_what_was_estimated(server):
     for model in catalogue():
         fit = fit_model(model, ServerSettings(server, "q8", 16384, 2), typed_machine("2x H200"))
+        if server.name == "ollama" and not fit.offered:
+            continue
         recipe = recipe_for(fit, 9000)
         wanted = {
             "llama.cpp": [f":{fit.quant} --no-mmproj", "-c 16384 -np 2"],
@@ -88,6 +92,7 @@ def test_start_register_and_stop(box, port):
     file = write_gguf(box.root / "my $(touch x) 'model'; -Q8_0.gguf")
     box.write(".anchor/endpoints.yaml", "# ours\nendpoints: []\n")
     flags = ["device", "--model", file, "--port", port, "--name", "desk", "--register"]
+    flags += ["--context", 8192]
     facts = box.json(*flags, "--slots", 2, "--start", env={"ANCHOR_API_KEY": "secret"})
     assert (facts["measured"]["context"], facts["measured"]["cause"]) == (4096, "")
     assert facts["measured"]["speed"] > 0
@@ -95,12 +100,30 @@ def test_start_register_and_stop(box, port):
     assert box.cli("device", "--log", "desk").stdout == f"loading [/] {file} key: None\n"
     assert box.json(*flags, "--slots", 2, "--start")["started"] == facts["started"]
     assert box.json("device", "--running") == {"servers": [facts["started"]]}
+    flags += ["--slots", 1]
     assert "--replace" in box.cli(*flags, code=2).stderr
     assert "context is 4,096, not 8,192" in box.cli(*flags, "--replace").stderr
     box.cli("device", "--stop", port)
     assert not serve.running_servers() and serve.port_is_free(port)
     assert "test request failed" in box.cli(*flags, code=5).stderr
     assert (box.root / ".anchor/endpoints.yaml").read_text().startswith("# ours\n")
+
+
+def test_a_running_server_keeps_its_settings_though_it_now_holds_the_memory(box, port):
+    flags = ["device", "--model", write_gguf(box.root / "m.gguf"), "--backend", "cuda"]
+    first = box.json(*flags, "--memory", 3, "--port", port, "--start")
+    again = box.json(*flags, "--memory", 1, "--start", "--register")
+    assert again["started"] == first["started"] and "already runs" in again["notes"][0]
+    assert again["endpoint"]["quirks"]["slots"] == first["slots"] > 1
+
+
+def test_a_server_started_elsewhere_is_registered_with_no_more_than_it_serves(box):
+    listed = {"data": [{"id": "qwen3.5-9b", "max_model_len": 16384}]}
+    with ModelServer(lambda request: Say("1, 2"), models=Fail(200, listed)) as server:
+        flags = ["--machine", "H200", "--model", "qwen3.5-9b", "--host", server.base_url]
+        assert box.json("device", *flags, "--register")["measured"]["cause"] == ""
+    [endpoint] = load_registry(box.project).endpoints
+    assert (endpoint.base_url, endpoint.quirks.max_context) == (server.base_url, 16384)
 
 
 def test_a_server_that_dies_is_not_registered(box, port):

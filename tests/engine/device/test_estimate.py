@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from anchor_tui.engine.device.catalogue import catalogue, catalogue_model
-from anchor_tui.engine.device.fit import MLX, VLLM, ServerSettings, fit_model, rank, read_quant
+from anchor_tui.engine.device.fill import Choices, rank
+from anchor_tui.engine.device.fit import MLX, VLLM, ServerSettings, fit_model, read_quant
 from anchor_tui.engine.device.machine import (
     Machine,
     Pool,
@@ -87,6 +88,8 @@ def test_the_artefact_that_is_served_is_the_one_that_is_sized():
         ("NVIDIA GeForce RTX 4060Ti 16GB", "RTX 4060 Ti", 16, 288),
         ("m4 max 64", "M4 Max", 64, 546),
         ("DGX Spark", "GB10 (DGX Spark)", 128, 273),
+        ("RTX 4090 + 2x RTX A6000", "RTX 4090 + 2 × RTX A6000", 120, 768),
+        ("Ryzen AI Max+ 395 128", "Ryzen AI Max+ 395", 128, 256),
         ("cpu 32 GB", "cpu 32 GB", 32, None),
     ],
 )
@@ -102,6 +105,8 @@ def test_a_typed_machine(typed, name, gib, bandwidth):
         ("M4 Max", "36 or 48"),
         ("toaster", "not a machine"),
         ("h100", "H100 PCIe or H100 SXM"),
+        ("RTX 4090 + MI210", "one maker's"),
+        ("M1 16 + M2 16", "separate cards"),
         ("2x M1 16", "separate cards"),
     ],
 )
@@ -132,7 +137,7 @@ def test_every_listed_machine_is_recognised():
 
 
 def test_ranking_puts_what_fits_first_and_what_crawls_last():
-    fits = rank(catalogue(), ServerSettings(), typed_machine("cpu 48"))
+    fits = rank(catalogue(), Choices(context=8192), typed_machine("cpu 48"))
     order = [2 if fit.problem else int(fit.slow) for fit in fits]
     assert order == sorted(order) and set(order) == {0, 1, 2}
     assert fits[0].model.name == "Qwen3.6-35B-A3B"

@@ -35,7 +35,7 @@ async def to_serve(app, file, port):
     await app.see(f"▌{file.stem}")
     await app.press("enter")
     await app.see("Serve it")
-    await ask(app, "p", "listens on", port)
+    await ask(app, "p", "server listens on", port)
     await app.until(lambda: app.app.get_screen_stack("device")[0].wizard.recipe.port == port)
 
 
@@ -80,21 +80,29 @@ async def test_a_failed_start_and_a_failed_test_say_why(box, port):
 async def test_the_estimate_follows_each_setting(box):
     async with running(box.project) as app:
         await to_models(app)
-        await app.see("▌Qwen3.8-27B", "cache 0.6")
+        await app.see("▌Qwen3.8-27B", "context 43,008", "quant Q5_K_M")
+        await app.press("minus")
+        await app.see("context 21,504", "under the 32,768")
+        await ask(app, "c", "Tokens across", "auto")
+        await app.see("context 43,008")
         await app.press("plus")
-        await app.see("cache 1.1")
+        await app.see("cache 5.4", "quant Q4_K_M")
         await ask(app, "c", "Tokens across", "256k")
         await app.see("cache 16.1", "▌Qwen3.8-27B")
         await app.press("enter")
         await app.see("does not fit")
         await app.press("n", "z")
         await app.see("Quantisation for")
-        await app.press(*"kkkk", "enter")
+        await app.press(*"jj", "enter")
         await app.see("quant Q8_0", "weights 27.5")
         await app.press("b")
         await app.see("Server for")
         await app.press("j", "enter")
         await app.see("by ollama")
+        await ask(app, "s", "Requests at once", 4)
+        await app.see("not offered", "qwen35 models one slot")
+        await app.press("enter")
+        await app.see("Qwen3.8-27B is not offered")
         await ask(app, "s", "Requests at once", "many")
         await app.see("many is not a whole number")
         await ask(app, "o", "Open a model", "/no/such.gguf")
@@ -110,8 +118,26 @@ async def test_another_machine_gets_a_command_to_copy_and_no_start(box, port):
         await app.see("ssh -N -L 8080")
         await app.press("r", "y")
         await app.see("not the machine that was chosen", "Copied")
-        assert app.app.clipboard.startswith("llama-server -hf unsloth/Qwen3.8-27B-GGUF:Q4_K_M")
+        assert app.app.clipboard.startswith("llama-server -hf unsloth/Qwen3.8-27B-GGUF:Q5_K_M")
     assert not serve.running_servers()
+
+
+async def test_an_address_reaches_the_command_and_the_stanza_and_goes_with_its_machine(box):
+    async with running(box.project) as app:
+        await to_models(app)
+        await app.press("enter")
+        await app.see("Serve it")
+        await ask(app, "a", "gpu-box", "0.0.0.0")
+        await app.see("no single machine")
+        await ask(app, "a", "gpu-box", "192.0.2.7:9000")
+        await app.see("--host 192.0.2.7", "--port 9000", "Set ANCHOR_192_0_2_7_KEY")
+        await app.press("enter")
+        await app.see("http://192.0.2.7:9000/v1", "qwen3.8-27b-192.0.2.7", "api_key_env")
+        await app.press("escape", "escape", "escape")
+        await ask(app, "t", "Another machine", "H200")
+        await app.see("Estimate, in GiB")
+        await app.press("enter")
+        await app.see("--host 127.0.0.1")
 
 
 @pytest.mark.parametrize("size", [SMALL, LARGE], ids=["80x24", "160x45"])
@@ -129,8 +155,6 @@ def test_looks(box, snap_compare, size, step, keys):
     async def drive(pilot):
         app = Driver(pilot)
         await to_models(app)
-        await app.press("plus", "plus")
-        await app.see("context 32,768")
         for key in keys:
             await app.press(key)
             await app.until(lambda: "Which model" not in app.text)

@@ -2,6 +2,7 @@
 
 import math
 import os
+import shlex
 import struct
 import sys
 from pathlib import Path
@@ -66,3 +67,8 @@ def _packed(value):
     if isinstance(value, str):
         return struct.pack("<Q", len(value.encode())) + value.encode()
     return struct.pack("<?" if isinstance(value, bool) else "<I", value)
+
+
+def flag(command, name, default=None):
+    words = shlex.split(command)
+    return words[words.index(name) + 1] if name in words else default

@@ -1,6 +1,5 @@
 # What a family of models needs. The first `match` found in a model's lower-cased name wins.
 # `thinking_switch` means that the chat template reads `enable_thinking`.
-# `parser` is vLLM's --reasoning-parser, from github.com/vllm-project/recipes.
 - match: r1-distill
   quirks:
     system_role: fold_into_user
@@ -12,12 +11,10 @@
 - match: qwen3-coder|qwen3.*instruct
 - match: qwen3\.\d
   thinking_switch: true
-  parser: qwen3
 - match: qwen3
   quirks: {think_toggle: qwen3, strip_think: true, sampling_thinking: {top_p: 0.95, top_k: 20}}
 - match: gemma-?4
   thinking_switch: true
-  parser: gemma4
 - match: gemma-?[23]
   quirks:
     system_role: fold_into_user
