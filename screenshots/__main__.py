@@ -53,7 +53,6 @@ async def main(scratch: str) -> None:
         await app.see("Another machine")
         await app.answer("RTX 4090")
         await app.see("Estimate, in GiB")
-        await app.press("plus", "plus")
         await shoot(app, "device")
         await app.press("3")
         await app.see("✓ Verified")
