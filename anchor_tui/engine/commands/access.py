@@ -25,6 +25,7 @@ class Access:
     network: bool = False
     read: Sequence[str] = ()
     write: Sequence[str] = ()
+    logins: Sequence[str] = ()  # patterns under the user's home, which it may write
     passed: Sequence[str] = ()  # names of further variables to pass on from the user's environment
     variables: Mapping[str, str] = field(default_factory=dict)
     indexes: bool = False  # the user's settings for package indexes, which `setup` always gets
@@ -77,11 +78,12 @@ def grant(policy: Policy, access: Access, setup_home: str, cache: str, named: It
         links |= environment.home_links(for_setup=True)
     for path in (*links.values(), *access.read):
         policy.allow(path)
-    for path in (*access.write, setup_home if access.is_setup else cache):
+    logins = {k: v for pattern in access.logins for k, v in environment.user_paths(pattern).items()}
+    for path in (*access.write, *logins.values(), setup_home if access.is_setup else cache):
         policy.allow(path, WRITE)
     if not access.is_setup:
         links |= environment.links_to_contents(setup_home)
-    links |= environment.links_into_home([*named, *access.read, *access.write])
+    links |= environment.links_into_home([*named, *access.read, *access.write]) | logins
     home = setup_home if access.is_setup else os.path.join(policy.temp, "home")
     environment.fill_home(home, links)
     return home

@@ -101,7 +101,7 @@ def system_policy(mechanism: str, settings: SandboxSettings, project_root: str) 
             policy.allow(path, access)
     for path in _SYSTEM.split():
         policy.allow(path)
-    logins = _user_paths(".cargo/credentials*") | _user_paths(".cache/huggingface/*token*")
+    logins = user_paths(".cargo/credentials*") | user_paths(".cache/huggingface/*token*")
     for path in (*_SYSTEM_SECRETS.split(), os.path.expanduser("~"), *logins.values()):
         policy.limit(path)
     for name in _DEVICES.split():
@@ -174,7 +174,7 @@ def lfs_variables(common_dir: str, policy: Policy) -> dict[str, str]:
 def home_links(*, for_setup: bool) -> dict[str, str]:
     """Map each place in a command's home folder to the part of the user's home that it links to."""
     patterns = [*_TOOLCHAINS.split(), *(INDEX_SETTINGS if for_setup else _PACKAGE_CACHES.split())]
-    return {place: path for pattern in patterns for place, path in _user_paths(pattern).items()}
+    return {place: path for pattern in patterns for place, path in user_paths(pattern).items()}
 
 
 def links_into_home(paths: Iterable[str]) -> dict[str, str]:
@@ -275,7 +275,8 @@ def user_path(place: str) -> str:
     return os.path.expanduser(f"~/{place}")
 
 
-def _user_paths(pattern: str) -> dict[str, str]:
+def user_paths(pattern: str) -> dict[str, str]:
+    """Map each place under the home folder that matches to where the user really keeps it."""
     place, name = os.path.split(pattern)
     if "*" not in name:
         return {pattern: path} if os.path.exists(path := user_path(pattern)) else {}

@@ -18,12 +18,16 @@ class NoSandbox(AnchorError):
     pass
 
 
+def wanted_mechanism(settings: SandboxSettings) -> str:
+    return settings.mechanism or os.environ.get(VARIABLE, "")
+
+
 async def choose_mechanism(settings: SandboxSettings) -> str:
     """Return the mechanism that was asked for, else the strongest that works, or `off`.
 
     Raise NoSandbox if none will do.
     """
-    wanted = settings.mechanism or os.environ.get(VARIABLE, "")
+    wanted = wanted_mechanism(settings)
     if wanted == OFF:
         return OFF
     if wanted not in ("", *MECHANISMS):

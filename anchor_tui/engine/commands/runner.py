@@ -89,16 +89,18 @@ async def run_command(
     secrets: Secrets,
     on_output: Callable[[str], None] = lambda _: None,
     activity_file: str = "",
+    translate: Callable[[str], str] | None = None,
 ) -> CommandResult:
     """Run it, unconfined if there is no policy. Nothing that it started is left on return.
 
-    `activity_file` is a file to touch once it is over, even if the run has died.
+    `activity_file` is a file to touch once it is over, even if the run has died. `translate`
+    is given each whole line of output, and what it returns takes that line's place.
     """
     mark, began = os.urandom(8).hex(), time.monotonic()
     variables = {**variables, _MARK: mark, "PWD": folder}
     order = (command, folder, variables, activity_file, vars(policy) if policy else {})
     transport, listener = await asyncio.get_running_loop().subprocess_exec(
-        lambda: _Listener(secrets, on_output),
+        lambda: _Listener(secrets, on_output, translate),
         *_REAPER,
         cwd="/",
         # The command's variables may name its own libraries, which the reaper must not load.
@@ -121,6 +123,7 @@ async def run_command(
             _end_marked(mark)
         await asyncio.wait([listener.exited, *listener.drained.values()], timeout=2)
         transport.close()
+        listener.end_last_line()
     output, whole_output = listener.finish()
     reports = os.fsdecode(listener.reports).splitlines()
     if exit_code != 0 and is_out_of_space(folder, output):
@@ -207,12 +210,18 @@ class _WholeOutput:
 class _Listener(asyncio.SubprocessProtocol):
     """Passes on the first part of the output in whole lines, and keeps the last."""
 
-    def __init__(self, secrets: Secrets, on_output: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        secrets: Secrets,
+        on_output: Callable[[str], None],
+        translate: Callable[[str], str] | None,
+    ) -> None:
         loop = asyncio.get_running_loop()
         self.exited: asyncio.Future[None] = loop.create_future()
         self.drained: dict[int, asyncio.Future[None]] = {fd: loop.create_future() for fd in (1, 2)}
         self.reports = b""
         self._secrets, self._on_output = secrets, on_output
+        self._translate, self._line = translate, bytearray()
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._head = self._tail = self._unsent = ""
         self._whole = _WholeOutput()
@@ -223,7 +232,24 @@ class _Listener(asyncio.SubprocessProtocol):
         if fd == 2:
             self.reports = (self.reports + data)[:_MOST_REPORT_BYTES]
             return
-        text = self._decoder.decode(data)
+        if not self._translate:
+            self._add(self._decoder.decode(data))
+            return
+        ended, newline, rest = data.rpartition(b"\n")
+        if newline:
+            lines, self._line = (self._line + ended).split(b"\n"), bytearray()
+            self._add("".join(self._translate(self._decoder.decode(n + b"\n")) for n in lines))
+        self._line += rest
+        if len(self._line) > _WHOLE_CHARACTERS:
+            self.end_last_line()
+        self._on_output("")  # a sign of life, even if there is nothing to show
+
+    def end_last_line(self) -> None:
+        if self._translate and self._line:
+            line, self._line = self._line, bytearray()
+            self._add(self._translate(self._decoder.decode(line)))
+
+    def _add(self, text: str) -> None:
         self._tail = (self._tail + text)[-_STREAMED_CHARACTERS - _TAIL_CHARACTERS :]
         self._whole.add(text)
         self._head += text[: _STREAMED_CHARACTERS - len(self._head)]

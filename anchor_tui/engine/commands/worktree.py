@@ -257,10 +257,20 @@ class WorktreeRunner:
             return replace(outcome, denials=[*outcome.denials, PORT_STILL_TAKEN])
         return outcome
 
-    async def run(self, command: str, time_limit: float, access: Access) -> CommandOutcome:
+    def redirect(self, command: str) -> str:
+        """Return a check as it is run here, with the worktree's environments."""
+        return self._borrower.redirect(command)
+
+    async def run(
+        self,
+        command: str,
+        time_limit: float,
+        access: Access,
+        translate: Callable[[str], str] | None = None,
+    ) -> CommandOutcome:
         checkout, home = self.checkout, ""
         checkout.wait_for_index()
-        redirected = command if access.is_agent else self._borrower.redirect(command)
+        redirected = command if access.is_agent else self.redirect(command)
         variables = self.variables(access)
         with contextlib.ExitStack() as held:
             held.callback(checkout.restore_git_file)
@@ -279,6 +289,7 @@ class WorktreeRunner:
                 secrets=self._secrets,
                 on_output=self._on_output,
                 activity_file=checkout.activity_file,
+                translate=translate,
             )
         result = replace(result, command=command)
         where = Surroundings(checkout.root, self._project_root, home, variables, policy)
