@@ -5,12 +5,13 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 
 from anchor_tui.engine.errors import UnreadableFile
 from anchor_tui.engine.project import Project
+from anchor_tui.engine.text import did_you_mean
 from anchor_tui.engine.tiers import TIER_NAMES, registry_tier
 from anchor_tui.engine.validation import (
     as_words,
@@ -24,8 +25,14 @@ from anchor_tui.engine.validation import (
     without_digit_groups,
 )
 
+if TYPE_CHECKING:
+    from anchor_tui.engine.fleet.quirks import Prices
+    from anchor_tui.engine.presets import Launch, Preset
+else:  # msgspec reads these annotations, and the modules are slow to import.
+    Launch = Preset = Prices = Any
+
 SETTINGS_FILE = ".anchor/tui.yaml"
-TASK_FILE = "{task_file}"  # in an agent's command
+AGENT_PLACEHOLDER = re.compile(r"(?<!\$)\{(task_file|usage_file|checks)\}")  # in a command
 PLACEHOLDER = re.compile(r"(?<!\$)\{(path|folder|name|stem)\}")  # in a watch rule
 OFF = "off"
 MECHANISMS = ("namespaces", "landlock")  # that a setting can ask for
@@ -53,39 +60,45 @@ def _registry_tier(value: object) -> str | None:
 
 
 def _agent_command(value: object) -> tuple[str, ...]:
-    if isinstance(value, str):
-        words = _split(value)
-    elif isinstance(value, list):
-        words = list(map(_argument, value))
-    else:
-        words = []
-    if not words or not words[0].strip() or "\0" in "".join(words):
+    words = _arguments(value, "command")
+    if not words or not words[0].strip():
         raise ValueError('`command` must be a program and its arguments, such as "claude -p"')
     if _VARIABLE.fullmatch(words[0].partition("=")[0]) and "=" in words[0]:
         raise ValueError("`command` runs without a shell; to set a variable, start it with `env`")
-    return tuple(words)
+    return words
 
 
-def _split(line: str) -> list[str]:
+def _arguments(value: object, key: str = "args") -> tuple[str, ...] | None:
+    if isinstance(value, str):
+        words = _split(value, key)
+    elif isinstance(value, list):
+        words = [_argument(word, key) for word in value]
+    else:
+        return None
+    return None if "\0" in "".join(words) else tuple(words)
+
+
+def _split(line: str, key: str) -> list[str]:
     if re.search(r"(?:^|[\s=])[“‘]", line):
-        raise ValueError("`command` has curly quotes; use straight ones")
+        raise ValueError(f"`{key}` has curly quotes; use straight ones")
     try:
         words = shlex.split(re.sub(r"(?<!\S)\\\s", " ", line.replace("\u00a0", " ")))
     except ValueError:
-        raise ValueError("`command` has a quote that is not closed") from None
+        raise ValueError(f"`{key}` has a quote that is not closed") from None
     if any(map(_SHELL_SYNTAX.fullmatch, words)):
         raise ValueError(
-            "`command` runs without a shell, so it cannot pipe, redirect or chain;"
+            f"`{key}` runs without a shell, so it cannot pipe, redirect or chain;"
             " put that in a script, or give the arguments as a list"
         )
     return words
 
 
-def _argument(value: object) -> str:
-    if value == {"task_file": None}:  # what YAML makes of it without quotes
-        return TASK_FILE
+def _argument(value: object, key: str) -> str:
+    # This is what YAML makes of a placeholder without quotes.
+    if isinstance(value, dict) and list(value.values()) == [None]:
+        return f"{{{next(iter(value))}}}"
     if not isinstance(value, str):  # YAML would turn `010` into 8, and `no` into False
-        raise ValueError("put each number, yes and no of `command` in quotes")
+        raise ValueError(f"put each number, yes and no of `{key}` in quotes")
     return value
 
 
@@ -102,24 +115,64 @@ class Agent:
     env: Annotated[tuple[_Variable, ...], rule(_VARIABLE_NAMES, as_words)] = ()
     # Patterns for its own files, which are not its work.
     scratch: Annotated[tuple[_Word, ...], rule("a list of names", as_words)] = ()
+    # These come last, after those that a preset adds for the sandbox.
+    args: Annotated[tuple[str, ...], rule("a list of arguments", _arguments)] = ()
+    prices: Prices | None = None
+    preset: Preset | None = None  # the one that it names, or that its program has
+    launch: Launch | None = None  # None if the command is all the user's own
+    preset_env: tuple[str, ...] = ()  # passed too; unlike `env`, not all of these are keys
 
     @property
     def model(self) -> str:
         """What a plan's `Preferred models` is matched against."""
         return self.name
 
+    @property
+    def reports_cost(self) -> bool:
+        return bool(self.prices or (self.launch and self.launch.reports_cost))
+
+
+@dataclass(frozen=True, slots=True)
+class _PresetChoice:
+    preset: Annotated[str, rule("the name of a preset", lower_case)] = ""
+    model: Annotated[str, rule("a model's name, as text", trimmed, pattern=r"^[^-\0][^\0]*$")] = ""
+
 
 def read_agents(listed: object) -> tuple[Agent, ...]:
-    if not isinstance(listed := listed or [], list):
-        raise ValueError("`agents` must be a list; start each one with `- name:`")
-    return read_each(listed, "agent", _read_agent)
+    if not isinstance(listed := as_words(listed or []), list):
+        raise ValueError("`agents` must be a list, such as [claude]; or start each with `- name:`")
+    entries = [{"name": entry} if isinstance(entry, str) else entry for entry in listed]
+    return read_each(entries, "agent", _read_agent)
 
 
 def _read_agent(given: object) -> Agent:
+    # Imported here, so that settings without agents load quickly.
+    from anchor_tui.engine import presets
+    from anchor_tui.engine.fleet.quirks import Quirks
+
+    named = presets.named_presets()
     if not isinstance(given, dict):
-        raise ValueError("expected name, tier and command")
-    refuse_unknown_keys(given, keys_of(Agent))
-    return Agent(**validate(Agent, given))
+        raise ValueError(f"expected one of {', '.join(named)}, or name, tier and command")
+    if as_keys := named.keys() & given.keys():
+        raise ValueError(f"write `- name: {min(as_keys)}`, with its other keys below `name`")
+    refuse_unknown_keys(given, [*keys_of(Agent), *keys_of(_PresetChoice), "prices"])
+    given = {key: value for key, value in given.items() if value not in (None, "")}
+    choice = _PresetChoice(**validate(_PresetChoice, given))
+    prices = validate(Quirks, {"prices": given.get("prices")}).get("prices")
+    if "command" in given and not choice.preset:
+        if choice.model:
+            raise ValueError("`model` needs a `preset`; or put the model's flag in `command`")
+        values = validate(Agent, given)
+        return Agent(**values, prices=prices, preset=presets.preset_running(values["command"]))
+    name = choice.preset or lower_case(given.get("name", ""))
+    if not ((preset := named.get(name)) and (launch := preset.launch)):
+        hint, known = did_you_mean(name, list(named)), ", ".join(named)
+        raise ValueError(f"no such preset{hint}; name one of {known}, or give `tier` and `command`")
+    values = validate(Agent, {"name": name, "tier": launch.tier, "command": preset.program} | given)
+    values["command"] += tuple(launch.always.arguments.split())
+    values["command"] += ("--model", choice.model) if choice.model else ()
+    needed = presets.variables_needed(launch, choice.model)
+    return Agent(**values, prices=prices, preset=preset, launch=launch, preset_env=needed)
 
 
 # `sandbox:`

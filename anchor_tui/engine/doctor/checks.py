@@ -7,12 +7,18 @@ import shlex
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from anchor_tui.engine.config import SETTINGS_FILE, Settings, load_settings
+from anchor_tui.engine.commands.mechanism import wanted_mechanism
+from anchor_tui.engine.config import OFF, SETTINGS_FILE, Settings, load_settings
 from anchor_tui.engine.doctor import commands, timers
 from anchor_tui.engine.doctor.diagnosis import BEST_TO_WORST, Diagnosis, Status
 from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.files import list_names
-from anchor_tui.engine.fleet.agents import load_optional_registry, why_missing
+from anchor_tui.engine.fleet.agents import (
+    NEEDS_SANDBOX,
+    invocation,
+    load_optional_registry,
+    why_missing,
+)
 from anchor_tui.engine.fleet.probe import read_once
 from anchor_tui.engine.fleet.readings import SWITCHED, EndpointReading
 from anchor_tui.engine.fleet.registry import STOCK_ROLES, NoRegistry, load_registry
@@ -274,6 +280,9 @@ def check_endpoints(project: Project, path: str | None) -> Iterator[Diagnosis]:
         if cause := why_missing(project.root, agent):
             fix = f"install it, or correct {SETTINGS_FILE}"
             yield Diagnosis("endpoints", "fail", f"agent {agent.name}: {cause}", fix)
+        elif not invocation(agent, is_confined=wanted_mechanism(settings.sandbox) != OFF):
+            fix = "turn the sandbox on, or give the agent a `command` of your own"
+            yield Diagnosis("endpoints", "fail", f"agent {agent.name}: {NEEDS_SANDBOX}", fix)
         else:
             yield Diagnosis("endpoints", "ok", f"agent {agent.name}: installed")
     try:

@@ -1,9 +1,10 @@
-"""Agent commands as members of the fleet: their tiers, their slots and their API keys."""
+"""Agent commands as members of the fleet: what they run, their state and their API keys."""
 
 import os
 import re
 import shutil
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from anchor_tui.engine.config import SETTINGS_FILE, Agent
 from anchor_tui.engine.errors import AnchorError
@@ -18,6 +19,9 @@ from anchor_tui.engine.fleet.registry import (
 )
 from anchor_tui.engine.fleet.slots import holders
 from anchor_tui.engine.project import Project
+from anchor_tui.engine.secrets import is_secret_name
+
+NEEDS_SANDBOX = "it has no safe way to run unattended without the sandbox"
 
 # An agent's `env` may list these variables, which are not secrets.
 _EVERYDAY = re.compile(r"USER|LOGNAME|TERM|TZ|LANG|LC_\w+|PATH|(?i:(?:https?|no)_proxy)")
@@ -49,7 +53,23 @@ def find_member(registry: Registry, agents: Sequence[Agent], name: str) -> Membe
 def agent_secrets(agents: Sequence[Agent]) -> frozenset[str]:
     """Return the values of the variables that agents list, except those that are paths of files."""
     listed = {name for agent in agents for name in agent.env if not _EVERYDAY.fullmatch(name)}
+    listed.update(name for agent in agents for name in agent.preset_env if is_secret_name(name))
     return frozenset(name for name in listed if not os.path.exists(os.environ.get(name, "")))
+
+
+class Invocation(NamedTuple):
+    words: tuple[str, ...]
+    variables: dict[str, str]
+
+
+def invocation(agent: Agent, *, is_confined: bool) -> Invocation | None:
+    """Return what is run for an agent, or None if it may not run without our sandbox."""
+    if not (launch := agent.launch):
+        return Invocation((*agent.command, *agent.args), {})
+    if not (options := launch.confined if is_confined else launch.unconfined):
+        return None
+    words = (*agent.command, *options.arguments.split(), *agent.args)
+    return Invocation(words, launch.always.variables | options.variables)
 
 
 def program(project_root: str, agent: Agent) -> str:

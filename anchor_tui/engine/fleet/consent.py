@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from anchor_tui.engine.config import Agent, Settings
 from anchor_tui.engine.errors import UnreadableFile
 from anchor_tui.engine.files import read_text, replace_file
+from anchor_tui.engine.fleet.agents import Invocation, invocation
 from anchor_tui.engine.fleet.registry import Endpoint, Registry, is_loopback, origin
 from anchor_tui.engine.project import Project, user_dir
 
@@ -20,7 +21,7 @@ def consent_needed(project: Project, registry: Registry | None, settings: Settin
     endpoints = registry.endpoints if registry else ()
     theirs = (e for e in endpoints if registry and e.name in registry.project_defined)
     asked = [line for endpoint in theirs for line in _asked_by(endpoint)]
-    asked += map(_asked_by_agent, settings.agents if registry else ())
+    asked += (line for agent in settings.agents if registry for line in _asked_by_agent(agent))
     asked += settings.sandbox.requests(project.root)
     return [] if set(asked) <= set(_agreed(project)) else list(dict.fromkeys(asked))
 
@@ -54,11 +55,22 @@ def _notify_record(project: Project, command: str) -> str:
     return f"{_record(project)}.notify-{digest}"
 
 
-def _asked_by_agent(agent: Agent) -> str:
+def _asked_by_agent(agent: Agent) -> Iterator[str]:
+    """Show both of a preset's commands, since the host can turn the sandbox off at any time."""
+    given = ", ".join(f"${name}" for name in dict.fromkeys([*agent.env, *agent.preset_env]))
+    inside, outside = (invocation(agent, is_confined=mode) for mode in (True, False))
+    if inside:
+        yield f"Run the agent {agent.name}{given and f' with {given}'}: {_shown(inside)}"
+    if outside and outside != inside:
+        yield f"With no sandbox, run {agent.name} as: {_shown(outside)}"
+    if agent.launch and agent.preset:
+        yield f"Let {agent.name} write {', '.join(f'~/{path}' for path in agent.preset.login)}"
+
+
+def _shown(run: Invocation) -> str:
+    words = [*(f"{name}={value}" for name, value in run.variables.items()), *run.words]
     # Escape it, so that it stays on one line and has no invisible characters.
-    words = (shlex.quote(word) if word.isprintable() else ascii(word) for word in agent.command)
-    given = ", ".join(f"${name}" for name in agent.env)
-    return f"Run the agent {agent.name}{given and f' with {given}'}: {' '.join(words)}"
+    return " ".join(shlex.quote(word) if word.isprintable() else ascii(word) for word in words)
 
 
 def _asked_by(endpoint: Endpoint) -> Iterator[str]:
