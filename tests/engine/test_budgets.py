@@ -58,7 +58,7 @@ def test_calls_outside_runs_count(rig):
         ["bench"],
         ["route", "x", "--send"],
         ["tune", "x"],
-        ["plan", "new", "--idea", "An idea"],
+        ["plan", "new", "--from", "An idea"],
     ):
         rig.box.cli(*command, code=None)
     spent = used(rig)

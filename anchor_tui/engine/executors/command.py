@@ -7,7 +7,7 @@ import shlex
 import shutil
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import yaml
@@ -261,7 +261,7 @@ class _AgentTry:
         cost = usage.cost or (agent.prices.of(reply) if agent.prices else None)
         if is_free and agent.reports_cost:
             cost = 0.0
-        return Answer(reply, endpoint=agent.name, model=agent.name, tier=agent.tier, cost=cost)
+        return Answer(replace(reply, cost=cost), agent.name, agent.name, agent.tier)
 
 
 def agent_access(

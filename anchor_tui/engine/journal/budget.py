@@ -98,11 +98,7 @@ class BudgetedSlots:
 
 
 def _has_known_cost(member: Member) -> bool:
-    return (
-        getattr(member, "reports_cost", False)
-        if isinstance(member, Agent)
-        else has_known_cost(member)
-    )
+    return member.reports_cost if isinstance(member, Agent) else has_known_cost(member)
 
 
 def _limit_reached(

@@ -279,7 +279,7 @@ class Replied(Event, frozen=True, kw_only=True, tag="replied"):
     cached_tokens: Count | None = None
     cost: Number | None = None
     seconds: Number
-    estimated: bool | None = None  # the call was cut off, so we estimated the counts
+    estimated: bool | None = None  # the counts are ours: the call was cut off, or none came
     slug: str | None = None  # the plan, for a call that no run made
 
     omitted_if_none = ("estimated", "slug")

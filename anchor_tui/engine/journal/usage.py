@@ -36,7 +36,7 @@ class ModelCall(NamedTuple):
     cached_tokens: int | None
     cost: float | None
     seconds: float
-    estimated: bool | None = None  # the call was cut off, so we estimated the counts
+    estimated: bool | None = None  # the counts are ours: the call was cut off, or none came
 
 
 class RunRecord(NamedTuple):
@@ -140,7 +140,7 @@ class Totals:
     cost: float | None  # in the currency of the registry's `prices`
     uncounted_calls: int
     unpriced_calls: int
-    estimated_calls: int  # cut off, as a losing racer's is, so counted by us and not the server
+    estimated_calls: int  # counted by us and not the server, as a losing racer's is
 
 
 @dataclass(frozen=True, slots=True)
