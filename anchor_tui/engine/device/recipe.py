@@ -288,13 +288,5 @@ def _parsers(fit: Fit) -> dict[str, Any]:
 
 
 def _quirks(fit: Fit) -> dict[str, object]:
-    family, settings = _by_name("families", fit), fit.settings
-    quirks = {**family.get("quirks", {})}
-    if family.get("thinking_switch"):
-        quirks["strip_think"] = True
-        if settings.server is OLLAMA:
-            quirks["sampling"] = {"reasoning_effort": "none"}
-        else:
-            quirks["sampling"] = {"chat_template_kwargs": {"enable_thinking": False}}
-            quirks["sampling_thinking"] = {"chat_template_kwargs": {"enable_thinking": True}}
+    quirks, settings = _by_name("families", fit).get("quirks", {}), fit.settings
     return {**quirks, "max_context": settings.request_context, "slots": settings.slots}
