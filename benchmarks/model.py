@@ -35,10 +35,11 @@ def build(root: Path, task: dict[str, str], base_url: str, model: str, slots: in
     endpoint = {"name": "local", "tier": "executor", "base_url": base_url, "model": model}
     quirks = {"slots": slots, "max_context": _CONTEXT}
     module = task["file"].removesuffix(".py").replace("/", ".")
+    registry = {"endpoints": [{**endpoint, "quirks": quirks}], "roles": {"critic": []}}
     files = {
         task["file"]: task["code"],
         "check.py": f"from {module} import *\n\n{task['check']}",
-        ".anchor/endpoints.yaml": json.dumps({"endpoints": [{**endpoint, "quirks": quirks}]}),
+        ".anchor/endpoints.yaml": json.dumps(registry),
         ".anchor/tui.yaml": "check_timeout: 20\n",
         ".plans/bugs/fix.md": (
             f"# Plan: Fix\n\n## Goal\n{task['goal']}\n\n## Steps\n"

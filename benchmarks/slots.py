@@ -37,7 +37,9 @@ def drain(reply, plans: int, *flags: str) -> tuple[float, int]:
             json.loads(server.registry(f"gpu-{n}", slots=SLOTS_EACH))["endpoints"][0]
             for n, server in enumerate(servers)
         ]
-        box.write(".anchor/endpoints.yaml", json.dumps({"endpoints": endpoints}))
+        box.write(
+            ".anchor/endpoints.yaml", json.dumps({"endpoints": endpoints, "roles": {"critic": []}})
+        )
         for n in range(plans):
             steps = table((f"Make f{n}.txt", f"f{n}.txt", f"test -f f{n}.txt"))
             box.plan(f"features/plan-{n}.md", steps=steps)

@@ -59,7 +59,9 @@ def write_registry(box, servers):
         json.loads(server.registry(name, slots=SLOTS[name], timeout=1))["endpoints"][0]
         for name, server in servers.items()
     ]
-    box.write(".anchor/endpoints.yaml", json.dumps({"endpoints": endpoints}))
+    box.write(
+        ".anchor/endpoints.yaml", json.dumps({"endpoints": endpoints, "roles": {"critic": []}})
+    )
 
 
 class Model:
