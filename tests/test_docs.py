@@ -157,9 +157,7 @@ async def test_the_readmes_sequence_ends_in_a_verified_commit(box, monkeypatch):
     box.commit()
     with ModelServer([f"File: {touched}\n```python\nfixed = True\n```\n{FOOTER}"]) as server:
         for words in filter(None, commands):
-            box.cli(*words)
-            if words == ["init"]:
-                box.write(".anchor/endpoints.yaml", server.registry())
+            box.cli(*(server.base_url if "127.0.0.1" in word else word for word in words))
         (plan,) = take_snapshot(box.project).plans()
         async with running(box.project) as board:
             await board.on(plan.rel)

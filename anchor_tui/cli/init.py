@@ -14,8 +14,8 @@ EXAMPLES = """
 """
 _NEXT = """\
 Next:
-  1. Name a model server in .anchor/endpoints.yaml. If you have none, `anchor-tui device`
-     (key 5 in the app) fits one to this machine.
+  1. Add a model server: `anchor-tui fleet add NAME --base-url URL`. If you have none,
+     `anchor-tui device` (key 5 in the app) fits one to this machine.
   2. In .anchor/tui.yaml, set `test` to your tests, and `setup` to what a fresh checkout needs.
   3. Run `anchor-tui`."""
 

@@ -59,7 +59,16 @@ def test_an_installed_agent_is_a_fleet_by_itself(box):
 
 
 def test_add_and_remove(box):
-    add = ("fleet", "--registry", "own.yaml", "add", "desk", "--base-url", "127.0.0.1:9")
+    add = (
+        "fleet",
+        "--registry",
+        "own.yaml",
+        "add",
+        "desk",
+        "--base-url",
+        "127.0.0.1:9",
+        "--no-check",
+    )
     assert "did you mean slots" in box.cli(*add, "--model=m", "--quirk=slot=2", code=2).stderr
     box.cli(*add, "--model=m", "--quirk=slots=2", "--quirk=sampling={top_p: 0.9}")
     assert "top_p: 0.9" in (box.root / "own.yaml").read_text()

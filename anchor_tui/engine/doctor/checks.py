@@ -48,7 +48,7 @@ _FULL_GIB, _LOW_GIB = 0.1, 1
 _SHOWN = 5
 _INIT = "run `anchor-tui init`"
 
-_ADD_ONE = "run `anchor-tui device` to serve a model and register it"
+_ADD_ONE = "run `anchor-tui fleet add NAME --base-url URL`, or `anchor-tui device` to serve a model"
 
 
 def examine(
