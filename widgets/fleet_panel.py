@@ -50,7 +50,7 @@ def remark(reading: "EndpointReading") -> Span:
     if reading.health.cause:
         return reading.cause, MARKS[reading.health.status][1]
     if reading.status == "draining":
-        return "draining", "warn"
+        return "takes no new runs", "warn"
     if any(holder.suspended for holder in reading.holders):
         return "▲ a suspended run holds a slot", "warn"
     if reading.warnings:

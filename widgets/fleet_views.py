@@ -133,11 +133,12 @@ class EndpointDetails(ScrollingLines):
             rows += wrapped(reading.cause, width, MARKS[reading.health.status][1])
         for warning in reading.warnings:
             rows += wrapped(f"▲ {warning}", width, "warn")
+        stated = f"registry: {figure(quirks.max_context)}"
         state = f", {served.state}" if served.state else ""
         rows += [
             _fact("Server", f"{cells['Server']}, {cells['Latency']}", endpoint.base_url),
             _fact("Model", cells["Model"] + state, f"registry: {endpoint.model}"),
-            _fact("Context", cells["Context"], f"registry: {figure(quirks.max_context)}"),
+            _fact("Context", cells["Context"], stated if quirks.max_context else ""),
             _fact("Slots", figure(served.slots), f"registry: {quirks.slots}"),
             _fact("Load", "{Run} running, {Wait} waiting, cache {Cache}".format_map(cells)),
             *(_fact("Held by", readings.holder(holder)) for holder in reading.holders),

@@ -206,6 +206,8 @@ def _set_in(text: str, mapping: _Node, path: Sequence[str], value: object) -> st
     first, *rest = path
     name, old = _pair(mapping, first)
     is_last_key = value is None and rest and old and [n.value for n in old.children[::2]] == rest
+    if value is None and rest and not (old and old.children):
+        return text
     if old and rest and old.children and not is_last_key:
         return _set_in(text, old, rest, value)
     for inner in reversed(rest) if value is not None else ():
@@ -213,22 +215,30 @@ def _set_in(text: str, mapping: _Node, path: Sequence[str], value: object) -> st
     is_flow = mapping.is_flow or isinstance(value, dict)
     pair = _dump({first: value}, is_flow).strip()
     pair = pair[1:-1] if is_flow else pair
-    if not (name and old):
-        last = mapping.children[-1]
-        if value is None:
-            return text
-        if mapping.is_flow:
-            return _splice(text, last.end, last.end, f", {pair}")
-        return _add_lines(text, last.end, f"{pair}\n", _column(text, mapping.children[0].start))
-    if value is not None:
-        return _splice(text, name.start, old.end, pair)
-    # Take the gap before the pair with it or, for the first pair, the gap after it.
-    place = next(n for n, child in enumerate(mapping.children) if child is name)
-    if not place:
-        return _splice(text, name.start, mapping.children[2].start, "")
+    if name and old:
+        return _without_pair(text, mapping, name, old, "" if value is None else pair)
+    if value is None or not mapping.children:  # An alias has none.
+        return text
+    last = mapping.children[-1]
     if mapping.is_flow:
-        return _splice(text, mapping.children[place - 1].end, old.end, "")
-    return _splice(text, _line_start(text, name.start), _next_line(text, old.end), "")
+        return _splice(text, last.end, last.end, f", {pair}")
+    return _add_lines(text, last.end, f"{pair}\n", _column(text, mapping.children[0].start))
+
+
+def _without_pair(text: str, mapping: _Node, name: _Node, value: _Node, new: str) -> str:
+    """Remove a key and its value, or put `new` in their place. Whole-line comments stay."""
+    start, end = _line_start(text, name.start), _next_line(text, value.end)
+    if not mapping.is_flow and (new or not text[start : name.start].strip()):
+        lines = _REST_OF_LINE.findall(text[start:end])
+        comments = "".join(line for line in lines if line.lstrip().startswith("#"))
+        rest = text[start : name.start] + new + text[value.end : end] if new else ""
+        return _splice(text, start, end, comments + rest)
+    if new:
+        return _splice(text, name.start, value.end, new)
+    # Take the gap before the pair with it or, for the first pair, the gap after it.
+    if place := next(n for n, child in enumerate(mapping.children) if child is name):
+        return _splice(text, mapping.children[place - 1].end, value.end, "")
+    return _splice(text, name.start, mapping.children[2].start, "")
 
 
 def _without_flow_item(text: str, listed: _Node, index: int) -> str:

@@ -116,7 +116,7 @@ async def test_agents_have_rows_and_count_as_executors(box):
         await app.see("▶ installed", "✗ missing", "no live endpoint for")
         assert "executor" not in next(row for row in app.rows if "no live endpoint" in row)
         await app.press("G", "d")
-        await app.see("nil is not on PATH", "To remove it, edit .anchor/tui.yaml")
+        await app.see("nil is not on PATH", "This is an agent; edit .anchor/tui.yaml")
 
 
 async def test_a_benchmark_stops_or_is_saved(box):

@@ -15,7 +15,7 @@ async def test_each_endpoint_is_up_or_down(box):
     with ModelServer() as server:
         box.write(".anchor/endpoints.yaml", registry(desk=server.base_url, shed=closed_url()))
         async with running(box.project) as app:
-            await app.see("● desk executor 0/1", "○ shed down: connection refused")
+            await app.see("● desk executor 0/1", "○ shed down since", "connection refused")
 
 
 async def test_a_broken_registry_is_named_and_the_board_still_works(box):

@@ -41,8 +41,8 @@ async def test_quitting_keeps_the_idea(box):
 
 async def test_a_fleet_without_a_planner_is_named_before_the_idea_is_typed(box):
     with ModelServer() as server:
-        box.write(".anchor/endpoints.yaml", server.registry())
+        box.write(".anchor/endpoints.yaml", server.registry(roles={"planner": ["frontier"]}))
         async with running(box.project) as app:
             await app.press("N")
-            await app.see("frontier or reasoner")
+            await app.see("wants tier frontier")
             assert "Draft from an idea" not in app.text

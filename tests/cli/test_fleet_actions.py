@@ -119,6 +119,23 @@ endpoints:
         (("", ""), "b --quirk slots=2", ("", ", quirks: {slots: 2}")),
         (("    quirks: {slots: 2}\n", ""), "a --quirk slots=", ("", "")),
         (
+            ("    quirks:\n    # slots: 2\n", ""),
+            "a --tier mid",
+            ("    quirks:\n    # slots: 2\n", ""),
+        ),
+        (("    quirks: {}\n", ""), "a --quirk slots=2", ("    quirks: {slots: 2}\n", "")),
+        (("    effort: off\n", ""), "a --quirk reasoning_effort=", ("", "")),
+        (
+            ("    quirks:\n      # why\n      slots: 2\n", ""),
+            "a --quirk slots=",
+            ("      # why\n", ""),
+        ),
+        (
+            ("    quirks:\n      slots: 2\n      # timeout: 3\n      theirs: 1\n", ""),
+            "a --quirk slots=",
+            ("    quirks:\n      # timeout: 3\n      theirs: 1\n", ""),
+        ),
+        (
             ("", ", quirks: {slots: 2, theirs: 1}"),
             "b --quirk slots=",
             ("", ", quirks: {theirs: 1}"),
@@ -139,6 +156,20 @@ def test_an_edit_keeps_every_other_byte(box, newline, before, change, after):
     assert file.read_bytes().decode() == expected
     box.cli("fleet", "edit", "a", "--quirk", "slots=many", code=2)
     assert file.read_bytes().decode() == expected
+
+
+def test_an_entry_that_is_an_alias_is_left_alone(box):
+    entry = "{name: a, tier: swarm, base_url: '127.0.0.1:1', model: m}"
+    box.write(REGISTRY, f"spare: &one {entry}\nendpoints:\n  - *one\n")
+    assert "by hand" in box.cli("fleet", "edit", "a", "--model", "n", code=2).stderr
+
+
+def test_an_endpoint_stays_off_through_an_edit(box):
+    with ModelServer() as server:
+        box.write(REGISTRY, server.registry())
+        box.cli("fleet", "off", "mock")
+        box.cli("fleet", "edit", "mock", "--model", "other")
+        assert box.json("fleet")["endpoints"][0]["status"] == "off" and not server.probes
 
 
 def test_a_server_that_is_down_keeps_what_was_known_and_says_since_when(box):

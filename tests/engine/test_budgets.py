@@ -52,6 +52,30 @@ def test_a_server_that_gives_no_counts_is_estimated(rig, usage):
     assert (spent["estimated_calls"], spent["completion_tokens"]) == (1, len(WRONG) // 4 + 1)
 
 
+def test_a_tool_call_that_breaks_off_counts(rig):
+    broken = call("write", path="calc.py", content="x" * 4000)
+    broken.cut_after = 400
+    server = rig.serve(broken, retry_seconds=5)
+    rig.settings(token_budget=100)
+    rig.run(code=1)
+    assert (len(server.requests), used(rig)["completion_tokens"]) == (1, pytest.approx(800, abs=20))
+
+
+def test_a_server_that_stops_giving_costs_is_refused(rig):
+    server = rig.serve(Say("ready", usage={**COUNTS, "cost": 0.01}), call("search", pattern="add"))
+    rig.box.cli("fleet", "--check")
+    rig.settings(cost_budget=5)
+    assert "no prices for mock" in rig.run(code=2)["cause"]
+    assert len(server.requests) == 2
+
+
+def test_a_benchmark_keeps_what_it_has_paid_for(rig):
+    rig.serve(Say("An answer", usage=COUNTS))
+    rig.settings(token_budget=600)
+    errors = [result["error"] for result in rig.box.json("bench")["results"]]
+    assert errors[:3] == [""] * 3 and all("not run" in error for error in errors[3:])
+
+
 def test_calls_outside_runs_count(rig):
     server = rig.serve(Say("# Task: x\n\n## Goal\ny\n", usage=COUNTS))
     for command in (

@@ -106,8 +106,8 @@ class EndpointForm(Dialog[str]):
         await asyncio.to_thread(editing.add_endpoint, *place, found.endpoint)
         if found.trial.cause:
             return f"Added {name}, though it did not answer: {found.trial.cause}"
-        facts = (f"{label}: {text}" for label, text in found.facts.items())
-        return "\n".join([f"Added {name}.", *facts, *(f"▲ {text}" for text in found.warnings)])
+        tools = " (no tools)" if found.uses_tools is False else ""
+        return "; ".join([f"Added {name}{tools}", *found.warnings]) + "."
 
     async def _choose_model(self, endpoint: Endpoint) -> str | None:
         async def list_models() -> list[str]:

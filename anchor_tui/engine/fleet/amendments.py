@@ -6,6 +6,7 @@ from typing import Any
 
 from anchor_tui.engine.fleet.known import learn, recall
 from anchor_tui.engine.fleet.messages import ContextOverflow, EndpointError
+from anchor_tui.engine.fleet.quirks import Quirks
 from anchor_tui.engine.fleet.registry import Endpoint
 
 _NEEDED = ("model", "messages", "stream", "tools", "max_tokens", "max_completion_tokens")
@@ -48,7 +49,9 @@ class AmendedBody:
         self._left_out: set[str] = set()
         self._most_output = known.most_output
         self.lack_of_credit: EndpointError | None = None  # if that is what limits the reply
-        self._leave_out(known.left_out)
+        # A refusal may have been of a value that the user has corrected since.
+        self._settings = ascii(_stated_fields(endpoint.quirks))
+        self._leave_out(known.left_out if known.left_out_with == self._settings else ())
         self._lower_to(known.most_output or 0)
 
     @property
@@ -76,17 +79,24 @@ class AmendedBody:
 
     def remember(self) -> None:
         """Call this once the server has taken the request, which shows the changes were right."""
-        if self._left_out or self._most_output:
-            left_out = tuple(sorted(self._left_out))
-            learn(self._endpoint, left_out=left_out, most_output=self._most_output)
+        left_out = tuple(sorted(self._left_out))
+        learn(
+            self._endpoint,
+            left_out=left_out,
+            left_out_with=self._settings if left_out else "",
+            most_output=self._most_output,
+        )
 
     @property
     def _allowance_field(self) -> str:
         return "max_tokens" if "max_tokens" in self.json else "max_completion_tokens"
 
     def _refused_fields(self, said: str) -> list[str]:
-        named = set(re.findall(r"\w+", said))
-        refused = [name for name in self.json if name in named and name not in _NEEDED]
+        named = re.findall(r"\w+", said)
+        # Where tools and reasoning exclude each other, it is the tools that give way.
+        kept = (*_NEEDED, "reasoning_effort") if "tools" in named else _NEEDED
+        # Only the first, since an error may go on to quote the whole request.
+        refused = [name for name in named if name in self.json and name not in kept][:1]
         if _NO_REASONING.search(said):
             refused.append("reasoning")
         if "max_completion_tokens" in named and _UNSUPPORTED.search(said):
@@ -116,7 +126,16 @@ class AmendedBody:
         """Some servers refuse a prompt that fits, unless the longest allowed reply fits too."""
         if counted := _PROMPT_SIZE.search(said):
             return window - int(counted[1] or counted[2]) - 1
-        return window - self._prompt_tokens * 3 // 2 - 64 if _REPLY_BLAMED.search(said) else 0
+        cautious = max(
+            window - self._prompt_tokens * 3 // 2 - 64, (window - self._prompt_tokens) // 4
+        )
+        return cautious if _REPLY_BLAMED.search(said) else 0
+
+
+def _stated_fields(quirks: Quirks) -> tuple[object, ...]:
+    sampling = quirks.sampling, quirks.sampling_thinking
+    temperatures = quirks.temperature, quirks.temperature_thinking
+    return *sampling, *temperatures, quirks.reasoning_effort, quirks.openai_think
 
 
 def _completed(message: dict[str, Any], said: str) -> dict[str, Any]:

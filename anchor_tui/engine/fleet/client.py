@@ -64,38 +64,55 @@ _ASK_SECONDS = 2
 
 
 async def chat(
-    endpoint: Endpoint, request: Request, on_delta: Callable[[str, bool], None]
+    endpoint: Endpoint,
+    request: Request,
+    on_delta: Callable[[str, bool], None],
+    on_lost: Callable[[Reply], None] = lambda _: None,
 ) -> Reply:
     """Send a chat request and return the reply, or raise EndpointError.
 
-    `on_delta` is called with each piece of text and whether it is reasoning. The request is
-    repeated only if the server names a setting to change. Cancelling closes the connection, which
-    frees the server's slot.
+    `on_delta` is called with each piece of text and whether it is reasoning. `on_lost` gets what is
+    known of a reply that is not returned, though the server may charge for it. Cancelling closes
+    the connection, which frees the server's slot.
     """
     streamed = {"stream": True, "stream_options": {"include_usage": True}}
     body = AmendedBody(endpoint, request_body(endpoint, request) | streamed, request.size)
-    async with await asyncio.to_thread(_sdk_client, endpoint) as client:
-        for amendments in itertools.count():
-            reader, started = CompletionReader(endpoint, on_delta), time.monotonic()
-            try:
-                await _stream(client, endpoint, body, reader)
-                break
-            except EndpointError as error:
-                if request.tools and _UNPARSED_CALL.search(error.said):
-                    return Reply("", finish_reason="tool_calls", seconds=time.monotonic() - started)
-                may_amend = isinstance(error, Rejected | ContextOverflow) and not reader.size
-                if may_amend and amendments < _MAX_AMENDMENTS and body.amend(error):
-                    continue
-                if request.tools and _refuses_tools(error):
-                    raise ToolsRefused(endpoint.name, error.cause) from None
-                raise
-    reply = reader.finish(time.monotonic() - started, has_tools=bool(request.tools))
+    reader, reply, started = CompletionReader(endpoint, on_delta), None, time.monotonic()
+    try:
+        async with await asyncio.to_thread(_sdk_client, endpoint) as client:
+            for amendments in itertools.count():
+                reader, started = CompletionReader(endpoint, on_delta), time.monotonic()
+                try:
+                    await _stream(client, endpoint, body, reader)
+                    break
+                except (Rejected, ContextOverflow) as error:
+                    if reader.size or amendments == _MAX_AMENDMENTS or not body.amend(error):
+                        raise
+        reply = reader.finish(time.monotonic() - started, has_tools=bool(request.tools))
+        return await _accept(endpoint, request, body, reply, is_ollama=reader.is_ollama)
+    except asyncio.CancelledError:
+        on_lost(reply or reader.estimate())
+        raise
+    except EndpointError as error:
+        if request.tools and _UNPARSED_CALL.search(error.said):
+            seconds = time.monotonic() - started
+            return replace(reader.estimate(), finish_reason="tool_calls", seconds=seconds)
+        if reply or reader.size:
+            on_lost(reply or reader.estimate())
+        if request.tools and _refuses_tools(error):
+            raise ToolsRefused(endpoint.name, error.cause) from None
+        raise
+
+
+async def _accept(
+    endpoint: Endpoint, request: Request, body: AmendedBody, reply: Reply, *, is_ollama: bool
+) -> Reply:
+    """Learn from a whole reply. Raise if the server, and not the model, has spoilt it."""
     body.remember()
+    remember(endpoint, reports_cost=reply.cost is not None)
     if reply.finish_reason == "length" and body.lack_of_credit:
         raise body.lack_of_credit
-    if reply.cost is not None:
-        remember(endpoint, reports_cost=True)
-    if served := await ollama_context(endpoint) if reader.is_ollama else None:
+    if served := await ollama_context(endpoint) if is_ollama else None:
         remember(endpoint, served=replace(recall(endpoint).served, context=served))
     _refuse_cut_prompt(endpoint, request, reply, served)
     return replace(reply, served_context=served)

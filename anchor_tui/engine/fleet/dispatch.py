@@ -1,6 +1,5 @@
 """Get one request answered by a fleet whose servers may be busy, flaky or down."""
 
-import asyncio
 import contextlib
 import itertools
 import math
@@ -131,8 +130,8 @@ class Dispatcher:
         Secrets in the request are masked. This waits for a slot without limit, and cancelling frees
         the slot. An outage is retried for the endpoint's quirk `retry_seconds` (5), or
         `busy_seconds` (300) if it says that it is busy; 0 means one try. A conversation waits for
-        its `home` endpoint, and leaves only if that fails. `on_cut` gets an estimate of each
-        call that broke off, since a server charges for it but reports no counts.
+        its `home` endpoint, and leaves only if that fails. `on_cut` gets the counts of each
+        call that broke off or was of no use, since a server charges for those too.
 
         When no endpoint is left, raise an EndpointError that lists every cause. It is a
         ContextOverflow only if no endpoint that might have had room was down.
@@ -197,19 +196,10 @@ class Dispatcher:
         on_delta: Callable[[str, bool], None],
         on_cut: OnCall,
     ) -> Reply:
-        pieces: list[str] = []
+        def on_lost(reply: Reply) -> None:
+            (self._on_call or on_cut)(endpoint, counted(endpoint, request, reply))
 
-        def hear(text: str, is_reasoning: bool) -> None:
-            pieces.append(text)
-            on_delta(text, is_reasoning)
-
-        try:
-            reply = counted(endpoint, request, await chat(endpoint, request, hear))
-        except (asyncio.CancelledError, EndpointError) as error:
-            if pieces or isinstance(error, asyncio.CancelledError):
-                estimate = counted(endpoint, request, Reply("".join(pieces)))
-                (self._on_call or on_cut)(endpoint, estimate)
-            raise
+        reply = counted(endpoint, request, await chat(endpoint, request, on_delta, on_lost))
         if self._on_call:
             self._on_call(endpoint, reply)
         return reply
@@ -222,8 +212,9 @@ class Dispatcher:
     def _has_room(self, candidate: _Candidate, request: Request) -> bool:
         endpoint = candidate.endpoint
         # What it served on another day may be less than it does now.
-        is_surveyed = endpoint.name in self._readings
-        window = context_of(endpoint) if is_surveyed else endpoint.quirks.max_context
+        reading = self._readings.get(endpoint.name)
+        is_current = reading and reading.health.status == "up"
+        window = context_of(endpoint) if is_current else endpoint.quirks.max_context
         if window and (size := self._suited_to(endpoint, request).size) >= window:
             limit = "max_context" if window == endpoint.quirks.max_context else "served context"
             cause = f"a prompt of about {size:,} tokens exceeds its {limit} of {window:,}"

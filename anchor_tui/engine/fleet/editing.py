@@ -5,7 +5,7 @@ import itertools
 import os
 import re
 import stat
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ import yaml
 from anchor_tui.engine.errors import AnchorError, UnreadableFile
 from anchor_tui.engine.files import decode, make_folder, read_bytes, replace_file
 from anchor_tui.engine.fleet import consent
+from anchor_tui.engine.fleet.known import recall, set_switch
 from anchor_tui.engine.fleet.quirks import QUIRK_NAMES, Quirks
 from anchor_tui.engine.fleet.registry import (
     PLACES,
@@ -121,18 +122,37 @@ def change_endpoint(
         index = _require_position(entries, old.name, path)
         if new.name != old.name:
             require_free_name(project, registry_path, new.name)
-        entry = {**entries[index], "quirks": dict(entries[index].get("quirks") or {})}
+        entry = dict(entries[index])
+        if "effort" in entry and ("quirks", "reasoning_effort") in changes:
+            changes[("effort",)] = None
         for place, value in changes.items():
             text = set_in_item(text, _KEY, index, place, value)
-            holder = entry["quirks"] if place[0] == "quirks" else entry
-            holder.pop(place[-1], None) if value is None else holder.update({place[-1]: value})
-        if not entry["quirks"]:
-            del entry["quirks"]
+            _set(entry, place, value)
         return text, [*entries[:index], entry, *entries[index + 1 :]]
 
+    def carry_over() -> None:
+        consent.consent_to_change(project, old, new)
+        if (switch := recall(old).switch) != "on":
+            set_switch(new, switch)
+
     if changes:
-        _rewrite(project, path, change, lambda: consent.consent_to_change(project, old, new))
+        _rewrite(project, path, change, carry_over)
     return path
+
+
+def _set(mapping: dict[str, Any], path: Sequence[str], value: object) -> None:
+    """Do to parsed YAML what `set_in_item` should do to its text."""
+    key, *rest = path
+    if rest:
+        inner = dict(mapping.get(key) or {})
+        if value is None and rest[0] not in inner:
+            return
+        _set(inner, rest, value)
+        value = inner or None
+    if value is None:
+        mapping.pop(key, None)
+    else:
+        mapping[key] = value
 
 
 def remove_endpoint(project: Project, registry_path: str | None, name: str) -> str:

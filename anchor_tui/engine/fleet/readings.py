@@ -55,6 +55,7 @@ class Known:
     learned_at: float = 0
     tools: bool | None = None
     left_out: tuple[str, ...] = ()  # fields that it refused
+    left_out_with: str = ""  # the quirks of the time
     most_output: int | None = None
 
 

@@ -270,12 +270,15 @@ def read_entry(given: object) -> dict[str, Any]:
         entry["tier"] = registry_tier(entry["tier"].lower())
     if aliases := given.get("aliases"):
         listed = aliases if isinstance(aliases, list) else str(aliases).split(",")
-        entry["aliases"] = tuple(_word(alias, "aliases") for alias in listed)
+        entry["aliases"] = tuple(filter(None, (one_line(str(a or "")).strip() for a in listed)))
     if "base_url" in entry:
         entry["base_url"] = base_url(entry["base_url"])
     if not isinstance(quirks := given.get("quirks") or {}, dict):
         raise ValueError("`quirks` must be a map, such as {max_context: 16384}")
-    return {**entry, "quirks": read_quirks({"reasoning_effort": given.get("effort"), **quirks})}
+    if (effort := given.get("effort")) not in (None, ""):
+        # YAML reads `off` as false.
+        quirks = {"reasoning_effort": "none" if effort is False else str(effort), **quirks}
+    return {**entry, "quirks": read_quirks(quirks)}
 
 
 def _word(value: object, key: str) -> str:

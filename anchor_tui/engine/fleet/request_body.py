@@ -45,7 +45,11 @@ def _allowance(endpoint: Endpoint, family: Family | None, request: Request) -> i
     limit = recall(endpoint).served.most_output or (family and family.most_output)
     wanted = request.max_tokens or max(_USUAL_OUTPUT, (context or 0) // 4)
     wanted = max(min(wanted, limit or wanted), endpoint.quirks.min_completion_tokens or 0)
-    return min(wanted, max(context - request.size, _LEAST_OUTPUT), context) if context else wanted
+    if not context:
+        return wanted
+    # Some servers refuse a request for more than is left, and the prompt's size is an estimate.
+    room = max(context - request.size * 9 // 8, _LEAST_OUTPUT)
+    return min(wanted, room, context)
 
 
 def _sampling(quirks: Quirks, family: Family | None, request: Request) -> dict[str, Any]:
@@ -62,9 +66,10 @@ def _sampling(quirks: Quirks, family: Family | None, request: Request) -> dict[s
             t for t in (request.temperature, stated, usual) if t is not None
         )
     elif "temperature" in advised:
-        fields["temperature"] = max(advised["temperature"], request.temperature or 0)
+        fields["temperature"] = max(fields["temperature"], request.temperature or 0)
     # Greedy decoding sends a thinking model into loops.
-    if request.thinking and fields.get("temperature") == 0:
+    is_switched_on = family and family.thinking_switch and _thinks(quirks, request)
+    if (request.thinking or is_switched_on) and fields.get("temperature") == 0:
         fields["temperature"] = 0.6
     return fields
 

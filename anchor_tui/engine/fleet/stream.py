@@ -92,6 +92,10 @@ class CompletionReader:
             seconds=seconds,
         )
 
+    def estimate(self) -> Reply:
+        """Stand in for a reply that did not reach its end, and so has no counts."""
+        return Reply("", completion_tokens=-(-self.size // 4), estimated=True)
+
     def _end_line(self) -> None:
         line, self._line = self._line, bytearray()
         field, _, value = line.decode(errors="replace").removeprefix("\ufeff").partition(":")

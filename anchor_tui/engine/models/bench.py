@@ -6,12 +6,21 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from anchor_tui.engine.config import load_settings
 from anchor_tui.engine.doctrine.library import system_prompt
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.executors.replies import has_footer
 from anchor_tui.engine.fleet.dispatch import Notice
-from anchor_tui.engine.fleet.messages import EndpointError, Message, Outage, Reply, Request
+from anchor_tui.engine.fleet.messages import (
+    BudgetSpent,
+    EndpointError,
+    Message,
+    Outage,
+    Reply,
+    Request,
+)
 from anchor_tui.engine.fleet.registry import Endpoint, Member, Registry
+from anchor_tui.engine.journal.budget import Budget
 from anchor_tui.engine.journal.calls import dispatcher_for
 from anchor_tui.engine.models.bench_check import matches
 from anchor_tui.engine.models.bench_files import BenchReport, BenchResult, BenchTask
@@ -59,6 +68,9 @@ async def run_bench(
 
     An endpoint's failure is a result, not an error. Cancelling frees every slot.
     """
+    budget = Budget(project, load_settings(project))
+    budget.require_for_day()
+    await budget.require_prices(endpoints)
     started, system = time.time(), system_prompt(project)
     secrets = secrets_of(project, also_keys={endpoint.key_variable for endpoint in endpoints})
     results: dict[tuple[str, str], BenchResult] = {}
@@ -102,6 +114,8 @@ class _Entrant:
         except EndpointError as error:
             self._is_out = isinstance(error, Outage)
             return self._result(task, Reply("", seconds=time.monotonic() - sent), error.cause)
+        except BudgetSpent as error:
+            return self._result(task, Reply(""), f"not run: {error}")
         self._is_out, reply = False, answer.reply
         if not (text := reply.text.strip()):
             return self._result(task, reply, "the reply held no answer")

@@ -13,7 +13,6 @@ from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.executors.routing import FleetRouter
 from anchor_tui.engine.executors.rules import read_rules
 from anchor_tui.engine.fleet.dispatch import Dispatcher
-from anchor_tui.engine.fleet.messages import BudgetSpent
 from anchor_tui.engine.fleet.registry import Member, Registry
 from anchor_tui.engine.git.command import NO_HOOKS, git
 from anchor_tui.engine.journal.budget import Budget
@@ -109,8 +108,6 @@ async def _attempt(
             await run_loop(
                 _spec(scratch, host, task), host, router, journal, result, lambda *_: None
             )
-        except BudgetSpent:
-            raise
         except AnchorError as error:
             result.cause = str(error)
         seconds = time.monotonic() - began

@@ -196,3 +196,10 @@ def test_a_run_resumes_on_its_cluster_while_that_lasts(rig, nodes):
     gone = rig.run(cluster=f"{nodes.socket}-gone", code=2)
     assert "lost the connection" in gone["cause"]
     assert resume_arguments(rig.project, gone["run"])[1].cluster is None
+
+
+def test_a_node_is_held_to_the_operators_budget(rig, nodes):
+    rig.settings(plan_token_budget=1)
+    server = rig.serve(WRONG)
+    assert "plan_token_budget" in rig.run(cluster=nodes.socket, code=5)["cause"]
+    assert (len(server.requests), rig.box.lane("blocked")) == (1, ["fix.md"])

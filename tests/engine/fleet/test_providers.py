@@ -7,12 +7,15 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from anchor_tui.engine.fleet.messages import Message, Request
+from anchor_tui.engine.fleet.client import chat
+from anchor_tui.engine.fleet.messages import Message, Outage, Request
+from anchor_tui.engine.fleet.probe import read_once
 from anchor_tui.engine.fleet.quirks import Quirks
 from anchor_tui.engine.fleet.registry import Endpoint
 from anchor_tui.engine.fleet.request_body import request_body
+from anchor_tui.engine.journal.calls import dispatcher_for
 from tests.support.rig import DONE, FIX, MEND
-from tests.support.server import Fail, Say, call, closed_url
+from tests.support.server import Fail, ModelServer, Say, call, closed_url
 
 
 def listing(**fields):
@@ -47,6 +50,43 @@ def test_a_refused_field_is_dropped_and_other_processes_remember(rig, field, mes
     rig.box.cli("fleet", "--check")
     assert [field in request.body for request in server.requests] == [True, False, False]
     assert endpoint_json(rig)["left_out"] == [field]
+
+
+def test_only_the_refused_field_goes_and_a_corrected_one_comes_back(rig):
+    def answer(request):
+        fields = {name: value for name, value in request.body.items() if name != "messages"}
+        is_wrong = request.body.get("top_k") == -5
+        return refusal(f"{{'loc': ('body', 'top_k'), 'input': {fields}}}") if is_wrong else "ready"
+
+    server = rig.serve(answer, sampling={"top_p": 0.9, "top_k": -5})
+    rig.box.cli("fleet", "--check")
+    assert endpoint_json(rig)["left_out"] == ["top_k"]
+    rig.box.cli("fleet", "edit", "mock", "--quirk", "sampling={top_k: 5}")
+    rig.box.cli("fleet", "--check")
+    assert (server.requests[-1].body["top_k"], endpoint_json(rig)["left_out"]) == (5, [])
+
+
+async def test_a_long_prompt_that_was_underestimated_still_gets_its_reply():
+    def vllm(request):
+        if (wanted := request.body["max_tokens"]) + 56_000 <= 65_536:
+            return "fits"
+        return refusal(
+            f"maximum context length is 65536 tokens. However, you requested {wanted} output tokens"
+        )
+
+    with ModelServer(vllm) as server:
+        request = Request([Message("user", "x" * 180_000)])
+        reply = await chat(server.endpoint(max_context=65_536), request, lambda *_: None)
+    assert reply.text == "fits"
+
+
+async def test_a_remembered_context_is_not_held_against_a_server_that_is_down(box):
+    with ModelServer(models=listing(max_model_len=4096)) as server:
+        endpoint = server.endpoint(retry_seconds=0)
+        await read_once([endpoint])
+    with pytest.raises(Outage):
+        request = Request([Message("user", "x" * 40_000)])
+        await dispatcher_for(box.project, "test", "executor").ask([[endpoint]], request)
 
 
 def test_a_field_is_not_blamed_if_the_request_fails_without_it_too(rig):
@@ -174,6 +214,8 @@ def test_the_served_context_is_used_unless_the_registry_states_less(
             {},
             {"temperature": 0.1, "top_k": 3},
         ),
+        ("qwen3.5:9b", {"temperature": 0}, {}, {"temperature": 0.6}),
+        ("qwen3.5:9b", {"sampling": {"temperature": 0.1}}, {}, {"temperature": 0.1}),
         ("claude-opus-4-8", {}, {"temperature": 0.8}, {"temperature": None}),
         ("claude-opus-4-8", {"max_context": 10**6}, {}, {"max_tokens": 64_000}),
         ("models/gemini-3-pro", {}, {}, {"temperature": None}),
@@ -219,7 +261,7 @@ def test_openrouter_gives_its_context_and_cost_and_says_what_it_can_afford(rig):
     assert "more credits" in rig.run(code=2)["cause"] and rig.box.lane("bugs") == ["fix.md"]
     before, ending = used(rig)["cost"], "stop"
     rig.run()
-    assert before > 0 and used(rig)["cost"] == pytest.approx(before + 0.25)
+    assert before == 0.25 and used(rig)["cost"] == pytest.approx(before + 0.25)
     assert endpoint_json(rig)["served"]["context"] == 131_072
 
 
