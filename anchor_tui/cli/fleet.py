@@ -25,6 +25,8 @@ EXAMPLES = """
   anchor-tui fleet add desk --base-url 127.0.0.1:8080
   anchor-tui fleet edit desk --quirk slots=4
   anchor-tui fleet drain desk
+  anchor-tui fleet off desk
+  anchor-tui fleet on desk
   anchor-tui fleet remove desk
 """
 

@@ -15,7 +15,7 @@ def test_the_report_generates_nothing_and_names_the_gaps(box):
     desk, shed = report["endpoints"]
     assert (desk["status"], desk["running"], desk["tokens_per_second"]) == ("up", None, None)
     assert (shed["status"], shed["cause"]) == ("down", "connection refused")
-    assert report["unserved_roles"] == ["critic", "planner"]
+    assert report["unserved_roles"] == []
     assert (report["unfit_plans"], server.requests) == (["features/hard.md"], [])
     assert "does not list m\n" in table and "1 ready plan: hard (frontier)" in table
 
@@ -40,7 +40,8 @@ def test_check_fails_only_for_a_role_in_use(box):
         ):
             desk = {"name": "desk", "tier": "executor", "model": "m", "base_url": server.base_url}
             box.write(REGISTRY, json.dumps({"endpoints": [desk], "roles": roles}))
-            assert "critic" in box.json("fleet", "--check", code=code)["unserved_roles"]
+            unserved = box.json("fleet", "--check", code=code)["unserved_roles"]
+            assert unserved == (["critic"] if code else [])
         shed = {**desk, "name": "shed", "tier": "reasoner", "base_url": closed_url()}
         box.write(REGISTRY, json.dumps({"endpoints": [desk, shed]}))
         box.cli("fleet", "--check", code=5)

@@ -20,6 +20,7 @@ def test_evidence_is_for_one_commit_and_approval_for_the_one_delivered(desk):
     assert shown["verified"] and shown["unchecked"] == ["It holds."]
     assert shown["checks"] == [{"command": CHECK, "result": "passed", "commit": commit}]
     assert shown["critic"] == {
+        "is_author": True,
         "verdict": "REVISE",
         "text": "Too terse.\nVerdict: REVISE",
         "commit": commit,

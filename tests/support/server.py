@@ -124,8 +124,9 @@ class ModelServer:
         return Endpoint(name, tier, self.base_url, "mock-model", Quirks(**quirks))
 
     def registry(self, name="mock", tier="executor", roles=None, **quirks):
-        """The text of an endpoints.yaml that names this server. By default it is no critic."""
-        roles = {"critic": []} if roles is None else roles
+        """The text of an endpoints.yaml that names this server. An executor is no critic."""
+        if roles is None:
+            roles = {"critic": []} if tier == "executor" else {}
         entry = {"name": name, "tier": tier, "base_url": self.base_url, "model": "mock-model"}
         return json.dumps({"endpoints": [{**entry, "quirks": quirks}], "roles": roles})
 

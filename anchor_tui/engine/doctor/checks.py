@@ -262,7 +262,8 @@ def check_registry(project: Project, path: str | None) -> Iterator[Diagnosis]:
         "registry", "ok", f"{count(len(registry.endpoints), 'endpoint')}: {registry.path}"
     )
     for role in STOCK_ROLES:
-        if agents and role == "executor":
+        is_switched_off = role != "executor" and registry.roles.get(role) == ()
+        if is_switched_off or (agents and role == "executor"):
             continue
         try:
             tiers_serving(registry, role)

@@ -1,6 +1,7 @@
 """The output of systemctl, loginctl and crontab here is constructed."""
 
 import os
+import re
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -91,8 +92,11 @@ def test_endpoints(box, answer, expected):
 
 def test_a_dead_endpoint_and_no_executor(box):
     entry = f"{{name: a, tier: frontier, model: m, base_url: '{closed_url()}'}}"
-    box.write(".anchor/endpoints.yaml", f"endpoints: [{entry}]")
-    assert "fail: a: connection refused" in rows(box, "endpoints")[0]
+    box.write(
+        ".anchor/endpoints.yaml", f"endpoints: [{entry}]\nroles: {{executor: [swarm], critic: []}}"
+    )
+    assert re.match(r"fail: a: since .+: connection refused", rows(box, "endpoints")[0])
+    assert not any("critic" in row for row in rows(box, "registry"))
     assert any(row.startswith("fail: no endpoint for the exec") for row in rows(box, "registry"))
 
 

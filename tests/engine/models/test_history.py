@@ -4,6 +4,7 @@ import csv
 
 import pytest
 
+from anchor_tui.engine.journal.reader import run_ids
 from tests.support.rig import DONE
 from tests.support.server import call, calls, closed_url
 from tests.support.shop import PYTEST
@@ -68,7 +69,8 @@ def test_each_endpoint_is_scored_by_the_real_tests(past):
         box.git("status", "--porcelain"),
         box.git("worktree", "list"),
     )
-    assert not box.runs.exists() and not past.ledger()
+    assert not run_ids(box.project) and not past.ledger()
+    assert list(box.json("runs", "usage")["by_role"]) == ["bench"]
     assert not [path for path in box.pool.parent.iterdir() if path.is_dir()]
 
 

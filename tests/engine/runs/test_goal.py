@@ -53,7 +53,7 @@ def test_no_plan_is_no_success(rig, reply):
 
 
 def test_a_goal_needs_a_planner(rig):
-    rig.serve(FIX)
+    rig.fleet(("one", "executor", [FIX]), roles={"planner": []})
     with pytest.raises(AnchorError, match="planner role"):
         rig.run("", goal=GOAL)
 

@@ -78,8 +78,8 @@ def test_the_idea_outlives_a_bad_reply(box, reply):
 
 def test_no_planner_says_how_to_get_one(box):
     with ModelServer() as server:
-        box.write(".anchor/endpoints.yaml", server.registry())
-        assert "frontier or reasoner" in box.cli("plan", "new", "--from", "x", code=2).stderr
+        box.write(".anchor/endpoints.yaml", server.registry(roles={"planner": ["frontier"]}))
+        assert "wants tier frontier" in box.cli("plan", "new", "--from", "x", code=2).stderr
     assert "--from takes no title" in box.cli("plan", "new", "t", "--from", "x", code=2).stderr
 
 
