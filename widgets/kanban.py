@@ -361,10 +361,13 @@ class Kanban(Vertical, can_focus=True):
                 lane.redraw()
         before = [f"‹ {_tally(lane)}" for lane in self._lanes[: self._first]]
         after = [f"{_tally(lane)} ›" for lane in self._lanes[last : self._reachable]]
-        parked = sum(len(lane.plans) for lane in self._lanes[self._reachable :])
+        hidden = [plan for lane in self._lanes[self._reachable :] for plan in lane.plans]
+        failed = sum(bool(plan.failure) for plan in hidden)
         right: list[Span] = [(f"  {text}", "muted") for text in after]
-        if parked:
-            right.append((f"  {parked} parked: {key('parked')} shows", "warn"))
+        if hidden:
+            counts = {"failed": failed, "parked": len(hidden) - failed}
+            words = ", ".join(f"{number} {word}" for word, number in counts.items() if number)
+            right.append((f"  {words}: {key('parked')} shows", "bad" if failed else "warn"))
         self._offscreen.show(
             [Line([(f" {text} ", "muted") for text in before], [*right, (" ", "muted")])]
         )

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import sys
 from datetime import UTC, datetime
 
 from anchor_tui.cli import flags, output
@@ -68,7 +67,8 @@ def show(
     registry: str | None = None,
     rescan: float = RESCAN_SECONDS,
 ) -> int:
-    if not once and not as_json and sys.stdout.isatty() and sys.stdin.isatty():
+    # Textual draws on standard error.
+    if not (once or as_json) and all(map(os.isatty, (0, 1, 2))):
         from anchor_tui.app.app import open_app
 
         return open_app(project, registry=registry, parked=parked, rescan=rescan)
@@ -80,6 +80,8 @@ def show(
         output.say_json(_as_json(board, shown, grades, parked))
     else:
         _print(board, shown, grades)
+        if not parked:
+            _print_failures(board, query)
     if not any(board.columns.values()):
         from anchor_tui.engine.plans.lint import foreign_layout
 
@@ -150,6 +152,13 @@ def _print(board: Board, columns: dict[str, list[Plan]], grades: dict[str, CardG
         output.say_heading(f"\n{name} ({len(plans)})")
         if plans:
             output.say("\n".join(_line(board.card(plan), grades) for plan in plans))
+
+
+def _print_failures(board: Board, query: str) -> None:
+    blocked = matching(board, board.snapshot.lane(lanes.BLOCKED), query)
+    if failed := [(plan, plan.failure) for plan in blocked if plan.failure]:
+        output.say_heading(f"\nFailed ({len(failed)})")
+        output.say("\n".join(f"{_line(board.card(plan), {})} | {why}" for plan, why in failed))
 
 
 def _line(card: Card, grades: dict[str, CardGrade]) -> str:

@@ -5,6 +5,7 @@ A command's module has `configure(parser)`, `run(args)` and an `EXAMPLES` string
 
 import gc
 import importlib
+import itertools
 import os
 import sys
 
@@ -20,6 +21,7 @@ COMMANDS = {
         "init": "set up .plans/ here, or adopt an existing project",
         "doctor": "check git, the tree, the fleet, the sandbox, disk and timers",
         "board": "open the app, or print the board (the default command)",
+        "status": "say what was delivered, what failed, what runs and what waits",
         "completion": "print Tab completion for bash, zsh or fish",
     },
     "Plans": {
@@ -45,7 +47,7 @@ COMMANDS = {
         "merges": "list the branches that are not merged yet",
     },
     "Fleet": {
-        "fleet": "show how each endpoint is doing; add or remove one",
+        "fleet": "show how each endpoint is doing; add or change one",
         "device": "fit a model to a machine, serve it and register it",
         "fitness": "set each model's claims against what the checks found",
         "bench": "run the same tasks on every endpoint, and score them",
@@ -104,6 +106,8 @@ def _run(argv: list[str]) -> int:
         if os.environ.get("ANCHOR_TUI_TRACEBACK"):
             sys.excepthook(type(error), error, error.__traceback__)
         output.warn(f"error: {explain(error)}")
+        if "--json" in itertools.takewhile(lambda word: word != "--", argv):
+            output.say_error_as_json(explain(error))
         return int(error.exit_code if isinstance(error, AnchorError) else Exit.ERROR)
 
 

@@ -20,9 +20,12 @@ if TYPE_CHECKING:
 _BATCH = 16
 # The standard encoder drops to pure Python when it indents: ten times slower on a large board.
 _indented = partial(ujson.dumps, indent=2, escape_forward_slashes=False)
+_has_reported = False
 
 
 def prepare_streams() -> None:
+    global _has_reported
+    _has_reported = False
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
@@ -48,6 +51,8 @@ def say_json(value: object) -> None:
     An iterator inside it is printed as a list, in batches, to save memory.
     """
     iterators: list[Iterator[object]] = []
+    global _has_reported
+    _has_reported = True
 
     def set_aside(items: Iterator[object]) -> str:
         iterators.append(items)
@@ -60,6 +65,12 @@ def say_json(value: object) -> None:
         _write_list(items, "\n" + line.removesuffix(line.lstrip()))
         first = following
     sys.stdout.write(first + "\n")
+
+
+def say_error_as_json(message: str) -> None:
+    """Print the error, unless a report came before it: two values would make neither readable."""
+    if not _has_reported:
+        sys.stdout.write(json_line({"error": message}) + "\n")
 
 
 def _write_list(items: Iterator[object], new_line: str) -> None:

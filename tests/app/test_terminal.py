@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from tests.support.projects import ScratchProject, wait_until
+from tests.support.projects import COMMAND, ScratchProject, wait_until
+from tests.support.rig import WRONG
 from tests.support.server import ModelServer, Say
 from tests.support.terminal import Terminal
 
@@ -168,3 +169,26 @@ def test_keys_that_arrive_together_go_where_they_would_have_gone_one_by_one(box)
         wait_until(has_reason)
         terminal.type("/nothing like it")
         terminal.wait_for("nothing like it")
+
+
+def test_with_standard_error_redirected_one_frame_is_printed(box):
+    box.plan("bugs/a.md", title="Mend it")
+    quiet = ["sh", "-c", 'exec "$@" 2>/dev/null', "sh", *COMMAND]
+    with Terminal(box.root, command=quiet) as terminal:
+        terminal.wait_for("Mend it")
+        assert terminal.wait_for_exit() == 0
+
+
+def test_a_failure_is_named_on_home_and_pasted_advice_keeps_every_line(rig):
+    rig.serve(WRONG)
+    rig.run(code=5)
+    rig.box.plan("blocked/other.md", priority="P3")
+    with Terminal(rig.box.root) as terminal:
+        terminal.wait_for("1 failed, 1 parked: P shows")
+    rig.box.plan("bugs/next.md", title="Next one")
+    with Terminal(rig.box.root) as terminal:
+        terminal.wait_for("Next one")
+        terminal.type("p")
+        terminal.wait_for("Why?")
+        terminal.type("\x1b[200~First line\rsecond line\x1b[201~")
+        terminal.wait_for("First line second line")

@@ -7,6 +7,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical, VerticalScroll
 from textual.content import Content
+from textual.events import Paste
 from textual.screen import ModalScreen
 from textual.widgets import Input, OptionList, Static
 from textual.widgets.option_list import Option
@@ -60,6 +61,13 @@ def scroll_hint() -> KeyHint:
     return KeyHint(f"{down} {up}", "scroll", "focused.page_down")
 
 
+class _WholePasteInput(Input):
+    """Textual's input keeps only the first line of a paste."""
+
+    def _on_paste(self, event: Paste) -> None:
+        event.text = " ".join(filter(None, map(str.strip, event.text.splitlines())))
+
+
 class Ask(Dialog[str]):
     """A dialog that asks for one line of text."""
 
@@ -68,7 +76,7 @@ class Ask(Dialog[str]):
         self._placeholder, self._hint = placeholder, hint
 
     def body(self) -> ComposeResult:
-        field = Input(placeholder=self._placeholder, compact=True)
+        field = _WholePasteInput(placeholder=self._placeholder, compact=True)
         field.cursor_blink = False
         yield field
         if self._hint:

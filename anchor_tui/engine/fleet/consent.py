@@ -26,6 +26,11 @@ def consent_needed(project: Project, registry: Registry | None, settings: Settin
     return [] if set(asked) <= set(_agreed(project)) else list(dict.fromkeys(asked))
 
 
+def may_contact(project: Project, registry: Registry, endpoint: Endpoint) -> bool:
+    is_users_own = endpoint.name not in registry.project_defined
+    return is_users_own or set(_asked_by(endpoint)) <= set(_agreed(project))
+
+
 def give_consent(project: Project, lines: Sequence[str]) -> None:
     """Record consent to the lines from `consent_needed`, and withdraw all other consent."""
     _save(project, list(lines))

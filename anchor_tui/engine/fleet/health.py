@@ -17,7 +17,7 @@ from anchor_tui.engine.fleet.transport import is_loading, parse_json
 SWEEP_SECONDS = 3.0
 MAX_PAGE_SIZE = 4 << 20
 
-Status = Literal["up", "loading", "down", "unauthorized", "off"]
+Status = Literal["up", "loading", "down", "unauthorized", "off", "unknown"]
 
 
 @dataclass(frozen=True)

@@ -94,13 +94,17 @@ class EndpointReading:
         return "draining" if is_draining else self.health.status
 
     @property
+    def since(self) -> str:
+        """When it was first seen to be down, if it is."""
+        if not (since := self.known.down_since):
+            return ""
+        is_today = time.localtime(since)[:3] == time.localtime(time.time())[:3]
+        return time.strftime("%H:%M" if is_today else "%b %d %H:%M", time.localtime(since))
+
+    @property
     def cause(self) -> str:
         """Why it is not up, and since when."""
-        if not (since := self.known.down_since):
-            return self.health.cause
-        is_today = time.localtime(since)[:3] == time.localtime()[:3]
-        when = time.strftime("%H:%M" if is_today else "%b %d %H:%M", time.localtime(since))
-        return f"since {when}: {self.health.cause}"
+        return f"since {self.since}: {self.health.cause}" if self.since else self.health.cause
 
     @property
     def last_served(self) -> ServedModel:

@@ -96,8 +96,8 @@ def _need(snapshot: Snapshot, plan: Plan) -> Need | None:
     why = plan.parked_for
     if plan.lane == lanes.AMBIGUOUS:
         return Need("question", plan, why or "parked with no question")
-    if (note := plan.park_note) and note.kind == FAILED_RUN:
-        return Need("failed", plan, note.subject)
+    if plan.failure:
+        return Need("failed", plan, plan.failure)
     return Need("blocked", plan, why or "parked with no reason")
 
 

@@ -104,6 +104,12 @@ class Plan(NamedTuple):
         return note.text.rpartition(ASKS_FOR)[2].split("`")[1::2]
 
     @property
+    def failure(self) -> str:
+        """Why its run failed, if that is what parked it."""
+        note = self.park_note
+        return note.subject if note and note.kind == FAILED_RUN else ""
+
+    @property
     def parked_for(self) -> str:
         return note.text if (note := self.park_note) else ""
 
