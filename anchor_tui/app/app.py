@@ -14,7 +14,7 @@ from textual.app import App
 from textual.screen import Screen
 
 from anchor_tui.app.base import BaseApp
-from anchor_tui.app.keyboard import TypeAhead, textual_keymap
+from anchor_tui.app.keyboard import textual_keymap
 from anchor_tui.app.screens.board import BoardPage
 from anchor_tui.app.screens.dialogs import Confirm, MessageDialog
 from anchor_tui.app.screens.needs import NeedsYou
@@ -23,6 +23,7 @@ from anchor_tui.app.supervising import control_supervisor
 from anchor_tui.app.terminal import exit_when_hung_up
 from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.files import read_text, replace_file
+from anchor_tui.engine.fleet.overview import FleetOverview
 from anchor_tui.engine.plans.board import Board
 from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.project import Project, user_dir
@@ -68,11 +69,11 @@ class AnchorApp(BaseApp, inherit_bindings=False):
         # Textual turns colours into greys, unless it is told to keep to the terminal's own.
         sheets = ["../styles/app.tcss", *(["../styles/plain.tcss"] if is_plain else [])]
         super().__init__(board, registry, rescan, css_path=[*sheets], ansi_color=is_plain or None)
-        self._typeahead = TypeAhead(self, super().on_event)
         self.use_command_palette = True
         self.start_parked = parked
         self.set_keymap(textual_keymap())
         self.crash: Exception | None = None
+        self._endpoints_up: set[str] = set()
         self.animation_level = "none"  # Each frame of an animation crosses the SSH link.
         self._dark, self._light = themes_for("plain" if is_plain else colour_system)
         for theme in (self._dark, self._light):
@@ -88,7 +89,7 @@ class AnchorApp(BaseApp, inherit_bindings=False):
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
-            await self._typeahead.take(event)
+            await self.typeahead.take(event)
         else:
             await super().on_event(event)
 
@@ -167,11 +168,27 @@ class AnchorApp(BaseApp, inherit_bindings=False):
         if topic == "fleet" and fleet and fleet.consent not in ((), self.consent_asked):
             self.consent_asked = fleet.consent
             self.action_allow_endpoints()
+        if topic == "fleet" and fleet:
+            self._report_outages(fleet)
         for run in self.live.runs.ended if topic == "runs" else ():
             if run.state == "passed":
-                self.notify(f"{run.slug} is on {run.branch}: {GRADE_WORDS[run.grade]}")
+                news = f"{run.slug} is on {run.branch}: {GRADE_WORDS[run.grade]}"
+                # A notice about one plan must not read as a caption to another's evidence.
+                shown = self.slug_under_review if self.current_mode == "review" else None
+                is_other = shown not in (None, run.slug)
+                self.notify(
+                    f"Still showing {shown}. Also in the queue: {news}" if is_other else news
+                )
             elif run.state != "stopped":
                 self.notify(f"{run.slug} {run.state}: {run.cause}", severity="error", timeout=10)
+
+    def _report_outages(self, fleet: FleetOverview) -> None:
+        for reading in fleet.readings:
+            if reading.status == "down" and reading.endpoint.name in self._endpoints_up:
+                self.notify(
+                    f"{reading.endpoint.name} is down: {reading.health.cause}", severity="warning"
+                )
+        self._endpoints_up = {r.endpoint.name for r in fleet.readings if r.health.status == "up"}
 
     def _handle_exception(self, error: Exception) -> None:
         self.crash = self.crash or getattr(error, "error", error)

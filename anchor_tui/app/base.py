@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from textual.app import App
 
 from anchor_tui.app.alerts import Alerts
+from anchor_tui.app.keyboard import TAKES_TEXT, TypeAhead
 from anchor_tui.app.live import Live
 from anchor_tui.app.screens.dialogs import Choose, Confirm
 from anchor_tui.engine.errors import AnchorError, explain
@@ -29,19 +30,27 @@ class BaseApp(App[None], inherit_bindings=False):
         self.alerts = Alerts(self, self.live)
         self.start_parked = False  # whether the board opens with the parked lanes
         self.wanted_review: str | None = None  # the rel for the review page to select
+        self.slug_under_review: str | None = None  # the plan that the review page shows
+        self.dialog_opened_at = 0.0
         self.consent_asked: tuple[str, ...] = ()
         self._problems: dict[str, _Problem] = {}  # the errors and warnings on show, by message
+        self._refusals: set[str] = set()  # those of them that answered a key
+        self.typeahead = TypeAhead(self, super().on_event)
 
-    def attempt(self, work: Coroutine[Any, Any, object]) -> None:
+    def attempt(self, work: Coroutine[Any, Any, object], *, takes_text: bool = False) -> None:
         """Run a user's command in a worker, and show the reason if it is refused."""
+        began = time.monotonic()
 
         async def guarded() -> None:
             try:
                 await work
             except (AnchorError, OSError) as error:
-                self.notify(self._in_our_words(error), severity="error", timeout=10)
+                if takes_text and self.dialog_opened_at < began:
+                    self.typeahead.ignore_text()
+                self.notify(refusal := self._in_our_words(error), severity="error", timeout=10)
+                self._refusals.add(literal(refusal))
 
-        self.run_worker(guarded(), group="actions")
+        self.run_worker(guarded(), TAKES_TEXT if takes_text else "", group="actions")
 
     def _in_our_words(self, error: Exception) -> str:
         from anchor_tui.engine.fleet.registry import NoRegistry
@@ -54,13 +63,17 @@ class BaseApp(App[None], inherit_bindings=False):
         return explain(error).replace(self.live.project.path(""), "")
 
     def notify(self, message: str, **options: Any) -> None:
-        """Show plain text, in place of the last notice. An error or a warning stays its time."""
+        """Show plain text, in place of the last notice. An error or a warning stays its time.
+
+        A refusal stays only until the next notice, or another page.
+        """
         now, message = time.monotonic(), literal(message)
         self._problems = {
             text: problem
             for text, problem in self._problems.items()
-            if problem.until > now and text != message
+            if problem.until > now and text not in (message, *self._refusals)
         }
+        self._refusals = set()
         self.call_later(self._remove_toasts)  # Queued, as `App.notify` is, to keep their order.
         for text, problem in self._problems.items():
             super().notify(text, **{**problem.options, "timeout": problem.until - now})
@@ -71,7 +84,7 @@ class BaseApp(App[None], inherit_bindings=False):
             self._problems[message] = _Problem(options, until=now + seconds)
 
     def clear_notifications(self) -> None:
-        self._problems = {}
+        self._problems, self._refusals = {}, set()
         self.call_later(self._remove_toasts)
 
     async def _remove_toasts(self) -> None:
@@ -109,6 +122,8 @@ class BaseApp(App[None], inherit_bindings=False):
         return bool(name)
 
     def action_page(self, name: str) -> None:
+        if self._refusals:
+            self.clear_notifications()
         self.switch_mode(name)
 
     def open_review(self, rel: str) -> None:

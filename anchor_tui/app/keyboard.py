@@ -2,12 +2,13 @@
 
 import asyncio
 import contextlib
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 
 from textual.app import App
 from textual.binding import Binding, BindingType
-from textual.events import Event
+from textual.events import Event, Key
 from textual.message_pump import MessagePump
 
 from anchor_tui.keys.actions import ACTIONS, Action
@@ -15,7 +16,11 @@ from anchor_tui.keys.keymap import keymap
 from anchor_tui.widgets.bars import KeyHint
 
 _PATIENCE_SECONDS = 1  # how long keys wait for a dialog that the previous key may open
+_TEXT_PATIENCE_SECONDS = 10  # the same, where they are sure to be meant for it
+_TYPING_PAUSE_SECONDS = 0.6  # a longer one means that the person has stopped to look
 _POLL_SECONDS = 0.002
+
+TAKES_TEXT = "takes text"  # the name of a worker whose command begins by asking for text
 
 
 def bindings(*places: str) -> list[BindingType]:
@@ -56,8 +61,23 @@ class TypeAhead:
         self._app, self._deliver = app, deliver
         self._waiting: deque[Event] = deque()
         self._feeding: asyncio.Task[None] | None = None
+        self._ignore_until = 0.0
+
+    def ignore_text(self) -> None:
+        """Drop what is being typed for a dialog that did not open. As keys, it would act."""
+        self._ignore_until = time.monotonic() + _TYPING_PAUSE_SECONDS
+        self._waiting = deque(event for event in self._waiting if not self._is_stray(event))
+
+    def _is_stray(self, event: Event) -> bool:
+        if time.monotonic() > self._ignore_until:
+            return False
+        has_ended = isinstance(event, Key) and event.key in ("enter", "escape")
+        self._ignore_until = 0 if has_ended else time.monotonic() + _TYPING_PAUSE_SECONDS
+        return not (isinstance(event, Key) and event.key.startswith("ctrl+"))
 
     async def take(self, event: Event) -> None:
+        if self._is_stray(event):
+            return
         if self._feeding and not self._feeding.done():
             self._waiting.append(event)
         else:
@@ -69,16 +89,20 @@ class TypeAhead:
         route = (app.focused or screen).ancestors_with_self
         await self._deliver(event)
 
-        def is_opening() -> bool:
+        def opening() -> list[str]:
+            """Name the key's commands that may yet open a dialog."""
             started = (w for w in set(app.workers) - at_work if w.group == "actions")
-            return app.screen is screen and any(not worker.is_finished for worker in started)
+            return [w.name for w in started if app.screen is screen and not w.is_finished]
 
         async def take_effect() -> None:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_PATIENCE_SECONDS):
+                async with asyncio.timeout(_PATIENCE_SECONDS) as limit:
                     for node in route:
                         await _caught_up(node)
-                    while self._waiting and is_opening():  # noqa: ASYNC110 (Textual has no event)
+                    # Textual has no event to wait for.
+                    if TAKES_TEXT in opening():
+                        limit.reschedule(asyncio.get_running_loop().time() + _TEXT_PATIENCE_SECONDS)
+                    while TAKES_TEXT in opening() or (self._waiting and opening()):  # noqa: ASYNC110
                         await asyncio.sleep(_POLL_SECONDS)
                     if app.screen_stack and app.screen is not screen:
                         for node in (app.screen, app, app.screen):  # mounted, then focused

@@ -92,6 +92,11 @@ class Live:
             self._runs_due.set()
         self._selected_slug = slug
 
+    @property
+    def selected_run(self) -> str | None:
+        """The id of the newest run of the plan that is selected on the board."""
+        return self._monitor.latest.get(self._selected_slug or "")
+
     def sweep_now(self, *, retry_keys: bool = False) -> None:
         self._retry_keys |= retry_keys
         self._fleet_due.set()

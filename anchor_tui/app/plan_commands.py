@@ -288,6 +288,16 @@ class PlanCommands:
         await self._show(plan.rel)
         self._app.notify(f"Discarded {plan.slug}. {key('undo')} undoes it.")
 
+    async def discard_marked(self, rels: list[str]) -> None:
+        hint = f"Their texts are kept; {key('restore')} restores one."
+        title = f"Discard {count(len(rels), 'draft')}"
+        if not (reason := await self._ask(title, "Why?", "discard", hint)):
+            return
+        gone = await asyncio.to_thread(self.undo_stack.discard_all, rels, reason)
+        await self._show(*rels)
+        self._app.notify(f"Discarded {count(len(gone.rels), 'draft')}. {key('undo')} undoes it.")
+        gone.raise_refusals()
+
     async def restore(self) -> None:
 
         if not (found := await asyncio.to_thread(list_discarded, self._live.project)):
@@ -411,9 +421,9 @@ class PlanCommands:
             from anchor_tui.engine.fleet.registry import load_registry
             from anchor_tui.engine.fleet.roles import tiers_serving
 
-            importlib.import_module("anchor_tui.engine.specs.drafting")  # slow, so done here
             registry = load_registry(self._live.project, self._live.registry)
             tiers_serving(registry, "planner")
+            importlib.import_module("anchor_tui.engine.specs.drafting")  # slow, so done here
             return registry
 
         return await asyncio.to_thread(load) if await self._app.have_consent() else None

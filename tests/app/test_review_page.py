@@ -150,7 +150,7 @@ async def test_keys_answer_during_a_landing_and_a_red_check_waits_for_its_review
             await app.see("● slow: $ until")
             await app.press("n")
             await app.see("slow is busy")
-            await app.press("q")
+            await app.press("enter", "q")  # Enter ends the notes that were not asked for.
             await app.see("Still busy with slow")
             await app.press("escape", "j")
             await app.see("+two")

@@ -152,7 +152,7 @@ class BoardPage(Page):
         self._on_card(self._commands.recover)
 
     def action_park(self) -> None:
-        self._on_card(self._commands.park)
+        self._on_card(self._commands.park, takes_text=True)
 
     def action_give_back(self) -> None:
         self._on_card(self._commands.give_back)
@@ -169,13 +169,13 @@ class BoardPage(Page):
             self.notify("Only drafts can be marked. Move to one in Drafts.")
 
     def action_revise(self) -> None:
-        self._on_card(self._commands.revise)
+        self._on_card(self._commands.revise, takes_text=True)
 
     def action_import_plans(self) -> None:
-        self.host.attempt(self._commands.import_plans())
+        self.host.attempt(self._commands.import_plans(), takes_text=True)
 
     def action_split(self) -> None:
-        self.host.attempt(self._commands.split())
+        self.host.attempt(self._commands.split(), takes_text=True)
 
     def action_graph(self) -> None:
         async def browse() -> None:
@@ -193,7 +193,7 @@ class BoardPage(Page):
         self._on_card(self._commands.edit)
 
     def action_decide(self) -> None:
-        self._on_card(self._commands.decide)
+        self._on_card(self._commands.decide, takes_text=True)
 
     def action_grant(self) -> None:
         self._on_card(lambda card: self._commands.grant(card.plan))
@@ -204,28 +204,32 @@ class BoardPage(Page):
         self.host.attempt(browse_turns(self.host, self._log.run))
 
     def action_escalate(self) -> None:
-        self._on_card(self._commands.escalate)
+        self._on_card(self._commands.escalate, takes_text=True)
 
     def action_unblock(self) -> None:
-        self._on_card(self._commands.unblock)
+        self._on_card(self._commands.unblock, takes_text=True)
 
     def action_discard(self) -> None:
-        self._on_card(self._commands.discard)
+        card = self.kanban.selected
+        if self.kanban.marked and (not card or card.plan.lane == DRAFTS):
+            self.host.attempt(self._commands.discard_marked(self.kanban.marked), takes_text=True)
+        else:
+            self._on_card(self._commands.discard, takes_text=True)
 
     def action_copy_prompt(self) -> None:
         self._on_card(self._commands.copy_prompt)
 
     def action_deliver(self) -> None:
-        self._on_card(self._commands.deliver)
+        self._on_card(self._commands.deliver, takes_text=True)
 
     def action_restore(self) -> None:
         self.host.attempt(self._commands.restore())
 
     def action_new(self) -> None:
-        self.host.attempt(self._commands.new())
+        self.host.attempt(self._commands.new(), takes_text=True)
 
     def action_new_from_idea(self) -> None:
-        self.host.attempt(self._commands.new_from_idea())
+        self.host.attempt(self._commands.new_from_idea(), takes_text=True)
 
     def action_undo(self) -> None:
         self.host.attempt(self._commands.undo())
@@ -233,10 +237,14 @@ class BoardPage(Page):
     def action_stop(self) -> None:
         self.host.attempt(self._commands.stop(self._selected_run()))
 
-    def _on_card(self, command: Callable[[Card], Coroutine[Any, Any, None]]) -> None:
+    def _on_card(
+        self, command: Callable[[Card], Coroutine[Any, Any, None]], *, takes_text: bool = False
+    ) -> None:
         if card := self.kanban.selected:
-            self.host.attempt(command(card))
+            self.host.attempt(command(card), takes_text=takes_text)
         else:
+            if takes_text:
+                self.host.typeahead.ignore_text()
             self.notify(
                 with_keys("No plan is selected. Move to a card, or press {new} to write one.")
             )

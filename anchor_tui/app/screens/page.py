@@ -1,5 +1,6 @@
 """What every page has: the title bar, the key bar, live data and the command palette."""
 
+import time
 from collections.abc import Iterator
 from functools import partial
 from typing import ClassVar, cast
@@ -77,6 +78,7 @@ class Page(Screen[None]):
         ]
 
     def on_screen_suspend(self) -> None:
+        self.host.dialog_opened_at = time.monotonic()
         # A dialog shows the notices itself, and this page's would show through it.
         self.query_children("ToastRack").set(display=False)
 

@@ -90,10 +90,10 @@ class ReviewPage(Page):
             self._decide(self._verdicts.approve)
 
     def action_needs_work(self) -> None:
-        self._decide(self._verdicts.needs_work)
+        self._decide(self._verdicts.needs_work, takes_text=True)
 
     def action_defer(self) -> None:
-        self._decide(self._verdicts.defer)
+        self._decide(self._verdicts.defer, takes_text=True)
 
     def action_check(self) -> None:
         self._decide(self._verdicts.check)
@@ -135,10 +135,17 @@ class ReviewPage(Page):
         if title != self._pane_title:
             self._pane_title, self._document.border_title = title, Content(title)
 
-    def _decide(self, verdict: Callable[[ReviewView], Coroutine[Any, Any, None]]) -> None:
+    def _decide(
+        self,
+        verdict: Callable[[ReviewView], Coroutine[Any, Any, None]],
+        *,
+        takes_text: bool = False,
+    ) -> None:
         if self._case and self._case.plan.rel == self._queue.selected:
-            self.host.attempt(verdict(self._case))
+            self.host.attempt(verdict(self._case), takes_text=takes_text)
         else:
+            if takes_text:
+                self.host.typeahead.ignore_text()
             self.notify("No evidence is on screen, so there is nothing to decide on.")
 
     def _is_showing(self, plan: Plan | None) -> bool:
@@ -161,6 +168,7 @@ class ReviewPage(Page):
         if is_unasked and self._plan:
             self._swapped_at = time.monotonic()
         self._plan, self._case = plan, None
+        self.host.slug_under_review = plan.slug if plan else None
         self._headline.show([Line([(" Reading the evidence…", "muted")])])
         self._document.show_passages(())
         self._reread()

@@ -1,4 +1,4 @@
-"""Promote several drafts at once, and undo a person's moves."""
+"""Promote or discard several drafts at once, and undo a person's moves."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -45,6 +45,23 @@ class UndoStack:
     def add_discard(self, old_rel: str, copy_rel: str) -> None:
         discarder = Discarder(self._mover.project, self._mover.agent_id)
         self._undos.append((copy_rel, partial(discarder.restore, split_rel(old_rel)[1])))
+
+    def discard_all(self, rels: list[str], reason: str) -> BatchMove:
+        """Discard several plans, as one step to undo. The result has the rels that they had."""
+        discarder = Discarder(self._mover.project, self._mover.agent_id)
+
+        def discard(rel: str) -> str:
+            discarder.discard(rel, reason)
+            return rel
+
+        def restore_all() -> str:
+            back = _move_each(self._mover, gone.rels, lambda r: discarder.restore(split_rel(r)[1]))
+            back.raise_refusals()
+            return back.rels[0]
+
+        if (gone := _move_each(self._mover, rels, discard)).rels:
+            self._undos.append((gone.rels[0], restore_all))
+        return gone
 
     def add_promotion(self, promoted: BatchMove) -> None:
         if promoted.rels:
