@@ -20,7 +20,13 @@ async def shoot(app: Driver, name: str) -> None:
     await app.pilot.pause(0.2)
     # The SVG asks a CDN for its font; the installed one is used instead.
     svg = re.sub(r"@font-face\s*{.*?}", "", app.app.export_screenshot(), flags=re.S)
-    (HERE / f"{name}.png").write_bytes(bytes(resvg_py.svg_to_bytes(svg_string=svg, zoom=1)))
+    picture, without_text = (
+        bytes(resvg_py.svg_to_bytes(svg_string=drawn, zoom=1))
+        for drawn in (svg, re.sub(r"<text.*?</text>", "", svg, flags=re.S))
+    )
+    if picture == without_text:
+        raise SystemExit("no text was drawn; install the Fira Code font")
+    (HERE / f"{name}.png").write_bytes(picture)
     print(f"screenshots/{name}.png")
 
 

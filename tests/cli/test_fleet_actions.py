@@ -43,7 +43,7 @@ def test_a_url_alone_leads_to_reviewed_work_with_no_warning(rig):
         assert "role" not in box.cli("doctor", code=None).stdout
         rig.run()
     assert box.json("review", "fix")["critic"]["is_author"]
-    assert "Critic: ACCEPT, by the model that wrote the work" in box.cli("review", "fix").stdout
+    assert "Critic (the model that wrote the work): ACCEPT" in box.cli("review", "fix").stdout
 
 
 def test_another_model_as_critic_is_not_called_the_author(rig):

@@ -188,8 +188,8 @@ class Critique:
 
     @property
     def heading(self) -> str:
-        own = ", by the model that wrote the work" if self.is_author else ""
-        return f"Critic: {self.verdict or 'no verdict'}{own}"
+        own = " (the model that wrote the work)" if self.is_author else ""
+        return f"Critic{own}: {self.verdict or 'no verdict'}"
 
     @property
     def objects(self) -> bool:
