@@ -76,7 +76,8 @@ def _next(project: Project, args: argparse.Namespace) -> None:
     flow_set = with_built_in(load_flows(project) if is_code else FlowSet())
     if not (step := flow_set.steps.get(name.upper())):
         try:
-            return _next_for_plan(locate_project(args.project), args)
+            is_step = name.lower() in flow_set.steps
+            return _next_for_plan(locate_project(args.project), args, by_prefix=not is_step)
         except UnknownPlan as unknown:
             if not (step := flow_set.steps.get(name.lower())):
                 hint = did_you_mean(name.upper(), list(flow_set.steps))
@@ -88,9 +89,9 @@ def _next(project: Project, args: argparse.Namespace) -> None:
     return None
 
 
-def _next_for_plan(project: Project, args: argparse.Namespace) -> None:
+def _next_for_plan(project: Project, args: argparse.Namespace, *, by_prefix: bool) -> None:
     snapshot = take_snapshot(project)
-    plan = snapshot.resolve(args.name)
+    plan = snapshot.resolve_typed(args.name) if by_prefix else snapshot.resolve(args.name)
     there = f" --project {shlex.quote(project.root)}" if args.project else ""
     choices = [
         choice._replace(

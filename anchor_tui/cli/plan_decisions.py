@@ -11,9 +11,10 @@ from anchor_tui.engine.errors import AnchorError, Unavailable
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.dependencies import Dependencies
 from anchor_tui.engine.plans.leases import operator_id
-from anchor_tui.engine.plans.lost import open_project_with_lost_plans, restore_lost
+from anchor_tui.engine.plans.lost import lost_plans, open_project_with_lost_plans, restore_lost
 from anchor_tui.engine.plans.moves import Mover, NotYours
-from anchor_tui.engine.plans.scan import take_snapshot
+from anchor_tui.engine.plans.prefixes import complete_slug
+from anchor_tui.engine.plans.scan import discarded_copies, take_snapshot
 from anchor_tui.engine.project import Project
 
 
@@ -91,7 +92,7 @@ def _as_holder(project: Project, args: argparse.Namespace) -> Iterator[Mover]:
 def _escalate(project: Project, args: argparse.Namespace) -> None:
     from anchor_tui.engine.plans import inbox
 
-    plan = take_snapshot(project).resolve(args.plan)
+    plan = take_snapshot(project).resolve_typed(args.plan)
     with _as_holder(project, args) as mover:
         report(project, inbox.escalate(mover, plan, _text(args)), args)
 
@@ -100,7 +101,7 @@ def _decide(project: Project, args: argparse.Namespace) -> None:
     from anchor_tui.engine.plans import inbox
 
     snapshot = take_snapshot(project)
-    plan = snapshot.resolve(args.plan)
+    plan = snapshot.resolve_typed(args.plan)
     answer = _text(args)
     rel = inbox.decide(Mover(project, args.agent_id or operator_id()), plan, answer)
     unmet, granted = Dependencies(snapshot).unmet(plan), inbox.granted_by(plan, answer)
@@ -115,7 +116,7 @@ def _unblock(project: Project, args: argparse.Namespace) -> None:
     from anchor_tui.engine.plans import inbox
     from anchor_tui.engine.plans.drafts import Draft
 
-    plan = take_snapshot(project).resolve(args.plan)
+    plan = take_snapshot(project).resolve_typed(args.plan)
     draft = Draft(_text(args), args.goal, touches=args.touches, verify=args.verify)
     rel = inbox.unblock(project, plan, draft, args.slug)
     if args.to:
@@ -129,7 +130,7 @@ def _discard(project: Project, args: argparse.Namespace) -> None:
     from anchor_tui.engine.plans.discard import Discarder
 
     snapshot = take_snapshot(project)
-    plan = snapshot.resolve(args.plan)
+    plan = snapshot.resolve_typed(args.plan)
     waiting = [other.slug for other in Dependencies(snapshot).unblocks(plan)]
     discarder = Discarder(project, args.agent_id or operator_id())
     discarded = discarder.discard(plan.rel, _text(args), force=args.force)
@@ -144,10 +145,14 @@ def _discard(project: Project, args: argparse.Namespace) -> None:
 def _restore(project: Project, args: argparse.Namespace) -> None:
     from anchor_tui.engine.plans.discard import Discarder
 
-    rels = restore_lost(project, args.plan)
-    if args.plan is not None:
+    reference = args.plan
+    if reference is not None and not take_snapshot(project).rels(lanes.key_of(reference)):
+        lost = (lanes.slug_of(lanes.split_rel(rel)[1]) for rel in lost_plans(project))
+        reference = complete_slug(reference, [*discarded_copies(project), *lost])
+    rels = restore_lost(project, reference)
+    if reference is not None:
         discarder = Discarder(project, args.agent_id or operator_id())
-        report(project, rels[0] if rels else discarder.restore(args.plan), args)
+        report(project, rels[0] if rels else discarder.restore(reference), args)
     elif not rels:
         raise Unavailable("git has removed no plan; to restore a discarded one, name it")
     elif args.json:
@@ -173,7 +178,7 @@ def _prompt(project: Project, args: argparse.Namespace) -> None:
     from anchor_tui.engine.agent_api.work_prompt import work_prompt
 
     snapshot = take_snapshot(project)
-    plan = snapshot.resolve(args.plan)
+    plan = snapshot.resolve_typed(args.plan)
     prompt = work_prompt(snapshot, plan, args.agent_id)
     if args.json:
         report(project, plan.rel, args, prompt=prompt)
@@ -186,7 +191,7 @@ def _deliver(project: Project, args: argparse.Namespace) -> None:
 
     from anchor_tui.engine.review.delivery import deliver
 
-    plan = take_snapshot(project).resolve(args.plan)
+    plan = take_snapshot(project).resolve_typed(args.plan)
     said = {"decisions": args.decision, "unproven": args.unproven, "files": args.file}
     with _as_holder(project, args) as mover:
         rel, delivery = deliver(mover, plan, _text(args), **said)

@@ -41,7 +41,7 @@ def act(args: argparse.Namespace) -> int:
             landed = promote(project, args.yes, _print_progress, will_push=args.push)
             _report_landing(project, landed, args)
         elif args.plan:
-            return _act(project, Snapshot(project).resolve(args.plan), args)
+            return _act(project, Snapshot(project).resolve_typed(args.plan), args)
         elif args.push:
             name = push_trunk(project, None, args.yes, _print_progress)
             _report(args, f"pushed {name}", target=name, pushed=True)

@@ -154,7 +154,9 @@ def _locate(args: argparse.Namespace) -> tuple[Project, str]:
         from anchor_tui.engine.plans.scan import take_snapshot
 
         project = open_project(args.project)
-        return project, os.path.join(project.plans, take_snapshot(project).resolve(args.plan).rel)
+        return project, os.path.join(
+            project.plans, take_snapshot(project).resolve_typed(args.plan).rel
+        )
     if (file := args.plan or args.plan_file) is None:
         return locate_project(args.project or args.worktree), ""
     path = os.path.abspath(file)

@@ -14,7 +14,7 @@ from anchor_tui.cli.output import aligned
 from anchor_tui.engine.errors import Exit
 from anchor_tui.engine.fleet.readings import figure
 from anchor_tui.engine.journal import usage
-from anchor_tui.engine.journal.reader import JournalReader
+from anchor_tui.engine.journal.reader import JournalReader, latest_runs, run_ids
 from anchor_tui.engine.journal.usage import (
     LISTED_STATES,
     RunHistory,
@@ -102,7 +102,7 @@ def _add_filters(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     project = locate_project(args.project)
-    args.run = args.run and find_run(project, args.run)
+    args.run = args.run and find_run(project, _whole_slug(project, args.run))
     return args.action(project, args) or Exit.DONE
 
 
@@ -325,3 +325,15 @@ def _repaint(lines: list[str]) -> None:
     frame = "".join(f"{line[: width - 1]}\x1b[K\n" for line in lines[: height - 1])
     sys.stdout.write(f"\x1b[H{frame}\x1b[J")
     sys.stdout.flush()
+
+
+def _whole_slug(project: Project, typed: str) -> str:
+    """Complete the slug of a plan that has run. A run's id, or a plan's whole slug, comes first."""
+    from anchor_tui.engine.plans.lanes import key_of
+    from anchor_tui.engine.plans.prefixes import complete_slug
+    from anchor_tui.engine.plans.scan import take_snapshot
+
+    is_id = any(run_id.startswith(typed) for run_id in run_ids(project))
+    if is_id or take_snapshot(project).rels(key_of(typed)):
+        return typed
+    return complete_slug(typed, latest_runs(project))

@@ -16,6 +16,7 @@ from anchor_tui.engine.plans.events import MoveEvent, read_event
 from anchor_tui.engine.plans.lanes import LANES, is_plan_name, key_of, slug_of
 from anchor_tui.engine.plans.leases import Lease, leases_elsewhere, read_leases
 from anchor_tui.engine.plans.model import Header, Plan, board_order
+from anchor_tui.engine.plans.prefixes import complete_slug
 from anchor_tui.engine.project import DISCARDED_FOLDER, LOGS, Project
 from anchor_tui.engine.text import did_you_mean
 
@@ -312,6 +313,29 @@ class Snapshot:
             hint = did_you_mean(key_of(os.path.basename(slug)), list(self._index))
             raise UnknownPlan(f"no plan {reference!r} in {self.project.plans}{hint}")
         return found[0]
+
+    def resolve_typed(self, reference: str) -> Plan:
+        """Like `resolve`, but also take the start of a slug.
+
+        Not for a stored slug or a worker's: once its plan has gone, it could begin another's.
+        """
+        try:
+            return self.resolve(reference)
+        except UnknownPlan:
+            if (slug := self.complete(reference)) == reference:
+                raise
+        return self.resolve(slug)
+
+    def complete(self, typed: str) -> str:
+        """Return the slug that begins with `typed`, unless that was a plan's whole slug."""
+        key = key_of(typed)
+        lost = (
+            key_of(slug_of(os.path.basename(r))) for r in spare_copies.lost_copies(self.project)
+        )
+        if key in discarded_copies(self.project) or key in lost:
+            return typed
+        slugs = [slug_of(lanes.split_rel(rels[0])[1]) for rels in self._index.values()]
+        return complete_slug(typed, slugs)
 
     def refreshed(self, changed: Iterable[str] | None = None) -> "Snapshot":
         """Return a new snapshot, rereading only the changed paths, or all of them if None."""

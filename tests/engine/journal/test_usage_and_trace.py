@@ -88,6 +88,13 @@ def test_the_four_standings_and_the_cache_changes_none(box):
     assert usage(box.project).runs == 3
 
 
+def test_the_start_of_a_slug_names_its_newest_run(box):
+    run = past_run(box, "fix-login", 86400)
+    assert box.cli("runs", "events", "fix").stdout == box.cli("runs", "events", run).stdout
+    box.plan("bugs/fix.md")
+    assert "no run or plan run as 'fix'" in box.cli("runs", "events", "fix", code=2).stderr
+
+
 def test_naming_a_run(box):
     old, new = past_run(box, "fix", 86400), past_run(box, "fix", 2 * 86400)
     names = (old, old[:8], "fix", "fix.local.md")
