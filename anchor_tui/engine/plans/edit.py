@@ -49,10 +49,27 @@ def splice_file(path: str, choose: Callable[[str], Splice]) -> None:
 
     `choose` is given the text with `\\n` line ends.
     """
+    splice_file_often(path, lambda text: [choose(text)])
+
+
+def splice_file_often(path: str, choose: Callable[[str], list[Splice]]) -> None:
+    """Like `splice_file`, with one write for several splices, each to the result of the last."""
     path = os.path.realpath(path)
-    data = read_bytes(path)
+    edited = data = read_bytes(path)
+    for splice in choose(_LINE_END.sub("\n", decode(data, path)[0])):
+        edited = _spliced(edited, path, splice)
+    if len(edited) > MAX_TEXT_BYTES:
+        raise AnchorError(f"{path} would pass {MAX_TEXT_BYTES // 1024} KiB; shorten it first")
+    if read_bytes(path) != data:
+        raise AnchorError(f"{path} was being edited, so nothing was added; try again")
+    mode = stat.S_IMODE(os.stat(path).st_mode)
+    replace_file(path, edited, mode)
+    os.chmod(path, mode)  # The umask may have taken bits away.
+
+
+def _spliced(data: bytes, path: str, splice: Splice) -> bytes:
     text, encoding = decode(data, path)
-    start, end, new = choose(_LINE_END.sub("\n", text))
+    start, end, new = splice
 
     def byte_at(offset: int) -> int:
         for pair in re.finditer("\r\n", text):
@@ -63,14 +80,7 @@ def splice_file(path: str, choose: Callable[[str], Splice]) -> None:
 
     line_end = _LINE_END.search(text)
     addition = new.replace("\n", line_end[0] if line_end else "\n").encode(encoding, "replace")
-    edited = data[: byte_at(start)] + addition + data[byte_at(end) :]
-    if len(edited) > MAX_TEXT_BYTES:
-        raise AnchorError(f"{path} would pass {MAX_TEXT_BYTES // 1024} KiB; shorten it first")
-    if read_bytes(path) != data:
-        raise AnchorError(f"{path} was being edited, so nothing was added; try again")
-    mode = stat.S_IMODE(os.stat(path).st_mode)
-    replace_file(path, edited, mode)
-    os.chmod(path, mode)  # The umask may have taken bits away.
+    return data[: byte_at(start)] + addition + data[byte_at(end) :]
 
 
 def end_of_line(text: str, offset: int) -> int:

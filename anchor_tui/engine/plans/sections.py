@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from anchor_tui.engine.markdown import Outline
+from anchor_tui.engine.markdown import Heading, Outline
 
 # The best first.
 GOALS = (
@@ -42,10 +42,16 @@ def opening_end(outline: Outline) -> int:
     return next((h.start for h in outline.headings if h.level > 1), len(outline.text))
 
 
+def title_heading(outline: Outline) -> Heading | None:
+    for heading in outline.headings:
+        if heading.level == 1 and heading.name not in ("goal", "steps", "done when"):
+            return heading
+    return None
+
+
 def find_title(outline: Outline, front_matter: Mapping[str, object]) -> str:
     if isinstance(stated := front_matter.get("title"), str | int) and stated:
         return str(stated)
-    for heading in outline.headings:
-        if heading.level == 1 and heading.name not in ("goal", "steps", "done when"):
-            return heading.text
+    if heading := title_heading(outline):
+        return heading.text
     return stated if isinstance(stated := front_matter.get("name"), str) else ""

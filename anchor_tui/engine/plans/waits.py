@@ -8,19 +8,19 @@ from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.plans import fields
 from anchor_tui.engine.plans.model import SOURCE_LABEL
 
-_OWNERS = ("owner", "owners", "owned by", "responsible", "dri", "lead")
+OWNERS = ("owner", "owners", "owned by", "responsible", "dri", "lead")
 # What follows these is a plan, or else something that a person must see to.
-_BLOCKERS = (
+BLOCKERS = (
     *("depends on", "depends upon", "blocked by", "blocked on", "blocker", "blockers"),
     *("waits on", "waits for", "waiting on", "waiting for", "wait for"),
 )
 # What follows these may also be a library or a document.
-_NEEDS = (
+NEEDS = (
     *("requires", "needs", "after", "start after", "do after", "follows", "builds on"),
     *("prerequisite", "prerequisites", "dependencies"),
 )
 _SWITCHES = ("hold", "on hold", "blocked", "paused", "deferred")
-_LABELS = "|".join((*_OWNERS, *_BLOCKERS, *_NEEDS, *_SWITCHES, "status", "state"))
+_LABELS = "|".join((*OWNERS, *BLOCKERS, *NEEDS, *_SWITCHES, "status", "state"))
 _FIELD = re.compile(
     rf"\n(?!\n|- \*\*(?:Value|Priority|Preferred models|Depends on|Assignee|Slug):)"  # for speed
     rf"[ \t>|]*+(?:[-*+] )?[*_`]*+({_LABELS.replace(' ', '[ _-]')})[*_`]*+( *+[:|]| )[*_ ]*+(.*)"
@@ -29,7 +29,7 @@ _FIELD = re.compile(
 )
 _NEXT_FIELD = re.compile(r" [|·•] (?=[*_]*+\w[\w ]{0,20}[*_]*+:)")
 _FIELD_SECTIONS = ("metadata", "meta", "info", "details")
-_SECTIONS = frozenset((*_OWNERS, *_BLOCKERS, *_NEEDS, *_FIELD_SECTIONS, "status", "on hold"))
+_SECTIONS = frozenset((*OWNERS, *BLOCKERS, *NEEDS, *_FIELD_SECTIONS, "status", "on hold"))
 _STOPPED = re.compile(
     r"\W*(?:on[ _-]?hold|hold|held|blocked|paused|waiting|deferred|postponed|parked|icebox|someday"
     r"|awaiting|(?:pending|needs) (?:approval|sign|decision)|not ready|do not|don't)\b",
@@ -74,13 +74,13 @@ def read_waits(
         if re.fullmatch(_LABELS, label := re.sub("[_-]", " ", key)):
             _read_field(label, fields.as_typed(value), waits, fields.DEPENDENCY_LABELS)
     for label, has_colon, value in _fields_in(prose[outline.front_matter_end : header_end]):
-        if has_colon or label in _BLOCKERS:
+        if has_colon or label in BLOCKERS:
             _read_field(label, value, waits, fields.DEPENDENCY_LABELS if has_colon else ())
     if ":" in goal:
         for label, has_colon, value in _fields_in(Outline(goal).prose):
             # An import has put the issues that it names among the fields above.
             is_mapped = _ISSUE.search(value) and SOURCE_LABEL in prose
-            if has_colon and not (label in _NEEDS or is_mapped or says_finished(value)):
+            if has_colon and not (label in NEEDS or is_mapped or says_finished(value)):
                 _read_field(label, value, waits)
     if said := _WARNING.search(prose) or _TITLE_TAG.search(title):
         waits.holds.append(_hold(said[1].strip("*_ ")))
@@ -101,7 +101,7 @@ def _read_field(label: str, value: str, waits: Waits, read_already: Collection[s
             waits.holds.append(f"its status is “{value[:60]}”; remove that to let it run")
     elif fields.says_none(value) or value.lower() in ("false", "tbd") or label in read_already:
         return
-    elif label in _OWNERS:
+    elif label in OWNERS:
         waits.owners.append(value)
     elif label in _SWITCHES:
         waits.holds.append(_hold(f"{label}: {value}"))
@@ -125,7 +125,7 @@ def _read_needs(label: str, value: str, waits: Waits) -> None:
     """A lone word names a plan, and a library or a file nothing. Other words hold the plan."""
     waits.mentions.extend(_words(value))
     for item in fields.split_items(value):
-        if label in _NEEDS and _IS_NO_PLAN.search(item):
+        if label in NEEDS and _IS_NO_PLAN.search(item):
             continue
         if " " in item:
             advice = "name a plan by its slug, or remove the line"
@@ -148,12 +148,12 @@ def _read_sections(outline: Outline, waits: Waits) -> None:
             for label, has_colon, value in _fields_in(section):
                 if has_colon:
                     _read_field(label, value, waits)
-        elif name not in (*_BLOCKERS, *_NEEDS):
+        elif name not in (*BLOCKERS, *NEEDS):
             _read_field(name, first_line, waits)
         else:
-            listed = fields.listed_dependencies(section) if name in _BLOCKERS else []
+            listed = fields.listed_dependencies(section) if name in BLOCKERS else []
             is_prose = not listed or re.match(r"[A-Z][a-z]+ [a-z]", first_line)
-            if name in _BLOCKERS and name != "depends on" and is_prose:
+            if name in BLOCKERS and name != "depends on" and is_prose:
                 _read_field(name, first_line, waits)
             else:
                 waits.depends_on.extend(listed)
