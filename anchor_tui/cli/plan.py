@@ -6,14 +6,22 @@ from anchor_tui.cli import flags, output
 from anchor_tui.cli.board import card_json
 from anchor_tui.cli.flags import Actions
 from anchor_tui.cli.plan_decisions import add_decision_actions
-from anchor_tui.cli.plan_flags import add_agent_id, add_plan, add_step_flags, place, report
+from anchor_tui.cli.plan_fields import add_field_actions
+from anchor_tui.cli.plan_flags import (
+    add_agent_id,
+    add_field_flags,
+    add_plan,
+    add_step_flags,
+    place,
+    report,
+)
 from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.board import Board
 from anchor_tui.engine.plans.dependencies import GraphNode, dependency_graph
 from anchor_tui.engine.plans.leases import operator_id
 from anchor_tui.engine.plans.lint import plan_findings, proofread
-from anchor_tui.engine.plans.model import PRIORITIES, VALUES, Plan
+from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.scan import Snapshot, take_snapshot
 from anchor_tui.engine.plans.spare_copies import update_spare_copies
@@ -28,6 +36,10 @@ EXAMPLES = """
   anchor-tui plan import specs/001-billing/tasks.md --phases
   anchor-tui plan import --label ready-for-agents
   anchor-tui plan show dark-mode
+  anchor-tui plan list
+  anchor-tui plan list "login loop" --all --json
+  anchor-tui plan set dark-mode --priority P1 --depends-on theme-tokens
+  anchor-tui plan set dark --assignee ""
   anchor-tui plan graph
   anchor-tui plan split docs/billing.spec.md
   anchor-tui plan revise dark-mode "check it with a test" --apply
@@ -49,7 +61,7 @@ _WIDEST = 40
 
 def configure(parser: argparse.ArgumentParser) -> None:
     actions = Actions(parser, flags.add_project, flags.add_json)
-    actions.point(("list", "ls"), "plans are listed by `anchor-tui board` and `anchor-tui fit`")
+    actions.point(("ls",), "plans are listed by `anchor-tui plan list`")
     parser.set_defaults(open_project=open_project)
     new = actions.add("new", _new, "write a draft")
     new.add_argument("title", nargs="*", metavar="TITLE", help="it gives the slug too")
@@ -58,16 +70,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     flags.add_registry(new)
     add_step_flags(new)
-    new.add_argument(
-        "--priority", default="P2", type=str.upper, choices=PRIORITIES, help="default: P2"
-    )
-    new.add_argument(
-        "--value", default="medium", type=str.lower, choices=VALUES, help="default: medium"
-    )
-    new.add_argument("--preferred", default="", metavar="MODELS", help="tiers or model names")
-    new.add_argument(
-        "--depends-on", action="append", default=[], metavar="PLAN", help="one to wait for"
-    )
+    add_field_flags(new)
+    new.set_defaults(priority="P2", value="medium", preferred="", depends_on=[])
     new.add_argument("--public", action="store_true", help="a tracked .md, not a private .local.md")
 
     importing = actions.add("import", _import, "make drafts from files, folders or issues")
@@ -90,6 +94,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     importing.add_argument("--public", action="store_true", help="tracked .md files, not .local.md")
 
     add_plan(actions.add("show", _show, "print a plan, what it waits on and what it unblocks"))
+
+    add_field_actions(actions)
 
     promote = actions.add("promote", _promote, "make drafts ready")
     add_plan(promote, lanes.PROMOTE.sources, "+")
@@ -202,7 +208,7 @@ def _show(project: Project, args: argparse.Namespace) -> None:
     from anchor_tui.engine.verification.checklist import checks_of
 
     snapshot = take_snapshot(project)
-    plan = snapshot.resolve(args.plan)
+    plan = snapshot.resolve_typed(args.plan)
     board = Board(snapshot)
     card = board.card(plan)
     text = snapshot.text(plan)
@@ -233,7 +239,7 @@ def _show(project: Project, args: argparse.Namespace) -> None:
 
 def _promote(project: Project, args: argparse.Namespace) -> None:
     snapshot = take_snapshot(project)
-    plans = [snapshot.resolve(reference) for reference in args.plan]
+    plans = [snapshot.resolve_typed(reference) for reference in args.plan]
     for plan in plans:
         _show_imported_commands(snapshot, plan)
     drafts = [plan.rel for plan in plans]
@@ -255,7 +261,7 @@ def _promote(project: Project, args: argparse.Namespace) -> None:
 
 def _move(project: Project, args: argparse.Namespace) -> None:
     snapshot = take_snapshot(project)
-    _show_imported_commands(snapshot, plan := snapshot.resolve(args.plan))
+    _show_imported_commands(snapshot, plan := snapshot.resolve_typed(args.plan))
     mover = Mover(project, args.agent_id or operator_id())
     report(project, mover.move_as_person(plan.rel, args.lane, args.reason, force=args.force), args)
 
@@ -314,7 +320,7 @@ def _revise(project: Project, args: argparse.Namespace) -> None:
     from anchor_tui.engine.fleet.registry import load_registry
     from anchor_tui.engine.specs import drafting
 
-    plan, notes = take_snapshot(project).resolve(args.plan), " ".join(args.notes)
+    plan, notes = take_snapshot(project).resolve_typed(args.plan), " ".join(args.notes)
     revision = drafting.proposed_revision(project, plan, notes) if args.apply else None
     if revision is None:
         registry = load_registry(project, args.registry)

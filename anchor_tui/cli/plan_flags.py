@@ -4,6 +4,7 @@ import argparse
 
 from anchor_tui.cli import flags, output
 from anchor_tui.engine.plans import lanes
+from anchor_tui.engine.plans.model import PRIORITIES, VALUES
 from anchor_tui.engine.project import Project
 
 
@@ -11,7 +12,7 @@ def add_plan(
     parser: argparse.ArgumentParser, among: tuple[str, ...] = lanes.LANES, nargs: str | None = None
 ) -> argparse.ArgumentParser:
     """Add a plan argument, for which Tab offers the plans in the lanes `among`."""
-    parser.add_argument("plan", nargs=nargs, metavar="PLAN", help="a slug or a path")
+    parser.add_argument("plan", nargs=nargs, metavar="PLAN", help="a slug, its start, or a path")
     parser.set_defaults(among=among)
     return parser
 
@@ -27,6 +28,20 @@ def add_step_flags(parser: argparse.ArgumentParser) -> None:
     add("--slug", help="the new file's name (default: from the title)")
     add("--touches", action="append", default=[], metavar="PATH", help="a file in scope")
     add("--verify", default="", metavar="COMMAND", help="the first step's check")
+
+
+def add_field_flags(parser: argparse.ArgumentParser, *, may_clear: bool = False) -> None:
+    add, nothing = parser.add_argument, ("",) if may_clear else ()
+    for flag, case, choices, default in (
+        ("--priority", str.upper, PRIORITIES, "P2"),
+        ("--value", str.lower, VALUES, "medium"),
+    ):
+        about = f"{default} if empty" if may_clear else f"default: {default}"
+        listed = f"{{{','.join(choices)}}}"
+        add(flag, type=case, choices=choices + nothing, metavar=listed, help=about)
+    add("--preferred", metavar="MODELS", help="tiers or model names")
+    about = "one to wait for" + ("; together they replace the list" if may_clear else "")
+    add("--depends-on", action="append", metavar="PLAN", help=about)
 
 
 def place(project: Project, rel: str) -> dict[str, str]:
