@@ -86,6 +86,11 @@ class Plan(NamedTuple):
         return f"{self.lane}/{self.name}"
 
     @property
+    def version(self) -> int:
+        """Changes with an edit, even one to a field that keeps the mtime. Not for storing."""
+        return hash((self.mtime_ns, self.header))
+
+    @property
     def private(self) -> bool:
         return is_private(self.name)
 

@@ -108,7 +108,7 @@ def _has_moved(snapshot: Snapshot, plan: Plan) -> bool:
 
 def _places(snapshot: Snapshot, plan: Plan) -> object:
     """Return what changes when the plan is edited, or a prerequisite moves."""
-    return plan.mtime_ns, [snapshot.rels(lanes.key_of(slug)) for slug in plan.header.depends_on]
+    return plan.version, [snapshot.rels(lanes.key_of(slug)) for slug in plan.header.depends_on]
 
 
 def _tips(snapshot: Snapshot) -> object:

@@ -217,7 +217,7 @@ class Scheduler:
             yield from (self._candidate(plan) for plan in plans if plan.name not in self._started)
 
     def _candidate(self, plan: Plan) -> Candidate:
-        held = self.backoff.why_plan_waits(plan.name, plan.mtime_ns, self.passed_at)
+        held = self.backoff.why_plan_waits(plan.name, plan.version, self.passed_at)
         return self._candidates.of(self.snapshot, plan, held)
 
     def _broken(self) -> str:
@@ -299,7 +299,7 @@ class Scheduler:
             at=time.monotonic(),
             is_transient=is_transient,
             is_error=is_error,
-            version=plan.mtime_ns,
+            version=plan.version,
         )
         self.backoff.add(plan.name, failure, started.began)
 

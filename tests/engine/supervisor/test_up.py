@@ -18,6 +18,7 @@ from anchor_tui.engine.journal.reader import run_ids
 from anchor_tui.engine.plans.leases import read_lease
 from anchor_tui.engine.runs.launch import stop_run
 from anchor_tui.engine.supervisor import control, integration
+from anchor_tui.engine.supervisor.scheduler import Scheduler, StartedRun
 from tests.app.driver import running
 from tests.support.past_runs import journal_lines
 from tests.support.projects import wait_until
@@ -115,6 +116,21 @@ def test_a_plan_that_is_given_back_is_tried_three_times(rig):
     add(rig, "one")
     assert "backing off after try 3" in drain(rig, code=2)["reason"]
     assert (len(server.requests), rig.box.lane("features")) == (3, ["one.md"])
+
+
+def test_setting_a_field_ends_a_plans_back_off(rig):
+    rig.fleet(("desk", "executor", closed_url()))
+    add(rig, "one")
+    scheduler = Scheduler(rig.project, control.UpOptions(), print, asyncio.Event())
+
+    def candidate():
+        return scheduler._candidate(scheduler.snapshot.refreshed().resolve("one"))
+
+    failed = StartedRun(scheduler.snapshot.resolve("one"), candidate(), 0)
+    scheduler._back_off(failed, "no such tier", is_transient=False)
+    assert "backing off" in candidate().held
+    rig.box.cli("plan", "set", "one", "--preferred", "reasoner")
+    assert (candidate().held, candidate().tiers) == ("", ("reasoner",))
 
 
 def test_a_failing_integration_branch_lets_only_its_one_repair_run(rig):
