@@ -30,15 +30,21 @@ def add_step_flags(parser: argparse.ArgumentParser) -> None:
     add("--verify", default="", metavar="COMMAND", help="the first step's check")
 
 
+class _OrEmpty(tuple[str, ...]):
+    """Choices that also take an empty value, without listing it in help and errors."""
+
+    def __contains__(self, value: object) -> bool:
+        return value == "" or super().__contains__(value)
+
+
 def add_field_flags(parser: argparse.ArgumentParser, *, may_clear: bool = False) -> None:
-    add, nothing = parser.add_argument, ("",) if may_clear else ()
+    add = parser.add_argument
     for flag, case, choices, default in (
         ("--priority", str.upper, PRIORITIES, "P2"),
         ("--value", str.lower, VALUES, "medium"),
     ):
         about = f"{default} if empty" if may_clear else f"default: {default}"
-        listed = f"{{{','.join(choices)}}}"
-        add(flag, type=case, choices=choices + nothing, metavar=listed, help=about)
+        add(flag, type=case, choices=_OrEmpty(choices) if may_clear else choices, help=about)
     add("--preferred", metavar="MODELS", help="tiers or model names")
     about = "one to wait for" + ("; together they replace the list" if may_clear else "")
     add("--depends-on", action="append", metavar="PLAN", help=about)
