@@ -15,7 +15,7 @@ from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.fleet.amendments import AmendedBody
 from anchor_tui.engine.fleet.editing import add_endpoint, remove_endpoint
 from anchor_tui.engine.fleet.messages import EndpointError
-from anchor_tui.engine.fleet.probe import read_metrics
+from anchor_tui.engine.fleet.metrics import read_metrics
 from anchor_tui.engine.fleet.registry import Endpoint, load_registry
 from anchor_tui.engine.fleet.stream import CompletionReader
 from anchor_tui.engine.project import Project

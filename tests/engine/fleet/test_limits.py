@@ -10,7 +10,7 @@ from anchor_tui.engine.errors import UnreadableFile
 from anchor_tui.engine.fleet import client
 from anchor_tui.engine.fleet.health import sweep
 from anchor_tui.engine.fleet.messages import Message, Outage, Request
-from anchor_tui.engine.fleet.probe import read_metrics
+from anchor_tui.engine.fleet.metrics import read_metrics
 from anchor_tui.engine.fleet.registry import Endpoint, load_registry
 from anchor_tui.engine.fleet.stream import CompletionReader
 from anchor_tui.engine.project import Project

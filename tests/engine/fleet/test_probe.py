@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from anchor_tui.engine.fleet.probe import Prober, read_metrics, read_once, tokens_since
+from anchor_tui.engine.fleet.metrics import read_metrics, tokens_since
+from anchor_tui.engine.fleet.probe import Prober, read_once
 from anchor_tui.engine.fleet.readings import ServedModel, Traffic
 from anchor_tui.engine.fleet.slots import Holder, try_slot
 from tests.support.server import Fail, Hang, ModelServer
