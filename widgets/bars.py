@@ -26,6 +26,12 @@ class TitleFacts(NamedTuple):
     unmerged: int = 0
     supervisor: str = "off"
     waits_for: str = ""  # the supervisor's reason
+    queued: int = 0  # those of `running` that wait for a slot or a node
+
+    @property
+    def runs_in_words(self) -> str:
+        counts = {"running": self.running - self.queued, "queued": self.queued}
+        return ", ".join(f"{number} {word}" for word, number in counts.items() if number > 0)
 
 
 class TitleBar(Lines):
@@ -58,7 +64,7 @@ class TitleBar(Lines):
         need = "needs" if title_facts.need_you == 1 else "need"
         right: list[Span] = [
             (f"  ↑ {title_facts.unmerged:,} unmerged" if title_facts.unmerged else "", "info"),
-            (f"  ● {title_facts.running} running" if title_facts.running else "", "busy"),
+            (f"  ● {title_facts.runs_in_words}" if title_facts.running else "", "busy"),
             (f"  ▲ {title_facts.need_you:,} {need} you" if title_facts.need_you else "", "warn"),
             (f" {key('needs_you')}" if title_facts.need_you else "", "key"),
             (" ", "plain"),

@@ -70,8 +70,8 @@ def _progress(run: RunStatus, now: float) -> list[Span]:
     if run.stalled or run.suspended:
         state = "suspended" if run.suspended else "stalled"
         return [(f"▲ {state}", "warn"), (f" at {step}{run.phase}", "muted")]
-    if run.queued:
-        return [("○ waits for a node", "muted")]
+    if run.is_waiting_its_turn:
+        return [(f"○ waits for a {'node' if run.queued else 'slot'}", "muted")]
     details = f" · {stopwatch(now - run.started)}" if run.started else ""
     # Put the node first, since a narrow card is cut at the end, where nodes' names differ.
     if run.node:

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from anchor_tui.engine.fleet.readings import UNKNOWN
 from anchor_tui.engine.journal import usage
@@ -43,6 +44,9 @@ class _Rows(Mapping[str, Sequence[Span]]):
     def __getitem__(self, run_id: str) -> list[Span]:
         run, calls = self._records[run_id]
         spent, seconds = totals(calls), usage.seconds_taken(run)
+        # The reply under way has no count from the server yet.
+        if run.state == "running" and run.tokens > (spent.completion_tokens or 0):
+            spent = replace(spent, completion_tokens=run.tokens, estimated_calls=1)
         state = "stalled" if run.stalled or run.suspended else run.state
         return [
             _STATES.get(state, (state, "plain")),

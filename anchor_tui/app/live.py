@@ -78,6 +78,7 @@ class Live:
             branch=self._branch,
             throughput=self.board.throughput if self.board.with_past else None,
             running=self._monitor.running,
+            queued=sum(run.is_waiting_its_turn for run in self.runs.by_plan.values()),
             need_you=len(self.needs),
             replay=bool(self.fleet and self.fleet.replay),
             supervisor=self.supervisor.state,

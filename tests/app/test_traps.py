@@ -4,8 +4,9 @@ import asyncio
 import time
 
 from tests.app.driver import running
+from tests.support.projects import wait_until
 from tests.support.rig import FIX, WRONG
-from tests.support.server import ModelServer
+from tests.support.server import ModelServer, Say
 from tests.support.terminal import Terminal
 
 
@@ -87,3 +88,24 @@ async def test_a_delivery_does_not_pass_for_the_plan_under_review(rig):
         await app.see("feature/fix")
         rig.start("bugs/other.md")
         await app.see("Still showing fix. Also in the queue: other")
+
+
+async def test_a_run_that_waits_for_a_slot_is_queued_and_tokens_count_as_they_come(rig):
+    server = rig.serve(Say(["word "] * 60, hold_after=50))
+    rig.plan(rel="bugs/other.md")
+    rig.start()
+    wait_until(lambda: server.active)
+    rig.start("bugs/other.md")
+    async with running(rig.project) as app:
+        await app.see("1 running, 1 queued", "waits for a slot")
+        await app.press("2")
+        await app.see("≈50", "waiting for a free slot")
+
+
+async def test_a_new_plans_details_have_no_hints_for_its_editor(box):
+    box.cli("plan", "new", "Say hello")
+    async with running(box.project) as app:
+        await app.see("Say hello")
+        await app.press("h", "enter")
+        await app.see("Done when", "not set")
+        assert "the files a step may change" not in app.text and "reasoner" not in app.text

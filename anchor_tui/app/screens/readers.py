@@ -22,6 +22,7 @@ from anchor_tui.engine.journal.status import RunStatus
 from anchor_tui.engine.journal.trace import attempts_in, turn_as_markdown, with_texts
 from anchor_tui.engine.markdown import fenced
 from anchor_tui.engine.plans.board import Board, Card
+from anchor_tui.engine.plans.drafts import without_hints
 from anchor_tui.engine.plans.leases import operator_id
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.text import count, one_line
@@ -104,7 +105,7 @@ def details_markdown(board: Board, card: Card, run: RunStatus | None) -> str:
     text = "" if plan.header.unreadable else board.snapshot.text(plan)
     for command, origin in checks_of(board.snapshot.project, text).items():
         summary += f"\n**Check, for {origin}:**\n\n{fenced(command)}\n"
-    text = _FIELD_WITH_ONLY_A_COMMENT.sub(r"\1 not set", text)
+    text = _FIELD_WITH_ONLY_A_COMMENT.sub(r"\1 not set", without_hints(text))
     return f"{summary}\n***\n\n{text}" if summary else text
 
 

@@ -11,6 +11,7 @@ from anchor_tui.engine.journal.events import (
     Event,
     LogEntry,
     NodeLost,
+    Note,
     Phase,
     ReasoningText,
     Replied,
@@ -95,6 +96,11 @@ class RunStatus(Graded):
     stall_after: float | None = None
     node: str = ""  # of the cluster, if it runs on one
     queued: bool = False  # it waits for a node
+    awaits_slot: bool = False
+
+    @property
+    def is_waiting_its_turn(self) -> bool:
+        return self.state == "running" and (self.queued or self.awaits_slot)
 
     @property
     def is_resumable(self) -> bool:
@@ -150,6 +156,9 @@ class RunFollower:
         self._last_heard = event.time
         if isinstance(event, Started):
             self._pid = event.pid
+        awaits_slot = type(event) is Note and bool(event.endpoint)
+        if awaits_slot != self._status.awaits_slot:
+            self._status = replace(self._status, awaits_slot=awaits_slot)
         if isinstance(event, ReplyText | ReasoningText):
             self._streamed += event.pieces
         elif isinstance(event, Replied):

@@ -240,8 +240,8 @@ def summary(run: RunStatus) -> str:
 
 
 def _summary(run: RunStatus) -> str:
-    if run.state == "running" and run.queued and not run.suspended:
-        return "waiting for a free node"
+    if run.is_waiting_its_turn and not run.suspended:
+        return f"waiting for a free {'node' if run.queued else 'slot'}"
     if run.state == "running":
         step = f"{run.step}/{run.steps} " if run.step else ""
         doing = " · ".join(filter(None, (f"{step}{run.phase}", run.endpoint)))

@@ -19,6 +19,11 @@ from anchor_tui.engine.project import Project
 from anchor_tui.engine.text import literal, one_line
 
 _MAX_SLUG = 50
+_MODELS_HINT = "<!-- small, mid, reasoner or frontier -->"
+_STEPS_HINT = (
+    "<!-- Touches: the files a step may change."
+    " Verify by: one `command` that fails until it is done. -->"
+)
 _OPENER = re.compile(r"<!--|^[ \t]*+(?:```(?!.*`)|~~~)", re.M)
 
 
@@ -40,6 +45,11 @@ def slugify(title: str) -> str:
     return slug
 
 
+def without_hints(text: str) -> str:
+    """Remove the comments that a new draft has for its editor. A person's own comments stay."""
+    return text.replace(_MODELS_HINT, "not set").replace(f"{_STEPS_HINT}\n", "")
+
+
 def draft_text(draft: Draft) -> str:
     title = inline(draft.title)
     check = _code_span(draft.verify) if draft.verify.strip() else ""
@@ -50,14 +60,14 @@ def draft_text(draft: Draft) -> str:
 
 - **Value:** {inline(draft.value)}
 - **Priority:** {inline(draft.priority)}
-- **Preferred models:** {inline(draft.preferred) or "<!-- small, mid, reasoner or frontier -->"}
+- **Preferred models:** {inline(draft.preferred) or _MODELS_HINT}
 - **Depends on:** {inline(", ".join(draft.depends_on)) or "none"}
 
 ## Goal
 {as_section(draft.goal) or title.lstrip("#`~ ")}
 
 ## Steps
-<!-- Touches: the files a step may change. Verify by: one `command` that fails until it is done. -->
+{_STEPS_HINT}
 | # | Task | Touches | Verify by | Route to |
 |---|---|---|---|---|
 | {row}|
