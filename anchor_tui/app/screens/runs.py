@@ -19,11 +19,9 @@ from anchor_tui.engine.journal.trace import (
     with_texts,
 )
 from anchor_tui.engine.journal.usage import RunHistory, RunRecord, by_day
-from anchor_tui.engine.plans.inbox import decide
-from anchor_tui.engine.plans.lanes import BLOCKED
+from anchor_tui.engine.plans.inbox import return_if_failed
 from anchor_tui.engine.plans.leases import operator_id
 from anchor_tui.engine.plans.moves import Mover
-from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.runs.launch import resume_detached, stop_run
 from anchor_tui.keys.actions import RUNS, Action
 from anchor_tui.widgets.run_log import RunLog
@@ -145,15 +143,10 @@ class RunsPage(Page):
             raise AnchorError("There is no run to resume.")
         if await self.host.have_consent():
             self.notify(f"Resuming {run.slug}", timeout=1.5)
-            await asyncio.to_thread(self._return_if_failed, run.slug)
+            mover = Mover(self.live.project, operator_id())
+            await asyncio.to_thread(return_if_failed, mover, run.slug)
             self._to_select = await asyncio.to_thread(resume_detached, self.live.project, run.id)
             self._list_due.set()
-
-    def _return_if_failed(self, slug: str) -> None:
-        """A plan that a failed run parked goes back to ready. One that a person parked stays."""
-        blocked = take_snapshot(self.live.project).lane(BLOCKED)
-        if plan := next((p for p in blocked if p.slug == slug and p.failure), None):
-            decide(Mover(self.live.project, operator_id()), plan, "Try again.")
 
     def _arrange(self) -> None:
         is_wide = self.app.size.width >= _WIDE

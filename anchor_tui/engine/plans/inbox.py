@@ -168,6 +168,13 @@ def decide(mover: Mover, plan: Plan, answer: str) -> str:
     return mover.follow(lanes.DECIDE, plan.rel, lane, "answered under Decisions")
 
 
+def return_if_failed(mover: Mover, slug: str) -> None:
+    """Make a plan ready again if a failed run parked it. One that a person parked stays."""
+    for plan in Snapshot(mover.project).lane(lanes.BLOCKED):
+        if plan.slug == slug and plan.failure:
+            decide(mover, plan, "Try again.")
+
+
 def unblock(project: Project, plan: Plan, draft: Draft, slug: str | None = None) -> str:
     """Write a draft that the plan then depends on, and return the draft's rel.
 
