@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.journal.usage import RunHistory
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.runs import session
 from tests.support.desk import FIXED
@@ -360,5 +361,8 @@ def test_three_clones_with_two_workers_each_do_every_plan_once(rig, unconfined):
     delivered = Counter(name for clone in clones for name in clone.lane("review-needed"))
     assert delivered == {f"p{number}.md": 1 for number in range(PLANS)}
     assert all(clone.lane("review-needed") for clone in clones) and len(leases(origin)) == PLANS
-    again = {f"p{file[4:-4]}.md" for file, times in asked.items() if times > 1}
-    assert again <= set(cut_short)
+    # The killed run's plan may have left in-progress already: its clone's other worker adopts it.
+    runs = RunHistory(clones[0].project).poll(None)
+    killed = {run.slug for run, _ in runs if run.state == "died"}
+    again = {f"p{file[4:-4]}" for file, times in asked.items() if times > 1}
+    assert len(killed) <= 1 and again <= killed
