@@ -10,7 +10,7 @@ from anchor_tui.engine.plans.board import WINDOW_DAYS, Throughput
 from anchor_tui.keys.keymap import (
     key,
 )
-from anchor_tui.widgets.lines import Line, Lines, Span
+from anchor_tui.widgets.lines import Line, Lines, Span, wrapped
 
 _LEAST_COLUMNS, _LEAST_ROWS = 40, 16
 
@@ -80,6 +80,23 @@ class TitleBar(Lines):
         if self.size.width < 110:
             return f"{WINDOW_DAYS} d: {completed:,} done"
         return f"{WINDOW_DAYS} days: {completed:,} completed, {processed:,} processed"
+
+
+class Banners(Lines):
+    """Standing messages under the title bar. A long one wraps."""
+
+    _banners: Sequence[Span] = ()
+
+    def show_banners(self, banners: Sequence[Span]) -> None:
+        if banners != self._banners:
+            self._banners = banners
+            self.redraw()
+
+    def draw(self) -> list[Line]:
+        width = self.app.size.width
+        rows = [row for text, tone in self._banners for row in wrapped(text, width, tone, " ")]
+        self.styles.height = len(rows)
+        return rows
 
 
 class KeyHint(NamedTuple):

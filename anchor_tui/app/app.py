@@ -13,11 +13,10 @@ from textual import events
 from textual.app import App
 from textual.screen import Screen
 
+from anchor_tui.app import inbox
 from anchor_tui.app.base import BaseApp
 from anchor_tui.app.keyboard import textual_keymap
-from anchor_tui.app.screens.board import BoardPage
 from anchor_tui.app.screens.dialogs import Confirm, MessageDialog
-from anchor_tui.app.screens.needs import NeedsYou
 from anchor_tui.app.screens.page import ActionProvider
 from anchor_tui.app.supervising import control_supervisor
 from anchor_tui.app.terminal import exit_when_hung_up
@@ -96,6 +95,7 @@ class AnchorApp(BaseApp, inherit_bindings=False):
     def on_mount(self) -> None:
         self.live.changed.subscribe(self, self._hear, immediate=True)
         self.call_after_refresh(self.live.start)
+        self.call_after_refresh(inbox.follow_absence, self)
         self.call_after_refresh(lambda: self.attempt(self.alerts.start()))
         if faults := keymap().faults:
             self.call_after_refresh(self._report_keys, faults)
@@ -118,17 +118,7 @@ class AnchorApp(BaseApp, inherit_bindings=False):
         self.attempt(control_supervisor(self))
 
     def action_needs_you(self) -> None:
-        self.attempt(self._attend())
-
-    async def _attend(self) -> None:
-
-        need = await self.push_screen_wait(NeedsYou(self.live))
-        if need and need.kind == "review":
-            self.open_review(need.plan.rel)
-        elif need:
-            await self.switch_mode("board")
-            if isinstance(self.screen, BoardPage):
-                await self.screen.attend_to(need)
+        self.attempt(inbox.attend(self))
 
     async def action_quit(self) -> None:
         if self.live.under_way:

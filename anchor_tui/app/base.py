@@ -1,8 +1,9 @@
 """What pages and dialogs may ask of the app. `AnchorApp` adds the pages themselves."""
 
 import asyncio
+import os
 import time
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, NamedTuple
 
 from textual.app import App
@@ -14,8 +15,14 @@ from anchor_tui.app.screens.dialogs import Choose, Confirm
 from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.fleet.overview import read_fleet
 from anchor_tui.engine.plans.board import Board
+from anchor_tui.engine.plans.leases import operator_id
+from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.plans.moves import Mover
+from anchor_tui.engine.plans.undo import UndoStack
 from anchor_tui.engine.text import literal
 from anchor_tui.keys.keymap import with_keys
+from anchor_tui.styles.themes import Tone
+from anchor_tui.widgets.lines import Span
 
 
 class _Problem(NamedTuple):
@@ -36,6 +43,35 @@ class BaseApp(App[None], inherit_bindings=False):
         self._problems: dict[str, _Problem] = {}  # the errors and warnings on show, by message
         self._refusals: set[str] = set()  # those of them that answered a key
         self.typeahead = TypeAhead(self, super().on_event)
+        self.banners: dict[str, Span] = {}
+        self.mover = Mover(self.live.project, operator_id())
+        self.undo_stack = UndoStack(self.mover)
+
+    def show_banner(self, name: str, text: str, tone: Tone = "info") -> None:
+        """Keep a message under every page's title bar. Empty text removes it."""
+        if text:
+            self.banners[name] = text, tone
+        else:
+            self.banners.pop(name, None)
+        self.live.changed.publish("banners")
+
+    async def show_plans(self, *rels: str) -> None:
+        """Redraw at once after our own change, and select the last of these plans."""
+        await self.live.reload([os.path.join(self.live.project.plans, rel) for rel in rels])
+        if plan := self.live.board.snapshot.plan(rels[-1]):
+            self.live.follow(plan)
+
+    async def move_plan(self, plan: Plan, move: Callable[[], str], done: str) -> str:
+        """Make a move that can be undone, follow the plan, and return its new rel."""
+        moved = await asyncio.to_thread(move)
+        self.undo_stack.add_move(plan.rel, moved)
+        await self.show_plans(plan.rel, moved)
+        self.notify(f"{done} {plan.titled}", timeout=3)
+        return moved
+
+    def go_to_plan(self, plan: Plan) -> None:
+        self.action_page("board")
+        self.live.follow(plan, reveal=True)
 
     def attempt(self, work: Coroutine[Any, Any, object], *, takes_text: bool = False) -> None:
         """Run a user's command in a worker, and show the reason if it is refused."""

@@ -30,6 +30,7 @@ from anchor_tui.widgets.bars import TitleFacts
 if TYPE_CHECKING:
     from anchor_tui.engine.review.pending import PendingMerge
 
+Topic = Literal["board", "runs", "evidence", "fleet", "selection", "reveal", "banners"]
 RUNS_NOT_READ = RunUpdate(by_plan={}, shown=None, entries=[], ended=[])
 _STREAM_SECONDS = 0.125
 _QUIET_SECONDS = 2
@@ -49,7 +50,9 @@ class Live:
         self.has_integration = False
         # Work under way, such as landings, each with its latest progress line.
         self.under_way: dict[str, str] = {}
-        self.changed: Signal[Literal["board", "runs", "evidence", "fleet"]] = Signal(app, "changed")
+        self.starting: set[str] = set()  # the file names of plans whose runs are being started
+        self.wanted: Plan | None = None  # the plan that the board was last asked to select
+        self.changed: Signal[Topic] = Signal(app, "changed")
         self._app, self._rescan = app, rescan
         self._monitor = RunMonitor(self.project)
         self._branch = ""
@@ -92,6 +95,11 @@ class Live:
         if slug != self._selected_slug and slug in self._monitor.latest:
             self._runs_due.set()
         self._selected_slug = slug
+
+    def follow(self, plan: Plan, *, reveal: bool = False) -> None:
+        """Select the plan on the board. With `reveal`, undo whatever hides it there."""
+        self.wanted = plan
+        self.changed.publish("reveal" if reveal else "selection")
 
     @property
     def selected_run(self) -> str | None:

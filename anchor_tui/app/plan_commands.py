@@ -3,30 +3,25 @@
 import asyncio
 import contextlib
 import importlib
-import os
 from collections import Counter
 from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from anchor_tui.app.base import BaseApp
+from anchor_tui.app.running import run_card
 from anchor_tui.app.screens.dialogs import Ask, Choose, Confirm, GraphView, RevisionView
-from anchor_tui.app.screens.needs import AnswerDialog
-from anchor_tui.app.terminal import edit_file
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.journal.status import RunStatus
 from anchor_tui.engine.plans import inbox, lanes
 from anchor_tui.engine.plans.board import Card
-from anchor_tui.engine.plans.claims import admit, claim, hand_to_run
+from anchor_tui.engine.plans.claims import claim
 from anchor_tui.engine.plans.dependencies import dependency_graph
 from anchor_tui.engine.plans.discard import Discarder, list_discarded
-from anchor_tui.engine.plans.drafts import Draft, draft_text, file_draft
-from anchor_tui.engine.plans.edit import keeping_its_place
-from anchor_tui.engine.plans.leases import operator_id
+from anchor_tui.engine.plans.drafts import Draft
 from anchor_tui.engine.plans.model import Plan
-from anchor_tui.engine.plans.moves import Mover
-from anchor_tui.engine.plans.undo import UndoStack, promote_all
-from anchor_tui.engine.runs.launch import start_detached, stop_run
+from anchor_tui.engine.plans.undo import promote_all
+from anchor_tui.engine.runs.launch import stop_run
 from anchor_tui.engine.text import count
 from anchor_tui.keys.keymap import key, with_keys
 
@@ -47,11 +42,9 @@ DESTINATIONS = {
 
 
 class PlanCommands:
-    def __init__(self, app: BaseApp, select: Callable[[Plan], None]) -> None:
-        self._app, self._live, self._select = app, app.live, select
-        self._mover = Mover(app.live.project, operator_id())
-        self.undo_stack = UndoStack(self._mover)
-        self._starting: set[str] = set()
+    def __init__(self, app: BaseApp) -> None:
+        self._app, self._live, self._mover = app, app.live, app.mover
+        self.undo_stack = app.undo_stack
 
     async def details(self, card: Card) -> None:
         def prepare() -> str:
@@ -68,33 +61,7 @@ class PlanCommands:
             await getattr(self, choice)(card)
 
     async def run(self, card: Card) -> None:
-        if not await self._app.have_trunk():
-            return
-        plan, snapshot, is_on_top = card.plan, self._live.board.snapshot, card.is_stacked
-        if card.unmet or card.is_stacked:
-            from anchor_tui.engine.review.stacking import stack_by_hand, stacking_question
-
-            if question := await asyncio.to_thread(stacking_question, snapshot, plan):
-                if not await self._app.push_screen_wait(Confirm("Stack it?", question, "start")):
-                    return
-                is_on_top = True
-            await asyncio.to_thread(stack_by_hand, snapshot, plan, is_agreed=is_on_top)
-        admit(snapshot, plan, allow_unmet=is_on_top)
-        if card.holding.is_claimed_by_other(self._mover.agent_id):
-            way_on = f"{key('give_back')} sends it back to ready"
-            raise AnchorError(f"{card.holding.owner} holds {plan.slug}. {way_on}.")
-        if plan.name in self._starting or not await self._app.have_consent():
-            return
-        self._starting.add(plan.name)
-        try:
-            self._app.notify(f"Starting {plan.slug}", timeout=1.5)
-            agent_id = await asyncio.to_thread(hand_to_run, self._mover, card.holding, plan)
-            project, registry = self._live.project, self._live.registry
-            await asyncio.to_thread(
-                start_detached, project, plan.rel, agent_id=agent_id, registry=registry
-            )
-        finally:
-            self._starting.discard(plan.name)
+        await run_card(self._app, card)
 
     async def stop(self, run: RunStatus | None) -> None:
         if run is None:
@@ -108,10 +75,12 @@ class PlanCommands:
         take = partial(
             claim, self._mover, self._live.board.snapshot, card.plan, allow_assigned=True
         )
-        await self._move(card.plan.rel, take, "Claimed")
+        await self._app.move_plan(card.plan, take, "Claimed")
 
     async def recover(self, card: Card) -> None:
-        await self._move(card.plan.rel, partial(self._mover.recover, card.plan.rel), "Recovered")
+        await self._app.move_plan(
+            card.plan, partial(self._mover.recover, card.plan.rel), "Recovered"
+        )
 
     async def park(self, card: Card) -> None:
 
@@ -162,29 +131,15 @@ class PlanCommands:
             import_plans, project, [] if labels else [named], labels=labels
         )
         if made := [result.rel for result in results if result.rel and not result.left_out]:
-            await self._show(*reversed(made))
+            await self._app.show_plans(*reversed(made))
         causes = Counter(result.left_out for result in results if result.left_out)
         left_out = "".join(f" Left out {number}: {cause}." for cause, number in causes.items())
         self._app.notify(f"Imported {count(len(made), 'draft')}.{left_out}", timeout=10)
 
     async def undo(self) -> None:
         rel, restored = await asyncio.to_thread(self.undo_stack.undo)
-        await self._show(rel, restored)
+        await self._app.show_plans(rel, restored)
         self._app.notify(f"Undone: back at {restored}")
-
-    async def new(self) -> None:
-
-        hint = "Drafts are private, and stay out of git, until you drop .local from the name."
-        if title := await self._app.push_screen_wait(
-            Ask("New draft", "What needs doing?", "save", hint)
-        ):
-            rel = await asyncio.to_thread(
-                file_draft, self._live.project, title, draft_text(Draft(title))
-            )
-            await self._show(rel)
-            self._app.notify(
-                f"Draft saved. Press {key('edit')} to edit it, then {key('move')} to promote it."
-            )
 
     async def new_from_idea(self) -> None:
 
@@ -198,7 +153,7 @@ class PlanCommands:
             return
         self._app.notify("The planner is writing a draft")
         drafted = await in_own_loop(draft_from_idea(self._live.project, registry, idea))
-        await self._show(drafted.rel)
+        await self._app.show_plans(drafted.rel)
         if drafted.failure:
             raise AnchorError(f"{drafted.failure}. Your idea is saved in {drafted.rel}")
         self._app.notify(
@@ -206,15 +161,14 @@ class PlanCommands:
         )
 
     async def edit(self, card: Card) -> None:
-        path = self._live.board.snapshot.path(card.plan)
-        with keeping_its_place(path):
-            await edit_file(self._app, path)
-        await self._live.reload([path])
+        from anchor_tui.app.plan_editing import edit_plan
+
+        await edit_plan(self._app, card.plan)
 
     async def _put(self, card: Card, how: Callable[..., str], lane: str, note: str = "") -> None:
         if (force := await self._agree_on_force(card)) is not None:
             move = partial(how, card.plan.rel, lane, note, force=force)
-            await self._move(card.plan.rel, move, f"Moved to {lane}:")
+            await self._app.move_plan(card.plan, move, f"Moved to {lane}:")
 
     async def _agree_on_force(self, card: Card) -> bool | None:
         """Return whether to take the plan from its holder by force, or None to cancel."""
@@ -227,41 +181,13 @@ class PlanCommands:
             return None
         return force
 
-    async def _move(self, rel: str, move: Callable[[], str], done: str) -> None:
-        moved = await asyncio.to_thread(move)
-        self.undo_stack.add_move(rel, moved)
-        await self._show(rel, moved)
-        self._app.notify(f"{done} {lanes.slug_of(lanes.split_rel(rel)[1])}", timeout=3)
-
-    async def _show(self, *rels: str) -> None:
-        """Redraw at once after our own change, and select the last of these plans."""
-        await self._live.reload([os.path.join(self._live.project.plans, rel) for rel in rels])
-        if plan := self._live.board.snapshot.plan(rels[-1]):
-            self._select(plan)
-
     async def escalate(self, card: Card) -> None:
         plan = card.plan
         lanes.PARK.require(plan.rel)
         hint = "The plan waits in Ambiguous until someone answers."
         if question := await self._ask(f"Ask about {plan.slug}", "What is unclear?", "ask", hint):
             park = partial(inbox.escalate, self._mover, plan, question)
-            await self._move(plan.rel, park, "Parked with a question:")
-
-    async def decide(self, card: Card) -> None:
-        await self.answer(card.plan)
-
-    async def answer(self, plan: Plan) -> None:
-
-        lanes.DECIDE.require(plan.rel)
-        if answer := await self._app.push_screen_wait(AnswerDialog(plan)):
-            decide = partial(inbox.decide, self._mover, plan, answer)
-            await self._move(plan.rel, decide, "Answered, and ready again:")
-
-    async def grant(self, plan: Plan) -> None:
-        if not plan.files_asked_for:
-            raise AnchorError(f"{plan.slug} has not asked for any file.")
-        decide = partial(inbox.decide, self._mover, plan, "Yes, change them.")
-        await self._move(plan.rel, decide, "Allowed, and ready again:")
+            await self._app.move_plan(plan, park, "Parked with a question:")
 
     async def unblock(self, card: Card) -> None:
         plan = card.plan
@@ -270,7 +196,7 @@ class PlanCommands:
         if title := await self._ask(f"Before {plan.slug}", "What must be done?", "save", hint):
             draft = Draft(title)
             rel = await asyncio.to_thread(inbox.unblock, self._live.project, plan, draft)
-            await self._show(plan.rel, rel)
+            await self._app.show_plans(plan.rel, rel)
             way_on = with_keys("{edit} edits it; {move} promotes it.")
             self._app.notify(f"{plan.slug} now waits on this draft. {way_on}")
 
@@ -285,7 +211,7 @@ class PlanCommands:
             return
         gone = await asyncio.to_thread(self._discarder.discard, plan.rel, reason, force=force)
         self.undo_stack.add_discard(plan.rel, gone.rel)
-        await self._show(plan.rel)
+        await self._app.show_plans(plan.rel)
         self._app.notify(f"Discarded {plan.slug}. {key('undo')} undoes it.")
 
     async def discard_marked(self, rels: list[str]) -> None:
@@ -294,7 +220,7 @@ class PlanCommands:
         if not (reason := await self._ask(title, "Why?", "discard", hint)):
             return
         gone = await asyncio.to_thread(self.undo_stack.discard_all, rels, reason)
-        await self._show(*rels)
+        await self._app.show_plans(*rels)
         self._app.notify(f"Discarded {count(len(gone.rels), 'draft')}. {key('undo')} undoes it.")
         gone.raise_refusals()
 
@@ -305,7 +231,7 @@ class PlanCommands:
         choices = {discarded.slug: discarded.reason for discarded in found}
         if slug := await self._app.push_screen_wait(Choose("Restore", choices)):
             rel = await asyncio.to_thread(self._discarder.restore, slug)
-            await self._show(rel)
+            await self._app.show_plans(rel)
             self._app.notify(f"Restored {rel}")
 
     async def copy_prompt(self, card: Card) -> None:
@@ -326,7 +252,7 @@ class PlanCommands:
         hint = "The plan goes for review, with its branch as it is now."
         if summary := await self._ask(f"Deliver {plan.slug}", "What did you do?", "deliver", hint):
             rel, delivery = await asyncio.to_thread(deliver, self._mover, plan, summary)
-            await self._move(plan.rel, lambda: rel, "Delivered")
+            await self._app.move_plan(plan, lambda: rel, "Delivered")
             if delivery.mismatches:
                 self._app.notify("; ".join(delivery.mismatches), severity="warning", timeout=10)
 
@@ -349,7 +275,7 @@ class PlanCommands:
         moved = await asyncio.to_thread(promote_all, self._mover, rels, lane)
         self.undo_stack.add_promotion(moved)
         if moved.rels:
-            await self._show(*rels, *reversed(moved.rels))
+            await self._app.show_plans(*rels, *reversed(moved.rels))
             self._app.notify(
                 f"Promoted {count(len(moved.rels), 'draft')}. {key('undo')} undoes it."
             )
@@ -382,7 +308,7 @@ class PlanCommands:
         self._app.clear_notifications()
         if await self._app.push_screen_wait(RevisionView(plan.slug, diff)):
             await asyncio.to_thread(apply_revision, project, revision)
-            await self._show(plan.rel)
+            await self._app.show_plans(plan.rel)
             self._app.notify(f"Revised {plan.slug}")
 
     async def split(self) -> None:
@@ -400,7 +326,7 @@ class PlanCommands:
         self._app.notify(f"The planner is splitting {path}")
         split = await in_own_loop(split_spec(project, registry, project.path(path)))
         if rels := [plan.rel for plan in reversed(split.plans) if plan.rel]:
-            await self._show(*rels)
+            await self._app.show_plans(*rels)
         states = Counter(plan.state for plan in split.plans)
         tally = ", ".join(f"{number} {state}" for state, number in states.items())
         self._app.notify(

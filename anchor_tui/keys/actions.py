@@ -9,6 +9,9 @@ from anchor_tui.engine.plans import lanes
 
 ANYWHERE, MOVING = "Anywhere", "Moving"
 PAGES = BOARD, RUNS, REVIEW, FLEET, DEVICE = "Board", "Runs", "Review", "Fleet", "Device"
+PLAN = "The selected plan"
+# The pages on which the actions of a place work, for a place that is not one page.
+_SHARED = {ANYWHERE: PAGES, MOVING: PAGES, PLAN: (BOARD, RUNS, REVIEW)}
 
 KEY_LABELS = {
     "escape": "Esc",
@@ -21,6 +24,7 @@ KEY_LABELS = {
     "comma": ",",
 }
 _WORKABLE = (*lanes.READY, lanes.IN_PROGRESS)
+_QUEUED = (lanes.DRAFTS, *lanes.READY)
 
 
 class Action(NamedTuple):
@@ -35,6 +39,10 @@ class Action(NamedTuple):
     @property
     def shown_keys(self) -> list[str]:
         return [key_label(key) for key in self.keys.split()]
+
+    @property
+    def pages(self) -> tuple[str, ...]:
+        return _SHARED.get(self.place, (self.place,))
 
     @property
     def target(self) -> str:
@@ -54,6 +62,7 @@ ACTIONS = (
         BOARD, "decide", "a", "Answer the parked plan and make it ready", "answer", lanes.PARKED
     ),
     Action(BOARD, "grant", "A", "Allow the files that the model asked for", "allow", lanes.PARKED),
+    Action(BOARD, "stronger", "M", "Retry with a stronger model", "stronger", (lanes.BLOCKED,)),
     Action(BOARD, "open_turn", "o", "Open a turn of the run that is shown"),
     Action(BOARD, "details", "enter", "Show the plan's details", "details", lanes.LANES),
     Action(BOARD, "claim", "c", "Claim the plan to work on it yourself", "claim", lanes.READY),
@@ -69,8 +78,13 @@ ACTIONS = (
         (lanes.DRAFTS,),
     ),
     Action(BOARD, "undo", "u", "Undo my last move", "undo"),
-    Action(BOARD, "edit", "e", "Edit the plan in $EDITOR", "edit", lanes.LANES),
-    Action(BOARD, "new", "n", "Write a new draft", "new"),
+    Action(BOARD, "edit", "e", "Edit the plan", "edit", lanes.LANES),
+    Action(BOARD, "edit_file", "ctrl+e", "Edit the plan's file in $EDITOR", "", lanes.LANES),
+    Action(BOARD, "new", "n", "Write a new plan", "new"),
+    Action(BOARD, "raise_priority", "+ =", "Raise the priority", "priority", _QUEUED),
+    Action(BOARD, "lower_priority", "-", "Lower the priority", "", _QUEUED),
+    Action(BOARD, "earlier", "K", "Put the plan before the one above it", "earlier", _QUEUED),
+    Action(BOARD, "later", "J", "Put the plan after the one below it", "later", _QUEUED),
     Action(BOARD, "new_from_idea", "N", "Have the planner write a draft from an idea"),
     Action(BOARD, "import_plans", "I", "Import drafts from files or issues"),
     Action(BOARD, "split", "S", "Have the planner split a spec into drafts"),
@@ -112,6 +126,12 @@ ACTIONS = (
     Action(REVIEW, "read_on", "space", "Read on, a page at a time", "read on"),
     Action(REVIEW, "widen", "z", "Hide or show the queue", "widen"),
     Action(REVIEW, "leave", "escape", "Go back to the board"),
+    Action(PLAN, "say", "i", "Send a message to the plan's run", "message"),
+    Action(PLAN, "take_over", "O", "Take over: pause the run and work on it yourself", "take over"),
+    Action(PLAN, "hand_back", "H", "Hand back: check your work and go on from it", "hand back"),
+    Action(PLAN, "shell", "s", "Open a shell in a worktree of the plan's branch", "shell"),
+    Action(PLAN, "editor", "E", "Open $EDITOR in a worktree of the plan's branch"),
+    Action(PLAN, "custom_command", ":", "Run one of your own commands on the plan"),
     Action(FLEET, "stop_bench", "x", "Stop the benchmark", "stop"),
     Action(FLEET, "add_endpoint", "a", "Add an endpoint", "add"),
     Action(FLEET, "discover", "s", "Search this host's usual ports for model servers", "search"),

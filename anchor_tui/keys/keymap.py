@@ -9,7 +9,7 @@ from typing import NamedTuple
 from anchor_tui.engine.errors import UnreadableFile
 from anchor_tui.engine.project import user_dir
 from anchor_tui.engine.text import did_you_mean, one_line
-from anchor_tui.keys.actions import ACTIONS, ANYWHERE, KEY_LABELS, MOVING, PAGES, Action, key_label
+from anchor_tui.keys.actions import ACTIONS, KEY_LABELS, MOVING, PAGES, Action, key_label
 
 _NAMES = [action.name for action in ACTIONS]
 # These must have a key, because the palette cannot replace them.
@@ -150,7 +150,7 @@ def _clashes(remapped_keys: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     actions = _applied(remapped_keys)
     for page in PAGES:
         owners: dict[str, str] = {}
-        here = (action for action in actions if action.place in (page, MOVING, ANYWHERE))
+        here = (action for action in actions if page in action.pages)
         for action in sorted(here, key=lambda action: action.name in remapped_keys):
             for key in action.keys.split():
                 if (owner := owners.setdefault(key, action.name)) != action.name:

@@ -7,12 +7,12 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.widgets import Input
 
+from anchor_tui.app import inbox, plan_editing
 from anchor_tui.app.keyboard import bindings
 from anchor_tui.app.plan_commands import PlanCommands
-from anchor_tui.app.screens.page import Page
+from anchor_tui.app.screens.plan_page import PlanPage
 from anchor_tui.engine.journal.status import RunStatus
 from anchor_tui.engine.plans.board import Card, matching
-from anchor_tui.engine.plans.inbox import Need
 from anchor_tui.engine.plans.lanes import DRAFTS, PARKED, REVIEW
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.keys.actions import BOARD, Action
@@ -24,7 +24,7 @@ from anchor_tui.widgets.kanban import Kanban
 from anchor_tui.widgets.run_log import RunLog
 
 
-class BoardPage(Page):
+class BoardPage(PlanPage):
     PLACE = BOARD
     BINDINGS = bindings(BOARD)
     AUTO_FOCUS = "Kanban"
@@ -39,7 +39,7 @@ class BoardPage(Page):
         )
         self._filter.cursor_blink = False
         self._fleet, self._log = FleetPanel(), RunLog()
-        self._commands = PlanCommands(self.host, self.kanban.follow)
+        self._commands = PlanCommands(self.host)
         yield self.kanban
         yield self._filter
         yield Horizontal(self._fleet, self._log, id="panes")
@@ -56,6 +56,10 @@ class BoardPage(Page):
             self._log.show_run(live.runs.shown, live.runs.entries)
         elif topic == "evidence":
             self.kanban.show_runs(live.runs.by_plan, live.evidence)
+        elif topic == "selection" and live.wanted:
+            self.kanban.follow(live.wanted)
+        elif topic == "reveal" and live.wanted:
+            self._reveal(live.wanted)
         else:
             self._fleet.show_fleet(live.fleet)
 
@@ -80,17 +84,9 @@ class BoardPage(Page):
         }
         return bool(conditions.get(action.name, True))
 
-    async def attend_to(self, need: Need) -> None:
-        """Open the plan's question if it has one.
-
-        Otherwise select the plan, even if it is hidden.
-        """
-        if need.kind == "question":
-            await self._commands.answer(need.plan)
-        elif need.kind == "grant":
-            await self._commands.grant(need.plan)
-        else:
-            self._reveal(need.plan)
+    @property
+    def selected_plan(self) -> Plan | None:
+        return card.plan if (card := self.kanban.selected) else None
 
     def _reveal(self, plan: Plan) -> None:
         self._close_filter()
@@ -143,7 +139,11 @@ class BoardPage(Page):
             )
 
     def action_run(self) -> None:
-        self._on_card(self._commands.run)
+        plan = self.selected_plan
+        if plan and plan.failure:
+            self.host.attempt(inbox.retry(self.host, [plan]))
+        else:
+            self._on_card(self._commands.run)
 
     def action_claim(self) -> None:
         self._on_card(self._commands.claim)
@@ -192,11 +192,29 @@ class BoardPage(Page):
     def action_edit(self) -> None:
         self._on_card(self._commands.edit)
 
+    def action_edit_file(self) -> None:
+        self._on_card(lambda card: plan_editing.edit_plan_file(self.host, card.plan))
+
+    def action_raise_priority(self) -> None:
+        self._on_card(lambda card: plan_editing.change_priority(self.host, [card.plan], -1))
+
+    def action_lower_priority(self) -> None:
+        self._on_card(lambda card: plan_editing.change_priority(self.host, [card.plan], 1))
+
+    def action_earlier(self) -> None:
+        self._on_card(lambda card: plan_editing.change_order(self.host, card.plan, -1))
+
+    def action_later(self) -> None:
+        self._on_card(lambda card: plan_editing.change_order(self.host, card.plan, 1))
+
+    def action_stronger(self) -> None:
+        self._on_card(lambda card: inbox.retry_stronger(self.host, card.plan))
+
     def action_decide(self) -> None:
-        self._on_card(self._commands.decide, takes_text=True)
+        self._on_card(lambda card: inbox.answer(self.host, card.plan), takes_text=True)
 
     def action_grant(self) -> None:
-        self._on_card(lambda card: self._commands.grant(card.plan))
+        self._on_card(lambda card: inbox.grant(self.host, card.plan))
 
     def action_open_turn(self) -> None:
         from anchor_tui.app.screens.readers import browse_turns
@@ -226,7 +244,7 @@ class BoardPage(Page):
         self.host.attempt(self._commands.restore())
 
     def action_new(self) -> None:
-        self.host.attempt(self._commands.new(), takes_text=True)
+        self.host.attempt(plan_editing.new_plan(self.host), takes_text=True)
 
     def action_new_from_idea(self) -> None:
         self.host.attempt(self._commands.new_from_idea(), takes_text=True)

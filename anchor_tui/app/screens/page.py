@@ -13,12 +13,13 @@ from textual.types import IgnoreReturnCallbackType
 from anchor_tui.app.base import BaseApp
 from anchor_tui.app.keyboard import bindings, hints
 from anchor_tui.app.live import Live
-from anchor_tui.keys.actions import ANYWHERE, MOVING, Action
+from anchor_tui.keys.actions import ANYWHERE, MOVING, PLAN, Action
 from anchor_tui.keys.keymap import (
     action_named,
     actions_in,
+    keymap,
 )
-from anchor_tui.widgets.bars import KeyBar, KeyHint, TitleBar
+from anchor_tui.widgets.bars import Banners, KeyBar, KeyHint, TitleBar
 
 _PAGES_BY_NAME = 150  # the width from which the key bar names each page
 
@@ -33,6 +34,7 @@ class Page(Screen[None]):
         super().__init__()
         self._title_bar = TitleBar()
         self._key_bar = KeyBar()
+        self._banners = Banners()
 
     @property
     def host(self) -> BaseApp:
@@ -56,8 +58,13 @@ class Page(Screen[None]):
         """
         return True
 
+    def offers_for_plan(self, action: Action) -> bool:
+        """The same, for the actions that every page with a selected plan shares."""
+        return False
+
     def compose(self) -> ComposeResult:
         yield self._title_bar
+        yield self._banners
         yield from self.body()
         yield self._key_bar
 
@@ -73,8 +80,12 @@ class Page(Screen[None]):
         }
         return [
             action
-            for action in actions_in(self.PLACE, ANYWHERE)
-            if awaited.get(action.name, self.offers(action))
+            for action in keymap().actions
+            if self.PLACE in action.pages and action.place != MOVING
+            if awaited.get(
+                action.name,
+                self.offers_for_plan(action) if action.place == PLAN else self.offers(action),
+            )
         ]
 
     def on_screen_suspend(self) -> None:
@@ -87,7 +98,7 @@ class Page(Screen[None]):
         self.update_keys()
 
     def update_keys(self) -> None:
-        own = (action for action in self.offered() if action.place == self.PLACE)
+        own = (action for action in self.offered() if action.place != ANYWHERE)
         self._key_bar.show_hints(hints(own), self._pinned())
 
     def _pinned(self) -> list[KeyHint]:
@@ -104,7 +115,9 @@ class Page(Screen[None]):
         return pages + hints(map(action_named, ("help", "quit")))
 
     def _hear(self, topic: str) -> None:
-        self.update(topic)
+        self._banners.show_banners(list(self.host.banners.values()))
+        if topic != "banners":
+            self.update(topic)
         self._title_bar.show_title_facts(self.live.title_facts)
         self.update_keys()
 

@@ -12,7 +12,7 @@ from textual.containers import Horizontal
 from textual.content import Content
 
 from anchor_tui.app.keyboard import bindings
-from anchor_tui.app.screens.page import Page
+from anchor_tui.app.screens.plan_page import PlanPage
 from anchor_tui.app.screens.review_commands import ReviewCommands, ReviewView, read_review
 from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.plans import lanes
@@ -32,7 +32,7 @@ _REACTION_SECONDS = 0.5
 _PROGRESS_SECONDS = 0.125
 
 
-class ReviewPage(Page):
+class ReviewPage(PlanPage):
     PLACE = REVIEW
     BINDINGS = bindings(REVIEW)
     AUTO_FOCUS = "ReviewQueue"
@@ -79,6 +79,10 @@ class ReviewPage(Page):
         if action.name == "rework":
             return bool(self._case and self._case.evidence.failure_to_rework)
         return bool(self._case)
+
+    @property
+    def selected_plan(self) -> Plan | None:
+        return self._plan
 
     def on_table_selected(self) -> None:
         self._follow_selection()

@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple, TypeVar, cast
 
 from anchor_tui.app.base import BaseApp
-from anchor_tui.app.plan_commands import PlanCommands
+from anchor_tui.app.running import run_card
 from anchor_tui.app.screens.board import BoardPage
 from anchor_tui.app.screens.dialogs import OTHER_WAY, Ask, Choose, Confirm
 from anchor_tui.engine.config import load_settings
@@ -180,7 +180,7 @@ class ReviewCommands:
                 f"Drafted {rel}. To promote it, press {key('go_board')}, then {key('move')}."
             )
         elif moved:
-            await PlanCommands(self._app, self._select).run(self._live.board.card(moved))
+            await run_card(self._app, self._live.board.card(moved))
             self._app.notify(f"To watch {plan.slug}, press {key('go_board')}.")
 
     async def _land(

@@ -9,7 +9,7 @@ from textual.containers import Horizontal
 
 from anchor_tui.app.keyboard import bindings
 from anchor_tui.app.live import pause
-from anchor_tui.app.screens.page import Page
+from anchor_tui.app.screens.plan_page import PlanPage
 from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.journal.status import RunStatus
 from anchor_tui.engine.journal.trace import (
@@ -20,7 +20,9 @@ from anchor_tui.engine.journal.trace import (
 )
 from anchor_tui.engine.journal.usage import RunHistory, RunRecord, by_day
 from anchor_tui.engine.plans.inbox import return_if_failed
+from anchor_tui.engine.plans.lanes import key_of
 from anchor_tui.engine.plans.leases import operator_id
+from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.runs.launch import resume_detached, stop_run
 from anchor_tui.keys.actions import RUNS, Action
@@ -32,7 +34,7 @@ _STREAM_SECONDS, _LIVE_SECONDS, _QUIET_SECONDS = 0.125, 1, 3
 _WIDE = 120  # the width from which the log and the trace fit side by side
 
 
-class RunsPage(Page):
+class RunsPage(PlanPage):
     PLACE = RUNS
     BINDINGS = bindings(RUNS)
     AUTO_FOCUS = "RunTable"
@@ -86,6 +88,12 @@ class RunsPage(Page):
             "switch_trace": self.app.size.width < _WIDE,
         }
         return bool(conditions.get(action.name, True))
+
+    @property
+    def selected_plan(self) -> Plan | None:
+        snapshot, run = self.live.board.snapshot, self._selected
+        rels = snapshot.rels(key_of(run.slug)) if run else []
+        return snapshot.plan(rels[0]) if rels else None
 
     def on_table_selected(self) -> None:
         self._details_due.set()

@@ -24,6 +24,7 @@ ASKS_FOR = " It asks to change: "  # before the files at the end of a model's qu
 GRANT_LABEL = "Also in scope:"  # before files under Decisions
 SOURCE_LABEL = "- **Imported from:** "
 CRITIC_LABEL = "The critic had said:"  # in review notes
+_TITLE_ROOM = 48
 _VALUE_RANK = {value: rank for rank, value in enumerate(VALUES)}
 
 
@@ -122,6 +123,12 @@ class Plan(NamedTuple):
     def label(self) -> str:
         """The title without the template's `Plan:` prefix."""
         return self.header.title.removeprefix("Plan:").strip() or self.slug
+
+    @property
+    def titled(self) -> str:
+        """The plan as a message names it: its title in quotes, cut if it is long."""
+        label = self.label
+        return f"“{label if len(label) <= _TITLE_ROOM else label[: _TITLE_ROOM - 1] + '…'}”"
 
 
 def board_order(plan: Plan) -> tuple[bool, str, int, int, str, str]:

@@ -1,0 +1,55 @@
+"""Start a plan's run from the app."""
+
+import asyncio
+
+from anchor_tui.app.base import BaseApp
+from anchor_tui.app.screens.dialogs import Confirm
+from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.plans.board import Card
+from anchor_tui.engine.plans.claims import admit, hand_to_run
+from anchor_tui.engine.runs.launch import start_detached
+from anchor_tui.keys.keymap import key
+
+
+async def run_card(app: BaseApp, card: Card) -> None:
+    if not await app.have_trunk():
+        return
+    plan, snapshot, is_on_top = card.plan, app.live.board.snapshot, card.is_stacked
+    if card.unmet or card.is_stacked:
+        from anchor_tui.engine.review.stacking import stack_by_hand, stacking_question
+
+        if question := await asyncio.to_thread(stacking_question, snapshot, plan):
+            if not await app.push_screen_wait(Confirm("Stack it?", question, "start")):
+                return
+            is_on_top = True
+        await asyncio.to_thread(stack_by_hand, snapshot, plan, is_agreed=is_on_top)
+    admit(snapshot, plan, allow_unmet=is_on_top)
+    if card.holding.is_claimed_by_other(app.mover.agent_id):
+        way_on = f"{key('give_back')} sends it back to ready"
+        raise AnchorError(f"{card.holding.owner} holds {plan.slug}. {way_on}.")
+    if plan.name in app.live.starting or not await app.have_consent():
+        return
+    app.live.starting.add(plan.name)
+    try:
+        app.notify(f"Starting {plan.slug}", timeout=1.5)
+        agent_id = await asyncio.to_thread(hand_to_run, app.mover, card.holding, plan)
+        project, registry = app.live.project, app.live.registry
+        await asyncio.to_thread(
+            start_detached, project, plan.rel, agent_id=agent_id, registry=registry
+        )
+    finally:
+        app.live.starting.discard(plan.name)
+
+
+async def run_when_ready(app: BaseApp, rel: str) -> None:
+    """Run a plan that has just been made ready, unless the supervisor will or it must wait."""
+    await app.show_plans(rel)
+    if (plan := app.live.board.snapshot.plan(rel)) is None:  # A worker has it already.
+        return
+    card = app.live.board.card(plan)
+    if app.live.supervisor.state not in ("off", "paused"):
+        app.notify(f"{plan.titled} is ready. The supervisor runs it in its turn.")
+    elif card.unmet and not card.is_stacked:
+        app.notify(f"{plan.titled} is ready, and {card.obstacle}. {key('supervisor')} runs all.")
+    else:
+        await run_card(app, card)
