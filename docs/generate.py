@@ -26,9 +26,10 @@ A key is one character, `ctrl+` and a letter, `f1` to `f12`, `enter`, `esc`, `sp
 `tab` or `shift+tab`; or one of `up`, `down`, `left`, `right`, `home`, `end`, `pageup`, `pagedown`,
 `insert` and `delete`, alone or after `ctrl+` or `shift+`.
 
-On a page, a key has one action, counting Moving and Anywhere. To take a key that is in use, give
-its action another. The app lists unknown names, unknown keys and clashes when it starts, and those
-actions keep their defaults. In dialogs `Enter`, `Esc`, `Tab`, `y` and `n` are fixed.
+On a page, a key has one action. If you take a key that is in use, its action stays in the palette;
+the palette and the moving keys keep their last key. The app lists unknown names, unknown keys and
+clashes when it starts, and those actions keep their defaults. In dialogs `Enter`, `Esc`, `Tab`, `y`
+and `n` are fixed.
 """
 _PREFACE = """\
 `anchor-tui help COMMAND [ACTION]`, or `--help`, lists the flags. Results go to standard output;

@@ -24,6 +24,7 @@ class TitleFacts(NamedTuple):
     replay: bool
     trouble: str
     unmerged: int = 0
+    failed: int = 0  # those of `need_you` whose run failed
     supervisor: str = "off"
     waits_for: str = ""  # the supervisor's reason
     queued: int = 0  # those of `running` that wait for a slot or a node
@@ -61,19 +62,26 @@ class TitleBar(Lines):
             (f" · {title_facts.branch}" if title_facts.branch else "", "muted"),
             (f"   {title_facts.trouble}", "bad") if title_facts.trouble else news,
         ]
-        need = "needs" if title_facts.need_you == 1 else "need"
+        others = title_facts.need_you - title_facts.failed
+        need = "needs" if others == 1 else "need"
+        unmerged: Span = (
+            f"  ↑ {title_facts.unmerged:,} unmerged" if title_facts.unmerged else "",
+            "info",
+        )
         right: list[Span] = [
-            (f"  ↑ {title_facts.unmerged:,} unmerged" if title_facts.unmerged else "", "info"),
+            unmerged,
             (f"  ● {title_facts.runs_in_words}" if title_facts.running else "", "busy"),
-            (f"  ▲ {title_facts.need_you:,} {need} you" if title_facts.need_you else "", "warn"),
+            (f"  ✗ {title_facts.failed:,} failed" if title_facts.failed else "", "bad"),
+            (f"  ▲ {others:,} {need} you" if others else "", "warn"),
             (f" {key('needs_you')}" if title_facts.need_you else "", "key"),
             (" ", "plain"),
         ]
         if title_facts.supervisor != "off":
             right.insert(0, (f"  up: {title_facts.supervisor}", "warn" if is_held else "good"))
-        is_crowded = sum(cell_len(text) for text, _ in left + right) > self.size.width
-        if is_crowded and left[-1] == week:
-            left.pop()  # Drop it whole, since part of a figure would mislead.
+        # Drop the least urgent whole, since part of a figure would mislead.
+        for side, spare in ((left, week), (right, unmerged)):
+            if spare in side and sum(cell_len(text) for text, _ in left + right) > self.size.width:
+                side.remove(spare)
         return [Line(left, right)]
 
     def _week(self, completed: int, processed: int) -> str:

@@ -126,6 +126,13 @@ class Pager(ScrollView, can_focus=True):
         self.rows: list[Strip] = []
         self._lay_out = layout
         self._width = 0
+        self._all_rows: list[Strip] = []
+        self._words: list[str] = []  # of the search
+
+    async def search(self, query: str) -> None:
+        """Keep only the rows that have every word."""
+        self._words = query.casefold().split()
+        self._show_rows()
 
     def on_resize(self) -> None:
         if self._width != (width := self.scrollable_content_region.width):
@@ -133,8 +140,14 @@ class Pager(ScrollView, can_focus=True):
             self.run_worker(self._fill(width), group="layout", exclusive=True)
 
     async def _fill(self, width: int) -> None:
-        self.rows = await asyncio.to_thread(self._lay_out, width)
-        self.virtual_size = Size(width, len(self.rows))
+        self._all_rows = await asyncio.to_thread(self._lay_out, width)
+        self._show_rows()
+
+    def _show_rows(self) -> None:
+        self.rows = [
+            row for row in self._all_rows if all(w in row.text.casefold() for w in self._words)
+        ]
+        self.virtual_size = Size(self._width, len(self.rows))
         self.refresh()
 
     def render_line(self, y: int) -> Strip:

@@ -16,6 +16,8 @@ from anchor_tui.styles.themes import Tone
 from anchor_tui.widgets.lines import Line, Lines, Span, folded, stopwatch, wrapped
 
 PHASES = ("plan", "execute", "verify", "review")
+# On screen, "review" is only what a person does.
+PHASE_WORDS = {phase: phase for phase in PHASES} | {"review": "critic"}
 _KEPT_LINES = 2000
 _LONGEST_LINE = 2000
 _STREAMED = ("tokens", "reasoning")
@@ -40,14 +42,19 @@ class RunLog(Lines, can_focus=True):
         self._log: deque[LogEntry] = deque(maxlen=_KEPT_LINES)
         self._back = 0  # lines between the bottom of the view and the newest one
 
-    def show_run(self, run: RunStatus | None, entries: Sequence[LogEntry]) -> None:
+    def show_run(self, run: RunStatus | None, entries: Sequence[LogEntry], title: str = "") -> None:
+        """`title` is the plan's, if that is known."""
         if (run and run.id) != (self.run and self.run.id):
             self._log.clear()
             self._back = 0
-            self.border_title = Content(f"Run · {one_line(run.slug)}" if run else "Run")
+            self.border_title = Content(f"Run · {one_line(title or run.slug)}" if run else "Run")
         self.run = run
         for entry in entries:
             self._append(entry)
+        if self.display:
+            self.redraw()
+
+    def on_show(self) -> None:
         self.redraw()
 
     def draw(self) -> list[Line]:
@@ -136,14 +143,14 @@ def phase_line(run: RunStatus, width: int) -> Line:
     gap = "   " if width >= 70 else " "
     unproven = {"verify": not run.verified, "review": run.verdict != "ACCEPT"}
     phases: list[Span] = []
-    for place, phase in enumerate(PHASES):
+    for place, (phase, word) in enumerate(PHASE_WORDS.items()):
         mark: Span = ("✓", "good") if place < reached else ("○", "muted")
         if place == reached:
             mark = ("●", "busy") if run.state == "running" else ("✗", "bad")
             mark = ("▲", "warn") if run.stalled or run.suspended else mark
         elif run.state == "passed" and unproven.get(phase):
             mark = ("–", "warn")
-        phases += [(f"{phase} ", "strong" if place == reached else "muted"), mark, (gap, "plain")]
+        phases += [(f"{word} ", "strong" if place == reached else "muted"), mark, (gap, "plain")]
     elapsed = stopwatch((run.ended or time.time()) - run.started) if run.started else ""
     facts = [f"{run.tokens:,} tok", *([elapsed] if width >= 60 else [])]
     replay: list[Span] = [("replay · ", "other")] if run.replay and width >= 70 else []

@@ -10,12 +10,13 @@ from anchor_tui.engine.journal import usage
 from anchor_tui.engine.journal.status import RunStatus
 from anchor_tui.engine.journal.trace import PhaseSpan, TracedAttempt
 from anchor_tui.engine.journal.usage import RunRecord, totals
+from anchor_tui.engine.plans.board import Board
 from anchor_tui.engine.text import count, one_line
 from anchor_tui.keys.keymap import (
     key,
 )
 from anchor_tui.widgets.lines import Line, Lines, Span, ago, sparkline, stopwatch, wrapped
-from anchor_tui.widgets.run_log import PHASES
+from anchor_tui.widgets.run_log import PHASE_WORDS, PHASES
 from anchor_tui.widgets.table import Column, Table
 
 _STATES: dict[str, Span] = {
@@ -32,8 +33,8 @@ _MARKS: dict[bool | None, Span] = {True: ("✓", "good"), False: ("✗", "bad"),
 class _Rows(Mapping[str, Sequence[Span]]):
     """The list's rows, formatted only when they are drawn, since there may be thousands of runs."""
 
-    def __init__(self, records: Mapping[str, RunRecord]) -> None:
-        self._records = records
+    def __init__(self, records: Mapping[str, RunRecord], board: Board) -> None:
+        self._records, self._board = records, board
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._records)
@@ -50,7 +51,7 @@ class _Rows(Mapping[str, Sequence[Span]]):
         state = "stalled" if run.stalled or run.suspended else run.state
         return [
             _STATES.get(state, (state, "plain")),
-            (run.slug, "plain"),
+            (self._board.label_of(run.slug), "plain"),
             (ago(time.time() - run.started) if run.started else "", "muted"),
             ("" if seconds is None else stopwatch(seconds), "plain"),
             (usage.tokens_in_words(spent), "plain"),
@@ -59,22 +60,29 @@ class _Rows(Mapping[str, Sequence[Span]]):
         ]
 
 
+def _run_columns(width: int) -> list[Column]:
+    plan = max(width * 3 // 10, 22)
+    return [
+        Column("State", least=9, most=9),
+        Column("Plan", least=plan, most=plan),
+        Column("Started", spare=1, least=10, most=10),
+        Column("Took", right=True, spare=2, least=7, most=7),
+        Column("Tokens", right=True, spare=3, least=10, most=10),
+        Column("Cost", right=True, spare=4, least=8, most=8),
+        Column("Result", least=18),
+    ]
+
+
 class RunTable(Table):
     def __init__(self) -> None:
-        columns = [
-            Column("State", least=9, most=9),
-            Column("Plan", least=22, most=22),
-            Column("Started", spare=1, least=10, most=10),
-            Column("Took", right=True, spare=2, least=7, most=7),
-            Column("Tokens", right=True, spare=3, least=10, most=10),
-            Column("Cost", right=True, spare=4, least=8, most=8),
-            Column("Result", least=18),
-        ]
-        super().__init__("Runs", columns)
+        super().__init__("Runs", _run_columns(0))
 
-    def show_runs(self, records: Mapping[str, RunRecord]) -> None:
+    def on_resize(self) -> None:
+        self.set_columns(_run_columns(self.size.width))
+
+    def show_runs(self, records: Mapping[str, RunRecord], board: Board) -> None:
         self.show_rows(
-            _Rows(records),
+            _Rows(records, board),
             f"No runs yet. Press {key('go_board')}, select a Ready card and press {key('run')}.",
         )
 
@@ -127,7 +135,9 @@ class Timeline(Lines):
             cells[left:right] = [("✗", "bad") if span.failed else mark] * (right - left)
         seconds = sum(span.end - span.start for span in own)
         took = f"{seconds:.1f} s" if seconds < 60 else stopwatch(seconds)
-        return Line([(phase.ljust(8), "muted"), *cells], [(took if own else "", "muted")])
+        return Line(
+            [(PHASE_WORDS[phase].ljust(8), "muted"), *cells], [(took if own else "", "muted")]
+        )
 
 
 class DayCharts(Lines):

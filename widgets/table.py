@@ -1,7 +1,7 @@
 """A table with one selected row. When it is narrow, it drops its least important columns."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from rich.cells import cell_len, set_cell_size
 from textual import events
@@ -44,6 +44,19 @@ class Table(ScrollingLines):
         self._widths: list[int] = []
         self._empty: Span = ("", "muted")
         self._index = 0
+        self._words: list[str] = []  # of the search
+
+    def set_columns(self, columns: Sequence[Column]) -> None:
+        self._columns = columns
+        self.show_rows(self._rows, *self._empty)
+
+    def select(self, key: str) -> None:
+        if key in self._keys:
+            self._go(self._keys.index(key))
+
+    async def search(self, query: str) -> None:
+        self._words = query.casefold().split()
+        self.show_rows(self._rows, *self._empty)
 
     def show_rows(
         self, rows: Mapping[str, Sequence[Span]], empty: str = "", tone: Tone = "muted"
@@ -52,14 +65,16 @@ class Table(ScrollingLines):
 
         `empty` is the text to show if there are none.
         """
-        self._rows, self._keys, self._empty = rows, list(rows), (empty, tone)
+        self._rows, self._empty = rows, (empty, tone)
+        self._keys = list(filter(self._matches, rows) if self._words else rows)
         self._widths = [self._width(number) for number in range(len(self._columns))]
         kept = self.selected
-        self._go(self._keys.index(kept) if kept is not None and kept in rows else self._index)
+        self._go(self._keys.index(kept) if kept and kept in self._keys else self._index)
 
     def draw(self) -> list[Line]:
         if not self._keys:
-            return wrapped(self._empty[0], self.size.width, self._empty[1])
+            text, tone = ("No match.", "muted") if self._rows else self._empty
+            return wrapped(text, self.size.width, cast(Tone, tone))
         page, shown = self._page, self._fitting()
         top = self.fit_to(len(self._keys) + 1)  # with the headings
         self.show_position(
@@ -104,6 +119,10 @@ class Table(ScrollingLines):
     @property
     def _page(self) -> int:
         return max(self.size.height - 1, 1)
+
+    def _matches(self, key: str) -> bool:
+        text = " ".join([key, *(text for text, _ in self._rows[key])]).casefold()
+        return all(word in text for word in self._words)
 
     def _go(self, index: int) -> None:
         old_index, self._index = self._index, max(min(index, len(self._keys) - 1), 0)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import time
 from collections.abc import Callable, Coroutine
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from anchor_tui.app.screens.dialogs import Choose, Confirm
 from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.fleet.overview import read_fleet
 from anchor_tui.engine.plans.board import Board
+from anchor_tui.engine.plans.lanes import LANES
 from anchor_tui.engine.plans.leases import operator_id
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.moves import Mover
@@ -23,6 +25,9 @@ from anchor_tui.engine.text import literal
 from anchor_tui.keys.keymap import with_keys
 from anchor_tui.styles.themes import Tone
 from anchor_tui.widgets.lines import Span
+
+# A command in backticks is matched too, so that a path in it is left as it is.
+_PLAN_PATH = re.compile(rf"`[^`]*`|(?<![\w/])(?:\.plans/)?((?:{'|'.join(LANES)})/[^\s/]+?\.md)\b")
 
 
 class _Problem(NamedTuple):
@@ -96,7 +101,13 @@ class BaseApp(App[None], inherit_bindings=False):
                 "This needs a model. Press {go_fleet} to add its endpoint,"
                 " or {go_device} to choose and start one."
             )
-        return explain(error).replace(self.live.project.path(""), "")
+        return _PLAN_PATH.sub(self._title, explain(error).replace(self.live.project.path(""), ""))
+
+    def _title(self, path: re.Match[str]) -> str:
+        """Name a plan by its title, unless its path is needed to tell it from a copy."""
+        snapshot = self.live.board.snapshot
+        plan = snapshot.plan(path[1]) if path[1] else None
+        return plan.titled if plan and len(snapshot.rels(plan.key)) == 1 else path[0]
 
     def notify(self, message: str, **options: Any) -> None:
         """Show plain text, in place of the last notice. An error or a warning stays its time.

@@ -21,10 +21,10 @@ from anchor_tui.engine.plans.board import Board
 from anchor_tui.engine.plans.inbox import Need, needs
 from anchor_tui.engine.plans.lanes import REVIEW
 from anchor_tui.engine.plans.model import Plan
-from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.plans.watch import changes
 from anchor_tui.engine.review.evidence import Evidence, queue_evidence
 from anchor_tui.engine.supervisor.control import SupervisorStatus, read_supervisor_status
+from anchor_tui.engine.supervisor.progress import Progress, ProgressMonitor, Waiting
 from anchor_tui.widgets.bars import TitleFacts
 
 if TYPE_CHECKING:
@@ -45,16 +45,20 @@ class Live:
         self.runs = RUNS_NOT_READ
         self.evidence: dict[Plan, Evidence | AnchorError] = {}  # of the plans in review, once read
         self.supervisor = SupervisorStatus()
+        self.progress = Progress()
+        self.queue: list[Waiting] = []  # the supervisor's
+        self.logs_wanted = 1  # how many fit on the home page
         self.fleet: FleetOverview | None = None
         self.pending: list[PendingMerge] = []
         self.has_integration = False
         # Work under way, such as landings, each with its latest progress line.
         self.under_way: dict[str, str] = {}
         self.starting: set[str] = set()  # the file names of plans whose runs are being started
+        self.selected: Plan | None = None  # on the board, and so on every page that lists it
         self.wanted: Plan | None = None  # the plan that the board was last asked to select
         self.changed: Signal[Topic] = Signal(app, "changed")
         self._app, self._rescan = app, rescan
-        self._monitor = RunMonitor(self.project)
+        self._monitor, self._progress = RunMonitor(self.project), ProgressMonitor(self.project)
         self._branch = ""
         self._troubles: dict[str, str] = {}
         self._selected_slug: str | None = None
@@ -83,6 +87,7 @@ class Live:
             running=self._monitor.running,
             queued=sum(run.is_waiting_its_turn for run in self.runs.by_plan.values()),
             need_you=len(self.needs),
+            failed=sum(need.kind == "failed" for need in self.needs),
             replay=bool(self.fleet and self.fleet.replay),
             supervisor=self.supervisor.state,
             waits_for=self.supervisor.reason,
@@ -90,8 +95,9 @@ class Live:
             trouble=next(filter(None, self._troubles.values()), ""),
         )
 
-    def select(self, slug: str | None) -> None:
-        """Show this plan's run in the log, if it has one."""
+    def select(self, plan: Plan | None) -> None:
+        """Note the board's selection. The first log shows its run, if it has one."""
+        self.selected, slug = plan, plan.slug if plan else None
         if slug != self._selected_slug and slug in self._monitor.latest:
             self._runs_due.set()
         self._selected_slug = slug
@@ -104,7 +110,10 @@ class Live:
     @property
     def selected_run(self) -> str | None:
         """The id of the newest run of the plan that is selected on the board."""
-        return self._monitor.latest.get(self._selected_slug or "")
+        return self.newest_run(self.selected.slug) if self.selected else None
+
+    def newest_run(self, slug: str) -> str | None:
+        return self._monitor.latest.get(slug)
 
     def sweep_now(self, *, retry_keys: bool = False) -> None:
         self._retry_keys |= retry_keys
@@ -171,13 +180,16 @@ class Live:
 
     async def _follow_runs(self) -> None:
         while True:
-            was_running, snapshot = self._monitor.running, self.board.snapshot
+            was_running = self._monitor.running
             try:
-                self.runs, self.supervisor = await asyncio.to_thread(self._read_runs, snapshot)
+                self.runs, self.supervisor, self.progress = await asyncio.to_thread(
+                    self._read_runs, self.board
+                )
+                self.queue = self._progress.queue
                 self._note_trouble("runs", "")
             except (AnchorError, OSError) as error:
                 self._note_trouble("runs", explain(error))
-                self.runs = self.runs._replace(entries=[], ended=[])
+                self.runs = self.runs._replace(entries=[], ended=[], others=())
             if ended := {run.slug for run in self.runs.ended}:  # Their evidence is out of date.
                 self.evidence = {p: e for p, e in self.evidence.items() if p.slug not in ended}
             self.changed.publish("runs")
@@ -189,9 +201,11 @@ class Live:
                 self._runs_due, _STREAM_SECONDS if self._monitor.running else _QUIET_SECONDS
             )
 
-    def _read_runs(self, snapshot: Snapshot) -> tuple[RunUpdate, SupervisorStatus]:
+    def _read_runs(self, board: Board) -> tuple[RunUpdate, SupervisorStatus, Progress]:
         status = read_supervisor_status(self.project)
-        return self._monitor.poll(snapshot, self._selected_slug), status
+        runs = self._monitor.poll(board.snapshot, self._selected_slug, self.logs_wanted)
+        live = [run for run in runs.by_plan.values() if run.state == "running"]
+        return runs, status, self._progress.poll(board, status, live)
 
     async def _follow_branch(self) -> None:
         """Keep the branch name current, asking git only when a ref has changed."""

@@ -9,10 +9,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from anchor_tui.app.base import BaseApp
-from anchor_tui.app.running import run_card
 from anchor_tui.app.screens.dialogs import Ask, Choose, Confirm, GraphView, RevisionView
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.journal.status import RunStatus
 from anchor_tui.engine.plans import inbox, lanes
 from anchor_tui.engine.plans.board import Card
 from anchor_tui.engine.plans.claims import claim
@@ -20,10 +18,10 @@ from anchor_tui.engine.plans.dependencies import dependency_graph
 from anchor_tui.engine.plans.discard import Discarder, list_discarded
 from anchor_tui.engine.plans.drafts import Draft
 from anchor_tui.engine.plans.model import Plan
-from anchor_tui.engine.plans.undo import promote_all
-from anchor_tui.engine.runs.launch import stop_run
+from anchor_tui.engine.plans.undo import BatchMove
 from anchor_tui.engine.text import count
-from anchor_tui.keys.keymap import key, with_keys
+from anchor_tui.keys.keymap import action_named, key, with_keys
+from anchor_tui.keys.offers import obstacle
 
 if TYPE_CHECKING:
     from anchor_tui.engine.fleet.registry import Registry
@@ -34,19 +32,24 @@ DESTINATIONS = {
     lanes.FEATURES: "ready to run",
     lanes.BUGS: "ready to run, ahead of features",
     lanes.DRAFTS: "not ready; no worker takes it",
-    lanes.BLOCKED: "parked until something else happens",
-    lanes.AMBIGUOUS: "parked until a question is answered",
+    lanes.BLOCKED: "waits until something else happens",
+    lanes.AMBIGUOUS: "waits under Questions for an answer",
     lanes.REVIEW: "done, and waiting for a person",
     lanes.COMPLETED: "finished; merges nothing, and frees its dependents",
 }
 
 
+def _named(cards: list[Card]) -> str:
+    return cards[0].plan.titled if len(cards) == 1 else count(len(cards), "plan")
+
+
 class PlanCommands:
     def __init__(self, app: BaseApp) -> None:
         self._app, self._live, self._mover = app, app.live, app.mover
-        self.undo_stack = app.undo_stack
 
-    async def details(self, card: Card) -> None:
+    async def details(self, card: Card) -> str | None:
+        """Show the plan. Return the name of the action that the reader asked for, if any."""
+
         def prepare() -> str:
             from anchor_tui.app.screens.readers import details_markdown
 
@@ -57,53 +60,43 @@ class PlanCommands:
         markdown = await asyncio.to_thread(prepare)
         from anchor_tui.app.screens.readers import Details
 
-        if choice := await self._app.push_screen_wait(Details(card, markdown)):
-            await getattr(self, choice)(card)
+        run, me = self._live.runs.by_plan.get(card.plan.rel), self._mover.agent_id
+        actions = map(action_named, Details.ACTIONS)
+        offered = [a for a in actions if not obstacle(a, self._live.board, card, run, me)]
+        return await self._app.push_screen_wait(Details(card, markdown, offered))
 
-    async def run(self, card: Card) -> None:
-        await run_card(self._app, card)
-
-    async def stop(self, run: RunStatus | None) -> None:
-        if run is None:
-            raise AnchorError("Nothing to stop: select a card whose run is going")
-        await asyncio.to_thread(stop_run, self._live.project, run.id)
-        self._app.notify(
-            f"Stopping {run.slug}. Press {key('run')} to go on from its last passed step."
+    async def claim(self, cards: list[Card]) -> None:
+        plans, snapshot = {card.plan.rel: card.plan for card in cards}, self._live.board.snapshot
+        await self._move_all(
+            cards,
+            lambda rel: claim(self._mover, snapshot, plans[rel], allow_assigned=True),
+            "Claimed {}",
         )
-
-    async def claim(self, card: Card) -> None:
-        take = partial(
-            claim, self._mover, self._live.board.snapshot, card.plan, allow_assigned=True
-        )
-        await self._app.move_plan(card.plan, take, "Claimed")
 
     async def recover(self, card: Card) -> None:
-        await self._app.move_plan(
-            card.plan, partial(self._mover.recover, card.plan.rel), "Recovered"
-        )
+        await self._move_all([card], self._mover.recover, "Recovered {}")
 
-    async def park(self, card: Card) -> None:
-
-        lanes.PARK.require(card.plan.rel)
-        hint = "It goes to Blocked. End with ? to park it in Ambiguous, as a question."
-        if reason := await self._app.push_screen_wait(
-            Ask(f"Park {card.plan.slug}", "Why?", "park", hint)
-        ):
+    async def park(self, cards: list[Card]) -> None:
+        hint = "It goes to Blocked, or to Questions if you end with a question mark."
+        if reason := await self._ask(f"Park {_named(cards)}", "Why?", "park", hint):
             lane = lanes.AMBIGUOUS if reason.endswith("?") else lanes.BLOCKED
-            await self._put(card, partial(self._mover.follow, lanes.PARK), lane, reason)
+            park = partial(self._mover.follow, lanes.PARK, lane=lane, note=reason)
+            await self._put(cards, park, "Parked {}")
 
-    async def give_back(self, card: Card) -> None:
-        lanes.RETURN.require(card.plan.rel)
-        lane = await asyncio.to_thread(self._mover.origin_lane, card.plan.rel)
-        await self._put(card, partial(self._mover.follow, lanes.RETURN), lane)
+    async def give_back(self, cards: list[Card]) -> None:
+        def give_back(rel: str, *, force: bool) -> str:
+            return self._mover.follow(lanes.RETURN, rel, self._mover.origin_lane(rel), force=force)
 
-    async def move(self, card: Card) -> None:
+        await self._put(cards, give_back, "Returned {} to Ready")
 
-        choices = {lane: about for lane, about in DESTINATIONS.items() if lane != card.plan.lane}
-        verb = "Promote" if card.plan.lane == lanes.DRAFTS else "Move"
-        lane = await self._app.push_screen_wait(Choose(f"{verb} {card.plan.slug} to", choices))
-        if lane and await self._agree_on_imported_commands([card.plan.rel]):
-            await self._put(card, self._mover.move_as_person, lane)
+    async def move(self, cards: list[Card]) -> None:
+        here = {card.plan.lane for card in cards}
+        choices = {lane: about for lane, about in DESTINATIONS.items() if {lane} != here}
+        lane = await self._app.push_screen_wait(Choose(f"Move {_named(cards)} to", choices))
+        cards = [card for card in cards if card.plan.lane != lane]
+        if lane and await self._agree_on_imported_commands([card.plan.rel for card in cards]):
+            move = partial(self._mover.move_as_person, lane=lane)
+            await self._put(cards, move, f"Moved {{}} to {lane}")
 
     async def _agree_on_imported_commands(self, rels: list[str]) -> bool:
         snapshot = self._live.board.snapshot
@@ -114,7 +107,7 @@ class PlanCommands:
         found = await asyncio.to_thread(
             lambda: [f"{p.slug}: $ {c}" for p in plans for c in imported_commands(snapshot, p)]
         )
-        question = Confirm("Let these imported commands run?", "\n".join(found), "promote")
+        question = Confirm("Let these imported commands run?", "\n".join(found), "allow")
         return not found or bool(await self._app.push_screen_wait(question))
 
     async def import_plans(self) -> None:
@@ -137,7 +130,7 @@ class PlanCommands:
         self._app.notify(f"Imported {count(len(made), 'draft')}.{left_out}", timeout=10)
 
     async def undo(self) -> None:
-        rel, restored = await asyncio.to_thread(self.undo_stack.undo)
+        rel, restored = await asyncio.to_thread(self._app.undo_stack.undo)
         await self._app.show_plans(rel, restored)
         self._app.notify(f"Undone: back at {restored}")
 
@@ -157,72 +150,67 @@ class PlanCommands:
         if drafted.failure:
             raise AnchorError(f"{drafted.failure}. Your idea is saved in {drafted.rel}")
         self._app.notify(
-            with_keys("Draft written. Read its checks and TODOs with {edit}; {move} promotes it.")
+            with_keys(
+                "Draft written. Read its checks and TODOs with {edit}; {move} makes it ready."
+            )
         )
 
-    async def edit(self, card: Card) -> None:
-        from anchor_tui.app.plan_editing import edit_plan
+    async def _put(self, cards: list[Card], move: Callable[..., str], done: str) -> None:
+        if (force := await self._agree_on_force(cards)) is not None:
+            await self._move_all(cards, partial(move, force=force), done)
 
-        await edit_plan(self._app, card.plan)
+    async def _agree_on_force(self, cards: list[Card]) -> bool | None:
+        """Return whether to take plans from their holders by force, or None to cancel."""
+        held = [
+            f"{card.holding.owner} holds {card.plan.titled} and may be working on it."
+            for card in cards
+            if card.holding.is_claimed_by_other(self._mover.agent_id)
+        ]
+        question = Confirm("Take it away?", "\n".join(held), "take it")
+        return None if held and not await self._app.push_screen_wait(question) else bool(held)
 
-    async def _put(self, card: Card, how: Callable[..., str], lane: str, note: str = "") -> None:
-        if (force := await self._agree_on_force(card)) is not None:
-            move = partial(how, card.plan.rel, lane, note, force=force)
-            await self._app.move_plan(card.plan, move, f"Moved to {lane}:")
+    async def _move_all(self, cards: list[Card], move: Callable[[str], str], done: str) -> None:
+        rels = [card.plan.rel for card in cards]
+        moved = await asyncio.to_thread(self._app.undo_stack.move_all, rels, move)
+        await self._report(cards, moved, done)
 
-    async def _agree_on_force(self, card: Card) -> bool | None:
-        """Return whether to take the plan from its holder by force, or None to cancel."""
-
-        force = card.holding.is_claimed_by_other(self._mover.agent_id)
-        question = f"{card.holding.owner} holds {card.plan.slug} and may be working on it."
-        if force and not await self._app.push_screen_wait(
-            Confirm("Take it away?", question, "take it")
-        ):
-            return None
-        return force
+    async def _report(self, cards: list[Card], moved: BatchMove, done: str) -> None:
+        """`done` has a place for what moved."""
+        if moved.rels:
+            await self._app.show_plans(*(card.plan.rel for card in cards), *reversed(moved.rels))
+            what = _named(cards) if len(cards) == 1 else count(len(moved.rels), "plan")
+            self._app.notify(f"{done.format(what)}. {key('undo')} undoes it.", timeout=3)
+        moved.raise_refusals()
 
     async def escalate(self, card: Card) -> None:
         plan = card.plan
-        lanes.PARK.require(plan.rel)
-        hint = "The plan waits in Ambiguous until someone answers."
-        if question := await self._ask(f"Ask about {plan.slug}", "What is unclear?", "ask", hint):
+        hint = "The plan waits under Questions until someone answers."
+        if question := await self._ask(f"Ask about {plan.titled}", "What is unclear?", "ask", hint):
             park = partial(inbox.escalate, self._mover, plan, question)
             await self._app.move_plan(plan, park, "Parked with a question:")
 
     async def unblock(self, card: Card) -> None:
         plan = card.plan
-        lanes.UNBLOCK.require(plan.rel)
         hint = "It becomes a draft, and this plan waits until it is completed."
-        if title := await self._ask(f"Before {plan.slug}", "What must be done?", "save", hint):
+        if title := await self._ask(f"Before {plan.titled}", "What must be done?", "save", hint):
             draft = Draft(title)
             rel = await asyncio.to_thread(inbox.unblock, self._live.project, plan, draft)
             await self._app.show_plans(plan.rel, rel)
-            way_on = with_keys("{edit} edits it; {move} promotes it.")
-            self._app.notify(f"{plan.slug} now waits on this draft. {way_on}")
+            way_on = with_keys("{edit} edits it; {move} makes it ready.")
+            self._app.notify(f"{plan.titled} now waits on this draft. {way_on}")
 
-    async def discard(self, card: Card) -> None:
-        plan = card.plan
-        waiting = [other.slug for other in self._live.board.dependencies.unblocks(plan)]
-        hint = f"Its text and branch are kept; {key('restore')} restores it."
-        if waiting:
-            hint += f"\nThese will go on waiting for it: {', '.join(waiting[:8])}."
-        reason = await self._ask(f"Discard {plan.slug}", "Why?", "discard", hint)
-        if not reason or (force := await self._agree_on_force(card)) is None:
+    async def discard(self, cards: list[Card]) -> None:
+        plans, unblocks = [card.plan for card in cards], self._live.board.dependencies.unblocks
+        hint = f"Texts and branches are kept; {key('restore')} restores one."
+        waiting = {other: None for plan in plans[:100] for other in unblocks(plan)}
+        if titles := [other.titled for other in waiting if other not in plans]:
+            hint += f"\nThese will go on waiting: {', '.join(titles[:8])}."
+        reason = await self._ask(f"Discard {_named(cards)}", "Why?", "discard", hint)
+        if not reason or (force := await self._agree_on_force(cards)) is None:
             return
-        gone = await asyncio.to_thread(self._discarder.discard, plan.rel, reason, force=force)
-        self.undo_stack.add_discard(plan.rel, gone.rel)
-        await self._app.show_plans(plan.rel)
-        self._app.notify(f"Discarded {plan.slug}. {key('undo')} undoes it.")
-
-    async def discard_marked(self, rels: list[str]) -> None:
-        hint = f"Their texts are kept; {key('restore')} restores one."
-        title = f"Discard {count(len(rels), 'draft')}"
-        if not (reason := await self._ask(title, "Why?", "discard", hint)):
-            return
-        gone = await asyncio.to_thread(self.undo_stack.discard_all, rels, reason)
-        await self._app.show_plans(*rels)
-        self._app.notify(f"Discarded {count(len(gone.rels), 'draft')}. {key('undo')} undoes it.")
-        gone.raise_refusals()
+        rels = [plan.rel for plan in plans]
+        gone = await asyncio.to_thread(self._app.undo_stack.discard_all, rels, reason, force=force)
+        await self._report(cards, gone, "Discarded {}")
 
     async def restore(self) -> None:
 
@@ -248,9 +236,10 @@ class PlanCommands:
         from anchor_tui.engine.review.delivery import deliver
 
         plan = card.plan
-        lanes.DELIVER.require(plan.rel)
         hint = "The plan goes for review, with its branch as it is now."
-        if summary := await self._ask(f"Deliver {plan.slug}", "What did you do?", "deliver", hint):
+        if summary := await self._ask(
+            f"Deliver {plan.titled}", "What did you do?", "deliver", hint
+        ):
             rel, delivery = await asyncio.to_thread(deliver, self._mover, plan, summary)
             await self._app.move_plan(plan, lambda: rel, "Delivered")
             if delivery.mismatches:
@@ -263,23 +252,6 @@ class PlanCommands:
     async def _ask(self, title: str, placeholder: str, verb: str, hint: str) -> str | None:
 
         return await self._app.push_screen_wait(Ask(title, placeholder, verb, hint))
-
-    async def promote_marked(self, rels: list[str]) -> None:
-
-        choices = {lane: about for lane, about in DESTINATIONS.items() if lane in lanes.READY}
-        title = f"Promote {count(len(rels), 'draft')} to"
-        if not (lane := await self._app.push_screen_wait(Choose(title, choices))):
-            return
-        if not await self._agree_on_imported_commands(rels):
-            return
-        moved = await asyncio.to_thread(promote_all, self._mover, rels, lane)
-        self.undo_stack.add_promotion(moved)
-        if moved.rels:
-            await self._app.show_plans(*rels, *reversed(moved.rels))
-            self._app.notify(
-                f"Promoted {count(len(moved.rels), 'draft')}. {key('undo')} undoes it."
-            )
-        moved.raise_refusals()
 
     async def choose_from_graph(self) -> Plan | None:
 
@@ -295,13 +267,12 @@ class PlanCommands:
         from anchor_tui.engine.specs.drafting import apply_revision, propose_revision
 
         plan, project = card.plan, self._live.project
-        lanes.REVISE.require(plan.rel)
         hint = "The planner proposes a diff. Nothing changes until you accept it."
         if not (
-            notes := await self._ask(f"Revise {plan.slug}", "What should change?", "send", hint)
+            notes := await self._ask(f"Revise {plan.titled}", "What should change?", "send", hint)
         ):
             return
-        self._app.notify(f"The planner is revising {plan.slug}", timeout=3)
+        self._app.notify(f"The planner is revising {plan.titled}", timeout=3)
         revision = await in_own_loop(propose_revision(project, registry, plan, notes))
         if not (diff := await asyncio.to_thread(lambda: revision.diff)):
             raise AnchorError("The planner changed nothing; try other words")
@@ -309,7 +280,7 @@ class PlanCommands:
         if await self._app.push_screen_wait(RevisionView(plan.slug, diff)):
             await asyncio.to_thread(apply_revision, project, revision)
             await self._app.show_plans(plan.rel)
-            self._app.notify(f"Revised {plan.slug}")
+            self._app.notify(f"Revised {plan.titled}")
 
     async def split(self) -> None:
         if not (registry := await self._planners()):
@@ -330,7 +301,7 @@ class PlanCommands:
         states = Counter(plan.state for plan in split.plans)
         tally = ", ".join(f"{number} {state}" for state, number in states.items())
         self._app.notify(
-            f"Drafts: {tally or 'none'}. {key('mark')} marks them; {key('move')} promotes."
+            f"Drafts: {tally or 'none'}. {key('mark')} marks them; {key('move')} makes them ready."
         )
         if split.notes:
             self._app.notify("\n".join(split.notes[:4]), severity="warning", timeout=10)

@@ -1,4 +1,4 @@
-"""Start a plan's run from the app."""
+"""Start and stop plans' runs from the app."""
 
 import asyncio
 
@@ -7,7 +7,8 @@ from anchor_tui.app.screens.dialogs import Confirm
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.plans.board import Card
 from anchor_tui.engine.plans.claims import admit, hand_to_run
-from anchor_tui.engine.runs.launch import start_detached
+from anchor_tui.engine.runs.launch import start_detached, stop_run
+from anchor_tui.engine.text import count
 from anchor_tui.keys.keymap import key
 
 
@@ -25,13 +26,13 @@ async def run_card(app: BaseApp, card: Card) -> None:
         await asyncio.to_thread(stack_by_hand, snapshot, plan, is_agreed=is_on_top)
     admit(snapshot, plan, allow_unmet=is_on_top)
     if card.holding.is_claimed_by_other(app.mover.agent_id):
-        way_on = f"{key('give_back')} sends it back to ready"
-        raise AnchorError(f"{card.holding.owner} holds {plan.slug}. {way_on}.")
+        way_on = f"{key('give_back')} returns it to Ready"
+        raise AnchorError(f"{card.holding.owner} holds {plan.titled}. {way_on}.")
     if plan.name in app.live.starting or not await app.have_consent():
         return
     app.live.starting.add(plan.name)
     try:
-        app.notify(f"Starting {plan.slug}", timeout=1.5)
+        app.notify(f"Starting {plan.titled}", timeout=1.5)
         agent_id = await asyncio.to_thread(hand_to_run, app.mover, card.holding, plan)
         project, registry = app.live.project, app.live.registry
         await asyncio.to_thread(
@@ -39,6 +40,31 @@ async def run_card(app: BaseApp, card: Card) -> None:
         )
     finally:
         app.live.starting.discard(plan.name)
+
+
+async def run_cards(app: BaseApp, cards: list[Card]) -> None:
+    """One refusal does not keep the other plans from starting."""
+    refusals = []
+    for card in cards:
+        try:
+            await run_card(app, card)
+        except AnchorError as error:
+            refusals.append(error)
+    if len(cards) > 1:
+        await app.live.reload()
+    if len(cards) > 1 and refusals:
+        causes = "; ".join(map(str, refusals[:3]))
+        raise AnchorError(f"{len(refusals)} of {len(cards)} did not start: {causes}")
+    if refusals:
+        raise refusals[0]
+
+
+async def stop_runs(app: BaseApp, cards: list[Card]) -> None:
+    runs = [run for card in cards if (run := app.live.runs.by_plan.get(card.plan.rel))]
+    for run in runs:
+        await asyncio.to_thread(stop_run, app.live.project, run.id)
+    what = cards[0].plan.titled if len(cards) == 1 else count(len(cards), "run")
+    app.notify(f"Stopping {what}. Press {key('run')} to go on from the last passed step.")
 
 
 async def run_when_ready(app: BaseApp, rel: str) -> None:
@@ -50,6 +76,7 @@ async def run_when_ready(app: BaseApp, rel: str) -> None:
     if app.live.supervisor.state not in ("off", "paused"):
         app.notify(f"{plan.titled} is ready. The supervisor runs it in its turn.")
     elif card.unmet and not card.is_stacked:
-        app.notify(f"{plan.titled} is ready, and {card.obstacle}. {key('supervisor')} runs all.")
+        why = app.live.board.obstacle_by_title(card)
+        app.notify(f"{plan.titled} is ready, and {why}. {key('supervisor')} runs all in order.")
     else:
         await run_card(app, card)

@@ -9,9 +9,9 @@ from anchor_tui.engine.plans import lanes
 
 ANYWHERE, MOVING = "Anywhere", "Moving"
 PAGES = BOARD, RUNS, REVIEW, FLEET, DEVICE = "Board", "Runs", "Review", "Fleet", "Device"
-PLAN = "The selected plan"
+PLAN, PANES = "The selected plan", "Panes"
 # The pages on which the actions of a place work, for a place that is not one page.
-_SHARED = {ANYWHERE: PAGES, MOVING: PAGES, PLAN: (BOARD, RUNS, REVIEW)}
+_SHARED = {ANYWHERE: PAGES, MOVING: PAGES, PLAN: (BOARD, RUNS, REVIEW), PANES: (BOARD, RUNS, FLEET)}
 
 KEY_LABELS = {
     "escape": "Esc",
@@ -47,7 +47,7 @@ class Action(NamedTuple):
     @property
     def target(self) -> str:
         owner = {ANYWHERE: "app", MOVING: "focused"}.get(self.place, "screen")
-        return f"{owner}.{self.call or self.name}"
+        return self.call if self.call.startswith("screen.") else f"{owner}.{self.call or self.name}"
 
 
 def key_label(key: str) -> str:
@@ -56,10 +56,22 @@ def key_label(key: str) -> str:
 
 ACTIONS = (
     Action(BOARD, "review", "v", "Review the plan's work", "review", (lanes.REVIEW,)),
-    Action(BOARD, "run", "r", "Claim and run the plan", "run", _WORKABLE),
-    Action(BOARD, "stop", "x", "Stop the run", "stop"),
     Action(
-        BOARD, "decide", "a", "Answer the parked plan and make it ready", "answer", lanes.PARKED
+        BOARD,
+        "run",
+        "r",
+        "Run the plan, or retry it if it failed",
+        "run",
+        (*_WORKABLE, lanes.BLOCKED),
+    ),
+    Action(BOARD, "stop", "x", "Stop the run", "stop", (lanes.IN_PROGRESS,)),
+    Action(
+        BOARD,
+        "decide",
+        "a",
+        "Answer the plan's question, or retry with advice",
+        "answer",
+        lanes.PARKED,
     ),
     Action(BOARD, "grant", "A", "Allow the files that the model asked for", "allow", lanes.PARKED),
     Action(BOARD, "stronger", "M", "Retry with a stronger model", "stronger", (lanes.BLOCKED,)),
@@ -67,15 +79,15 @@ ACTIONS = (
     Action(BOARD, "details", "enter", "Show the plan's details", "details", lanes.LANES),
     Action(BOARD, "claim", "c", "Claim the plan to work on it yourself", "claim", lanes.READY),
     Action(BOARD, "park", "p", "Park the plan, with a reason", "park", lanes.PARK.sources),
-    Action(BOARD, "give_back", "b", "Send the plan back to ready", "back", lanes.RETURN.sources),
-    Action(BOARD, "move", "m", "Promote or move the plan", "move", lanes.LANES),
+    Action(BOARD, "give_back", "b", "Return the plan to Ready", "return", lanes.RETURN.sources),
+    Action(BOARD, "move", "m", "Make the draft ready, or move the plan", "move", lanes.LANES),
     Action(
         BOARD,
         "mark",
         "space",
-        "Mark the draft, to promote or discard several",
+        "Mark the plan, to act on several",
         "mark",
-        (lanes.DRAFTS,),
+        lanes.LANES,
     ),
     Action(BOARD, "undo", "u", "Undo my last move", "undo"),
     Action(BOARD, "edit", "e", "Edit the plan", "edit", lanes.LANES),
@@ -91,9 +103,8 @@ ACTIONS = (
     Action(BOARD, "revise", "R", "Have the planner revise the draft", "", (lanes.DRAFTS,)),
     Action(BOARD, "graph", "w", "Show what waits on what, and the critical path"),
     Action(BOARD, "prospects", "f", "Show what can happen to the plan next", "", lanes.LANES),
-    Action(BOARD, "filter", "/", "Filter the board", "filter"),
-    Action(BOARD, "clear_filter", "escape", "Clear the filter, or else the marks", "clear"),
-    Action(BOARD, "parked", "P", "Show or hide the parked lanes", "parked"),
+    Action(BOARD, "clear_filter", "escape", "Clear the search, the zoom or the marks", "clear"),
+    Action(BOARD, "parked", "P", "Show or hide Questions and Blocked"),
     Action(BOARD, "discard", "d", "Discard the plan, with a reason", "", lanes.LANES),
     Action(BOARD, "restore", "D", "Restore a discarded plan"),
     Action(BOARD, "copy_prompt", "y", "Copy the work prompt for an outside agent", "", _WORKABLE),
@@ -124,7 +135,7 @@ ACTIONS = (
     Action(REVIEW, "promote", "P", "Promote integration to mainline", "promote"),
     Action(REVIEW, "pull_request", "o", "Push it and open a pull request", "pull request"),
     Action(REVIEW, "read_on", "space", "Read on, a page at a time", "read on"),
-    Action(REVIEW, "widen", "z", "Hide or show the queue", "widen"),
+    Action(REVIEW, "widen", "z", "Zoom: hide or show the queue", "zoom"),
     Action(REVIEW, "leave", "escape", "Go back to the board"),
     Action(PLAN, "say", "i", "Send a message to the plan's run", "message"),
     Action(PLAN, "take_over", "O", "Take over: pause the run and work on it yourself", "take over"),
@@ -134,7 +145,7 @@ ACTIONS = (
     Action(PLAN, "custom_command", ":", "Run one of your own commands on the plan"),
     Action(FLEET, "stop_bench", "x", "Stop the benchmark", "stop"),
     Action(FLEET, "add_endpoint", "a", "Add an endpoint", "add"),
-    Action(FLEET, "discover", "s", "Search this host's usual ports for model servers", "search"),
+    Action(FLEET, "discover", "s", "Look for model servers on this host's usual ports", "discover"),
     Action(FLEET, "edit_endpoint", "e", "Change the endpoint", "edit"),
     Action(FLEET, "drain_endpoint", "D", "Drain the endpoint, or stop draining it", "drain"),
     Action(FLEET, "switch_endpoint", "o", "Switch the endpoint off, or on again", "on/off"),
@@ -182,6 +193,7 @@ ACTIONS = (
     ),
     Action(DEVICE, "set_port", "p", "Set the server's port", "port", call="ask('port')"),
     Action(DEVICE, "set_name", "n", "Name the endpoint", "name", call="ask('name')"),
+    Action(PANES, "zoom", "z", "Zoom the pane that has the focus, or zoom out", "zoom"),
     Action(MOVING, "up", "up k", "Up"),
     Action(MOVING, "down", "down j", "Down"),
     Action(MOVING, "left", "left h", "Left"),
@@ -195,8 +207,16 @@ ACTIONS = (
     Action(ANYWHERE, "go_review", "3", "Go to the reviews", "review", call="page('review')"),
     Action(ANYWHERE, "go_fleet", "4", "Go to the fleet", "fleet", call="page('fleet')"),
     Action(ANYWHERE, "go_device", "5", "Go to the device wizard", "device", call="page('device')"),
-    Action(ANYWHERE, "needs_you", "!", "List what needs you"),
-    Action(ANYWHERE, "supervisor", "U", "Start, pause, resume or stop the supervisor"),
+    Action(ANYWHERE, "needs_you", "!", "Open the inbox: what needs you"),
+    Action(ANYWHERE, "supervisor", "U", "Run all ready plans: start, pause or stop the supervisor"),
+    Action(
+        ANYWHERE,
+        "filter",
+        "/",
+        "Search the list; on the board, plans' text too",
+        "search",
+        call="screen.filter",
+    ),
     Action(ANYWHERE, "flows", "F", "Draw a flow: the lanes, a run, or your own"),
     Action(ANYWHERE, "focus_next", "tab", "Go to the next pane"),
     Action(ANYWHERE, "switch_theme", "T", "Switch between the light and dark themes"),

@@ -142,7 +142,18 @@ def _key(given: object) -> str:
 
 
 def _applied(remapped_keys: Mapping[str, str]) -> list[Action]:
-    return [action._replace(keys=remapped_keys.get(action.name, action.keys)) for action in ACTIONS]
+    """A user's key replaces a default that it clashes with, so a new default breaks no file."""
+    chosen = [a._replace(keys=remapped_keys[a.name]) for a in ACTIONS if a.name in remapped_keys]
+
+    def applied(action: Action) -> Action:
+        if action.name in remapped_keys:
+            return action._replace(keys=remapped_keys[action.name])
+        rivals = (other for other in chosen if set(other.pages) & set(action.pages))
+        taken = {key for other in rivals for key in other.keys.split()}
+        left = " ".join(key for key in action.keys.split() if key not in taken)
+        return action._replace(keys=left) if left or action.name not in _NEED_A_KEY else action
+
+    return list(map(applied, ACTIONS))
 
 
 def _clashes(remapped_keys: Mapping[str, str]) -> Iterator[tuple[str, str]]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import time
 
 from anchor_tui.app.app import AnchorApp
@@ -10,6 +11,7 @@ from anchor_tui.engine.plans.board import Board
 from anchor_tui.engine.plans.scan import take_snapshot
 
 SMALL, LARGE = (80, 24), (160, 45)
+PATIENCE = float(os.environ.get("APP_TEST_PATIENCE", "30"))  # seconds; lower it to fail sooner
 
 
 def make_app(project, **options):
@@ -44,7 +46,7 @@ class Driver:
         card = self.app.get_screen_stack("board")[0].kanban.selected
         return card and card.plan.rel
 
-    async def until(self, condition, seconds=30):
+    async def until(self, condition, seconds=PATIENCE):
         deadline = time.monotonic() + seconds
         while not condition():
             assert time.monotonic() < deadline, f"selected: {self.selected}\n{self.text}"

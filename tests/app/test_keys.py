@@ -37,10 +37,9 @@ def test_a_key_is_read_as_people_write_it(typed, shown):
         ("run: ctlr+r", "run: no key is called ctlr+r"),
         ("run: ctrl+m", "run: terminals send ctrl+m as Enter"),
         ("run: #", "put a symbol in quotes"),
-        ("run: c", "run: c is also the key of claim on the Board page"),
-        ("run: j", "run: j is also the key of down"),
-        ("help: z", "help: z is also the key of widen on the Review page"),
-        ("run: c\nclaim: p", "run: c is also the key of claim"),
+        ("quit: f2", "F2 is also the key of"),
+        ("run: pageup", "run: PgUp is also the key of page_up"),
+        ("help: ctrl+p", "help: Ctrl+P is also the key of command_palette"),
         ("down: []", "down: this action needs a key"),
     ],
 )
@@ -50,6 +49,14 @@ def test_a_faulty_line_is_named_and_the_others_hold(line, fault):
     assert [a for a in keymap().actions if a not in ACTIONS] == [
         a._replace(keys="f2") for a in ACTIONS if a.name == "new"
     ]
+
+
+def test_a_key_is_taken_from_the_default_actions_of_its_own_pages_only():
+    save_keys("run: c\nnew: j\nsweep: s")
+    keys = {action.name: action.keys for action in keymap().actions}
+    assert not keymap().faults
+    assert [keys[name] for name in ("run", "claim", "down", "discover")] == ["c", "", "down", ""]
+    assert (keys["critic"], keys["shell"]) == ("c", "s")
 
 
 @pytest.mark.parametrize(("text", "fault"), [("run: *", "line 1"), ("run z", "expected lines")])
@@ -65,15 +72,15 @@ async def test_the_whole_app_follows_the_file(box):
     async with running(box.project, SMALL) as app:
         await app.see("keep their defaults", "qiut: no such action")
         await app.press("escape")
-        await app.see("c run", "r claim", "Press c on a Ready", "Press F4", "1 2 3 F4 5")
+        await app.see("c run", "Press F4", "1 2 3 F4 5")
         await app.press("ctrl+p", "4", "E")
-        await app.see("waits in Ambiguous")
+        await app.see("waits under Questions")
         await app.press("escape")
-        await app.until(lambda: "waits in Ambiguous" not in app.text)
+        await app.until(lambda: "waits under Questions" not in app.text)
         await app.press("?")
-        await app.until(lambda: any(" c " in row and "Claim and run" in row for row in app.rows))
+        await app.until(lambda: any(" c " in row and "Run the plan" in row for row in app.rows))
         await app.press("?", ":")
-        await app.see("Claim and run the plan  (c)")
+        await app.see("retry it if it failed  (c)")
         await app.press("escape", "r")
         await app.on("in-progress/a.md")
     snapshot = take_snapshot(box.project)

@@ -81,6 +81,6 @@ async def test_a_card_has_no_verdict_until_its_evidence_is_read(rig):
         await app.until(lambda: app.app.live.runs.by_plan)
         (box.plans / "in-progress/fix.md").rename(box.plans / "review-needed/fix.md")
         board, kanban = Board(take_snapshot(box.project)), app.app.screen.kanban
-        kanban.show(board, board.columns)
-        assert kanban._status(board.snapshot.plan("review-needed/fix.md"), 0) == []
+        kanban.show(board)
+        assert kanban._status(board.snapshot.plan("review-needed/fix.md")) == []
         await app.see("✓ verified")

@@ -184,7 +184,7 @@ def test_a_failure_is_named_on_home_and_pasted_advice_keeps_every_line(rig):
     rig.run(code=5)
     rig.box.plan("blocked/other.md", priority="P3")
     with Terminal(rig.box.root) as terminal:
-        terminal.wait_for("1 failed, 1 parked: P shows")
+        terminal.wait_for("✗ 1 failed", "Failed 1", "1 blocked: P shows")
     rig.box.plan("bugs/next.md", title="Next one")
     with Terminal(rig.box.root) as terminal:
         terminal.wait_for("Next one")

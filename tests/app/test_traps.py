@@ -33,9 +33,9 @@ async def test_marked_drafts_are_discarded_and_restored_together(box):
         await app.press("h")
         await app.on("drafts/a.md")
         await app.press("space", "space", "d")
-        await app.see("Discard 2 drafts")
+        await app.see("Discard 2 plans")
         await app.answer("Not needed")
-        await app.see("Discarded 2 drafts")
+        await app.see("Discarded 2 plans")
         assert box.lane("drafts") == ["c.md"]
         await app.press("u")
         await app.see("Undone")
@@ -48,9 +48,9 @@ async def test_a_refusal_goes_with_the_next_success_or_page(box):
         await app.on("bugs/a.md")
         for key in ("2", "c"):
             await app.press("1", "x")
-            await app.see("Nothing to stop")
+            await app.see("is ready. Try")
             await app.press(key)
-            await app.until(lambda: "Nothing to stop" not in app.text, seconds=5)
+            await app.until(lambda: "is ready. Try" not in app.text, seconds=5)
 
 
 async def test_the_death_of_an_endpoint_is_told(box):

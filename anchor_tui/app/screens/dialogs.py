@@ -24,6 +24,7 @@ from anchor_tui.styles.themes import Tone
 from anchor_tui.widgets.bars import KeyBar, KeyHint
 from anchor_tui.widgets.document import Document, diff_passages
 from anchor_tui.widgets.lines import Span
+from anchor_tui.widgets.search import open_search, search_line
 from anchor_tui.widgets.table import Column, Table
 
 _Answer = TypeVar("_Answer")
@@ -34,7 +35,11 @@ _LEGEND = "◆ critical  ► starts a chain  ↻ cycle"
 
 
 class Dialog(ModalScreen[_Answer | None]):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,ctrl+c", "dismiss")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "leave"),
+        Binding("ctrl+c", "dismiss"),
+        also_does("filter", "filter"),
+    ]
 
     def __init__(self, title: str, *hints: KeyHint, leave: str = "cancel") -> None:
         super().__init__()
@@ -49,6 +54,15 @@ class Dialog(ModalScreen[_Answer | None]):
             frame.border_title = Content(one_line(self._heading))
             yield from self.body()
             yield KeyBar(self._hints)
+
+    async def action_filter(self) -> None:
+        await open_search(self)
+
+    async def action_leave(self) -> None:
+        if line := search_line(self):
+            await line.close()
+        else:
+            await self.run_action("dismiss")
 
 
 def browsing(*openers: str) -> list[BindingType]:
@@ -87,6 +101,20 @@ class Ask(Dialog[str]):
             self.dismiss(answer)
 
 
+class _Choices(OptionList):
+    def __init__(self, options: list[Option]) -> None:
+        super().__init__(*options, compact=True)
+        self._all = options
+
+    async def search(self, query: str) -> None:
+        words = query.casefold().split()
+        found = [o for o in self._all if all(w in str(o.prompt).casefold() for w in words)]
+        if found != list(self.options):
+            self.set_options(found).highlighted = 0 if found else None
+
+    action_up, action_down = OptionList.action_cursor_up, OptionList.action_cursor_down
+
+
 class Choose(Dialog[str]):
     """A dialog that offers a list of names, each with a short description."""
 
@@ -110,7 +138,7 @@ class Choose(Dialog[str]):
         ]
         if self._cause:
             yield Static(Content(literal(self._cause)))
-        yield OptionList(*options, compact=True)
+        yield _Choices(options)
 
     def on_mount(self) -> None:
         if self._current and self._current in self._choices:

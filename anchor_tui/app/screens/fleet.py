@@ -33,7 +33,7 @@ from anchor_tui.engine.models.gaps import find_gaps
 from anchor_tui.engine.models.history_scores import latest_history, save_history
 from anchor_tui.engine.project import LEDGER
 from anchor_tui.engine.text import count
-from anchor_tui.keys.actions import FLEET, Action
+from anchor_tui.keys.actions import FLEET, PANES, Action
 from anchor_tui.keys.keymap import (
     key,
 )
@@ -176,7 +176,7 @@ class BenchBar(Lines):
 
 class FleetPage(Page):
     PLACE = FLEET
-    BINDINGS = bindings(FLEET)
+    BINDINGS = bindings(FLEET, PANES)
     AUTO_FOCUS = "EndpointTable"
 
     def body(self) -> ComposeResult:

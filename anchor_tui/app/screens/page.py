@@ -7,6 +7,7 @@ from typing import ClassVar, cast
 
 from textual.app import ComposeResult
 from textual.command import DiscoveryHit, Hit, Hits, Provider
+from textual.events import Key
 from textual.screen import Screen
 from textual.types import IgnoreReturnCallbackType
 
@@ -20,6 +21,7 @@ from anchor_tui.keys.keymap import (
     keymap,
 )
 from anchor_tui.widgets.bars import Banners, KeyBar, KeyHint, TitleBar
+from anchor_tui.widgets.search import open_search, search_line
 
 _PAGES_BY_NAME = 150  # the width from which the key bar names each page
 
@@ -29,6 +31,8 @@ class Page(Screen[None]):
 
     PLACE: ClassVar[str] = ""
     BINDINGS = bindings(MOVING, ANYWHERE)
+    ALLOW_IN_MAXIMIZED_VIEW = "TitleBar, Banners, SearchLine, KeyBar"
+    ESCAPE_TO_MINIMIZE = False
 
     def __init__(self) -> None:
         super().__init__()
@@ -73,6 +77,33 @@ class Page(Screen[None]):
         for topic in ("board", "runs", "fleet"):
             self._hear(topic)
 
+    async def on_key(self, event: Key) -> None:
+        """Esc closes a search or a zoom before it does what the page has it do."""
+        if event.key == "escape" and (self.maximized or search_line(self)):
+            event.stop()
+            await self.action_step_back()
+
+    async def action_step_back(self) -> None:
+        if line := search_line(self):
+            await line.close()
+        else:
+            self.minimize()
+        self.update_keys()
+
+    async def action_filter(self) -> None:
+        await open_search(self)
+        self.update_keys()
+
+    def action_zoom(self) -> None:
+        if self.maximized:
+            self.minimize()
+        elif self.focused:
+            self.maximize(self.focused, container=False)
+        self.update_keys()
+
+    def on_descendant_focus(self) -> None:
+        self.update_keys()
+
     def offered(self) -> list[Action]:
         awaited = {
             "allow_notify": self.host.alerts.awaits_consent,
@@ -98,8 +129,24 @@ class Page(Screen[None]):
         self.update_keys()
 
     def update_keys(self) -> None:
-        own = (action for action in self.offered() if action.place != ANYWHERE)
-        self._key_bar.show_hints(hints(own), self._pinned())
+        line = search_line(self)
+        if line and line.has_focus:  # Letters are text now.
+            keys = [
+                KeyHint("Enter", "keep", "focused.submit"),
+                KeyHint("Esc", "clear", "step_back"),
+            ]
+            self._key_bar.show_hints(keys)
+            return
+        own = [a for a in self.offered() if a.place != ANYWHERE or a.name == "filter"]
+        back = [KeyHint("Esc", "clear" if line else "zoom out", "step_back")]
+        if line or self.maximized:
+            own = [action for action in own if "escape" not in action.keys.split()]
+        shown = hints(self.arrange_keys(own))
+        self._key_bar.show_hints(back + shown if line or self.maximized else shown, self._pinned())
+
+    def arrange_keys(self, actions: list[Action]) -> list[Action]:
+        """Order and label the actions for the key bar, which may have room for only the first."""
+        return actions
 
     def _pinned(self) -> list[KeyHint]:
         """Return the keys that the bar always shows: other pages, help and quit."""

@@ -23,14 +23,14 @@ from anchor_tui.engine.journal.trace import attempts_in, turn_as_markdown, with_
 from anchor_tui.engine.markdown import fenced
 from anchor_tui.engine.plans.board import Board, Card
 from anchor_tui.engine.plans.drafts import without_hints
+from anchor_tui.engine.plans.lanes import AMBIGUOUS
 from anchor_tui.engine.plans.leases import operator_id
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.text import count, one_line
 from anchor_tui.engine.verification.checklist import checks_of
-from anchor_tui.keys.actions import ANYWHERE, MOVING
+from anchor_tui.keys.actions import ANYWHERE, MOVING, PLAN, Action
 from anchor_tui.keys.choices import choices_for, draw_choices
 from anchor_tui.keys.keymap import (
-    action_named,
     keymap,
     keys_as_markdown,
     keys_file,
@@ -60,7 +60,7 @@ class Help(ReadingDialog):
     BINDINGS = browsing("help")
 
     def __init__(self, place: str) -> None:
-        tables = keys_as_markdown(keymap().actions, first=(place, ANYWHERE, MOVING))
+        tables = keys_as_markdown(keymap().actions, first=(place, PLAN, ANYWHERE, MOVING))
         how = f"To change a key, put a line such as `run: ctrl+r` in `{keys_file()}`."
         super().__init__("Keys", f"{tables}\n{how}")
 
@@ -68,19 +68,15 @@ class Help(ReadingDialog):
 class Details(ReadingDialog):
     """Returns the name of the board's action that the reader asked for, if any."""
 
-    _ACTIONS = ("run", "edit", "move")
+    ACTIONS = ("run", "edit", "move")
     BINDINGS: ClassVar[list[BindingType]] = [
-        also_does(name, f"ask_for('{name}')") for name in _ACTIONS
+        also_does(name, f"ask_for('{name}')") for name in ACTIONS
     ]
 
-    def __init__(self, card: Card, markdown: str) -> None:
-        actions = [
-            action._replace(call=f"ask_for('{action.name}')")
-            for action in map(action_named, self._ACTIONS)
-            if card.plan.lane in (action.lanes or ())
-        ]
+    def __init__(self, card: Card, markdown: str, offered: list[Action]) -> None:
+        actions = [action._replace(call=f"ask_for('{action.name}')") for action in offered]
         super().__init__(card.plan.rel, markdown, *hints(actions))
-        self._offered = {action.name for action in actions}
+        self._offered = {action.name for action in offered}
 
     def action_ask_for(self, name: str) -> None:
         if name in self._offered:
@@ -94,7 +90,8 @@ def details_markdown(board: Board, card: Card, run: RunStatus | None) -> str:
     remedy = with_keys("{run} runs it, and {recover} can recover it")
     facts = [
         *(("Problem", problem) for problem in card.problems),
-        ("Parked", plan.parked_for),
+        ("Failed", plan.failure),
+        ("Question" if plan.lane == AMBIGUOUS else "Blocked", not plan.failure and plan.parked_for),
         ("Waits on", ", ".join(waits)),
         ("Unblocks", ", ".join(other.slug for other in dependencies.unblocks(plan))),
         ("Owner", card.holding.owner),

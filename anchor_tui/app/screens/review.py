@@ -45,6 +45,7 @@ class ReviewPage(PlanPage):
         )
         self._plans: dict[str, Plan] = {}
         self._plan: Plan | None = None  # selected
+        self._selected_on_board: Plan | None = None  # when this page last looked
         self._case: ReviewView | None = None  # the item on screen, to which a decision applies
         self._swapped_at, self._pane_title = 0.0, ""
         self._ticker = self.set_interval(_PROGRESS_SECONDS, self._show_progress, pause=True)
@@ -58,6 +59,9 @@ class ReviewPage(PlanPage):
             self.host.wanted_review = None
             self._queue.select(rel)
             self._document.focus()
+        elif self.live.selected and self.live.selected != self._selected_on_board:
+            self._queue.select(self.live.selected.rel)
+        self._selected_on_board = self.live.selected
         self._follow_selection()
         self._reread()
 
@@ -85,6 +89,9 @@ class ReviewPage(PlanPage):
         return self._plan
 
     def on_table_selected(self) -> None:
+        if self.is_current and (plan := self._plans.get(self._queue.selected or "")):
+            self._selected_on_board = plan
+            self.live.follow(plan)
         self._follow_selection()
 
     def action_approve(self) -> None:

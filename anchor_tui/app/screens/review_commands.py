@@ -177,7 +177,7 @@ class ReviewCommands:
             moved = await self._show_on_board(rel)
         if choice == _SYNTHESIS:
             self._app.notify(
-                f"Drafted {rel}. To promote it, press {key('go_board')}, then {key('move')}."
+                f"Drafted {rel}. To make it ready, press {key('go_board')}, then {key('move')}."
             )
         elif moved:
             await run_card(self._app, self._live.board.card(moved))

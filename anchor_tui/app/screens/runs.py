@@ -11,6 +11,7 @@ from anchor_tui.app.keyboard import bindings
 from anchor_tui.app.live import pause
 from anchor_tui.app.screens.plan_page import PlanPage
 from anchor_tui.engine.errors import AnchorError, explain
+from anchor_tui.engine.journal.reader import slug_of_run
 from anchor_tui.engine.journal.status import RunStatus
 from anchor_tui.engine.journal.trace import (
     RunDetailsFollower,
@@ -20,12 +21,11 @@ from anchor_tui.engine.journal.trace import (
 )
 from anchor_tui.engine.journal.usage import RunHistory, RunRecord, by_day
 from anchor_tui.engine.plans.inbox import return_if_failed
-from anchor_tui.engine.plans.lanes import key_of
 from anchor_tui.engine.plans.leases import operator_id
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.runs.launch import resume_detached, stop_run
-from anchor_tui.keys.actions import RUNS, Action
+from anchor_tui.keys.actions import PANES, RUNS, Action
 from anchor_tui.widgets.run_log import RunLog
 from anchor_tui.widgets.run_views import AttemptTable, DayCharts, RunTable, Timeline
 
@@ -36,7 +36,7 @@ _WIDE = 120  # the width from which the log and the trace fit side by side
 
 class RunsPage(PlanPage):
     PLACE = RUNS
-    BINDINGS = bindings(RUNS)
+    BINDINGS = bindings(RUNS, PANES)
     AUTO_FOCUS = "RunTable"
 
     def body(self) -> ComposeResult:
@@ -51,7 +51,8 @@ class RunsPage(PlanPage):
         self._prefers_trace = False
         self._live_on_board = 0
         self._to_select: str | None = None
-        self._followed: str | None = None
+        self._followed: str | None = None  # the run that the other pages know to be selected
+        self._newest: str | None = None  # the last run that they asked for
         yield self._table
         yield Horizontal(self._timeline, self._charts, id="run-charts")
         yield Horizontal(self._run_log, self._trace, id="run-details")
@@ -61,9 +62,10 @@ class RunsPage(PlanPage):
         self._follow_selected()
 
     def on_screen_resume(self) -> None:
-        # Follow the board's selection once, so that closing a dialog does not move the cursor.
-        if (wanted := self.live.selected_run) not in (None, self._followed):
-            self._to_select = self._followed = wanted
+        # A dialog that closes does not move the cursor, and nor does an older run of the same plan.
+        wanted, shown = self.live.selected_run, self._selected
+        if wanted and not (shown and shown.slug == slug_of_run(wanted) and wanted == self._newest):
+            self._to_select = self._newest = wanted
         self._is_shown.set()
         self._list_due.set()
 
@@ -91,11 +93,18 @@ class RunsPage(PlanPage):
 
     @property
     def selected_plan(self) -> Plan | None:
-        snapshot, run = self.live.board.snapshot, self._selected
-        rels = snapshot.rels(key_of(run.slug)) if run else []
-        return snapshot.plan(rels[0]) if rels else None
+        return self.live.board.find(run.slug) if (run := self._selected) else None
 
     def on_table_selected(self) -> None:
+        # Only a move by the person changes the selection of the other pages.
+        if (
+            self._table.selected != self._followed
+            and self._followed
+            and (plan := self.selected_plan)
+        ):
+            self.live.follow(plan)
+            self._newest = self.live.newest_run(plan.slug)
+        self._followed = self._table.selected
         self._details_due.set()
 
     def action_leave(self) -> None:
@@ -188,9 +197,10 @@ class RunsPage(PlanPage):
     def _show_list(self, records: list[RunRecord]) -> None:
         self._records = {record.status.id: record for record in records}
         if self._to_select in self._records:
-            self._table.selected, self._to_select = self._to_select, None
+            self._table.selected = self._followed = self._to_select
+            self._to_select = None
             self._details_due.set()
-        self._table.show_runs(self._records)
+        self._table.show_runs(self._records, self.live.board)
         self.update_keys()
 
     @work(group="details")
@@ -214,7 +224,7 @@ class RunsPage(PlanPage):
         if not self._details or self._details.run_id != run_id:
             self._details = RunDetailsFollower(self.live.project, run_id)
         run, entries, spans, self._attempts = await asyncio.to_thread(self._details.poll)
-        self._run_log.show_run(run, entries)
+        self._run_log.show_run(run, entries, self.live.board.label_of(run.slug))
         self._timeline.show_run(run, spans)
         self._trace.show_attempts(self._attempts)
         if self._selected and self._selected.state != run.state:

@@ -3,6 +3,7 @@
 import math
 import os
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -16,7 +17,9 @@ from anchor_tui.engine.journal.events import (
     ReasoningText,
     Replied,
     ReplyText,
+    Sending,
     Started,
+    Streamed,
 )
 from anchor_tui.engine.journal.reader import JournalReader, latest_runs, slug_of_run
 from anchor_tui.engine.locks import is_locked
@@ -65,6 +68,12 @@ PHASE_CHANGES: dict[str, dict[str, str]] = {
     "stopped": {},
 }
 
+_WORDLESS_ACTIONS: dict[type[Event], str] = {
+    Sending: "waiting for the model",
+    ReasoningText: "thinking",
+    ReplyText: "writing",
+}
+_LEAST_TIMED_SECONDS = 0.5
 _LANES_WITH_RUNS = (lanes.IN_PROGRESS, lanes.REVIEW, *lanes.PARKED)
 
 
@@ -97,6 +106,8 @@ class RunStatus(Graded):
     node: str = ""  # of the cluster, if it runs on one
     queued: bool = False  # it waits for a node
     awaits_slot: bool = False
+    doing: str = ""  # a live run's last action, in a line
+    speed: float | None = None  # tokens a second, while a live run is with its model
 
     @property
     def is_waiting_its_turn(self) -> bool:
@@ -114,6 +125,9 @@ class RunFollower:
         self._status = RunStatus(run_id, slug_of_run(run_id) or run_id)
         self._counted = 0  # tokens of finished replies
         self._streamed = 0  # pieces of the reply under way, about a token each
+        self._stream_began: tuple[float, int] | None = None  # the time, and `_streamed` then
+        self._speed: float | None = None
+        self._last_action: Event | None = None
         self._last_heard: float | None = None
         self._pid: int | None = None
         self._last_sign, self._quiet_since, self._looked_at = (0.0, 0.0), 0.0, -math.inf
@@ -135,7 +149,13 @@ class RunFollower:
             cause = "its process ended without a word; run the plan again to continue"
             status = replace(status, state="died", ended=self._last_heard, cause=cause)
         elif status.state == "running":
-            status = replace(status, stalled=self._has_stalled(), suspended=is_suspended(self._pid))
+            status = replace(
+                status,
+                stalled=self._has_stalled(),
+                suspended=is_suspended(self._pid),
+                doing=_action_in_words(self._last_action),
+                speed=self._speed if type(self._last_action) in _WORDLESS_ACTIONS else None,
+            )
         return status, events
 
     def _has_stalled(self) -> bool:
@@ -159,9 +179,17 @@ class RunFollower:
         awaits_slot = type(event) is Note and bool(event.endpoint)
         if awaits_slot != self._status.awaits_slot:
             self._status = replace(self._status, awaits_slot=awaits_slot)
+        if _is_action(event):
+            self._last_action = event
         if isinstance(event, ReplyText | ReasoningText):
             self._streamed += event.pieces
+            began, before = self._stream_began = self._stream_began or (event.time, self._streamed)
+            if event.time - began >= _LEAST_TIMED_SECONDS:
+                self._speed = (self._streamed - before) / (event.time - began)
         elif isinstance(event, Replied):
+            if event.completion_tokens and event.seconds > 0:
+                self._speed = event.completion_tokens / event.seconds
+            self._stream_began = None
             streamed = self._streamed if event.racer in (None, 1) else 0
             self._counted += event.completion_tokens or streamed
             self._streamed -= streamed
@@ -171,6 +199,20 @@ class RunFollower:
                 changes["started" if isinstance(event, Started) else "ended"] = event.time
             phase = event.opens_phase or self._status.phase
             self._status = replace(self._status, phase=phase, **changes)
+
+
+def _is_action(event: Event) -> bool:
+    """A command's output is not one: the command says more than its last line."""
+    if isinstance(event, Streamed | Sending):
+        return type(event) in _WORDLESS_ACTIONS
+    return event.words() is not None
+
+
+def _action_in_words(event: Event | None) -> str:
+    if event is None:
+        return "starting"
+    entry = None if type(event) in _WORDLESS_ACTIONS else event.log_entry()
+    return entry.text.partition("\n")[0] if entry else _WORDLESS_ACTIONS[type(event)]
 
 
 class PhaseCheck:
@@ -193,6 +235,7 @@ class RunUpdate(NamedTuple):
     shown: RunStatus | None
     entries: list[LogEntry]  # of the shown run, since the last poll
     ended: list[RunStatus]  # since the last poll
+    others: Sequence[tuple[RunStatus, list[LogEntry]]] = ()  # further live runs, as `shown` is
 
 
 class RunMonitor:
@@ -203,11 +246,13 @@ class RunMonitor:
         self._followers: dict[str, RunFollower] = {}
         self._statuses: dict[str, RunStatus] = {}
         self._shown: tuple[str, RunFollower] | None = None
+        self._others: list[tuple[str, RunFollower]] = []
 
-    def poll(self, snapshot: Snapshot, selected_slug: str | None) -> RunUpdate:
+    def poll(self, snapshot: Snapshot, selected_slug: str | None, logs: int = 1) -> RunUpdate:
         """Read what is new.
 
-        The log is the selected plan's run, else a live one, else the last shown.
+        The log is the selected plan's run, else a live one, else the last shown. If more
+        `logs` are wanted, the others are of live runs.
         """
         self._list_runs(snapshot)
         before, self._statuses = self._statuses, {}
@@ -222,7 +267,7 @@ class RunMonitor:
             self._statuses[run_id] = self._status(run_id, None)
         was_live = (run_id for run_id, status in before.items() if status.state == "running")
         ended = [self._statuses[run_id] for run_id in was_live if run_id not in self._followers]
-        return RunUpdate(by_plan, *self._log(selected_slug), ended)
+        return RunUpdate(by_plan, *self._log(selected_slug), ended, self._other_logs(logs - 1))
 
     @property
     def running(self) -> int:
@@ -257,3 +302,19 @@ class RunMonitor:
         if not self._shown or self._shown[0] != run_id:
             self._shown = run_id, RunFollower(self._project, run_id)
         return self._shown[1].poll()
+
+    def _other_logs(self, most: int) -> list[tuple[RunStatus, list[LogEntry]]]:
+        """A run keeps its place while it lasts, and a new one takes the first that is free."""
+        live = sorted(run for run in self._followers if not (self._shown and run == self._shown[0]))
+        live.sort(key=lambda run: self._statuses[run].is_waiting_its_turn)
+        kept = [one if one[0] in live else None for one in self._others[:most]]
+        placed = {one[0] for one in kept if one}
+        new = ((run, RunFollower(self._project, run)) for run in live if run not in placed)
+        places = [one or next(new, None) for one in [*kept, *[None] * (most - len(kept))]]
+        # A log that moves up is read from its start, for the pane that now shows it.
+        before = [run for run, _ in self._others]
+        self._others = [
+            (run, follower if before[n : n + 1] == [run] else RunFollower(self._project, run))
+            for n, (run, follower) in enumerate(filter(None, places))
+        ]
+        return [follower.poll() for _, follower in self._others]

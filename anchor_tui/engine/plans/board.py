@@ -1,6 +1,7 @@
 """The board: everything that the cards show, gathered once so that drawing needs no I/O."""
 
 import time
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -117,6 +118,22 @@ class Board:
         unmet = self.dependencies.unmet(plan)
         return Card(plan, holding, unmet, found, last_event, f"{plan.key}.json" in self._stacked)
 
+    def title_of(self, slug: str) -> str:
+        """Return the quoted title of the plan with this slug, or else the slug."""
+        return plan.titled if (plan := self.find(slug)) else slug
+
+    def label_of(self, slug: str) -> str:
+        """The same, whole and without quotes."""
+        return plan.label if (plan := self.find(slug)) else slug
+
+    def find(self, slug: str) -> Plan | None:
+        rels = self.snapshot.rels(lanes.key_of(slug))
+        return self.snapshot.plan(rels[0]) if rels else None
+
+    def obstacle_by_title(self, card: Card) -> str | None:
+        """Like the card's `obstacle`, but it names other plans by their titles."""
+        return card._replace(unmet=list(map(self.title_of, card.unmet))).obstacle
+
     def _read_holdings(self) -> dict[tuple[str, str], Holding]:
         return {(plan.lane, plan.name): self.snapshot.holding(plan) for plan in self._held}
 
@@ -125,8 +142,13 @@ def _moved_at(plan: Plan, last_event: MoveEvent | None) -> float:
     return last_event.time if last_event else plan.mtime_ns / 1e9
 
 
-def matching(board: Board, plans: list[Plan], query: str) -> list[Plan]:
-    """Keep the plans with every word in their title, path, priority, models, assignee or owner."""
+def matching(
+    board: Board, plans: list[Plan], query: str, text_of: Callable[[Plan], str] = lambda _: ""
+) -> list[Plan]:
+    """Keep the plans with every word in their title, path, priority, models, assignee or owner.
+
+    A word may also be in the case-folded text that `text_of` gives.
+    """
     words = query.casefold().split()
     if not words:
         return plans
@@ -135,9 +157,9 @@ def matching(board: Board, plans: list[Plan], query: str) -> list[Plan]:
     for plan in plans:
         header, rel = plan.header, plan.rel
         people = f"{header.assignee or ''} {owners.get(rel, '')}"
-        text = (
+        facts = (
             f"{header.title} {rel} {header.priority} {header.preferred or ''} {people}".casefold()
         )
-        if all(map(text.__contains__, words)):
+        if all(word in facts or word in text_of(plan) for word in words):
             found.append(plan)
     return found

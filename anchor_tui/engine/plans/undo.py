@@ -1,4 +1,4 @@
-"""Promote or discard several drafts at once, and undo a person's moves."""
+"""Move or discard several plans at once, and undo a person's moves."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.plans.discard import Discarder
-from anchor_tui.engine.plans.lanes import DRAFTS, PROMOTE, split_rel
+from anchor_tui.engine.plans.lanes import PROMOTE, split_rel
 from anchor_tui.engine.plans.moves import Mover
 
 
@@ -15,6 +15,8 @@ class BatchMove(NamedTuple):
     refusals: list[AnchorError]
 
     def raise_refusals(self) -> None:
+        if self.refusals and len(self.rels) + len(self.refusals) == 1:
+            raise self.refusals[0]
         if self.refusals:
             causes = "; ".join(map(str, self.refusals[:3]))
             raise AnchorError(f"{len(self.rels)} moved, {len(self.refusals)} did not: {causes}")
@@ -42,30 +44,30 @@ class UndoStack:
             move_back = partial(self._mover.move_as_person, new_rel, split_rel(old_rel)[0])
             self._undos.append((new_rel, move_back))
 
-    def add_discard(self, old_rel: str, copy_rel: str) -> None:
-        discarder = Discarder(self._mover.project, self._mover.agent_id)
-        self._undos.append((copy_rel, partial(discarder.restore, split_rel(old_rel)[1])))
+    def move_all(self, rels: list[str], move: Callable[[str], str]) -> BatchMove:
+        """Move several plans, as one step to undo. `move` takes a rel and returns the new one."""
+        origins: dict[str, str] = {}
 
-    def discard_all(self, rels: list[str], reason: str) -> BatchMove:
+        def move_one(rel: str) -> str:
+            if (moved := move(rel)) != rel:
+                origins[moved] = split_rel(rel)[0]
+            return moved
+
+        moved = _move_each(self._mover, rels, move_one)
+        self._add(list(origins), lambda rel: self._mover.move_as_person(rel, origins[rel]))
+        return moved
+
+    def discard_all(self, rels: list[str], reason: str, *, force: bool = False) -> BatchMove:
         """Discard several plans, as one step to undo. The result has the rels that they had."""
         discarder = Discarder(self._mover.project, self._mover.agent_id)
 
         def discard(rel: str) -> str:
-            discarder.discard(rel, reason)
+            discarder.discard(rel, reason, force=force)
             return rel
 
-        def restore_all() -> str:
-            back = _move_each(self._mover, gone.rels, lambda r: discarder.restore(split_rel(r)[1]))
-            back.raise_refusals()
-            return back.rels[0]
-
-        if (gone := _move_each(self._mover, rels, discard)).rels:
-            self._undos.append((gone.rels[0], restore_all))
+        gone = _move_each(self._mover, rels, discard)
+        self._add(gone.rels, lambda rel: discarder.restore(split_rel(rel)[1]))
         return gone
-
-    def add_promotion(self, promoted: BatchMove) -> None:
-        if promoted.rels:
-            self._undos.append((promoted.rels[0], partial(self._demote, promoted.rels)))
 
     def undo(self) -> tuple[str, str]:
         """Undo the newest move. Return where its plan was, and where it is now."""
@@ -74,11 +76,14 @@ class UndoStack:
         rel, move_back = self._undos.pop()
         return rel, move_back()
 
-    def _demote(self, rels: list[str]) -> str:
-        mover = self._mover
-        demoted = _move_each(mover, rels, lambda rel: mover.move_as_person(rel, DRAFTS))
-        demoted.raise_refusals()
-        return demoted.rels[0]
+    def _add(self, rels: list[str], move_back: Callable[[str], str]) -> None:
+        def move_all_back() -> str:
+            back = _move_each(self._mover, rels, move_back)
+            back.raise_refusals()
+            return back.rels[0]
+
+        if rels:
+            self._undos.append((rels[0], move_all_back))
 
 
 def _move_each(mover: Mover, rels: Iterable[str], move: Callable[[str], str]) -> BatchMove:
