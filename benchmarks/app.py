@@ -20,7 +20,7 @@ from tests.support.server import ModelServer, Say
 from tests.support.terminal import Terminal
 
 SIZE = (160, 45)
-RUNS, TOKENS_PER_SECOND = 8, 2000
+RUNS, TOKENS_PER_SECOND = 32, 2000
 IDLE_SECONDS, CHURN = 60, 300
 _EMPTY_APP = """
 from textual.app import App
@@ -144,7 +144,12 @@ def main() -> bool:
         ("Idle output", idle_bytes, 200, "bytes/s"),
         ("Memory", memory, 150, "MB"),
         (f"Memory after {CHURN} more changes", later, 150, "MB"),
-        (f"Key to paint at {tokens:,.0f} tokens/s, 95th percentile", p95(busy_keys), 50, "ms"),
+        (
+            f"Key to paint, {RUNS} runs at {tokens:,.0f} tokens/s, 95th percentile",
+            p95(busy_keys),
+            50,
+            "ms",
+        ),
         ("Output while streaming", rate, 100, "KB/s"),
     ]
     print("| The app | Measured | Target |\n|---|---|---|")

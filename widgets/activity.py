@@ -12,7 +12,7 @@ from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.supervisor.progress import Progress, Waiting
 from anchor_tui.engine.text import count
 from anchor_tui.widgets.fleet_panel import MARKS
-from anchor_tui.widgets.lines import Span
+from anchor_tui.widgets.lines import Line, Span
 from anchor_tui.widgets.table import Column, Table
 
 _MOST_QUEUED = 200
@@ -25,6 +25,13 @@ class Activity(Table):
     def __init__(self) -> None:
         super().__init__("Slots", _columns(0))
         self.row_count = 0
+
+    def draw(self) -> list[Line]:
+        """Only the board has a cursor, until this has the focus."""
+        lines = super().draw()
+        if self.has_focus:
+            return lines
+        return [line._replace(left=[(" ", "plain"), *line.left[1:]]) for line in lines]
 
     def on_resize(self) -> None:
         self.set_columns(_columns(self.size.width))

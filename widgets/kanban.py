@@ -12,7 +12,7 @@ from textual.containers import Horizontal, Vertical
 from textual.message import Message
 
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.journal.status import RunStatus
+from anchor_tui.engine.journal.status import PHASE_WORDS, RunStatus
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.board import Board, Card, matching
 from anchor_tui.engine.plans.model import FAILED_RUN, PERSON_STEP, MoveNote, Plan
@@ -26,7 +26,6 @@ from anchor_tui.keys.keymap import (
 from anchor_tui.styles.themes import Tone
 from anchor_tui.widgets.evidence import mark
 from anchor_tui.widgets.lines import BLANK, Line, Lines, Span, age, ago, folded, stopwatch, wrapped
-from anchor_tui.widgets.run_log import PHASE_WORDS
 
 _HEAD_ROWS = 2
 _ROOMY = 36  # the terminal's height from which cards get a blank line between them

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from textual.content import Content
 
 from anchor_tui.engine.journal.events import LogEntry
-from anchor_tui.engine.journal.status import RunStatus
+from anchor_tui.engine.journal.status import PHASE_WORDS, RunStatus
 from anchor_tui.engine.text import one_line
 from anchor_tui.keys.keymap import (
     key,
@@ -15,9 +15,7 @@ from anchor_tui.keys.keymap import (
 from anchor_tui.styles.themes import Tone
 from anchor_tui.widgets.lines import Line, Lines, Span, folded, stopwatch, wrapped
 
-PHASES = ("plan", "execute", "verify", "review")
-# On screen, "review" is only what a person does.
-PHASE_WORDS = {phase: phase for phase in PHASES} | {"review": "critic"}
+PHASES = tuple(PHASE_WORDS)
 _KEPT_LINES = 2000
 _LONGEST_LINE = 2000
 _STREAMED = ("tokens", "reasoning")

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from anchor_tui.engine.fleet.readings import UNKNOWN
 from anchor_tui.engine.journal import usage
-from anchor_tui.engine.journal.status import RunStatus
+from anchor_tui.engine.journal.status import PHASE_WORDS, RunStatus
 from anchor_tui.engine.journal.trace import PhaseSpan, TracedAttempt
 from anchor_tui.engine.journal.usage import RunRecord, totals
 from anchor_tui.engine.plans.board import Board
@@ -16,7 +16,7 @@ from anchor_tui.keys.keymap import (
     key,
 )
 from anchor_tui.widgets.lines import Line, Lines, Span, ago, sparkline, stopwatch, wrapped
-from anchor_tui.widgets.run_log import PHASE_WORDS, PHASES
+from anchor_tui.widgets.run_log import PHASES
 from anchor_tui.widgets.table import Column, Table
 
 _STATES: dict[str, Span] = {

@@ -1,6 +1,7 @@
 """What we know of each agent program, read from `presets.yaml`."""
 
 import functools
+import glob
 import os
 import re
 from collections.abc import Sequence
@@ -8,7 +9,10 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from anchor_tui.engine.home import user_paths
 from anchor_tui.engine.yamlfile import read_yaml
+
+_SETTINGS_ENDINGS = (".json", ".jsonc", ".env", ".toml", ".yml", ".yaml")
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +50,17 @@ class Preset:
     ignore_rules: tuple[str, ...] = ()  # that it appends to `.gitignore`
     outage: tuple[str, ...] = ()  # regular expressions, sought in an error that it reports as such
     launch: Launch | None = None
+
+    def login_files(self) -> list[str]:
+        """Return the files at the top of its login folders that could hold a key."""
+        places = [path for pattern in self.login for path in user_paths(pattern).values()]
+        places += filter(None, [os.environ.get(self.login_variable)])
+        inside = (
+            f"{place}/{name}"
+            for place in places
+            for name in glob.glob("*", root_dir=place, include_hidden=True)
+        )
+        return [path for path in (*places, *inside) if path.endswith(_SETTINGS_ENDINGS)]
 
 
 @dataclass(frozen=True, slots=True)

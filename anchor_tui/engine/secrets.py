@@ -40,6 +40,9 @@ INDEX_SETTINGS = (
     *(".config/pip/pip.conf", ".pip/pip.conf", ".config/uv/uv.toml", ".condarc"),
 )
 _LOGIN = re.compile(r"""(?:token|password|_auth)["']?[ =:>]+["']?([^\s"'<]+)""", re.I)
+_NAMED_KEY = re.compile(
+    r"""(?:token|key|secret|access|refresh)["']?\s*[:=]\s*["']?([^\s"',]{20,})""", re.I
+)
 _PUBLIC_BLOCK = re.compile(r"-----BEGIN (CERTIFICATE|PUBLIC KEY)-----[^-]*-----END \1-----")
 _URL_PASSWORD = re.compile(r"://(?:[^/\s:@]*:([^/\s@]+)|([^/\s:@]{20,}))@")
 _TOKEN = re.compile(r"[A-Za-z0-9+/_=-]{20,}")
@@ -79,15 +82,18 @@ def secrets_of(
     from anchor_tui.engine.fleet.agents import agent_secrets
     from anchor_tui.engine.fleet.registry import load_registry
 
-    keys, passed = set(also_keys), set[str]()
+    keys, passed, presets = set(also_keys), set[str](), []
     with contextlib.suppress(AnchorError):
         settings = load_settings(project)
         keys |= agent_secrets(settings.agents)
         passed = set(settings.sandbox.env)
+        presets = [agent.preset for agent in settings.agents if agent.preset]
     with contextlib.suppress(AnchorError):
         keys |= {e.key_variable for e in load_registry(project, registry_path).endpoints}
     secrets = Secrets(keys, passed)
     secrets.add_project(project.root)
+    for preset in presets:
+        secrets.add_logins(preset.login_files())
     return secrets
 
 
@@ -122,6 +128,12 @@ class Secrets:
         for name in INDEX_SETTINGS:
             text = _read(os.path.expanduser(f"~/{name}"))
             self._add(name, [*filter(_looks_real, _LOGIN.findall(text)), *_url_passwords(text)])
+
+    def add_logins(self, paths: Iterable[str]) -> None:
+        """Add the keys and tokens in an agent's own files, which it might print."""
+        for path in paths:
+            values = _NAMED_KEY.findall(_read(path))
+            self._add(os.path.basename(path), filter(_random_words, values))
 
     def add_files(self, root: str, paths: Iterable[str]) -> None:
         """Add the values in those of these paths that are secret files."""

@@ -93,9 +93,10 @@ def test_a_pull_request_carries_the_evidence_but_no_private_words(desk, origin, 
     env = {"PATH": f"{gh.parent}:{os.environ['PATH']}"}
     assert desk.box.json("review", "a", "--pr", env=env) == {"url": "https://example.test/pull/1"}
     said = gh.with_suffix(".said").read_text()
-    assert said.startswith("pr create --base=dev --head=feature/a ") and commit[:10] in said
-    assert ("ecret" in said) == (name == "a.md")
-    assert (origin("feature/a"), desk.find("a").lane) == (commit, "review-needed")
+    head = said.split()[3].removeprefix("--head=")
+    assert said.startswith("pr create --base=dev --head=feature/") and commit[:10] in said
+    assert ("ecret" in said) == ("feature/a " in said) == (head == "feature/a") == (name == "a.md")
+    assert (origin(head), desk.find("a").lane) == (commit, "review-needed")
 
 
 def test_merges_gives_the_contracts_rows_in_its_order(desk):

@@ -182,3 +182,27 @@ def test_a_secret_is_masked_wherever_a_stream_is_cut(rig):
         assert written + held == "hunter [secret:DB_PASSWORD][secret:OTHER] hunter2"
 
     holds()
+
+
+@pytest.mark.parametrize(
+    ("agent", "file", "content"),
+    [
+        ("claude", ".claude/.credentials.json", '{"claudeAiOauth": {"accessToken": "%s"}}'),
+        ("claude", ".claude.json", '{"primaryApiKey":"%s"}'),
+        ("codex", "moved/auth.json", '{"tokens": {"refresh_token": "%s"}}'),
+        ("opencode", ".local/share/opencode/auth.json", '{"openai": {"key": "%s"}}'),
+        ("aider", ".aider.conf.yml", "openai-api-key: %s\n"),
+        ("mini-swe-agent", ".config/mini-swe-agent/.env", "OPENAI_API_KEY='%s'\n"),
+    ],
+)
+def test_a_key_that_is_only_in_an_agents_login_folder_is_masked(
+    rig, monkeypatch, agent, file, content
+):
+    key = "sk-ant-oat01-Zq81mmWx04LkP_77rTyb-Qa"
+    monkeypatch.setenv("CODEX_HOME", str(Path.home() / "moved"))
+    for variable in ("XDG_CONFIG_HOME", "XDG_DATA_HOME"):
+        monkeypatch.delenv(variable, raising=False)
+    rig.box.write(Path.home() / file, content % key)
+    assert secrets_of(rig.project).hide(key) == key
+    rig.settings(agents=[agent])
+    assert secrets_of(rig.project).hide(f"it is {key}.") == f"it is [secret:{Path(file).name}]."

@@ -10,6 +10,7 @@ from anchor_tui.engine.commands.dependencies.borrowing import Borrower
 from anchor_tui.engine.commands.installed import is_vacant
 from anchor_tui.engine.commands.sandbox.policy import READ, WRITE, Policy
 from anchor_tui.engine.git.worktree import Checkout
+from anchor_tui.engine.home import user_paths
 from anchor_tui.engine.project import is_within
 
 # The parts of git's common folder that `git status`, `diff` and `log` need. Our own records are
@@ -78,7 +79,7 @@ def grant(policy: Policy, access: Access, setup_home: str, cache: str, named: It
         links |= environment.home_links(for_setup=True)
     for path in (*links.values(), *access.read):
         policy.allow(path)
-    logins = {k: v for pattern in access.logins for k, v in environment.user_paths(pattern).items()}
+    logins = {k: v for pattern in access.logins for k, v in user_paths(pattern).items()}
     for path in (*access.write, *logins.values(), setup_home if access.is_setup else cache):
         policy.allow(path, WRITE)
     if not access.is_setup:

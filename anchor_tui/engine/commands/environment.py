@@ -17,6 +17,7 @@ from anchor_tui.engine.commands.sandbox.policy import READ, WRITE, Policy
 from anchor_tui.engine.config import SandboxSettings, full_path
 from anchor_tui.engine.files import remove_tree
 from anchor_tui.engine.git.worktree import TOOL_EMAIL, TOOL_NAME
+from anchor_tui.engine.home import user_paths
 from anchor_tui.engine.project import is_within
 from anchor_tui.engine.secrets import INDEX_SETTINGS, is_secret_name
 
@@ -47,15 +48,6 @@ _PACKAGE_CACHES = """
 .cargo/registry .cargo/git go/pkg/mod .m2/repository .gem .local/share/gem .local/share/pnpm
 Library/pnpm .cache/node/corepack .cache/ms-playwright .cache/huggingface/hub .cache/torch
 """
-_MOVED_BY = {
-    "go/pkg/mod": "GOMODCACHE",
-    ".cache/huggingface": "HF_HOME",
-    ".local/share": "XDG_DATA_HOME",
-    ".cache": "XDG_CACHE_HOME",
-    ".config": "XDG_CONFIG_HOME",
-    ".cargo": "CARGO_HOME",
-    "go": "GOPATH",
-}
 # Programs add entries to these, so they are real folders in a command's home, and not links.
 _OPEN_FOLDERS = frozenset(
     {".cache", ".config", ".local", ".local/share", ".local/state", ".cargo", ".m2", "go", "go/pkg"}
@@ -265,20 +257,3 @@ def is_narrow(path: str) -> bool:
     """Return whether a path is absolute, and allowing it would not expose the user's whole home."""
     folders = (os.path.realpath(os.path.expanduser(f)) for f in ("~", "~/.local", "/tmp"))
     return os.path.isabs(path) and not any(is_within(f, os.path.realpath(path)) for f in folders)
-
-
-def user_path(place: str) -> str:
-    """Return where the user really keeps what is usually at this place under the home folder."""
-    for usual, variable in _MOVED_BY.items():
-        if is_within(place, usual) and (moved := os.environ.get(variable)):
-            return moved.partition(":")[0] + place[len(usual) :]
-    return os.path.expanduser(f"~/{place}")
-
-
-def user_paths(pattern: str) -> dict[str, str]:
-    """Map each place under the home folder that matches to where the user really keeps it."""
-    place, name = os.path.split(pattern)
-    if "*" not in name:
-        return {pattern: path} if os.path.exists(path := user_path(pattern)) else {}
-    found = glob.glob(name, root_dir=user_path(place))
-    return {os.path.join(place, name): os.path.join(user_path(place), name) for name in found}

@@ -13,7 +13,7 @@ from functools import partial
 import yaml
 
 from anchor_tui.engine.commands.access import Access
-from anchor_tui.engine.commands.environment import is_narrow, program_paths, user_path
+from anchor_tui.engine.commands.environment import is_narrow, program_paths
 from anchor_tui.engine.commands.worktree import CommandOutcome
 from anchor_tui.engine.config import AGENT_PLACEHOLDER, Agent
 from anchor_tui.engine.executors.agent_output import AgentOutput, Usage
@@ -47,6 +47,7 @@ from anchor_tui.engine.fleet.messages import (
 )
 from anchor_tui.engine.fleet.slots import Slots
 from anchor_tui.engine.git.worktree import TOOL_EMAIL, TOOL_NAME
+from anchor_tui.engine.home import user_path
 from anchor_tui.engine.journal.events import EndpointFailed, Sending
 from anchor_tui.engine.presets import Preset, all_presets, is_outage, outage_line
 from anchor_tui.engine.project import is_within

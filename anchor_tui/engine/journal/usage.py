@@ -16,7 +16,7 @@ from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.fleet.readings import figure
 from anchor_tui.engine.journal.events import Event, Replied
 from anchor_tui.engine.journal.reader import OTHER_CALLS, JournalReader, latest_runs, run_ids
-from anchor_tui.engine.journal.status import RunFollower, RunStatus
+from anchor_tui.engine.journal.status import PHASE_WORDS, RunFollower, RunStatus
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.text import count, did_you_mean
@@ -244,7 +244,7 @@ def _summary(run: RunStatus) -> str:
         return f"waiting for a free {'node' if run.queued else 'slot'}"
     if run.state == "running":
         step = f"{run.step}/{run.steps} " if run.step else ""
-        doing = " · ".join(filter(None, (f"{step}{run.phase}", run.endpoint)))
+        doing = " · ".join(filter(None, (f"{step}{PHASE_WORDS[run.phase]}", run.endpoint)))
         if run.suspended:
             return f"suspended at {doing}; continue it with `fg`, or end it with `runs stop`"
         return f"no sign of work at {doing}" if run.stalled else doing

@@ -14,13 +14,14 @@ from anchor_tui.engine.git.trunk import find_base, newest
 from anchor_tui.engine.markdown import fenced
 from anchor_tui.engine.plans.leases import synchronise_shared_leases
 from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.plans.trailers import digest
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.confirmation import Confirmed, Doubts, about_commits
 from anchor_tui.engine.review.evidence import Evidence
 from anchor_tui.engine.review.record import OnProgress
 from anchor_tui.engine.review.text import evidence_lines, headline
 from anchor_tui.engine.review.unreviewed import unreviewed
-from anchor_tui.engine.text import literal, one_line
+from anchor_tui.engine.text import count, literal, one_line
 
 _MOST_BODY_BYTES = 60_000  # GitHub takes 65,536 characters
 
@@ -83,17 +84,19 @@ def pull_request(
     others = dict.fromkeys([*evidence.foreign, *(c for c in leaving if c not in own)])
     can_rebase = bool(own and evidence.foreign)
     about_commits(list(others), "the pull request", can_rebase).require(confirmed, on_progress)
-    push_commit(repo, evidence.commit, evidence.branch)
-    title = f"Merge {evidence.branch}" if plan.private else one_line(plan.label)
-    # Commands, notes and the critic's words can all quote a private plan.
-    shown = replace(evidence, target=base, trunk_notes=())
+    shown, title = replace(evidence, target=base, trunk_notes=()), one_line(plan.label)
+    if plan.private:
+        # Branches are named after plans. Commands, notes and the critic's words can quote one.
+        shown = replace(shown, branch=f"feature/{digest(plan.slug)}", stands_on=())
+        title = f"Change {count(len(evidence.files), 'file')}"
+    push_commit(repo, evidence.commit, shown.branch)
     text = headline(shown) if plan.private else "\n".join(evidence_lines(shown))
     text = literal(text.replace(project.root, "."))
     body = fenced(text.encode(errors="replace")[:_MOST_BODY_BYTES].decode(errors="ignore"))
     try:
-        return forge.open_request(project.root, program, evidence.branch, base, title, body)
+        return forge.open_request(project.root, program, shown.branch, base, title, body)
     except AnchorError as error:
-        raise AnchorError(f"{evidence.branch} is pushed, but {error}") from None
+        raise AnchorError(f"{shown.branch} is pushed, but {error}") from None
 
 
 def _leaving(

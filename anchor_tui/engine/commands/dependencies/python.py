@@ -15,9 +15,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
-from anchor_tui.engine.commands.environment import user_path
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import read_text
+from anchor_tui.engine.home import user_path
 from anchor_tui.engine.project import is_within
 
 # Matches the part of a path in a command that could be an environment outside the worktree.
