@@ -52,8 +52,8 @@ def without_hints(text: str) -> str:
 
 def draft_text(draft: Draft) -> str:
     title = inline(draft.title)
-    check = _code_span(draft.verify) if draft.verify.strip() else ""
-    cells = ["1", title, ", ".join(map(_code_span, draft.touches)), check, ""]
+    check = code_span(draft.verify) if draft.verify.strip() else ""
+    cells = ["1", title, ", ".join(map(code_span, draft.touches)), check, ""]
     row = " | ".join(cell.replace("|", "\\|") for cell in cells)
     return f"""\
 # Plan: {title}
@@ -131,7 +131,7 @@ def inline(text: str) -> str:
     return one_line(text).replace("<!--", "<\\!--")
 
 
-def _code_span(text: str) -> str:
+def code_span(text: str) -> str:
     if "\n" in text.strip():
         raise AnchorError(f"a check or a path must fit on one line: {one_line(text)[:60]!r}")
     ticks = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)

@@ -29,10 +29,16 @@ _SEPARATOR = re.compile(r"[\s,;&|]*+(?:and\s+)?")
 _BULLET = re.compile(r"[ \t]*+(?:[-*+•]|\d+[.)])[ \t]+")
 
 
+def applied(edit: Edit, text: str) -> str:
+    for splice in edit:
+        text = splice.applied_to(text)
+    return text
+
+
 def title_edits(text: str, title: str) -> Iterator[Edit]:
     outline = Outline(text)
     for place in find_places(text, "title"):
-        yield _last_first(_rewritten(text, place, title))
+        yield last_first(_rewritten(text, place, title))
     if heading := title_heading(outline):
         start = outline.prose.index(heading.text, heading.start) - 1
         yield [Splice(start, start + len(heading.text), title if heading.text else f" {title}")]
@@ -46,15 +52,15 @@ def value_edits(text: str, field: str, value: str) -> Iterator[Edit]:
     """Yield ways to set a field that has one value, or to clear it, the smallest change first."""
     places = find_places(text, field)
     if not places:
-        yield from _additions(text, field, value) if value else [[]]
+        yield from additions(text, field, value) if value else [[]]
         return
     first, others = places[0], places[1:] if value else places
     ways = [_rewritten(text, first, value)] if value else [[]]
     if value and field in ("priority", "value") and first.inline:
         ways = [*_first_word(text, first.inline, value), *ways]
     for way in ways:
-        yield _last_first([*way, *(s for place in others for s in _removed(text, place))])
-        yield _last_first([*way, *(s for place in others for s in _rewritten(text, place, ""))])
+        yield last_first([*way, *(s for place in others for s in _removed(text, place))])
+        yield last_first([*way, *(s for place in others for s in _rewritten(text, place, ""))])
 
 
 def dependency_additions(text: str, slug: str, present: Collection[str]) -> Iterator[Edit]:
@@ -66,7 +72,7 @@ def dependency_additions(text: str, slug: str, present: Collection[str]) -> Iter
         is_about_plans = fields.says_none(said) or any(key in said.lower() for key in present)
         if is_about_plans or "depends" in text[slice(*place.label)].lower():
             yield from _joined(text, place, slug)
-    yield from _additions(text, "depends_on", slug)
+    yield from additions(text, "depends_on", slug)
 
 
 def dependency_removal(text: str, keys: Collection[str]) -> Edit:
@@ -86,7 +92,7 @@ def dependency_removal(text: str, keys: Collection[str]) -> Edit:
                 splices.append(_whole_line(text, item))
             elif not named.isdisjoint(keys):
                 splices.append(Splice(item.start, item.end, _without(said, keys)))
-    return _last_first(splices)
+    return last_first(splices)
 
 
 def _without(said: str, keys: Collection[str]) -> str:
@@ -182,9 +188,9 @@ def _whole_line(text: str, entry: Entry) -> Splice:
     return Splice(0, min(entry.line_end + 1, len(text)), "")
 
 
-def _additions(text: str, field: str, value: str) -> Iterator[Edit]:
+def additions(text: str, field: str, value: str) -> Iterator[Edit]:
     """Yield ways to add a field: like the last one above the sections, else as Anchor does."""
-    outline, label = Outline(text), LABELS[field]
+    outline, label = Outline(text), LABELS.get(field, field.capitalize())
     others = (place for name in LABELS for place in find_places(text, name))
     above = [p for p in others if p.label[0] < opening_end(outline) and not p.in_yaml]
     for place in sorted(above, key=lambda place: place.label, reverse=True):
@@ -228,6 +234,6 @@ def _yaml(value: str, quote: str = "") -> str:
     return value if is_plain else json.dumps(value, ensure_ascii=False)
 
 
-def _last_first(splices: list[Splice]) -> Edit:
+def last_first(splices: list[Splice]) -> Edit:
     """Order splices so that none moves the text of the next."""
     return sorted(set(splices), reverse=True)

@@ -240,6 +240,14 @@ class Mover:
         transition.require_move(rel, lane)
         return self.move_as_person(rel, lane, note, force=force)
 
+    def rename(self, rel: str, name: str) -> str:
+        """Give a plan that nobody holds another file name, in the same lane."""
+        target = f"{split_rel(rel)[0]}/{name}"
+        with self._locked(rel), self._passing_lease(rel), self._passing_lease(target):
+            self._rename(rel, target)
+            self._has_moved = True
+        return target
+
     def origin_lane(self, rel: str) -> str:
         """Return the ready lane that a plan last came from."""
         return origin_lane(self.project, split_rel(rel)[1])

@@ -51,10 +51,9 @@ def set_fields(project: Project, rel: str, changes: FieldChanges) -> list[str]:
         snapshot = Snapshot(project)
         if not (plan := snapshot.plan(rel)):
             raise LostRace(f"{rel} is no longer there; someone else has moved it")
-        editor = _Editor(snapshot, plan)
+        editor = PlanEditor(snapshot, plan)
         changed = [name for name, value in asked.items() if editor.set(name, value)]
-        if changed:
-            editor.save()
+        editor.save()
     update_spare_copies(project)
     return changed
 
@@ -69,11 +68,22 @@ def checked_value(field: str, value: str) -> str:
     return inline(value)
 
 
-class _Editor:
-    def __init__(self, snapshot: Snapshot, plan: Plan) -> None:
+class PlanEditor:
+    """Gathers edits to one plan, and writes them at once. The caller holds the tree's lock."""
+
+    def __init__(self, snapshot: Snapshot, plan: Plan, unsaved_text: str = "") -> None:
         self._snapshot, self._plan = snapshot, plan
-        self._original = self._text = snapshot.text(plan)
+        self._original = self._text = unsaved_text or snapshot.text(plan)
         self._splices: list[Splice] = []
+
+    @property
+    def text(self) -> str:
+        return self._text
+
+    def take(self, edit: Edit) -> None:
+        """Add an edit that the caller has checked."""
+        self._text = field_edits.applied(edit, self._text)
+        self._splices += edit
 
     def set(self, field: str, value: str | Sequence[str]) -> bool:
         before = self._text
@@ -91,8 +101,9 @@ class _Editor:
                 raise AnchorError(f"{self._plan.rel} was being edited; try again")
             return self._splices
 
-        with keeping_its_place(path := self._snapshot.path(self._plan)):
-            splice_file_often(path, choose)
+        if self._text != self._original:
+            with keeping_its_place(path := self._snapshot.path(self._plan)):
+                splice_file_often(path, choose)
 
     def _set_title(self, title: str) -> None:
         if not title:
@@ -155,16 +166,13 @@ class _Editor:
         before, rest = self._header(self._text), self._all_but(field)
         unchanged, cause = rest(self._text), "it would not read back as given"
         for edit in edits:
-            text = self._text
-            for splice in edit:
-                text = splice.applied_to(text)
+            text = field_edits.applied(edit, self._text)
             after = self._header(text)
             new_doubts = [doubt for doubt in after.doubts if doubt not in before.doubts]
             if not is_set(after):
                 continue
             if not new_doubts and rest(text) == unchanged:
-                self._text = text
-                self._splices += edit
+                self.take(edit)
                 return
             cause = new_doubts[0] if new_doubts else "the rest of the plan would read differently"
         label = LABELS.get(field, "the title")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 from anchor_tui.engine.plans.commands import check_in_cell
 from anchor_tui.engine.plans.steps import STEP_LABEL, Step
@@ -37,6 +38,22 @@ def table_steps(prose: str, *, guess: bool = False) -> list[Step]:
     # Steps may come in several tables, one for each phase, all with like headers.
     titled.sort(key=lambda table: "task" not in _columns(table[0], 0))
     return [step for table in titled if _alike(table, titled[0]) for step in _table_steps(table)]
+
+
+def cell_spans(prose: str, step: Step) -> dict[str, tuple[int, int]]:
+    """Return where each cell of a step's row lies, by column. Empty if no table has the step."""
+    header = ""
+    for row in re.finditer(r"^[ \t]*+\|.*", prose, re.M):
+        cells = _cells(row[0])
+        if all(map(_RULE_CELL.fullmatch, cells)):
+            continue
+        if header and step.text in (s.text for s in _table_steps([_cells(header), cells])):
+            bars = [row.start() + p.start() for p in _CELL_PART.finditer(row[0]) if p[0] == "|"]
+            spans = [(start + 1, end) for start, end in pairwise(bars)]
+            columns = _columns(_cells(header), int(bool(_ROW_NUMBER.fullmatch(cells[0]))))
+            return {name: spans[index] for name, index in columns.items() if index < len(spans)}
+        header = row[0]
+    return {}
 
 
 def untick(task: str) -> tuple[str, bool]:
