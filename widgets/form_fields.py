@@ -50,6 +50,7 @@ class ListField(LineField):
     """A line with a list of things to pick from."""
 
     VERB = ""
+    IF_EMPTY = ""
 
     def offers(self) -> dict[str, Line]:
         raise NotImplementedError
@@ -68,6 +69,7 @@ class ListField(LineField):
 
 class FilesField(ListField):
     VERB = "complete"
+    IF_EMPTY = "kept as typed: a new path, or a pattern such as src/*.py"
     names: FileNames | None = None  # once git has listed them
 
     @property
@@ -102,6 +104,7 @@ class FilesField(ListField):
 
 class DependenciesField(ListField):
     VERB = "pick"
+    IF_EMPTY = "no plan that this could wait on"
 
     def __init__(self, chosen: Sequence[str], plans: Sequence[Plan]) -> None:
         super().__init__("", "type to search other plans")
@@ -138,8 +141,10 @@ class DependenciesField(ListField):
 class Offers(Lines):
     """The list under a `ListField`. The field keeps the focus."""
 
-    _offers: Mapping[str, Line] = {}
-    _index = 0
+    def __init__(self, if_empty: str) -> None:
+        super().__init__()
+        self._offers: Mapping[str, Line] = {}
+        self._if_empty, self._index = if_empty, 0
 
     @property
     def selected(self) -> str | None:
@@ -157,7 +162,7 @@ class Offers(Lines):
 
     def draw(self) -> list[Line]:
         if not self._offers:
-            return [Line([(" nothing matches", "muted")])]
+            return [Line([(f" {self._if_empty}", "muted")])]
         top = max(self._index - max(self.size.height, 1) + 1, 0)
         return [
             Line(

@@ -42,7 +42,7 @@ _LABELS = {
     "depends_on": "Depends on",
     "priority": "Priority",
     "is_bug": "Kind",
-    "is_private": "Seen by",
+    "is_private": "Sharing",
 }
 _PRIORITIES = {"P1": "runs first", "P2": "", "P3": "runs last"}
 _KINDS = {"feature": "", "bug": "runs before features"}
@@ -92,7 +92,7 @@ class PlanFormScreen(Dialog[Saved]):
         self._fields: dict[str, Widget] = {"text": self._text}
         self._fields |= zip(_LABELS, fields, strict=True)
         self._remarks = {name: Static(classes="remark") for name in self._fields}
-        self._offers: dict[ListField, Offers] = {self._files: Offers(), self._waits: Offers()}
+        self._offers = {field: Offers(field.IF_EMPTY) for field in (self._files, self._waits)}
         self._field_keys = KeyBar()
         self._field_keys.id = "field-keys"
         self._errors: dict[str, str] = {}

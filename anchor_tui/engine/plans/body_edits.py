@@ -26,7 +26,7 @@ _LONGEST_TITLE = 80
 _LEAD = "Resolve this:\n\n"  # Anchor's scripts would take a goal that is all code for none.
 _QUOTED = re.compile(rf"{_LEAD}(`{{3,}}+)text\n(.*)\n\1", re.S)
 # Lines that may be structure to some reader of plans, if not to ours today.
-_STRUCTURE = re.compile(r"^\s*+(?:#|[-*+] \[|\||\d+[.)] |```|~~~)|<!--", re.M)
+_STRUCTURE = re.compile(r"^\s*+(?:#|[-*+] \[|- \*\*[\w ]+:|\||\d+[.)] |```|~~~)|<!--", re.M)
 
 _Span = tuple[int, int]
 

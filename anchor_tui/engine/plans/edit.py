@@ -29,7 +29,9 @@ MAX_TEXT = 3900  # so that a question and its answer fit in one note
 
 
 _MAX_FIELDS = 20
-_FIELD_NAMES = "value|priority|preferred models?|assignee|owner|depends on|requires|imported from"
+_FIELD_NAMES = (
+    "kind|value|priority|preferred models?|assignee|owner|depends on|requires|imported from"
+)
 _OPENING_FIELDS = re.compile(rf"(?:\s*+(?:[-*+] )?[*_]*+(?i:{_FIELD_NAMES})[*_]*+:[*_]*+ .*)+")
 _NONE = re.compile(r"(?:none|nothing|n/a|na|nil|null|no|[-–—~])(?![\w-])", re.I)
 _NESTED_ITEM = re.compile(r"\n([ \t]*[-*+] )(?![*_]*[\w ]+[*_]*:)")
