@@ -91,8 +91,10 @@ class PlanFormScreen(Dialog[Saved]):
         fields = self._files, self._check, self._waits, self._priority, self._kind, self._privacy
         self._fields: dict[str, Widget] = {"text": self._text}
         self._fields |= zip(_LABELS, fields, strict=True)
+        self._labels = {name: Label(label) for name, label in _LABELS.items()}
         self._remarks = {name: Static(classes="remark") for name in self._fields}
-        self._offers = {field: Offers(field.IF_EMPTY) for field in (self._files, self._waits)}
+        listed: list[ListField] = [self._files, self._waits]
+        self._offers = {field: Offers(field.IF_EMPTY) for field in listed}
         self._field_keys = KeyBar()
         self._field_keys.id = "field-keys"
         self._errors: dict[str, str] = {}
@@ -103,12 +105,12 @@ class PlanFormScreen(Dialog[Saved]):
         with Container(id="writing"):
             yield Vertical(self._text, self._remarks["text"], id="text-side")
             with Vertical(id="fields"):
-                for name, label in _LABELS.items():
+                for name, label in self._labels.items():
                     field = self._fields[name]
                     if why := self._opened.fixed.get(name):
                         value = f"{field.value}: " if isinstance(field, Choice) else ""
                         field = Static(Content(literal(value + why)), classes="fixed")
-                    yield Horizontal(Label(label), field, classes="row")
+                    yield Horizontal(label, field, classes="row")
                     yield self._remarks[name]
                     if isinstance(field, ListField):
                         yield self._offers[field]
@@ -239,6 +241,8 @@ class PlanFormScreen(Dialog[Saved]):
             remark = self._remarks[name]
             remark.set_classes(f"remark -{tone}").update(Content(literal(text)))
             remark.display = bool(text)
+        for name, label in self._labels.items():
+            label.set_class(self._fields[name] is self.focused, "-focused")
         for listed, offers in self._offers.items():
             offers.display = listed is self.focused
             if offers.display:
