@@ -15,7 +15,7 @@ EXAMPLES = """
 
 _NEXT = {
     "question": "plan decide SLUG ANSWER",
-    "failed": "plan show SLUG, then plan decide SLUG ADVICE",
+    "failed": "plan show SLUG, then plan retry SLUG",
     "stopped": "runs resume SLUG",
     "stale": "work --recover --slug SLUG",
     "review": "review SLUG",

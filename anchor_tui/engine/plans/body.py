@@ -25,12 +25,14 @@ from anchor_tui.engine.scope import (
 from anchor_tui.engine.text import means_nothing
 
 MOST_STEPS = 500
+ROUTE_LABEL = "Route to:"  # under Decisions, before the endpoint or agent that takes every step
 _STEP_NAMES = rf"[*_]*+steps? ++((?>{STEP_LABEL}))(?: ?(?:[-–]|to) ?(\d{{1,3}}))?\b"
 _TICKED = re.compile(
     rf"^[ \t]*+[-*+] ++\[x\] ++(?:{_STEP_NAMES}|(\d{{1,4}})[.):](?!\d))", re.I | re.M
 )
 _ANSWERED = re.compile(rf"^[-*+ \d:]*+{_STEP_NAMES}[*_ ]*+[:.—–-][*_ ]*+\S", re.I | re.M)
 _GRANT = re.compile(rf"^[-*+ \d:]*+{GRANT_LABEL}(.*)", re.I | re.M)
+_ROUTE = re.compile(rf"^[-*+ \d:]*+{ROUTE_LABEL}(.*)", re.I | re.M)
 # Models and checks write these parts of the review notes, so they may not widen the scope.
 _NOT_A_REVIEWERS = re.compile(
     rf"(?:{CRITIC_LABEL}|Landing failed:|Restacking failed:|This work conflicted with)"
@@ -55,6 +57,7 @@ class PlanBody:
     criteria: tuple[str, ...] = ()  # the other items there, which are prose
     text: str = ""
     granted: tuple[str, ...] = ()  # files that a person has added to the scope, under Decisions
+    route: str = ""  # the `Route to` that a person has set there, for every step
 
     @property
     def listed_steps(self) -> tuple[Step, ...]:
@@ -84,6 +87,10 @@ def read_body(text: str) -> PlanBody:
     start, end = outline.span("decisions") or (0, 0)
     grants = _GRANT.findall(outline.prose, start, end)
     granted = tuple(path for listed in grants for path in read_paths(listed))
+    routes = _ROUTE.findall(outline.prose, start, end)
+    # The first word keeps a name such as `user-gpu` from being read as a person.
+    if route := f"model {routes[-1].strip('` ').lower()}" if routes else "":
+        steps = tuple(s if s.is_for_person else replace(s, route=route) for s in steps)
     rules = (outline.section(name) for name in ("constraints", "conventions"))
     done_when = "\n\n".join(filter(None, map(outline.section, CRITERIA)))
     final_checks, criteria = read_criteria(done_when)
@@ -100,6 +107,7 @@ def read_body(text: str) -> PlanBody:
         criteria=tuple(criteria),
         text=text,
         granted=granted,
+        route=route,
     )
 
 

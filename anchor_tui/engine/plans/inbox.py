@@ -6,10 +6,18 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.files import remove_file
+from anchor_tui.engine.files import read_text, remove_file
 from anchor_tui.engine.plans import lanes
+from anchor_tui.engine.plans.body import ROUTE_LABEL
 from anchor_tui.engine.plans.drafts import Draft, draft_text, file_draft
-from anchor_tui.engine.plans.edit import MAX_TEXT, add_dependency, add_note, checked_text
+from anchor_tui.engine.plans.edit import (
+    MAX_TEXT,
+    add_dependency,
+    add_note,
+    checked_text,
+    splice_file_often,
+)
+from anchor_tui.engine.plans.failures import failure_note, without_earlier_failures
 from anchor_tui.engine.plans.leases import locked_tree
 from anchor_tui.engine.plans.model import (
     ASKS_FOR,
@@ -29,7 +37,7 @@ from anchor_tui.engine.text import one_line
 if TYPE_CHECKING:
     from anchor_tui.engine.plans.steps import Step
 
-KINDS = ("question", "failed", "stale", "review", "blocked")  # in the order of the list
+KINDS = ("failed", "question", "stale", "blocked", "review")  # worst first
 _CONSENT = re.compile(r"\W*(?:yes|ok|okay|sure|no (?:problem|objection))\b(?! not)", re.I)
 _DOUBT = re.compile(
     r"\b(?:no|nope|not|never|dont|leave|alone|avoid|without|instead|rather|den(?:y|ied)|refused?"
@@ -152,27 +160,67 @@ def decide(mover: Mover, plan: Plan, answer: str) -> str:
     """Record the answer where runs read it, and return the plan to its own ready lane."""
     lanes.DECIDE.require(plan.rel)
     answer = checked_text(answer, "answer")
-    path = os.path.join(mover.project.plans, plan.rel)
-    with locked_tree(mover.project):
-        if not os.path.lexists(path):
-            raise LostRace(f"{plan.rel} is no longer there; someone else has moved it")
-        if plan._replace(header=read_header(path, plan.name)).parked_for != plan.parked_for:
-            raise AnchorError(f"{plan.rel} now asks something else; read it and answer again")
-        add_note(path, _decision(plan, answer), "Decisions")
-        if granted := granted_by(plan, answer):
-            add_note(
-                path, f"{GRANT_LABEL} {', '.join(f'`{file}`' for file in granted)}", "Decisions"
-            )
-    # This note closes the question, so that it never shows again.
-    lane = mover.origin_lane(plan.rel)
-    return mover.follow(lanes.DECIDE, plan.rel, lane, "answered under Decisions")
+    _add_decisions(mover.project, plan, [_decision(plan, answer), _grant(granted_by(plan, answer))])
+    return _make_ready(mover, plan)
+
+
+def retry(
+    mover: Mover,
+    plan: Plan,
+    *,
+    advice: str | None = None,
+    files: Sequence[str] = (),
+    route: str | None = None,
+) -> str:
+    """Make a failed plan ready again, and return its new rel. A plain retry adds no note.
+
+    `files` join its scope, and `route` names the endpoint or agent that takes its steps.
+    """
+    require_retriable(plan, files)
+    decisions = [
+        "" if advice is None else _decision(plan, checked_text(advice, "advice")),
+        _grant(files),
+        f"{ROUTE_LABEL} `{route}`" if route else "",
+    ]
+    _add_decisions(mover.project, plan, decisions)
+    return _make_ready(mover, plan)
+
+
+def require_retriable(plan: Plan, files: Sequence[str] = ()) -> None:
+    """Raise unless the plan failed, or asked for files and is given them."""
+    if not (plan.failure or (files and plan.files_asked_for)):
+        raise AnchorError(f"{plan.titled} has not failed, so there is nothing to retry")
 
 
 def return_if_failed(mover: Mover, slug: str) -> None:
     """Make a plan ready again if a failed run parked it. One that a person parked stays."""
     for plan in Snapshot(mover.project).lane(lanes.BLOCKED):
         if plan.slug == slug and plan.failure:
-            decide(mover, plan, "Try again.")
+            retry(mover, plan)
+
+
+def _add_decisions(project: Project, plan: Plan, decisions: list[str]) -> None:
+    """Add those that are not empty, provided that the plan is still as the person saw it."""
+    path = os.path.join(project.plans, plan.rel)
+    with locked_tree(project):
+        if not os.path.lexists(path):
+            raise LostRace(f"{plan.rel} is no longer there; someone else has moved it")
+        if plan._replace(header=read_header(path, plan.name)).parked_for != plan.parked_for:
+            raise AnchorError(f"{plan.rel} now asks something else; read it and answer again")
+        if plan.failure and without_earlier_failures(read_text(path)):
+            splice_file_often(path, without_earlier_failures)
+        for decision in filter(None, decisions):
+            add_note(path, decision, "Decisions")
+
+
+def _make_ready(mover: Mover, plan: Plan) -> str:
+    # The note closes a question, so that it never shows again.
+    note = "" if plan.failure else "answered under Decisions"
+    return mover.follow(lanes.DECIDE, plan.rel, mover.origin_lane(plan.rel), note)
+
+
+def _grant(files: Sequence[str]) -> str:
+    return f"{GRANT_LABEL} {', '.join(f'`{file}`' for file in files)}" if files else ""
 
 
 def unblock(project: Project, plan: Plan, draft: Draft, slug: str | None = None) -> str:
@@ -199,6 +247,8 @@ def _decision(plan: Plan, answer: str) -> str:
     if (note := plan.park_note) and note.kind == PERSON_STEP:
         # A run counts a person's step as done once a decision begins with `Step N:`.
         return f"Step {note.step}: Asked: {note.subject[:MAX_TEXT]} Answer: {answer}"
+    if plan.failure:
+        return f"A run failed: {failure_note(plan).cause[:MAX_TEXT]} Advice: {answer}"
     if not asked:
         return f"Decided: {answer}"
     return f"{'Asked' if plan.lane == lanes.AMBIGUOUS else 'Blocked'}: {asked} Answer: {answer}"
