@@ -18,7 +18,7 @@ EXAMPLES = """
 """
 
 _HEADINGS = {
-    "failed": "Failed (anchor-tui plan show SLUG)",
+    "failed": "Failed (anchor-tui plan show SLUG, then plan retry SLUG)",
     "needs_you": "For you to answer or resume (anchor-tui needs)",
     "delivered": "Delivered (anchor-tui review SLUG)",
     "running": "Running",
@@ -34,16 +34,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from anchor_tui.engine.plans.inbox import needs
+    from anchor_tui.engine.supervisor.absence import last_visit, since_you_left
     from anchor_tui.engine.supervisor.overview import overview_of, read_endpoints
 
     project = open_project(args.project)
-    overview, readings = overview_of(take_snapshot(project)), read_endpoints(project, args.registry)
+    snapshot, left = take_snapshot(project), last_visit(project, "left")
+    overview, readings = overview_of(snapshot), read_endpoints(project, args.registry)
+    news = since_you_left(snapshot, needs(snapshot), readings, left) if left else ""
     lists: dict[str, list[Entry]] = overview._asdict()
     if args.json:
         plans = {name: map(_plan_as_json, entries) for name, entries in lists.items()}
-        output.say_json({**plans, "endpoints": list(map(_endpoint_as_json, readings))})
+        endpoints = list(map(_endpoint_as_json, readings))
+        output.say_json({**plans, "endpoints": endpoints, "since_you_left": news or None})
         return Exit.DONE
-    output.say(overview.headline(readings))
+    headline = overview.headline(readings)
+    output.say(f"{news}\nNow: {headline}" if news else headline)
     for name, entries in lists.items():
         shown = entries[:_MOST_WAITING] if name == "waiting" else entries
         _print(_HEADINGS[name], [[entry.plan.slug, entry.detail] for entry in shown])

@@ -18,8 +18,8 @@ from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.plans.triage import Checks, Triage
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.grades import card_grades
+from anchor_tui.engine.supervisor.absence import outages_in_words
 from anchor_tui.engine.supervisor.control import read_supervisor_status
-from anchor_tui.engine.text import count
 
 
 class Entry(NamedTuple):
@@ -45,11 +45,7 @@ class Overview(NamedTuple):
             "waiting": self.waiting,
         }
         parts = [f"{len(entries)} {words}" for words, entries in counts.items() if entries]
-        if unusable := [reading for reading in readings if reading.status not in ("up", "unknown")]:
-            first, *others = unusable
-            since = first.since and f" since {first.since}"
-            parts.append(f"{first.endpoint.name} {first.status}{since}")
-            parts += [f"{count(len(others), 'more endpoint')} not up"] if others else []
+        parts += outages_in_words([r for r in readings if r.status not in ("up", "unknown")])
         return ", ".join(parts) or "nothing is ready, running or waiting for you"
 
 
