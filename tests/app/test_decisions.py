@@ -20,23 +20,27 @@ def scene(box):
     return box
 
 
-async def test_the_list_answers_a_question_and_goes_to_a_hidden_card(scene):
+async def test_the_inbox_answers_a_question_and_goes_to_a_hidden_card(scene):
     async with running(scene.project, SMALL) as app:
         await app.see("4 need you")
         await app.press("4", "exclamation_mark")
-        await app.see("? question", "✗ failed", "▲ stale", "● review", "offer both?")
-        await app.press("enter")
-        await app.see("Answer dark", "[b]switch[/b]")
-        await app.answer("A switch")
+        await app.see("✗ failed", "? question", "▲ stale", "● delivered")
+        await app.press("j")
+        await app.see("offer both?", "a answer")
+        await app.press("a")
+        await app.see("Answer “Dark mode”", "[b]switch[/b]")
+        await app.press(*"A switch", "enter")
+        await app.see("This needs a model")
+        await app.press("escape")
         await app.on("bugs/dark.md")
         await app.see("3 need you")
         await app.press("exclamation_mark")
-        await app.see("go to it")
+        await app.see("Enter card")
         await app.press("enter")
         await app.on("blocked/sso.md")
         await app.see("✗ `pytest -q`")
         await app.press("exclamation_mark")
-        await app.see("go to it")
+        await app.see("Enter card")
         await app.press("G", "enter")
         await app.until(lambda: app.app.current_mode == "review")
     assert "Answer: A switch" in (scene.plans / "bugs/dark.md").read_text()
@@ -104,8 +108,10 @@ async def test_only_a_new_item_rings_and_only_an_allowed_command_runs(scene):
 @pytest.mark.parametrize(
     "steps",
     [
-        pytest.param({"exclamation_mark": "offer both?"}, id="list"),
-        pytest.param({"exclamation_mark": "offer both?", "enter": "Your answer"}, id="answer"),
+        pytest.param({"exclamation_mark": "No try is on record"}, id="list"),
+        pytest.param(
+            {"exclamation_mark": "No try", "j": "offer both?", "a": "Your answer"}, id="answer"
+        ),
     ],
 )
 def test_looks(scene, snap_compare, steps):

@@ -58,6 +58,12 @@ def review_state(evidence: Evidence) -> ReviewState:
     return "look-closely" if evidence.verified and stands_out else evidence.grade
 
 
+def least_proved_first(evidence: Evidence) -> int:
+    """Sort key for deliveries."""
+    ranks = {"landing-failed": 0, "checks-pass": 2, "look-closely": 3, "verified": 4, "merged": 5}
+    return ranks.get(review_state(evidence), 1)
+
+
 def state_in_words(evidence: Evidence) -> str:
     state, failure = review_state(evidence), evidence.failure
     words = _WORDS.get(state) or GRADE_WORDS[evidence.grade]
