@@ -30,7 +30,7 @@ async def test_the_inbox_answers_a_question_and_goes_to_a_hidden_card(scene):
         await app.press("a")
         await app.see("Answer “Dark mode”", "[b]switch[/b]")
         await app.press(*"A switch", "enter")
-        await app.see("This needs a model")
+        await app.see("Ready again: “Dark mode”", "r resume")
         await app.press("escape")
         await app.on("bugs/dark.md")
         await app.see("3 need you")

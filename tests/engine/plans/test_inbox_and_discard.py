@@ -182,13 +182,13 @@ def test_each_kind_is_listed_and_each_arrival_is_told_once(box):
     mover.take("bugs/held.md")
     mover.park("bugs/f.md", "blocked", "The run failed: red\nevidence")
     mover.park("bugs/q.md", "ambiguous", "Why?")
-    assert (news(), news()) == (["q", "f"], [])
+    assert (news(), news()) == (["f", "q"], [])
     mover.give_back("ambiguous/q.md")
     assert news() == []
     mover.park("bugs/q.md", "ambiguous", "And now?")
     assert news() == ["q"]
     listed = [f"{need.kind} {need.plan.slug}" for need in needs(take_snapshot(box.project))]
-    assert listed == ["question q", "failed f", "stale s", "review r", "blocked b"]
+    assert listed == ["failed f", "question q", "stale s", "blocked b", "review r"]
 
 
 def test_a_claim_seen_halfway_is_no_arrival(box):
