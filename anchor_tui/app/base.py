@@ -44,6 +44,7 @@ class BaseApp(App[None], inherit_bindings=False):
         self.wanted_review: str | None = None  # the rel for the review page to select
         self.slug_under_review: str | None = None  # the plan that the review page shows
         self.dialog_opened_at = 0.0
+        self.last_key_at = 0.0  # by `time.time`
         self.consent_asked: tuple[str, ...] = ()
         self._problems: dict[str, _Problem] = {}  # the errors and warnings on show, by message
         self._refusals: set[str] = set()  # those of them that answered a key

@@ -76,6 +76,7 @@ class TypeAhead:
         return not (isinstance(event, Key) and event.key.startswith("ctrl+"))
 
     async def take(self, event: Event) -> None:
+        self._app.last_key_at = time.time()  # type: ignore[attr-defined]
         if self._is_stray(event):
             return
         if self._feeding and not self._feeding.done():

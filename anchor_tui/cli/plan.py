@@ -15,6 +15,7 @@ from anchor_tui.cli.plan_flags import (
     place,
     report,
 )
+from anchor_tui.cli.plan_retry import add_retry_action
 from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.board import Board
@@ -47,6 +48,7 @@ EXAMPLES = """
   anchor-tui plan move fix-the-login-loop blocked --reason "needs the new keys"
   anchor-tui plan escalate dark-mode "Follow the system theme, or a switch?"
   anchor-tui plan decide dark-mode "A switch"
+  anchor-tui plan retry dark-mode --advice "The colours are in theme.py" --stronger
   anchor-tui plan unblock dark-mode "Move the colours into variables"
   anchor-tui plan discard dark-mode "the browser does it"
   anchor-tui plan discarded
@@ -111,6 +113,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
     _add_spec_actions(actions)
     add_decision_actions(actions)
+    add_retry_action(actions)
 
 
 def run(args: argparse.Namespace) -> int:

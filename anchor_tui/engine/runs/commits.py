@@ -87,7 +87,9 @@ def review_steps(work: PlanBody, project_checks: Sequence[str] = ()) -> tuple[St
             task = _DATED_NOTE.sub("\n", whole, count=1)
             check = _check_for(text.partition("\n")[0], work, project_checks)
             number = len(work.steps) + len(steps) + 1
-            steps.append(Step(number, whole, task, check=check, is_review_round=True))
+            steps.append(
+                Step(number, whole, task, check=check, route=work.route, is_review_round=True)
+            )
     return tuple(steps)
 
 
