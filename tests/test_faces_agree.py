@@ -188,16 +188,16 @@ async def test_what_needs_a_person_is_the_same_everywhere(rig):
     box.cli("plan", "escalate", "theme", "Dark or light?")
     items = json.loads(box.cli("needs", "--json").stdout)["items"]
     assert [(item["kind"], item["slug"]) for item in items] == [
-        ("question", "theme"),
         ("failed", "fix"),
+        ("question", "theme"),
     ]
-    assert items[1]["detail"].startswith(cause)
+    assert items[0]["detail"].startswith(cause)
     blocked = json.loads(box.cli("up", "status", "--json").stdout)["blocked"]
     assert [(b["kind"], b["slug"], b["reason"]) for b in blocked] == [
         (item["kind"], item["slug"], item["detail"]) for item in items
     ]
     async with running(box.project) as app:
         await app.press("P")
-        await app.see("2 need you", "? Dark or light?", "✗ step 1:")
+        await app.see("1 failed", "1 needs you", "? Dark or light?", "✗ step 1:")
         await app.press("!")
-        await app.see("? question  theme", "✗ failed    fix")
+        await app.see("1 failed, 1 question")

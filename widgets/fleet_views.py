@@ -14,6 +14,7 @@ from anchor_tui.engine.fleet.readings import UNKNOWN, AgentReading, EndpointRead
 from anchor_tui.engine.models.bench_files import BenchScore
 from anchor_tui.engine.models.fitness import ModelFitness
 from anchor_tui.engine.models.history_scores import HistoryReport
+from anchor_tui.engine.tiers import fit_tier
 from anchor_tui.keys.keymap import (
     key,
 )
@@ -140,6 +141,7 @@ class EndpointDetails(ScrollingLines):
             _fact("Model", cells["Model"] + state, f"registry: {endpoint.model}"),
             _fact("Context", cells["Context"], stated if quirks.max_context else ""),
             _fact("Slots", figure(served.slots), f"registry: {quirks.slots}"),
+            _fact("Tier", endpoint.tier, f"for plans whose model is {fit_tier(endpoint.tier)}"),
             _fact("Load", "{Run} running, {Wait} waiting, cache {Cache}".format_map(cells)),
             *(_fact("Held by", readings.holder(holder)) for holder in reading.holders),
         ]

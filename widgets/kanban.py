@@ -15,7 +15,8 @@ from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.journal.status import PHASE_WORDS, RunStatus
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.board import Board, Card, matching
-from anchor_tui.engine.plans.model import FAILED_RUN, PERSON_STEP, MoveNote, Plan
+from anchor_tui.engine.plans.failures import failure_note
+from anchor_tui.engine.plans.model import PERSON_STEP, MoveNote, Plan
 from anchor_tui.engine.plans.search import PlanTexts
 from anchor_tui.engine.review.evidence import Evidence
 from anchor_tui.engine.text import count
@@ -84,6 +85,8 @@ def card_status(
         return _review(evidence) + below
     if lane == lanes.COMPLETED:
         return [(ago(now - card.moved_at), "muted")]
+    if card.plan.failure:
+        return [(f"✗ {failure_note(card.plan).cause}", "bad")]
     if (note := card.plan.park_note) and note.text:
         return [_parked(note)]
     if lane in lanes.PARKED and run and run.state == "failed":
@@ -123,8 +126,6 @@ def _review(evidence: Evidence | AnchorError | None) -> list[Span]:
 
 
 def _parked(note: MoveNote) -> Span:
-    if note.kind == FAILED_RUN:
-        return f"✗ {note.subject}", "bad"
     if note.kind == PERSON_STEP:
         return f"? step {note.step}: {note.subject}", "warn"
     return f"? {note.text}" if note.lane == lanes.AMBIGUOUS else note.text, "warn"

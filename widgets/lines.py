@@ -44,7 +44,7 @@ class Lines(Widget):
     ALLOW_SELECT = False
 
     lines: Sequence[Line] = ()
-    _base = Style()
+    _base, _paint_width = Style(), 0
 
     def draw(self) -> Sequence[Line]:
         """Return the rows for the current size and data."""
@@ -55,25 +55,26 @@ class Lines(Widget):
 
     def show(self, lines: Sequence[Line]) -> None:
         old, self.lines = self.lines, lines
-        for y in range(max(len(old), len(lines))):
-            if old[y : y + 1] != lines[y : y + 1]:
-                self.refresh(Region(0, y, self.size.width, 1))
+        rows = range(max(len(old), len(lines)))
+        if changed := [y for y in rows if old[y : y + 1] != lines[y : y + 1]]:
+            width = self.size.width
+            self.refresh(*(Region(0, y, width, 1) for y in changed))
 
     def on_resize(self) -> None:
         self.redraw()
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        # Looking this up is slow, so do it once for each paint and not for each row.
-        self._base = self.rich_style
+        # Looking these up is slow, so do it once for each paint and not for each row.
+        self._base, self._paint_width = self.rich_style, self.size.width
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
         line = self.lines[y] if y < len(self.lines) else BLANK
         base = self._base + self._tone("selected") if line.selected else self._base
-        right = self._segments(line.right, base, self.size.width)
-        room = self.size.width - sum(segment.cell_length for segment in right)
+        right = self._segments(line.right, base, self._paint_width)
+        room = self._paint_width - sum(segment.cell_length for segment in right)
         left = Strip(self._segments(line.left, base, room)).extend_cell_length(room, base)
-        return Strip([*left, *right], self.size.width)
+        return Strip([*left, *right], self._paint_width)
 
     def _segments(self, spans: Sequence[Span], base: Style, room: int) -> list[Segment]:
         segments = []
@@ -121,7 +122,8 @@ class ScrollingLines(ScrollView, Lines, can_focus=True, inherit_bindings=False):
 
     def fit_to(self, rows: int) -> int:
         """Set how many rows there are, and return the index of the first in view."""
-        self.virtual_size = Size(0, rows)
+        # Assigning it would lay the whole page out again, for a scrollbar that is not shown.
+        self.set_reactive(Widget.virtual_size, Size(0, rows))
         return min(self.scroll_offset.y, max(rows - self.size.height, 0))
 
     def show_position(self, text: str) -> None:

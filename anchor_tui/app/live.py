@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 Topic = Literal["board", "runs", "evidence", "fleet", "selection", "reveal", "banners"]
 RUNS_NOT_READ = RunUpdate(by_plan={}, shown=None, entries=[], ended=[])
 _STREAM_SECONDS = 0.125
+_PAINT_SECONDS = 0.05
 _QUIET_SECONDS = 2
 _BRANCH_SECONDS = 10
 
@@ -66,6 +67,7 @@ class Live:
         self._is_fleet_watched = self._retry_keys = False
         self._runs_due, self._fleet_due = asyncio.Event(), asyncio.Event()
         self._branches_due, self._evidence_due = asyncio.Event(), asyncio.Event()
+        self._copies_due = asyncio.Event()
 
     def start(self) -> None:
         for follow in (
@@ -74,6 +76,7 @@ class Live:
             self._follow_fleet,
             self._follow_branch,
             self._follow_evidence,
+            self._keep_spare_copies,
             self._recover_landing,
         ):
             self._app.run_worker(follow(), group="live")
@@ -143,7 +146,7 @@ class Live:
         def read() -> tuple[Board, list[Need]]:
             if not os.path.isdir(self.project.plans):
                 raise AnchorError(".plans/ is gone. These cards are from before, until it is back.")
-            board = Board(self.board.snapshot.refreshed(paths))
+            board = Board(self.board.snapshot.refreshed(paths, with_copies=False))
             board.newest_completed  # noqa: B018 (sorted here, off the event loop)
             return board, needs(board.snapshot)
 
@@ -157,6 +160,7 @@ class Live:
         if paths is None or self.evidence.keys() != set(self.board.snapshot.lane(REVIEW)):
             self._evidence_due.set()
         self._runs_due.set()
+        self._copies_due.set()
 
     def _note_trouble(self, topic: str, trouble: str) -> None:
         """Show a problem in the title bar and, since the bar may cut it off, as a toast."""
@@ -177,6 +181,14 @@ class Live:
             # Even when no file changes, a lease can expire and a run can die.
             if paths or paths is None or await asyncio.to_thread(self.board.holdings_changed):
                 await self.reload(None if self._troubles.get("board") else paths)
+
+    async def _keep_spare_copies(self) -> None:
+        """This looks at every plan, so it comes after a change has been painted."""
+        while True:
+            await self._copies_due.wait()
+            await asyncio.sleep(_PAINT_SECONDS)
+            self._copies_due.clear()
+            await asyncio.to_thread(self.board.snapshot.update_copies)
 
     async def _follow_runs(self) -> None:
         while True:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from anchor_tui.engine.journal.status import RunStatus
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.board import Board, Card
+from anchor_tui.engine.plans.failures import files_to_allow
 from anchor_tui.engine.plans.model import PRIORITIES, Plan
 from anchor_tui.engine.plans.triage import unfit_to_work
 from anchor_tui.keys.actions import Action
@@ -55,7 +56,7 @@ def _obstacles(name: str, board: Board, card: Card, me: str) -> Iterator[str]:
         yield "is not yours"
     if name == "recover" and not holding.stale:
         yield "is not stale"
-    if name == "grant" and not plan.files_asked_for:
+    if name == "grant" and not files_to_allow(plan):
         yield "has not asked for any file"
     limits = {"raise_priority": PRIORITIES[0], "lower_priority": PRIORITIES[-1]}
     if plan.header.priority == limits.get(name):

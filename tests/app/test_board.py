@@ -66,11 +66,11 @@ async def test_claim_park_return_and_undo(board, size):
 
 
 @both_sizes
-async def test_a_new_draft_is_selected_and_promoted(board, size):
+async def test_a_new_draft_is_selected_and_made_ready(board, size):
     async with running(board.project, size) as app:
         await app.press("n")
-        await app.see("New draft")
-        await app.answer("Quit faster")
+        await app.see("New plan")
+        await app.press(*"Quit faster", "ctrl+s")
         await app.on("drafts/quit-faster.local.md")
         await app.press("m")
         await app.see("Move “Quit faster” to")

@@ -195,7 +195,7 @@ async def test_a_key_that_is_not_offered_is_refused_by_title_with_a_next_key(rig
         expected = {
             "ready": {"run", "claim"},
             "held": {"give_back"},
-            "failed": {"run", "give_back", "stronger"},
+            "failed": {"run", "give_back"},
             "waiting": set(),
             "assigned": {"claim"},
             "no goal": set(),

@@ -7,6 +7,8 @@ import time
 
 import pytest
 
+from anchor_tui.app.screens.inbox import REACTION_SECONDS
+from anchor_tui.engine.journal.reader import run_ids
 from anchor_tui.engine.locks import locked
 from anchor_tui.engine.plans.moves import Mover
 from tests.app.driver import LARGE, SMALL, Driver, make_app, running
@@ -34,11 +36,14 @@ def test_a_turn_is_one_line_that_opens_and_one_key_allows_a_file(rig):
             await app.see("Turns of fix")
             await app.press("escape", "!")
             await app.see("A allow the files")
+            await asyncio.sleep(REACTION_SECONDS)
             await app.press("A")
             await app.see("Allowed, and ready again")
+            await app.until(lambda: len(run_ids(rig.project)) == 2)
 
     asyncio.run(use())
-    assert "Also in scope: `other.py`" in (rig.box.plans / "bugs/fix.md").read_text()
+    rig.box.cli("runs", "wait", "fix", code=None)
+    assert "Also in scope: `other.py`" in next(rig.box.plans.glob("*/fix.md")).read_text()
 
 
 def test_a_run_is_stopped_resumed_and_read_by_keys(rig):

@@ -84,7 +84,7 @@ def test_the_editor_gets_the_terminal_and_gives_it_back(box):
     env = {**os.environ, "VISUAL": "", "EDITOR": f"sh {editor}"}
     with Terminal(box.root, env=env) as terminal:
         terminal.wait_for("Before")
-        terminal.type("e")
+        terminal.type("\x05")
         terminal.wait_for("new title?")
         terminal.type("After\n")
         terminal.wait_for("▌After")
@@ -96,7 +96,7 @@ def test_a_missing_editor_is_named(box):
     box.plan("bugs/a.md")
     with Terminal(box.root, env={**os.environ, "VISUAL": "no-such-editor"}) as terminal:
         terminal.wait_for("A plan")
-        terminal.type("e")
+        terminal.type("\x05")
         terminal.wait_for("no-such-editor", "$EDITOR")
 
 

@@ -386,7 +386,10 @@ class BoardPage(PlanPage):
 
     def _obstacle(self, action: Action, card: Card) -> str:
         run = self.live.runs.by_plan.get(card.plan.rel)
-        return obstacle(action, self.live.board, card, run, self.host.mover.agent_id)
+        found = obstacle(action, self.live.board, card, run, self.host.mover.agent_id)
+        if found or action.name != "stronger" or inbox.can_retry_stronger(self.host, card.plan):
+            return found
+        return with_keys("has no stronger model that is up ({go_fleet} shows the fleet)")
 
     def _refusal(self, action: Action, cards: list[Card]) -> str:
         """Name the plan and what is in the way, and then the keys that would work."""

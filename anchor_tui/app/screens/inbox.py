@@ -235,7 +235,7 @@ class Inbox(Dialog[Item]):
                 cells = views.need_cells(item, self._evidence(item))
             else:
                 cells = views.outage_cells(item)
-            marked: Span = ("◆" if name in self._marked else "", "key")
+            marked: Span = ("■" if name in self._marked else "", "key")
             rows[name] = [marked, ("new" if name in self._new else "", "info"), *cells]
         self._table.show_rows(rows, _EMPTY)
         self._show_keys()

@@ -337,8 +337,13 @@ class Snapshot:
         slugs = [slug_of(lanes.split_rel(rels[0])[1]) for rels in self._index.values()]
         return complete_slug(typed, slugs)
 
-    def refreshed(self, changed: Iterable[str] | None = None) -> "Snapshot":
-        """Return a new snapshot, rereading only the changed paths, or all of them if None."""
+    def refreshed(
+        self, changed: Iterable[str] | None = None, *, with_copies: bool = True
+    ) -> "Snapshot":
+        """Return a new snapshot, rereading only the changed paths, or all of them if None.
+
+        A caller in a hurry can turn `with_copies` off, and call `update_copies` afterwards.
+        """
         names = self._changes_by_folder(changed)
         fresh, reread = Snapshot(self.project), {}
         for folder, known in self._rows.items():
@@ -354,8 +359,14 @@ class Snapshot:
                 fresh._keep(self, folder)
             if rows is not known and folder != LOGS:
                 reread[folder] = rows
-        spare_copies.update_if_changed(self.project, reread)
+        if with_copies:
+            spare_copies.update_if_changed(self.project, reread)
         return fresh
+
+    def update_copies(self) -> None:
+        """Update the spare copies of uncommitted plans, if the lanes have changed."""
+        read = {lane: self._rows[lane] for lane in LANES if lane in self._rows}
+        spare_copies.update_if_changed(self.project, read)
 
     def _keep(self, older: "Snapshot", folder: str) -> None:
         # What a mention means depends on the other lanes too.

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from anchor_tui.engine.plans.body import PlanBody
 from anchor_tui.engine.plans.fit import Worker, fit
 from anchor_tui.engine.scope import is_pattern, matches, normalise, read_paths
+from anchor_tui.engine.text import count
 from anchor_tui.engine.tiers import FIT_TIERS
 
 # The footprint of a plan that names no file. It overlaps only itself, so such plans run one at a
@@ -260,8 +261,9 @@ def _lack_of_room(
     if not (plan.resumes or plan.is_stacked) and now.in_review + coming >= now.review_limit:
         more = f", with {coming} still running" if coming else ""
         return Wait(f"the review queue is at its limit of {now.review_limit}{more}", "review-limit")
-    is_full = len(runs) >= (now.most_runs or len(runs) + 1) or limits.are_full()
-    return _SLOTS_BUSY if is_full else None
+    if now.most_runs and len(runs) >= now.most_runs:
+        return Wait(f"the limit is {count(now.most_runs, 'run')} at once", "busy")
+    return _SLOTS_BUSY if limits.are_full() else None
 
 
 def _obstacle(now: Situation, limits: _RunLimits, plan: Candidate) -> Wait | None:
