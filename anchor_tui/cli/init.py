@@ -7,6 +7,7 @@ from anchor_tui.cli import flags, output
 from anchor_tui.engine.errors import Exit
 from anchor_tui.engine.project import locate_project
 from anchor_tui.engine.scaffold import init_project
+from anchor_tui.engine.suggestions import suggest_commands
 
 EXAMPLES = """
   anchor-tui init
@@ -16,7 +17,7 @@ _NEXT = """\
 Next:
   1. Add a model server: `anchor-tui fleet add NAME --base-url URL`. If you have none,
      `anchor-tui device` (key 5 in the app) fits one to this machine.
-  2. In .anchor/tui.yaml, set `test` to your tests, and `setup` to what a fresh checkout needs.
+  2. In .anchor/tui.yaml, set `test` to your tests, and `setup` to what a fresh checkout needs.{}
   3. Run `anchor-tui`."""
 
 
@@ -39,5 +40,7 @@ def run(args: argparse.Namespace) -> int:
     for path in added:
         output.say(f"  added {path}")
     if ".anchor/endpoints.yaml" in added:
-        output.say(_NEXT)
+        found = suggest_commands(project)
+        lines = "".join(f"\n       {name}: {found[name].command}" for name in found)
+        output.say(_NEXT.format(lines and f"\n     The project's files suggest:{lines}"))
     return Exit.DONE

@@ -444,7 +444,12 @@ def load_settings(project: Project) -> Settings:
         return Settings()
     from anchor_tui.engine.yamlfile import read_yaml
 
-    if (given := read_yaml(path)) is None:
+    return read_settings(read_yaml(path), path)
+
+
+def read_settings(given: object, path: str) -> Settings:
+    """Validate the parsed text of a settings file."""
+    if given is None:
         return Settings()
     if not isinstance(given, dict):
         raise UnreadableFile(path, "expected lines such as `verify: pytest -q`")

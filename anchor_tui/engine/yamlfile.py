@@ -196,6 +196,14 @@ def remove_item(text: str, key: str, index: int) -> str:
     return _splice(text, colon, colon, " []")
 
 
+def set_key(text: str, key: str, value: str | None) -> str:
+    """Set a key at the top level. None removes it."""
+    root = _outline(text)
+    if root.children or value is None:
+        return _set_in(text, root, [key], value)
+    return _add_lines(text, len(text), _dump({key: value}, flow=False), 0)
+
+
 def set_in_item(text: str, key: str, index: int, path: Sequence[str], value: object) -> str:
     """Set the value at a path of keys inside an item of a list. None removes it."""
     _, listed = _pair(_outline(text), key)

@@ -42,6 +42,7 @@ from anchor_tui.engine.git.trunk import find_base
 from anchor_tui.engine.git.worktree import Checkout
 from anchor_tui.engine.project import OWN_TOP_LEVEL, Project
 from anchor_tui.engine.secrets import is_secret_name, secrets_of
+from anchor_tui.engine.suggestions import suggest_commands
 from anchor_tui.engine.text import list_paths, one_line
 from anchor_tui.engine.verification.checklist import checklist_of
 from anchor_tui.engine.verification.runners import read_report
@@ -130,6 +131,8 @@ async def _try_commands(
         )
     if not (commands := checklist_of(None, settings).of_project):
         fix = f"add the project's test command as `test` in {SETTINGS_FILE}"
+        if suggested := suggest_commands(project).get("test"):
+            fix += f", perhaps `{suggested.command}`"
         return [*rows, Diagnosis("worktree", "warn", "there is no `verify` or `test` to try", fix)]
     return [*rows, *[await _try_command(repo, runner, command) for command in commands]]
 
