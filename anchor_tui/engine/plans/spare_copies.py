@@ -62,7 +62,7 @@ class _State(NamedTuple):
 
 def update_if_changed(project: Project, scanned: Mapping[str, Mapping[str, Any]]) -> None:
     """Update the copies, unless the rows of the scanned lanes are as the last update saw them."""
-    if not (git := git_folders(project)):
+    if not (git := git_folders(project)) or not os.path.isdir(project.plans):
         return
     state = _read_state(project)
     is_current = (
@@ -80,6 +80,11 @@ def update_spare_copies(project: Project) -> None:
     if git and project.records != project.path("var"):
         with contextlib.suppress(OSError, AnchorError), _locked(project):
             _Update(project, git).run()
+
+
+def has_copies(project: Project) -> bool:
+    """Return whether a copy of any plan is kept, lost or not. This writes nothing."""
+    return not {_LOST, *LANES}.isdisjoint(list_names(project.spare_copies))
 
 
 def lost_copies(project: Project) -> dict[str, SpareCopy]:
