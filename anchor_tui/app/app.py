@@ -20,6 +20,7 @@ from anchor_tui.app.screens.dialogs import Confirm, MessageDialog
 from anchor_tui.app.screens.page import ActionProvider
 from anchor_tui.app.supervising import control_supervisor
 from anchor_tui.app.terminal import exit_when_hung_up
+from anchor_tui.engine.demo import DEMO_MARKER
 from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.files import read_text, replace_file
 from anchor_tui.engine.fleet.overview import FleetOverview
@@ -49,10 +50,15 @@ def _page(name: str) -> Screen[None]:
     return page
 
 
+def _setup_screen() -> Screen[None]:
+    from anchor_tui.app.screens.setup import SetupScreen
+
+    return SetupScreen()
+
+
 class AnchorApp(BaseApp, inherit_bindings=False):
     COMMANDS = {ActionProvider}  # noqa: RUF012
-    MODES = {name: partial(_page, name) for name in _PAGES}  # noqa: RUF012
-    DEFAULT_MODE = "board"
+    MODES = {name: partial(_page, name) for name in _PAGES} | {"setup": _setup_screen}
     TITLE = "anchor-tui"
     ENABLE_COMMAND_PALETTE = False  # or Textual would bind Ctrl+P, whatever the user chose
 
@@ -63,7 +69,11 @@ class AnchorApp(BaseApp, inherit_bindings=False):
         parked: bool = False,
         rescan: float = 60,
         colour_system: str | None = None,
+        tour: bool = False,
     ) -> None:
+        self._is_setting_up = not os.path.isdir(board.snapshot.project.plans)
+        self.DEFAULT_MODE = "setup" if self._is_setting_up else "board"  # type: ignore[misc]
+        self._has_tour = tour
         is_plain = "NO_COLOR" in os.environ
         # Textual turns colours into greys, unless it is told to keep to the terminal's own.
         sheets = ["../styles/app.tcss", *(["../styles/plain.tcss"] if is_plain else [])]
@@ -94,11 +104,31 @@ class AnchorApp(BaseApp, inherit_bindings=False):
 
     def on_mount(self) -> None:
         self.live.changed.subscribe(self, self._hear, immediate=True)
+        if not self._is_setting_up:
+            self.action_follow_project()
+        if faults := keymap().faults:
+            self.call_after_refresh(self._report_keys, faults)
+
+    def action_follow_project(self) -> None:
+        """Start all that reads the project. Some of it writes records, so setup asks first."""
         self.call_after_refresh(self.live.start)
         self.call_after_refresh(inbox.follow_absence, self)
         self.call_after_refresh(lambda: self.attempt(self.alerts.start()))
-        if faults := keymap().faults:
-            self.call_after_refresh(self._report_keys, faults)
+        if self._has_tour:
+            self.call_after_refresh(self._start_tour)
+
+    def _start_tour(self) -> None:
+        from anchor_tui.app.tour import follow_tour
+
+        self.run_worker(follow_tour(self), group="tour")
+
+    def action_page(self, name: str) -> None:
+        # The setup borrows the device wizard, and every way out of that leads back.
+        super().action_page("setup" if self._is_setting_up and name != "device" else name)
+
+    async def action_end_setup(self) -> None:
+        self._is_setting_up = False
+        await self.switch_mode("board")
 
     def _report_keys(self, faults: Sequence[str]) -> None:
 
@@ -192,9 +222,12 @@ class AnchorApp(BaseApp, inherit_bindings=False):
 
 
 def open_app(project: Project, *, registry: str | None, parked: bool, rescan: float) -> int:
-    gc.disable()  # until the whole board is read
+    if os.path.isdir(project.plans):
+        gc.disable()  # until the whole board is read
     board = Board(take_snapshot(project), with_past=False)
-    app = AnchorApp(board, registry, parked, rescan, Console(force_terminal=True).color_system)
+    colour_system = Console(force_terminal=True).color_system
+    is_demo = os.path.isfile(project.path(DEMO_MARKER))
+    app = AnchorApp(board, registry, parked, rescan, colour_system, tour=is_demo)
     exit_when_hung_up()
     app.run()
     if app.crash:

@@ -5,7 +5,7 @@ import os
 from datetime import UTC, datetime
 
 from anchor_tui.cli import flags, output
-from anchor_tui.engine.errors import Exit, Unavailable
+from anchor_tui.engine.errors import AnchorError, Exit, Unavailable
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.board import WINDOW_DAYS, Board, Card, matching
 from anchor_tui.engine.plans.model import Plan
@@ -40,21 +40,37 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    once = args.once or bool(args.filter)
     try:
         project = open_project(args.project)
     except NoPlansTree as error:
-        raise Unavailable(str(error)) from None
+        if once or args.json or not _is_terminal() or not os.path.isdir(error.folder):
+            raise Unavailable(str(error)) from None
+        project = _project_to_set_up(error.folder, is_named=bool(args.project))
     if args.no_color:
         os.environ["NO_COLOR"] = "1"
     return show(
         project,
-        once=args.once or bool(args.filter),
+        once=once,
         query=args.filter,
         as_json=args.json,
         parked=args.include_parked,
         registry=args.registry,
         rescan=max(1, args.interval),
     )
+
+
+def _project_to_set_up(folder: str, *, is_named: bool) -> Project:
+    from anchor_tui.engine.scaffold import project_to_set_up
+
+    try:
+        return project_to_set_up(folder, is_named=is_named)
+    except AnchorError as error:
+        raise Unavailable(str(error)) from None
+
+
+def _is_terminal() -> bool:
+    return all(map(os.isatty, (0, 1, 2)))  # Textual draws on standard error.
 
 
 def show(
@@ -67,8 +83,7 @@ def show(
     registry: str | None = None,
     rescan: float = RESCAN_SECONDS,
 ) -> int:
-    # Textual draws on standard error.
-    if not (once or as_json) and all(map(os.isatty, (0, 1, 2))):
+    if not (once or as_json) and _is_terminal():
         from anchor_tui.app.app import open_app
 
         return open_app(project, registry=registry, parked=parked, rescan=rescan)

@@ -5,10 +5,13 @@ import os
 
 from anchor_tui.engine.files import create_file
 from anchor_tui.engine.fleet.registry import PLACES
+from anchor_tui.engine.git.branches import find_mainline
 from anchor_tui.engine.git.exclude import add_ignore_lines, exclude_our_files
+from anchor_tui.engine.git.repository import open_repository
 from anchor_tui.engine.plans.lanes import LANES
 from anchor_tui.engine.plans.lint import refuse_foreign_layout
-from anchor_tui.engine.project import PLANS_GITIGNORE, Project
+from anchor_tui.engine.plans.spare_copies import has_copies
+from anchor_tui.engine.project import PLANS_GITIGNORE, NoPlansTree, Project
 
 _PLANS_README = """\
 # Plans
@@ -39,6 +42,19 @@ endpoints:
 #   critic: [reasoner, executor-heavy]
 #   planner: [frontier, reasoner]
 """
+
+
+def project_to_set_up(folder: str, *, is_named: bool) -> Project:
+    """Return the project that the app offers to set up from a folder with no `.plans/`.
+
+    That is the whole repository, unless the user named the folder. Raise if runs could not work.
+    """
+    repo = open_repository(folder)
+    find_mainline(repo)  # which needs a commit
+    project = Project(folder if is_named else repo.top)
+    if has_copies(project):  # Its plans may only need restoring.
+        raise NoPlansTree(project.root)
+    return project
 
 
 def init_project(project: Project) -> list[str]:

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from anchor_tui.app import tour
 from anchor_tui.engine.demo.build import open_demo
+from anchor_tui.engine.demo.tour import tour_place
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.review import decisions
@@ -23,44 +25,61 @@ def demo(tmp_path):
     return demo
 
 
-async def review_when_run(app):
+async def prompted(app, *words):
+    await app.until(lambda: all(w in app.app.banners.get("tour", [""])[0] for w in words))
+
+
+async def review_when_run(app, step, advice):
+    await prompted(app, f"{step}/7", "press v")
     await app.on("review-needed/iced-tea.md")
     await app.press("v")
-    await app.see(" Verified", "feature/iced-tea", "Evidence and diff")
+    await app.see(" Verified", "feature/iced-tea", "Evidence and diff", f"Tour {step}/7")
+    await prompted(app, advice)
 
 
-async def test_from_draft_to_merged_through_needs_work_and_a_conflict(demo):
-    async with running(demo.project, SMALL) as app:
+async def test_the_prompt_leads_from_draft_to_merged_across_a_restart(demo, monkeypatch):
+    monkeypatch.setattr(tour, "FAREWELL_SECONDS", 0.5)
+    async with running(demo.project, SMALL, tour=True) as app:
         assert [n.detail for n in app.app.live.needs if n.plan.slug == "open-on-sundays"] == [
             "All day, or mornings only?"
         ]
-        await app.press("h", "m")
-        await app.see("Promote iced-tea")
+        await prompted(app, "1/7", "press m")
+        await app.on("drafts/iced-tea.md")
+        await app.press("m")
+        await app.until(lambda: app.app.screen.is_modal)
         await app.press("enter")
+        await prompted(app, "2/7", "press r")
         await app.on("features/iced-tea.md")
         await app.press("r")
-        await review_when_run(app)
+        await review_when_run(app, 3, "Press n")
         await app.press("n")
         await app.see("What must change?")
         await app.press(*"why", "enter")
-        await app.see("ready again")
-        await app.press("1", "r")
-        await review_when_run(app)
+        await prompted(app, "4/7", "On the board (1)", "with your notes")
+    async with running(demo.project, SMALL, tour=True) as app:
+        await prompted(app, "4/7", "Select")
+        await app.on("features/iced-tea.md")
+        await app.press("r")
+        await review_when_run(app, 5, "Press a")
         await app.press("a")
-        await app.see("iced-tea did not land", "teahouse/menu.py", "another attempt")
+        await app.see("did not land", "teahouse/menu.py", "another attempt")
+        await prompted(app, "6/7", "conflict")
         assert "iced" not in demo.git("show", "main:teahouse/menu.py")
         await app.press("enter")
         await app.see("To watch")
         await app.press("1")
-        await review_when_run(app)
+        await review_when_run(app, 7, "both teas")
         await app.press("a")
-        await app.see("Completed iced-tea", "Ready now: summer-board")
+        await app.see("Tour done")
+        await app.until(lambda: "tour" not in app.app.banners)
         menu = demo.git("show", "main:teahouse/menu.py")
         assert all(word in menu for word in ('"iced": 375', "jasmine", "SUMMER_ONLY"))
         await app.press("1", "slash", *"chalk", "enter")
         await app.on("features/summer-board.md")
         await app.press("c")
         await app.on("in-progress/summer-board.md")
+        await tour.follow_tour(app.app)  # as at the next start
+        assert "tour" not in app.app.banners
 
 
 @pytest.mark.parametrize("turns", ["retry notes", "notes notes synthesis"])
@@ -86,5 +105,6 @@ def test_the_answers_fit_those_who_leave_the_tour(demo, turns):
             plan = delivered(decisions.retry_landing(project, plan))
         else:
             plan = delivered(mover.promote(decisions.synthesise(project, plan)))
+    assert tour_place(take_snapshot(project)) == (plan, "mending")
     assert approve(plan).outcome == "merged"
     assert "iced-tea.md" in demo.lane("completed")

@@ -240,12 +240,9 @@ def register_lines(wizard: Wizard, width: int) -> list[Line]:
     if measured.cause:
         failure = f"✗ {measured.cause}. Once the server runs, {key('register')} tests it again."
         return [*lines, *labelled("Test", failure, width, "bad"), *entry]
-    lines += labelled(
-        "Test",
-        f"✓ it answered. {key('go_board')} shows the board, where {key('run')} runs a plan.",
-        width,
-        "good",
-    )
+    way_on = "shows the board, where {run} runs a plan"
+    way_on = "goes on with the setup" if wizard.is_part_of_setup else way_on
+    lines += labelled("Test", with_keys(f"✓ it answered. {{go_board}} {way_on}."), width, "good")
     for warning in measured.warnings:
         lines += labelled("", f"▲ {warning}", width, "warn")
     row = "{:<13}{:<14}{}".format

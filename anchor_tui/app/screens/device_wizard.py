@@ -82,6 +82,10 @@ class Wizard:
         return self.machine is self.probed
 
     @property
+    def is_part_of_setup(self) -> bool:
+        return "setup" in self._host.banners
+
+    @property
     def can_start_here(self) -> bool:
         return self.is_here and self.address.host == LOOPBACK.host
 

@@ -1,11 +1,12 @@
 """The form that adds an endpoint from its URL, or changes one."""
 
 import asyncio
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from textual import work
-from textual.app import ComposeResult
+from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.content import Content
@@ -17,7 +18,7 @@ from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.fleet import editing
 from anchor_tui.engine.fleet.registry import Endpoint
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.text import literal
+from anchor_tui.engine.text import count, literal
 from anchor_tui.widgets.bars import KeyHint
 
 if TYPE_CHECKING:
@@ -80,6 +81,9 @@ class EndpointForm(Dialog[str]):
             self.dismiss(done)
         self._is_saving = bool(done)
 
+    async def _add(self, typed: dict[str, str]) -> str | None:
+        return await add_typed_endpoint(self.app, self._project, self._registry, typed, self._show)
+
     async def _change(self, old: Endpoint, typed: dict[str, str]) -> str:
         changes = {name: value for name, value in typed.items() if value != self._before[name]}
         await asyncio.to_thread(
@@ -87,44 +91,59 @@ class EndpointForm(Dialog[str]):
         )
         return f"Saved {typed['name']}."
 
-    async def _add(self, typed: dict[str, str]) -> str | None:
-        place = self._project, self._registry
-        name, url, model, tier = (typed.pop(key) for key in ("name", "base_url", "model", "tier"))
-        endpoint = editing.typed_endpoint(name or "new", tier or "executor", url, model, typed)
-        await asyncio.to_thread(editing.require_free_name, *place, name)
-        self._show("Asking the server…")
-        if not model:
-            if not (chosen := await self._choose_model(endpoint)):
-                self._show("")
-                return None
-            endpoint = replace(endpoint, model=chosen)
-        name = name or await asyncio.to_thread(editing.name_for, *place, endpoint.model)
-        self._show(f"Trying a reply and a tool call on {endpoint.model}…")
-        found = await in_own_loop(self._examine(replace(endpoint, name=name), bool(typed["slots"])))
-        if found.trial.cause and not model:
-            raise AnchorError(f"It did not answer a request: {found.trial.cause}")
-        await asyncio.to_thread(editing.add_endpoint, *place, found.endpoint)
-        if found.trial.cause:
-            return f"Added {name}, though it did not answer: {found.trial.cause}"
-        tools = " (no tools)" if found.uses_tools is False else ""
-        return "; ".join([f"Added {name}{tools}", *found.warnings]) + "."
-
-    async def _choose_model(self, endpoint: Endpoint) -> str | None:
-        async def list_models() -> list[str]:
-            from anchor_tui.engine.fleet.examination import chat_models  # slow, so done here
-
-            return await chat_models(endpoint)
-
-        if len(models := await in_own_loop(list_models())) == 1:
-            return models[0]
-        return await self.app.push_screen_wait(Choose("Which model?", dict.fromkeys(models, "")))
-
-    async def _examine(self, endpoint: Endpoint, has_slots: bool) -> "Examined":
-        from anchor_tui.engine.fleet.examination import examine
-        from anchor_tui.engine.journal.calls import dispatcher_for
-
-        dispatcher = dispatcher_for(self._project, "fleet add", "trial", is_trial=True)
-        return await examine(endpoint, dispatcher, has_slots=has_slots)
-
     def _show(self, text: str, *, is_fault: bool = False) -> None:
         self._status.set_class(is_fault, "fault").update(Content(literal(text)))
+
+
+async def add_typed_endpoint(
+    app: App[Any],
+    project: Project,
+    registry: str | None,
+    fields: Mapping[str, str],
+    show: Callable[[str], None],
+) -> str | None:
+    """Add an endpoint from the form's fields, of which `base_url` is enough.
+
+    Return what was done, or None if no model was chosen. `show` is told the progress.
+    """
+    place, typed = (project, registry), dict.fromkeys(_FIELDS, "") | dict(fields)
+    name, url, model, tier = (typed.pop(key) for key in ("name", "base_url", "model", "tier"))
+    endpoint = editing.typed_endpoint(name or "new", tier or "executor", url, model, typed)
+    await asyncio.to_thread(editing.require_free_name, *place, name)
+    show("Asking the server…")
+    if not model:
+        if not (chosen := await _choose_model(app, endpoint)):
+            show("")
+            return None
+        endpoint = replace(endpoint, model=chosen)
+    name = name or await asyncio.to_thread(editing.name_for, *place, endpoint.model)
+    show(f"Trying a reply and a tool call on {endpoint.model}…")
+    found = await in_own_loop(_examine(project, replace(endpoint, name=name), bool(typed["slots"])))
+    if found.trial.cause and not model:
+        raise AnchorError(f"It did not answer a request: {found.trial.cause}")
+    await asyncio.to_thread(editing.add_endpoint, *place, found.endpoint)
+    if found.trial.cause:
+        return f"Added {name}, though it did not answer: {found.trial.cause}"
+    tools = " (no tools)" if found.uses_tools is False else ""
+    context = f", {found.context:,} tokens of context" if found.context else ""
+    added = f"Added {name}{tools}: {count(found.endpoint.slots, 'slot')}{context}"
+    return "; ".join([added, *found.warnings]) + "."
+
+
+async def _choose_model(app: App[Any], endpoint: Endpoint) -> str | None:
+    async def list_models() -> list[str]:
+        from anchor_tui.engine.fleet.examination import chat_models  # slow, so done here
+
+        return await chat_models(endpoint)
+
+    if len(models := await in_own_loop(list_models())) == 1:
+        return models[0]
+    return await app.push_screen_wait(Choose("Which model?", dict.fromkeys(models, "")))
+
+
+async def _examine(project: Project, endpoint: Endpoint, has_slots: bool) -> "Examined":
+    from anchor_tui.engine.fleet.examination import examine
+    from anchor_tui.engine.journal.calls import dispatcher_for
+
+    dispatcher = dispatcher_for(project, "fleet add", "trial", is_trial=True)
+    return await examine(endpoint, dispatcher, has_slots=has_slots)

@@ -11,6 +11,7 @@ import yaml
 
 from anchor_tui.engine.commands.mechanism import NoSandbox, choose_mechanism
 from anchor_tui.engine.config import OFF, SETTINGS_FILE, SandboxSettings
+from anchor_tui.engine.demo import DEMO_MARKER
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import remove_file, replace_file
 from anchor_tui.engine.fleet.consent import give_consent
@@ -28,7 +29,6 @@ from anchor_tui.engine.runs.options import RunOptions
 from anchor_tui.engine.runs.session import run_plan
 from anchor_tui.engine.yamlfile import read_yaml
 
-_MARKER = ".anchor/demo"
 _ANSWERS = ".anchor/replay"
 # One for each grade: verified, checks pass, and unchecked.
 _DELIVERED = ("bugs/show-cents.md", "features/explain-the-code.md", "features/write-the-hours.md")
@@ -68,7 +68,7 @@ def _is_vacant(folder: str) -> bool:
 
     Raise for anything else.
     """
-    if os.path.isfile(os.path.join(folder, _MARKER)):
+    if os.path.isfile(os.path.join(folder, DEMO_MARKER)):
         return False
     if os.path.lexists(folder) and (not os.path.isdir(folder) or os.listdir(folder)):
         raise AnchorError(f"{folder} is not empty: name a new folder, or none for a temporary one")
@@ -117,7 +117,9 @@ def _build(project: Project) -> None:
             raise AnchorError(f"a run of the demo failed: {cause}\nit needs `python3` on PATH")
     _replay_at(project, _WATCHABLE_SPEED)
     _commit(project, "Plan the week")
-    _write(project, _MARKER, "Made by `anchor-tui demo`, which reopens a folder with this file.\n")
+    _write(
+        project, DEMO_MARKER, "Made by `anchor-tui demo`, which reopens a folder with this file.\n"
+    )
 
 
 def _write_answers(project: Project) -> None:

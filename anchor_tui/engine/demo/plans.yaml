@@ -134,12 +134,6 @@ drafts/iced-tea.md: |
   ## Goal
   There is something cold for the summer.
 
-  ## The tour
-  - Promote this draft with `m`, run it with `r`, and when it has passed, review it with `v`.
-  - Its check passes, but it forgets the summer. Send it back with `n` and any notes, then run it again.
-  - Approve it with `a`. Its branch was begun before jasmine joined the menu, so the two conflict.
-  - Choose another attempt, then review and approve that. "Chalk the summer board" stops waiting.
-
   ## Steps
   | # | Task | Touches | Verify by |
   |---|---|---|---|

@@ -21,7 +21,7 @@ def consent_needed(project: Project, registry: Registry | None, settings: Settin
     endpoints = registry.endpoints if registry else ()
     theirs = (e for e in endpoints if registry and e.name in registry.project_defined)
     asked = [line for endpoint in theirs for line in _asked_by(endpoint)]
-    asked += (line for agent in settings.agents if registry for line in _asked_by_agent(agent))
+    asked += (line for agent in settings.agents if registry for line in asked_by_agent(agent))
     asked += settings.sandbox.requests(project.root)
     return [] if set(asked) <= set(_agreed(project)) else list(dict.fromkeys(asked))
 
@@ -39,6 +39,11 @@ def give_consent(project: Project, lines: Sequence[str]) -> None:
 def consent_to_endpoint(project: Project, endpoint: Endpoint) -> None:
     """Record consent to an endpoint that the user typed in, leaving other consent unchanged."""
     _save(project, [*_agreed(project), *_asked_by(endpoint)])
+
+
+def consent_to_agent(project: Project, agent: Agent) -> None:
+    """Record consent to an agent that the user chose, leaving other consent unchanged."""
+    _save(project, [*_agreed(project), *asked_by_agent(agent)])
 
 
 def consent_to_change(project: Project, old: Endpoint, new: Endpoint) -> None:
@@ -60,7 +65,7 @@ def _notify_record(project: Project, command: str) -> str:
     return f"{_record(project)}.notify-{digest}"
 
 
-def _asked_by_agent(agent: Agent) -> Iterator[str]:
+def asked_by_agent(agent: Agent) -> Iterator[str]:
     """Show both of a preset's commands, since the host can turn the sandbox off at any time."""
     given = ", ".join(f"${name}" for name in dict.fromkeys([*agent.env, *agent.preset_env]))
     inside, outside = (invocation(agent, is_confined=mode) for mode in (True, False))
