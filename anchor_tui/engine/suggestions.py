@@ -45,6 +45,8 @@ def _python(project: Project) -> Suggestions:
         tool, python = "poetry run ", "poetry run python"
     else:
         tool, python = "", f"{venv}/bin/python" if venv else "python3"
+    if python == "python3" and _first(project, "src/*/__init__.py"):
+        python = f"PYTHONPATH=src {python}"  # or the tests may import an installed release
     found = _python_tests(project, python)
     if source := _first(project, "ruff.toml", ".ruff.toml") or _naming(project, "[tool.ruff"):
         is_in_venv = venv and _first(project, f"{venv}/bin/ruff")

@@ -25,6 +25,7 @@ def package(**scripts):
         ({"uv.lock": "", "conftest.py": ""}, ["uv sync --frozen", "uv run python -m pytest -q"]),
         ({"tests/test_a.py": "TestCase"}, ["python3 -m unittest discover -s tests"]),
         ({"tests/test_a.py": "TestCase", "tests/__init__.py": ""}, ["python3 -m unittest"]),
+        ({"pytest.ini": "", "src/a/__init__.py": ""}, ["PYTHONPATH=src python3 -m pytest -q"]),
         ({"tox.ini": ""}, ["tox -e py --notest", "tox -e py --skip-pkg-install"]),
         ({"package.json": package(test="jest"), "package-lock.json": ""}, ["npm ci", "npm test"]),
         (
