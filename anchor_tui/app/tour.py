@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 
 from anchor_tui.app.base import BaseApp
+from anchor_tui.app.live import pause
 from anchor_tui.engine.demo.tour import TourPlace, tour_place
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.plans import lanes
@@ -40,7 +41,6 @@ async def follow_tour(app: BaseApp) -> None:
     app.mode_change_signal.subscribe(app, lambda _: changed.set(), immediate=True)
     shown = ""
     while True:
-        changed.clear()
         with contextlib.suppress(AnchorError, OSError):  # The plan has moved, and we will hear.
             place = await asyncio.to_thread(tour_place, live.board.snapshot)
             if place and place.plan.lane == lanes.COMPLETED:
@@ -49,7 +49,8 @@ async def follow_tour(app: BaseApp) -> None:
                 live.follow(place.plan)
             if (text := _prompt(app, place) if place else "") != shown:
                 app.show_banner("tour", shown := text)
-        await changed.wait()
+        # The review page does not announce which plan it shows.
+        await pause(changed, 0.25 if app.current_mode == "review" else 60)
     if shown:  # A tour that ended before this start is not mentioned.
         app.show_banner("tour", with_keys(_FAREWELL), "good")
         await asyncio.sleep(FAREWELL_SECONDS)

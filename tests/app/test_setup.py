@@ -107,9 +107,6 @@ async def test_four_keys_and_a_url_lead_to_a_task_that_is_merged(repo, task_form
             await app.press("v")
             await app.see(" Verified", "Evidence and diff")
             await app.press("a")
-            await app.until(lambda: repo.lane("completed") or " y " in app.rows[-1] + app.text)
-            if not repo.lane("completed"):
-                await app.press("y")
             await app.until(lambda: repo.lane("completed"))
             assert app.keys <= 8
     assert "a + b" in repo.git("show", "main:calc.py")
