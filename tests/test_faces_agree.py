@@ -159,7 +159,7 @@ async def claims_in_the_app(box):
         app.app.screen.kanban.follow(take_snapshot(box.project).resolve("a"))
         await app.press("c")
         await app.until(lambda: app.app._notifications)
-        return "Claimed a" in app.text
+        return "Claimed “A plan”" in app.text
 
 
 @pytest.mark.parametrize("claims", [claims_by_command, claims_over_mcp, claims_in_the_app])

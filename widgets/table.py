@@ -35,6 +35,9 @@ class Table(ScrollingLines):
     class Selected(Message):
         """The selection has moved."""
 
+    class Picked(Message):
+        """The person moved it, as opposed to a change in the rows."""
+
     def __init__(self, title: str, columns: Sequence[Column], *, id: str | None = None) -> None:
         super().__init__(title, id=id)
         self.selected: str | None = None
@@ -57,6 +60,7 @@ class Table(ScrollingLines):
     async def search(self, query: str) -> None:
         self._words = query.casefold().split()
         self.show_rows(self._rows, *self._empty)
+        self.post_message(self.Picked())
 
     def show_rows(
         self, rows: Mapping[str, Sequence[Span]], empty: str = "", tone: Tone = "muted"
@@ -96,25 +100,25 @@ class Table(ScrollingLines):
     def on_click(self, event: events.Click) -> None:
         at = event.get_content_offset(self)
         if at is not None and 0 < at.y < len(self.lines):
-            self._go(self.scroll_offset.y + at.y - 1)
+            self._move(self.scroll_offset.y + at.y - 1)
 
     def action_up(self) -> None:
-        self._go(self._index - 1)
+        self._move(self._index - 1)
 
     def action_down(self) -> None:
-        self._go(self._index + 1)
+        self._move(self._index + 1)
 
     def action_page_up(self) -> None:
-        self._go(self._index - self._page)
+        self._move(self._index - self._page)
 
     def action_page_down(self) -> None:
-        self._go(self._index + self._page)
+        self._move(self._index + self._page)
 
     def action_top(self) -> None:
-        self._go(0)
+        self._move(0)
 
     def action_bottom(self) -> None:
-        self._go(len(self._keys))
+        self._move(len(self._keys))
 
     @property
     def _page(self) -> int:
@@ -123,6 +127,10 @@ class Table(ScrollingLines):
     def _matches(self, key: str) -> bool:
         text = " ".join([key, *(text for text, _ in self._rows[key])]).casefold()
         return all(word in text for word in self._words)
+
+    def _move(self, index: int) -> None:
+        self._go(index)
+        self.post_message(self.Picked())
 
     def _go(self, index: int) -> None:
         old_index, self._index = self._index, max(min(index, len(self._keys) - 1), 0)

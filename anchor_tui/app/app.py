@@ -16,6 +16,7 @@ from textual.screen import Screen
 from anchor_tui.app import inbox
 from anchor_tui.app.base import BaseApp
 from anchor_tui.app.keyboard import textual_keymap
+from anchor_tui.app.pastes import keep_pastes_whole
 from anchor_tui.app.screens.dialogs import Confirm, MessageDialog
 from anchor_tui.app.screens.page import ActionProvider
 from anchor_tui.app.supervising import control_supervisor
@@ -24,6 +25,7 @@ from anchor_tui.engine.demo import DEMO_MARKER
 from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.files import read_text, replace_file
 from anchor_tui.engine.fleet.overview import FleetOverview
+from anchor_tui.engine.journal.status import RunStatus
 from anchor_tui.engine.plans.board import Board
 from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.project import Project, user_dir
@@ -191,16 +193,20 @@ class AnchorApp(BaseApp, inherit_bindings=False):
         if topic == "fleet" and fleet:
             self._report_outages(fleet)
         for run in self.live.runs.ended if topic == "runs" else ():
-            if run.state == "passed":
-                news = f"{run.slug} is on {run.branch}: {GRADE_WORDS[run.grade]}"
-                # A notice about one plan must not read as a caption to another's evidence.
-                shown = self.slug_under_review if self.current_mode == "review" else None
-                is_other = shown not in (None, run.slug)
-                self.notify(
-                    f"Still showing {shown}. Also in the queue: {news}" if is_other else news
-                )
-            elif run.state != "stopped":
-                self.notify(f"{run.slug} {run.state}: {run.cause}", severity="error", timeout=10)
+            self._report_ending(run)
+
+    def _report_ending(self, run: RunStatus) -> None:
+        title_of = self.live.board.title_of
+        if run.state == "passed":
+            news = f"{title_of(run.slug)} is delivered: {GRADE_WORDS[run.grade]}."
+            # A notice about one plan must not read as a caption to another's evidence.
+            shown = self.slug_under_review if self.current_mode == "review" else None
+            if shown and shown != run.slug:
+                news = f"Still showing {title_of(shown)}. Also in the queue: {news}"
+            self.notify(news)
+        elif run.state != "stopped":
+            cause = run.cause.partition("\n")[0]
+            self.notify(f"{title_of(run.slug)} {run.state}: {cause}", severity="error", timeout=10)
 
     def _report_outages(self, fleet: FleetOverview) -> None:
         for reading in fleet.readings:
@@ -229,6 +235,7 @@ def open_app(project: Project, *, registry: str | None, parked: bool, rescan: fl
     is_demo = os.path.isfile(project.path(DEMO_MARKER))
     app = AnchorApp(board, registry, parked, rescan, colour_system, tour=is_demo)
     exit_when_hung_up()
+    keep_pastes_whole()
     app.run()
     if app.crash:
         raise app.crash

@@ -72,7 +72,7 @@ def _prompt(app: BaseApp, place: TourPlace) -> str:
         step, text = review_step, with_keys(in_review) if is_shown else way_there
     elif plan.lane in lanes.PARKED:
         text = f"{select} and press {key('give_back')} to make it ready again."
-        text += "" if plan.failure else f" {key('parked')} shows parked plans."
+        text += "" if plan.failure else f" {key('parked')} shows its column."
     elif run and run.state == "running":
         text = f"{name} is running: the model edits, and then its work is checked."
         text += "" if is_on_board else f" Watch it on the board ({key('go_board')})."

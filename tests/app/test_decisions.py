@@ -22,7 +22,7 @@ def scene(box):
 
 async def test_the_inbox_answers_a_question_and_goes_to_a_hidden_card(scene):
     async with running(scene.project, SMALL) as app:
-        await app.see("4 need you")
+        await app.see("1 failed", "3 need you")
         await app.press("4", "exclamation_mark")
         await app.see("✗ failed", "? question", "▲ stale", "● delivered")
         await app.press("j")
@@ -33,7 +33,7 @@ async def test_the_inbox_answers_a_question_and_goes_to_a_hidden_card(scene):
         await app.see("Ready again: “Dark mode”", "r resume")
         await app.press("escape")
         await app.on("bugs/dark.md")
-        await app.see("3 need you")
+        await app.see("2 need you")
         await app.press("exclamation_mark")
         await app.see("Enter card")
         await app.press("enter")
@@ -51,12 +51,12 @@ async def test_discard_undo_and_restore(scene):
         for way_back in (["u"], ["D", "enter"]):
             await app.on("features/export.md")
             await app.press("d")
-            await app.see("go on waiting for it: mail")
+            await app.see("go on waiting: “")
             await app.answer("Not this year")
             await app.see("! discarded: export")
             for key in way_back:
                 await app.press(key)
-                await app.see("Not this year" if key == "D" else "waits on export")
+                await app.see("Not this year" if key == "D" else "waits on “")
         await app.on("features/export.md")
 
 
@@ -70,7 +70,7 @@ async def test_prompt_deliver_escalate_and_unblock(scene):
         await app.see("What did you do?")
         await app.answer("All of it")
         await app.on("review-needed/export.md")
-        await app.press("P", "h", "h")
+        await app.press("P", "h", "h", "h")
         await app.on("features/mail.md")
         await app.from_palette("Escalate: ask")
         await app.see("What is unclear?")

@@ -187,7 +187,7 @@ async def test_an_app_left_open_tells_of_it_too_and_writes_only_after_a_key(box,
         await app.press("j")
         await app.until(lambda: last_visit(box.project, "left") == app.app.last_key_at)
         fail(box, "one")
-        await app.see("1 needs you")
+        await app.see("✗ 1 failed")
         assert "Since you left" not in app.text
         monkeypatch.setattr(absence, "AWAY_SECONDS", 0)
         await app.see("Since you left: 1 failed.")

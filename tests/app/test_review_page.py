@@ -66,7 +66,7 @@ async def test_v_opens_that_cards_review_and_no_other(shop):
         await app.press("v")
         await app.see("? Unchecked", "has not run on this commit", "+two")
         await app.press("a")
-        await app.see("Completed second", "+one")
+        await app.see("Completed “", "+one")
     assert shop.lane("review-needed") == ["first.md"]
     assert shop.git("diff", "--name-only", "main", "dev") == "b.txt"
 
@@ -156,7 +156,7 @@ async def test_keys_answer_during_a_landing_and_a_red_check_waits_for_its_review
             await app.see("+two")
         finally:
             gate.touch()
-        await app.see("slow did not land")
+        await app.see("” did not land")
         await app.press("k")
         await app.see("✗ Did not land", "│ no good")
         await app.press("t")

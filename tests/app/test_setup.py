@@ -7,11 +7,8 @@ import sys
 
 import pytest
 
-from anchor_tui.app import plan_editing, running
-from anchor_tui.app.screens.dialogs import Ask
 from anchor_tui.engine.config import load_settings
 from anchor_tui.engine.fleet.overview import read_fleet
-from anchor_tui.engine.plans.drafts import Draft, draft_text, file_draft
 from tests.app.driver import SMALL, Driver, make_app
 from tests.support.rig import FOOTER
 from tests.support.server import Fail, Hang, ModelServer, call, closed_url
@@ -34,18 +31,6 @@ def repo(box, monkeypatch):
     box.commit()
     monkeypatch.setenv("PATH", f"{os.path.dirname(sys.executable)}:/usr/bin:/bin")
     return box
-
-
-@pytest.fixture
-def task_form(monkeypatch):
-    """Stand in for the plan form, which has tests of its own: one field, then save and run."""
-
-    async def new_plan(app):
-        if title := await app.push_screen_wait(Ask("New plan", "The task", "save and run")):
-            rel = file_draft(app.live.project, title, draft_text(Draft(title, goal=title)))
-            await running.run_when_ready(app, app.mover.promote(rel))
-
-    monkeypatch.setattr(plan_editing, "new_plan", new_plan)
 
 
 @contextlib.asynccontextmanager
@@ -91,7 +76,7 @@ def fixes_add(request):
     return f"Add the numbers.\n{FOOTER}"
 
 
-async def test_four_keys_and_a_url_lead_to_a_task_that_is_merged(repo, task_form):
+async def test_four_keys_and_a_url_lead_to_a_task_that_is_merged(repo):
     with ModelServer(fixes_add) as server:
         async with setting_up(repo) as app:
             await app.answer(server.base_url)
@@ -102,7 +87,8 @@ async def test_four_keys_and_a_url_lead_to_a_task_that_is_merged(repo, task_form
             await app.press("enter")
             await app.see("New plan")
             assert app.keys == 4
-            await app.answer("Make add add")
+            await app.pilot.press(*"Make add add")
+            await app.press("ctrl+r")
             await app.until(lambda: app.app.live.evidence, seconds=60)
             await app.press("v")
             await app.see(" Verified", "Evidence and diff")
@@ -193,7 +179,7 @@ async def test_the_wizard_leads_back_and_a_known_fleet_is_not_asked_for(repo):
         assert not repo.pool.exists()
 
 
-async def test_a_command_that_would_stop_every_run_is_not_kept(repo, task_form):
+async def test_a_command_that_would_stop_every_run_is_not_kept(repo):
     settings = repo.write(".anchor/tui.yaml", before := "# mine\nmax_turns: 7  # few\n")
     async with setting_up(repo) as app:
         await app.choose_later()
@@ -214,7 +200,7 @@ async def test_a_command_that_would_stop_every_run_is_not_kept(repo, task_form):
     assert settings.read_text() == f"{before}test: echo begun; sleep 600\n"
 
 
-async def test_a_slow_suite_holds_nobody_up(repo, task_form):
+async def test_a_slow_suite_holds_nobody_up(repo):
     async with setting_up(repo) as app:
         await app.choose_later()
         await app.edit_test(slow := "echo begun; until [ -e go ]; do sleep 0.05; done; exit 3")

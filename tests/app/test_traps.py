@@ -87,7 +87,7 @@ async def test_a_delivery_does_not_pass_for_the_plan_under_review(rig):
         await app.press("3")
         await app.see("feature/fix")
         rig.start("bugs/other.md")
-        await app.see("Still showing fix. Also in the queue: other")
+        await app.see("Still showing “A plan”. Also in the queue: “A plan” is delivered")
 
 
 async def test_a_run_that_waits_for_a_slot_is_queued_and_tokens_count_as_they_come(rig):

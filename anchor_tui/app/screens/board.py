@@ -206,9 +206,8 @@ class BoardPage(PlanPage):
     def on_kanban_opened(self) -> None:
         self.action_details()
 
-    def on_table_selected(self) -> None:
-        plan = self.live.board.snapshot.plan(self._activity.selected or "")
-        if plan and self._activity.has_focus:
+    def on_table_picked(self) -> None:
+        if plan := self.live.board.snapshot.plan(self._activity.selected or ""):
             self.kanban.follow(plan)
         self.update_keys()
 

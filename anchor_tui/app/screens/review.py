@@ -88,10 +88,12 @@ class ReviewPage(PlanPage):
     def selected_plan(self) -> Plan | None:
         return self._plan
 
-    def on_table_selected(self) -> None:
-        if self.is_current and (plan := self._plans.get(self._queue.selected or "")):
+    def on_table_picked(self) -> None:
+        if plan := self._plans.get(self._queue.selected or ""):
             self._selected_on_board = plan
             self.live.follow(plan)
+
+    def on_table_selected(self) -> None:
         self._follow_selection()
 
     def action_approve(self) -> None:

@@ -87,15 +87,15 @@ class ReviewCommands:
             landed = await self._land(plan.slug, plan, "approve", land)
         except LandingFailed as error:
             if not (error.failure.needs_rework and self._is_showing(plan)):
-                raise AnchorError(f"{plan.slug} did not land: {error}") from None
+                raise AnchorError(f"{plan.titled} did not land: {error}") from None
             await self._offer_rework(case, error.failure)
             return
         if landed:
             board = self._live.board
             dependents = board.dependencies.unblocks(plan)
-            freed = [other.slug for other in dependents if not board.dependencies.unmet(other)]
+            freed = [other.titled for other in dependents if not board.dependencies.unmet(other)]
             news = f" Ready now: {', '.join(freed)}." if freed else ""
-            self._app.notify(f"Completed {plan.slug}: {landed.summary}.{news}")
+            self._app.notify(f"Completed {plan.titled}: {landed.summary}.{news}")
 
     async def promote(self) -> None:
         what, doubts = await asyncio.to_thread(preview_promotion, self._project)
@@ -106,25 +106,27 @@ class ReviewCommands:
                 self._app.notify(f"Promoted: {landed.summary}.")
 
     async def needs_work(self, case: ReviewView) -> None:
-        self._require_idle(slug := case.plan.slug)
+        self._require_idle(case.plan.slug)
+        title = case.plan.titled
         hint = "The next run goes on from this branch, with your notes as its task."
-        ask = Ask(f"{slug} needs work", "What must change?", "send back", hint)
+        ask = Ask(f"{title} needs work", "What must change?", "send back", hint)
         if notes := await self._app.push_screen_wait(ask):
             rel = await asyncio.to_thread(decisions.needs_work, self._project, case.plan, notes)
             await self._show_on_board(rel)
             self._app.notify(
-                f"{slug} is ready again. To run it, press {key('go_board')}, then {key('run')}."
+                f"{title} is ready again. To run it, press {key('go_board')}, then {key('run')}."
             )
 
     async def defer(self, case: ReviewView) -> None:
-        self._require_idle(slug := case.plan.slug)
+        self._require_idle(case.plan.slug)
+        title = case.plan.titled
         ask = Ask(
-            f"Defer {slug}", "What blocks it?", "defer", "It goes to Blocked. Its branch stays."
+            f"Defer {title}", "What blocks it?", "defer", "It goes to Blocked. Its branch stays."
         )
         if reason := await self._app.push_screen_wait(ask):
             await asyncio.to_thread(decisions.defer, self._project, case.plan, reason)
             await self._live.reload()
-            self._app.notify(f"Deferred {slug}. On the board, {key('parked')} shows it.")
+            self._app.notify(f"Deferred {title}. On the board, {key('parked')} shows it.")
 
     async def check(self, case: ReviewView) -> None:
         from anchor_tui.engine.review.check import check_branch
@@ -135,7 +137,7 @@ class ReviewCommands:
             async with self._turn:
                 found = await asyncio.to_thread(check_branch, self._project, case.plan, on_progress)
         self._live.update_evidence(case.plan, found)
-        self._app.notify(f"Checked {case.plan.slug}: {state_in_words(found)}")
+        self._app.notify(f"Checked {case.plan.titled}: {state_in_words(found)}")
 
     async def ask_critic(self, case: ReviewView) -> None:
         if not await self._app.have_consent():
@@ -143,7 +145,7 @@ class ReviewCommands:
         with self._under_way(case.plan.slug, "asking the critic") as on_progress:
             ask = partial(decisions.second_opinion, self._project, case.plan, on_progress)
             critique = await asyncio.to_thread(ask, self._live.registry)
-        self._app.notify(f"The critic on {case.plan.slug}: {critique.verdict or 'no verdict'}")
+        self._app.notify(f"The critic on {case.plan.titled}: {critique.verdict or 'no verdict'}")
 
     async def open_pull_request(self, case: ReviewView) -> None:
         evidence = case.evidence
@@ -167,7 +169,7 @@ class ReviewCommands:
         plan, left = case.plan, case.evidence.retries_left
         choices = {_RETRY: f"run it again now, with this evidence ({left} left)"} if left else {}
         choices[_SYNTHESIS] = "draft a plan that combines both sides"
-        dialog = Choose(f"{plan.slug} did not land", choices, failure.summary)
+        dialog = Choose(f"{plan.titled} did not land", choices, failure.summary)
         if not (choice := await self._app.push_screen_wait(dialog)):
             return
         prepare = decisions.retry_landing if choice == _RETRY else decisions.synthesise
@@ -181,7 +183,7 @@ class ReviewCommands:
             )
         elif moved:
             await run_card(self._app, self._live.board.card(moved))
-            self._app.notify(f"To watch {plan.slug}, press {key('go_board')}.")
+            self._app.notify(f"To watch {plan.titled}, press {key('go_board')}.")
 
     async def _land(
         self,
@@ -236,7 +238,7 @@ class ReviewCommands:
             async with self._turn:
                 said = await asyncio.to_thread(decisions.rebase, self._project, plan, on_progress)
             await self._live.reload()
-        self._app.notify(f"{plan.slug} was {said}. Look at it again.")
+        self._app.notify(f"{plan.titled} was {said}. Look at it again.")
 
     async def _may_run_commands(self) -> bool:
         """Ask for any consent that the project's commands need. They contact no endpoint."""

@@ -11,7 +11,6 @@ from anchor_tui.app.keyboard import bindings
 from anchor_tui.app.live import pause
 from anchor_tui.app.screens.plan_page import PlanPage
 from anchor_tui.engine.errors import AnchorError, explain
-from anchor_tui.engine.journal.reader import slug_of_run
 from anchor_tui.engine.journal.status import RunStatus
 from anchor_tui.engine.journal.trace import (
     RunDetailsFollower,
@@ -20,6 +19,7 @@ from anchor_tui.engine.journal.trace import (
     with_texts,
 )
 from anchor_tui.engine.journal.usage import RunHistory, RunRecord, by_day
+from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.inbox import return_if_failed
 from anchor_tui.engine.plans.leases import operator_id
 from anchor_tui.engine.plans.model import Plan
@@ -51,8 +51,7 @@ class RunsPage(PlanPage):
         self._prefers_trace = False
         self._live_on_board = 0
         self._to_select: str | None = None
-        self._followed: str | None = None  # the run that the other pages know to be selected
-        self._newest: str | None = None  # the last run that they asked for
+        self._followed: str | None = None  # the selected plan's newest run, when last looked at
         yield self._table
         yield Horizontal(self._timeline, self._charts, id="run-charts")
         yield Horizontal(self._run_log, self._trace, id="run-details")
@@ -62,10 +61,9 @@ class RunsPage(PlanPage):
         self._follow_selected()
 
     def on_screen_resume(self) -> None:
-        # A dialog that closes does not move the cursor, and nor does an older run of the same plan.
-        wanted, shown = self.live.selected_run, self._selected
-        if wanted and not (shown and shown.slug == slug_of_run(wanted) and wanted == self._newest):
-            self._to_select = self._newest = wanted
+        # Follow the selection once, so that closing a dialog does not move the cursor.
+        if (wanted := self.live.selected_run) not in (None, self._followed):
+            self._to_select = self._followed = wanted
         self._is_shown.set()
         self._list_due.set()
 
@@ -80,11 +78,18 @@ class RunsPage(PlanPage):
             self._live_on_board = self.live.title_facts.running
             self._list_due.set()
 
+    def arrange_keys(self, actions: list[Action]) -> list[Action]:
+        has_failed = self._selected and self._selected.state == "failed"
+        return [
+            a._replace(label="retry") if has_failed and a.name == "resume_run" else a
+            for a in actions
+        ]
+
     def offers(self, action: Action) -> bool:
         run = self._selected
         conditions = {
             "stop_run": run and run.state == "running",
-            "resume_run": run and run.is_resumable,
+            "resume_run": run and run.is_resumable and self._can_resume(run),
             "read_attempt": self._attempts,
             "read_turn": any(attempt.turns for attempt in self._attempts),
             "switch_trace": self.app.size.width < _WIDE,
@@ -95,16 +100,12 @@ class RunsPage(PlanPage):
     def selected_plan(self) -> Plan | None:
         return self.live.board.find(run.slug) if (run := self._selected) else None
 
-    def on_table_selected(self) -> None:
-        # Only a move by the person changes the selection of the other pages.
-        if (
-            self._table.selected != self._followed
-            and self._followed
-            and (plan := self.selected_plan)
-        ):
+    def on_table_picked(self) -> None:
+        if plan := self.selected_plan:
+            self._followed = self.live.newest_run(plan.slug)
             self.live.follow(plan)
-            self._newest = self.live.newest_run(plan.slug)
-        self._followed = self._table.selected
+
+    def on_table_selected(self) -> None:
         self._details_due.set()
 
     def action_leave(self) -> None:
@@ -137,6 +138,12 @@ class RunsPage(PlanPage):
     def action_resume_run(self) -> None:
         self.host.attempt(self._resume())
 
+    def _can_resume(self, run: RunStatus) -> bool:
+        """Only a plan's newest run, and not once the plan has gone on without it."""
+        plan = self.live.board.find(run.slug)
+        is_open = not plan or plan.failure or plan.lane in (*lanes.READY, lanes.IN_PROGRESS)
+        return bool(is_open) and run.id == self.live.newest_run(run.slug)
+
     @property
     def _selected(self) -> RunStatus | None:
         record = self._records.get(self._table.selected or "")
@@ -151,7 +158,7 @@ class RunsPage(PlanPage):
     async def _stop(self) -> None:
         if (run := self._selected) is None:
             raise AnchorError("There is no run to stop.")
-        self.notify(f"Stopping {run.slug}", timeout=1.5)
+        self.notify(f"Stopping {self.live.board.title_of(run.slug)}", timeout=1.5)
         await asyncio.to_thread(stop_run, self.live.project, run.id)
         self._list_due.set()
 
@@ -159,7 +166,7 @@ class RunsPage(PlanPage):
         if (run := self._selected) is None:
             raise AnchorError("There is no run to resume.")
         if await self.host.have_consent():
-            self.notify(f"Resuming {run.slug}", timeout=1.5)
+            self.notify(f"Resuming {self.live.board.title_of(run.slug)}", timeout=1.5)
             mover = Mover(self.live.project, operator_id())
             await asyncio.to_thread(return_if_failed, mover, run.slug)
             self._to_select = await asyncio.to_thread(resume_detached, self.live.project, run.id)
@@ -197,8 +204,7 @@ class RunsPage(PlanPage):
     def _show_list(self, records: list[RunRecord]) -> None:
         self._records = {record.status.id: record for record in records}
         if self._to_select in self._records:
-            self._table.selected = self._followed = self._to_select
-            self._to_select = None
+            self._table.selected, self._to_select = self._to_select, None
             self._details_due.set()
         self._table.show_runs(self._records, self.live.board)
         self.update_keys()

@@ -231,6 +231,8 @@ class Mover:
             held.enter_context(self._locked(rel))
             if split_rel(rel)[0] == IN_PROGRESS:
                 self._refuse_foreign(rel, force)
+            if lane in lanes.PARKED and not note and self._has_note_for(rel, lane):
+                note = "no reason given"  # or the earlier reason would seem to hold again
             return self._move(rel, lane, note)
 
     def follow(
@@ -251,6 +253,12 @@ class Mover:
     def origin_lane(self, rel: str) -> str:
         """Return the ready lane that a plan last came from."""
         return origin_lane(self.project, split_rel(rel)[1])
+
+    def _has_note_for(self, rel: str, lane: str) -> bool:
+        from anchor_tui.engine.plans.parse import read_header
+
+        last = read_header(self._path(rel), split_rel(rel)[1]).last_note
+        return bool(last and last[0] == lane)
 
     def _leave(self, transition: Transition, rel: str, lane: str, note: str = "") -> str:
         transition.require_move(rel, lane)

@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from anchor_tui.engine.plans.failures import files_to_allow
+from anchor_tui.engine.plans.inbox import retry
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.runs.failure import Failure, read_failure
@@ -119,3 +120,11 @@ def test_neither_a_models_words_nor_a_pattern_can_be_allowed(box, cause):
     box.plan("bugs/fix.md")
     Mover(box.project, "bot").park("bugs/fix.md", "blocked", f"The run failed: {cause}")
     assert files_to_allow(failed(box)) == []
+
+
+def test_a_retried_plan_that_a_person_blocks_has_not_failed_again(rig):
+    rig.serve(WRONG)
+    rig.run(code=5)
+    mover = Mover(rig.project, "me")
+    rel = mover.move_as_person(retry(mover, take_snapshot(rig.project).resolve("fix")), "blocked")
+    assert not take_snapshot(rig.project).plan(rel).failure
