@@ -234,6 +234,12 @@ class Snapshot:
         more = tuple(name for name in plans if key_of(name) not in known)
         return header._replace(depends_on=header.depends_on + more) if more else header
 
+    def stamp(self, plan: Plan) -> object:
+        """Return a value that changes with the plan's text, even if an edit kept the mtime."""
+        row = self._folder(plan.lane).get(plan.name)
+        # A file that changed just before it was read has no ctime that can be trusted.
+        return row[:3] if row and row[1] else object()
+
     def path(self, plan: Plan) -> str:
         return os.path.join(self.project.plans, plan.rel)
 

@@ -51,10 +51,10 @@ class Candidates:
     """The plans that could be started. Each plan's text is read again only when it changes."""
 
     def __init__(self) -> None:
-        self._footprints: dict[tuple[str, int], tuple[str, ...]] = {}
+        self._footprints: dict[tuple[str, object], tuple[str, ...]] = {}
 
     def of(self, snapshot: Snapshot, plan: Plan, held: str = "") -> Candidate:
-        version = plan.name, plan.mtime_ns
+        version = plan.name, snapshot.stamp(plan)
         if version not in self._footprints:
             with contextlib.suppress(FileNotFoundError, UnreadableFile):
                 self._footprints[version] = footprint(read_body(snapshot.text(plan)))
@@ -70,8 +70,8 @@ class Candidates:
             is_stacked=is_on_open_work(snapshot, plan),
         )
 
-    def keep_only(self, plans: list[Plan]) -> None:
-        versions = {(plan.name, plan.mtime_ns) for plan in plans}
+    def keep_only(self, snapshot: Snapshot, plans: list[Plan]) -> None:
+        versions = {(plan.name, snapshot.stamp(plan)) for plan in plans}
         self._footprints = {v: paths for v, paths in self._footprints.items() if v in versions}
 
 
@@ -166,7 +166,7 @@ class Scheduler:
             plans = snapshot.plans((*lanes.READY, lanes.IN_PROGRESS))
             snapshot.lane(lanes.REVIEW)
             in_progress = [p for p in snapshot.lane(lanes.IN_PROGRESS) if snapshot.holding(p)]
-        self._candidates.keep_only(plans)
+        self._candidates.keep_only(snapshot, plans)
         self._chains.survey(snapshot, may_stack=self.settings.stack)
         self.backoff.keep_only({plan.name for plan in plans})
         for run in self._restarts.stalled_runs(snapshot):
