@@ -40,6 +40,7 @@ EXAMPLES = """
   anchor-tui runs events fix-login --follow --json
   anchor-tui runs usage --json
   anchor-tui runs wait fix-login --timeout 600
+  anchor-tui runs say fix-login "Keep the old cookie name"
   anchor-tui runs stop fix-login
   anchor-tui runs resume fix-login --detach
   anchor-tui runs clean --older-than 7 --apply
@@ -83,6 +84,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     on_run("usage", show_usage, "total the calls, tokens and cost", "?")
     wait = on_run("wait", _wait, "wait for a run, and exit with its code")
     wait.add_argument("--timeout", type=flags.seconds, metavar="SECONDS", help="then exit 1")
+    say = on_run("say", _say, "send a live run a message, for its next turn")
+    say.add_argument("text", nargs="+", metavar="TEXT", help="the message")
     on_run("stop", _stop, "stop a run; its branch and its claim stay")
     resume = on_run("resume", _resume, "go on from the last passed step, with the same flags")
     switch(resume, "--detach", help="start it in the background, and print its id")
@@ -112,6 +115,16 @@ def _wait(project: Project, args: argparse.Namespace) -> int:
     code = wait_for(project, args.run, args.timeout).exit_code
     show_one(project, read_records(project, [args.run])[0], args.json)
     return Exit.ERROR if code is None else code
+
+
+def _say(project: Project, args: argparse.Namespace) -> None:
+    from anchor_tui.engine.runs.messages import send_message
+
+    receipt = send_message(project, args.run, " ".join(args.text))
+    if args.json:
+        output.say_json(receipt._asdict())
+    else:
+        output.say(f"sent to run {receipt.run}: {receipt.in_words}")
 
 
 def _stop(project: Project, args: argparse.Namespace) -> None:

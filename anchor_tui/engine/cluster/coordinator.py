@@ -15,6 +15,7 @@ from anchor_tui.engine.cluster.nodes import GB, Resources
 from anchor_tui.engine.config import Settings
 from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.executors.routing import FleetRouter, Router
+from anchor_tui.engine.executors.steering import GetSteering
 from anchor_tui.engine.fleet.dispatch import Dispatcher
 from anchor_tui.engine.fleet.known import THIS_HOST
 from anchor_tui.engine.fleet.messages import BudgetSpent
@@ -43,7 +44,9 @@ class Coordinator:
         journal: Journal,
         result: RunResult,
         on_ledger_row: OnLedgerRow,
+        get_steering: GetSteering,
     ) -> None:
+        self._get_steering = get_steering
         self._spec, self._repo, self._router = spec, host.repo, router
         self._journal, self._result, self._on_ledger_row = journal, result, on_ledger_row
         self._slots: Slots = Holder(spec.run_id, host.project.root)
@@ -146,6 +149,7 @@ class Coordinator:
                 "switches": self._slots.switches,
                 "bundle": self._bundle,
                 "deliver": self._deliver,
+                "steering": self._get_steering,
             }
             try:
                 channel.send("answer", ticket, await services[name](*given), None)

@@ -157,6 +157,7 @@ class _Worker:
                 self._result,
                 self._send_ledger_row,
                 self._send_commit,
+                partial(self._calls.ask, "steering"),
             )
 
     def report(self, error: str) -> None:

@@ -10,9 +10,10 @@ from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.executors.edits.model import EditError
 from anchor_tui.engine.executors.handoff import Handoff
 from anchor_tui.engine.executors.models import Answer
+from anchor_tui.engine.executors.steering import GetSteering, PlanOutdated, no_steering
 from anchor_tui.engine.executors.workspace import Workspace
 from anchor_tui.engine.fleet.messages import EndpointError
-from anchor_tui.engine.journal.events import EndpointFailed
+from anchor_tui.engine.journal.events import EndpointFailed, MessagesDelivered
 from anchor_tui.engine.plans.body import PlanBody
 from anchor_tui.engine.plans.steps import Step
 from anchor_tui.engine.scope import Gate
@@ -42,6 +43,15 @@ class StepContext:
     failures: tuple[str, ...] = ()  # the latest try's, or after an escalation all of them
     left_unchanged: bool = False  # the only failure is that the edits changed nothing
     carried: str | None = None  # the tree that this step had made before a handoff
+    messages: tuple[str, ...] = ()  # the operator's, for the first message
+    get_steering: GetSteering = no_steering
+
+    async def current_messages(self) -> tuple[str, ...]:
+        """Return all of the operator's messages. Raise PlanOutdated if the attempt must end."""
+        steering = await self.get_steering()
+        if steering.has_new_work:
+            raise PlanOutdated(steering.scope)
+        return steering.messages
 
     @property
     def is_one_of_several(self) -> bool:
@@ -75,10 +85,13 @@ class Attempt:
     question: Question | None = None
     handoff: Handoff | None = None
     suggestion: str = ""  # a SUGGEST-* line, with which the model declines the step
+    messages_read: int = 0
     # Set by the step:
+    is_outdated: bool = False  # an edit of the plan ended it
     check_passed: bool | None = None  # None if no command ran
     passed: bool = False
     passed_tree: str | None = None  # the last of its hand-ins to pass
+    read_when_passed: int = 0  # the messages that this hand-in answered
     message: str = ""  # for that hand-in's commit, if there are hooks
     met_hooks: bool = False  # all of them ran on that hand-in, and accepted it
     was_gated: bool = False  # it changed a file, so the scope was applied
@@ -90,8 +103,20 @@ class Attempt:
 
     @property
     def has_stopped(self) -> bool:
-        """Whether the model has asked, given up or handed off, in place of finishing."""
-        return bool(self.question or self.suggestion or self.handoff)
+        """Whether the model has asked, given up, handed off or been cut short by an edit."""
+        return bool(self.question or self.suggestion or self.handoff or self.is_outdated)
+
+    @property
+    def is_paused(self) -> bool:
+        """Whether its unfinished work has passed the gates, and is to be continued later."""
+        return bool(self.question or self.is_outdated) and not (self.failure or self.fatal)
+
+    def deliver(self, messages: tuple[str, ...]) -> tuple[str, ...]:
+        """Count these messages as read, and return those that are new to this attempt."""
+        if new := messages[self.messages_read :]:
+            self.messages_read = len(messages)
+            self.workspace.journal.record(MessagesDelivered(len(new), total=len(messages)))
+        return new
 
     @property
     def output(self) -> str:

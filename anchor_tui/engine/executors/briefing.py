@@ -10,6 +10,7 @@ from anchor_tui.engine.executors.base import StepContext
 from anchor_tui.engine.executors.reader import FileReader
 from anchor_tui.engine.executors.repository_map import repository_map
 from anchor_tui.engine.executors.sources import Sources, gather_sources
+from anchor_tui.engine.executors.steering import messages_in_words
 from anchor_tui.engine.markdown import Outline, fenced
 from anchor_tui.engine.plans.steps import may_change_nothing
 from anchor_tui.engine.text import fair_share, head_and_tail, list_paths
@@ -48,6 +49,7 @@ def brief(
     The step and the plan's essential sections are never cut. The map is the first to go.
     """
     used += len(plan_section(context, 0)) + len(context.step.task) + len(context.background)
+    used += sum(map(len, context.messages))
     # The prompt gets two characters for each token, which leaves space for the reply. If a long
     # task uses that up, the rest gets a third of what would remain at four characters a token.
     room = max(window * 2 - used, (window * 4 - used) // 3, 0)
@@ -146,6 +148,7 @@ def task_section(context: StepContext) -> str:
         step.criterion and f"Done when: {step.criterion}",
         _ONE_STEP if len(context.plan.steps) > 1 else "",
         f"Task: {step.task}",
+        messages_in_words(context.messages),
         _ADD_A_TEST if context.wants_test else "",
         "This step may need no edit. Put what you find under ## Result."
         if may_change_nothing(step)

@@ -100,6 +100,8 @@ class CommandExecutor:
             try:
                 with slot.held:
                     journal.record(Sending(agent.name))
+                    context = replace(context, messages=await context.current_messages())
+                    attempt.deliver(context.messages)
                     await _AgentTry(agent, self.project_root, context, attempt).run()
                 break
             except EndpointError as error:

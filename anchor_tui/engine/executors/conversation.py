@@ -20,6 +20,7 @@ from anchor_tui.engine.executors.replies import (
     why_blocked,
 )
 from anchor_tui.engine.executors.sources import Sources
+from anchor_tui.engine.executors.steering import messages_in_words
 from anchor_tui.engine.executors.tools import Tools
 from anchor_tui.engine.executors.turns import CallAnswerer, withdraw_tools
 from anchor_tui.engine.fleet.messages import ContextOverflow, Message
@@ -28,6 +29,7 @@ from anchor_tui.engine.text import head_and_tail
 
 _PLAINLY_AN_EDIT = re.compile(r"^File: \S.*\n+ *(?:```|~~~)|^<{5,} ?SEARCH", re.M)
 _USE_A_TOOL = "Change it with a tool, or hand in again without it."
+_HAND_IN_AGAIN = "Your edits so far are in place. Make any further change, and hand in again."
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +81,7 @@ class _Conversation:
             self._context.settings.max_turns,
         )
         while history.turn < most_turns and not attempt.has_stopped:
+            await self._pass_on_messages()
             try:
                 answer = await history.next_reply()
             except ContextOverflow:
@@ -95,12 +98,32 @@ class _Conversation:
             except EditError as failure:
                 self._send_back(answer, failure)
                 continue
-            if not (advice and history.can_go_on):
+            if attempt.has_stopped or not history.can_go_on:
                 return
-            self._journal.record(SentBack(advice.partition("\n")[0], is_failure=False))
-            history.tell(advice)
+            if advice:
+                self._journal.record(SentBack(advice.partition("\n")[0], is_failure=False))
+                history.tell(advice)
+            elif len(await self._context.current_messages()) > attempt.messages_read:
+                self._journal.record(SentBack("there is a new message", is_failure=False))
+                history.tell(self._with_reminder(_HAND_IN_AGAIN, answer))
+            else:
+                return
         if not attempt.has_stopped:
             raise EditError(f"The work was not done after {most_turns} turns (`max_turns`).")
+
+    async def _pass_on_messages(self) -> None:
+        messages = await self._context.current_messages()
+        new = self._attempt.deliver(messages)
+        if not self._history.has_begun:
+            self._context = replace(self._context, messages=messages)
+        elif new:
+            self._history.interject(messages_in_words(new))
+
+    def _with_reminder(self, text: str, answer: Answer) -> str:
+        if answer.had_tools:
+            return text
+        files = text_prompt.short_files(self._sources[False], self._workspace.reader)
+        return "\n\n".join([*files, text])
 
     async def _hand_in(self, answer: Answer) -> str:
         """Act on a reply that has no call. Return any advice, or raise EditError."""

@@ -8,7 +8,15 @@ from typing import Any
 
 from anchor_tui.engine.executors.models import Answer, ModelClient, ask_for
 from anchor_tui.engine.fleet.client import could_overflow
-from anchor_tui.engine.fleet.messages import ContextOverflow, Message, Reply, Request, ToolCall
+from anchor_tui.engine.fleet.messages import (
+    FILLER,
+    ContextOverflow,
+    Message,
+    Reply,
+    Request,
+    ToolCall,
+    is_reply,
+)
 from anchor_tui.engine.journal.events import turn_label
 from anchor_tui.engine.journal.writer import Journal
 from anchor_tui.engine.text import head_and_tail
@@ -109,6 +117,17 @@ class History:
     def tell(self, text: str) -> None:
         self._messages.append(Message("user", text))
 
+    def interject(self, text: str) -> None:
+        """Add the operator's words at the start of a user's turn, where no output can stand."""
+        last, place = self._messages[-1], len(self._messages) - 1
+        if last.role == "user":
+            self._messages[place] = replace(last, content=f"{text}\n\n{last.content}")
+            self._outputs = [n for n in self._outputs if n != place]  # so that it is never masked
+            return
+        if last.role == "tool":
+            self._messages.append(FILLER)
+        self.tell(text)
+
     def add_results(self, results: Sequence[tuple[ToolCall, str]]) -> None:
         """Answer calls. Those that were spelt in text have no id, and share one message."""
         answers = [Message("tool", text, call_id=call.id) for call, text in results if call.id]
@@ -162,7 +181,7 @@ class History:
 
     def _mask(self, least: float) -> bool:
         """Remove the results that the model has seen, if that frees `least` tokens."""
-        newest = max((n for n, m in enumerate(self._messages) if m.role == "assistant"), default=0)
+        newest = max((n for n, m in enumerate(self._messages) if is_reply(m)), default=0)
         old = [
             n
             for n in self._outputs
@@ -222,11 +241,11 @@ class History:
 def _as_text(messages: Sequence[Message]) -> list[Message]:
     """Retell the calls and their results for an endpoint that takes no tools."""
     retold: list[Message] = []
-    for is_reply, run in groupby(messages, lambda message: message.role == "assistant"):
+    for is_assistant, run in groupby(messages, lambda message: message.role == "assistant"):
         group = list(run)
         if len(group) == 1 and not (group[0].calls or group[0].call_id):
             retold += group
         else:
             text = "\n\n".join(message.text for message in group)
-            retold.append(Message("assistant" if is_reply else "user", text))
+            retold.append(Message("assistant" if is_assistant else "user", text))
     return retold

@@ -140,12 +140,14 @@ def text_prompt(
 
 def reminder(context: StepContext, sources: Sources, reader: FileReader) -> str:
     """Return what follows a failure: the short files as they are now, and the task again."""
-    texts = reader.read(sources.editable)
-    files = [
-        shown_file(p, text) for p, text in texts.items() if len(text) <= _SHORT_FILE_CHARACTERS
-    ]
+    files = short_files(sources, reader)
     request = _choose_format(context, sources)[1]
     return "\n\n".join([*files, f"Task: {context.step.task}\n{request}".rstrip()])
+
+
+def short_files(sources: Sources, reader: FileReader) -> list[str]:
+    texts = reader.read(sources.editable)
+    return [shown_file(p, text) for p, text in texts.items() if len(text) <= _SHORT_FILE_CHARACTERS]
 
 
 def focus_of(context: StepContext, sources: Sources, texts: Mapping[str, str]) -> Focus | None:

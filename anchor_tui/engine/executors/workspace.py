@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 
 from anchor_tui.engine.commands.access import Access
 from anchor_tui.engine.commands.runner import CommandResult
@@ -25,7 +26,7 @@ from anchor_tui.engine.executors.reader import FileReader
 from anchor_tui.engine.git.diff import changed_paths
 from anchor_tui.engine.journal.events import Edited, RolledBack
 from anchor_tui.engine.journal.writer import Journal
-from anchor_tui.engine.scope import Gate, Violation, matches
+from anchor_tui.engine.scope import Gate, Scope, Violation, matches
 from anchor_tui.engine.secrets import is_committed, is_secret_file
 from anchor_tui.engine.text import list_paths
 
@@ -184,6 +185,17 @@ class Workspace:
         """Write and stage the work of an earlier try."""
         if tree:
             self.stage(self.checkout.write_files_of(tree))
+
+    def drop_outside(self, scope: Scope | None) -> None:
+        """Undo the staged changes that a plan's new scope does not allow."""
+        self.gate = replace(self.gate, scope=scope)
+        if paths := [path for path in self.changed_paths() if not self.gate.in_scope(path)]:
+            assert self.tree
+            name = f"outside-scope-{self.tree[:7]}.diff"
+            self.journal.keep(name, self.checkout.diff(self.checkout.head, self.tree))
+            self.journal.note(f"undid {list_paths(paths)}, outside the scope; {name} has the edits")
+            self.checkout.write_files(self.checkout.head, paths)
+            self.stage(paths)
 
     def record_staged(self, *, required: bool) -> None:
         """Record each staged file in the journal. If `required`, raise when there is none."""

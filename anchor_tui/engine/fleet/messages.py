@@ -72,7 +72,7 @@ class Request:
         """The messages that this turn adds to the conversation, or all of them in its first."""
         if not 0 < self.opening < len(self.messages):
             return self.messages
-        replies = (n for n, message in enumerate(self.messages) if message.role == "assistant")
+        replies = (n for n, message in enumerate(self.messages) if is_reply(message))
         return self.messages[max(replies) + 1 :]
 
 
@@ -113,6 +113,14 @@ class Reply:
         return Message(
             "assistant", self.text, self.calls, origin=origin, server_fields=self.server_fields
         )
+
+
+# Some templates allow no user's turn straight after a tool's, so this stands between them.
+FILLER = Message("assistant", "(reading a message)")
+
+
+def is_reply(message: Message) -> bool:
+    return message.role == "assistant" and message is not FILLER
 
 
 def transcript(messages: Sequence[Message]) -> str:

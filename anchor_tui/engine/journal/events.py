@@ -14,6 +14,7 @@ from anchor_tui.engine.text import count, literal, one_line
 from anchor_tui.engine.verification.model import Grade, Proof
 
 VERSION = 1
+MESSAGE_STAGE = "message"  # the tries that answer a message which came after the last step
 
 # A larger number is damage. Below this limit, a time is still a valid date.
 Count = Annotated[int, msgspec.Meta(gt=-(10**11), lt=10**11)]
@@ -161,6 +162,45 @@ class Note(Event, frozen=True, tag="note"):
 
     def words(self) -> _Words:
         return "info", self.text
+
+
+# Stepping in
+
+
+class MessageReceived(Event, frozen=True, tag="message"):
+    text: str
+
+    def words(self) -> _Words:
+        return "info", f"message: {self.text}"
+
+
+class MessagesDelivered(Event, frozen=True, tag="message-delivered"):
+    """Messages, or edits of the plan, went into the prompt that is sent next."""
+
+    new: Count  # to this try
+    total: Count
+
+    def words(self) -> _Words:
+        return "good", f"gave the model {count(self.new, 'message')}"
+
+
+class PlanEdited(Event, frozen=True, tag="plan-edited"):
+    has_new_work: bool
+
+    def words(self) -> _Words:
+        what = "steps, checks or files were" if self.has_new_work else "text was"
+        return "info", f"the plan's {what} edited"
+
+
+class Restarted(Event, frozen=True, tag="restarted"):
+    """The run goes on from its branch, with an edited plan or a message that came late."""
+
+    steps: Count
+
+    status_fields = ("steps",)
+
+    def words(self) -> _Words:
+        return "info", "going on from the work so far"
 
 
 # Roles

@@ -11,6 +11,7 @@ from anchor_tui.engine.journal.events import Event, parse_event
 from anchor_tui.engine.project import Project
 
 JOURNAL_FILE = "journal.jsonl"
+MESSAGES_FILE = "messages.jsonl"  # from the operator
 REVIEW_FOLDER = ".review"  # among the runs
 OTHER_CALLS = ".calls"  # used in place of a run's id, for the journal of calls that no run made
 

@@ -9,6 +9,7 @@ from anchor_tui.engine.files import append_line, list_names, make_folder
 from anchor_tui.engine.journal.events import Committed, Event, PlanMoved, Replied
 from anchor_tui.engine.journal.reader import (
     JOURNAL_FILE,
+    MESSAGES_FILE,
     OTHER_CALLS,
     JournalReader,
     run_file,
@@ -28,7 +29,7 @@ def is_give_back(event: Event) -> bool:
 def prune_retries(project: Project, slug: str) -> None:
     """Of the plan's latest runs that gave it back, delete those between the first and newest few.
 
-    A run that left work stays. The calls of a deleted run still count in usage and budgets.
+    A run with work or messages stays. The calls of a deleted run still count in usage and budgets.
     """
     retries: list[tuple[str, list[Event]]] = []  # newest first
     for run_id in reversed(run_ids(project)):
@@ -40,7 +41,9 @@ def prune_retries(project: Project, slug: str) -> None:
     for run_id, events in retries[KEPT_RETRIES:-1]:
         folder = run_file(project, run_id, "")
         has_committed = any(isinstance(event, Committed) for event in events)
-        has_saved_work = any(name.startswith("left-over-") for name in list_names(folder))
+        has_saved_work = any(
+            n.startswith(("left-over-", MESSAGES_FILE)) for n in list_names(folder)
+        )
         if not (has_committed or has_saved_work or is_locked(project.run_lock(run_id))):
             keep_calls(project, slug, events)
             shutil.rmtree(folder)

@@ -120,6 +120,13 @@ def before_move_notes(text: str) -> Iterator[str]:
             yield before.removesuffix(_NEW_PROGRESS) + after
 
 
+def lines_for_a_worker(text: str) -> list[str]:
+    """Return a plan's lines, without its moves' notes and the fields that only the board reads."""
+    lines = map(str.rstrip, _MOVE_NOTE.sub("", text).split("\n"))
+    skipped = ("", "---", _NEW_PROGRESS.strip())
+    return [line for line in lines if line not in skipped and not _OPENING_FIELDS.fullmatch(line)]
+
+
 def checked_text(text: str, what: str) -> str:
     """Clean what a person typed for a note. Raise if it is empty or too long."""
     if not (text := literal(text).strip()):

@@ -17,6 +17,7 @@ from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.executors.base import StepContext
 from anchor_tui.engine.executors.replies import closing_words, result_of
 from anchor_tui.engine.executors.routing import Router
+from anchor_tui.engine.executors.steering import GetSteering, messages_in_words, no_steering
 from anchor_tui.engine.executors.workspace import Workspace
 from anchor_tui.engine.fleet.messages import EndpointError
 from anchor_tui.engine.git.pool import pooled_checkout
@@ -24,6 +25,7 @@ from anchor_tui.engine.git.repository import is_in_commit
 from anchor_tui.engine.git.trees import tree_of
 from anchor_tui.engine.git.worktree import Checkout
 from anchor_tui.engine.journal.events import (
+    MESSAGE_STAGE,
     Committed,
     Proved,
     Reviewed,
@@ -61,6 +63,10 @@ _REVISE = (
     "A reviewer objects to the work so far, as below. Mend what it is right about. If it is wrong, "
     "change nothing and say why."
 )
+_FOLLOW = (
+    "Every step is done. Bring the work in line with the operator's messages, below. If it is so "
+    "already, change nothing and say so."
+)
 
 Graded = tuple[Verification, Proof]
 # Delivers a commit. Returns it, or a signed copy to go on from.
@@ -75,6 +81,7 @@ async def run_loop(
     result: RunResult,
     on_ledger_row: OnLedgerRow,
     on_commit: OnCommit | None = None,
+    get_steering: GetSteering = no_steering,
 ) -> None:
     """Run the steps that `result` does not hold yet, and fill it in."""
     mechanism = await choose_mechanism(spec.settings.sandbox)
@@ -117,7 +124,8 @@ async def run_loop(
             if checkout.head != spec.start:
                 checkout.start(spec.start, spec.branch, spec.branch_tip)
             checkers[Workspace(checker.runner, own, spec.gate, spec.setup_commit)] = checker
-        await _Loop(spec, main, checkers, router, result).run(on_ledger_row, on_commit)
+        loop = _Loop(spec, main, checkers, router, result, get_steering)
+        await loop.run(on_ledger_row, on_commit)
 
 
 async def _examine_base(spec: RunSpec, checker: Checker) -> RunSpec:
@@ -169,10 +177,11 @@ class _Loop:
         racers: dict[Workspace, Checker],
         router: Router,
         result: RunResult,
+        get_steering: GetSteering,
     ) -> None:
         self._spec, self._checker, self._racers = spec, checker, racers
         self._journal, self._checkout = checker.journal, checker.checkout
-        self._router, self._result = router, result
+        self._router, self._result, self._get_steering = router, result, get_steering
         self._changed: list[str] = []  # since the base
         self._delivered = ""  # the newest commit that `result` describes
         due = [step for step in spec.steps if not (step.done or step.number in spec.passed)]
@@ -190,6 +199,8 @@ class _Loop:
                 on_row = (lambda *row: last_rows.append(row)) if is_last else on_ledger_row
                 if not await self._run_and_commit(step, on_row, on_commit):
                     return
+            if not await self._answer_messages(on_commit):
+                return
             graded = await self._grade()
             if isinstance(graded, CheckFailed):
                 graded = await self._repair(graded, on_commit)
@@ -246,8 +257,9 @@ class _Loop:
                 step.text, "hold", attempts=0, message=why, summary=why, stopped_early=True
             )
         is_last = step == self._last_step
+        await self._catch_up()
         runner = StepRunner(
-            spec,
+            self._spec,
             self._racers,
             self._journal,
             self._router,
@@ -262,6 +274,14 @@ class _Loop:
         except EndpointError as error:
             self._result.results.append(runner.cut_short(error))
             raise
+        finally:
+            self._result.messages_read = max(self._result.messages_read, runner.messages_read)
+
+    async def _catch_up(self) -> tuple[str, ...]:
+        """Take over edits of the plan's prose, and return the operator's messages."""
+        steering = await self._get_steering()
+        self._spec = replace(self._spec, plan=steering.plan or self._spec.plan)
+        return steering.messages
 
     def _context(self, step: Step, is_last: bool) -> StepContext:
         spec, checkout, baselines = self._spec, self._checkout, self._checker.baselines
@@ -294,7 +314,8 @@ class _Loop:
             and is_listed
             and not (is_proved or may_change_nothing(step))
             and self._may_add_a_test(),
-            needs_change=not (may_change_nothing(step) or self._is_resumed()),
+            needs_change=not (may_change_nothing(step) or self._is_resumed(step)),
+            get_steering=self._get_steering,
         )
 
     def _may_add_a_test(self) -> bool:
@@ -307,7 +328,9 @@ class _Loop:
             is_test(p, patterns) and (is_open or gate.in_scope(p)) for p in self._checkout.files
         )
 
-    def _is_resumed(self) -> bool:
+    def _is_resumed(self, step: Step) -> bool:
+        if step.number in self._spec.reworded:
+            return True
         is_first = self._checkout.head == self._spec.start != self._spec.base
         return is_first and is_unfinished(self._checkout.repo, self._checkout.head)
 
@@ -322,6 +345,25 @@ class _Loop:
             route="" if last.is_for_person else last.route,
         )
 
+    async def _run_extra(
+        self, step: Step, context: StepContext, name: str, on_commit: OnCommit | None
+    ) -> bool:
+        runner = StepRunner(
+            self._spec, self._racers, self._journal, self._router, context, is_last=True, name=name
+        )
+        return await self._conclude(
+            step, await self._run_to_end(runner, lambda *_: None), on_commit
+        )
+
+    async def _answer_messages(self, on_commit: OnCommit | None) -> bool:
+        """Have messages that came too late for the last step answered. False if that fails."""
+        while len(await self._catch_up()) > self._result.messages_read:
+            step = self._extra_step("Follow the operator's message", _FOLLOW)
+            context = replace(self._context(step, is_last=True), needs_change=False)
+            if not await self._run_extra(step, context, MESSAGE_STAGE, on_commit):
+                return False
+        return True
+
     async def _repair(self, failure: CheckFailed, on_commit: OnCommit | None) -> Graded | None:
         """Ask for a repair of a branch whose steps are all done, and which fails a last check."""
         step = self._extra_step(
@@ -329,18 +371,7 @@ class _Loop:
         )
         context = self._context(replace(step, check=None), is_last=True)
         context = replace(context, failing=(), findings=(*context.findings, str(failure)))
-        runner = StepRunner(
-            self._spec,
-            self._racers,
-            self._journal,
-            self._router,
-            context,
-            is_last=True,
-            name="repair",
-        )
-        if not await self._conclude(
-            step, await self._run_to_end(runner, lambda *_: None), on_commit
-        ):
+        if not await self._run_extra(step, context, "repair", on_commit):
             return None
         if isinstance(graded := await self._grade(), CheckFailed):
             self._result.cause, _, self._result.evidence = str(graded).partition("\n")
@@ -446,7 +477,9 @@ class _Loop:
             self._journal.note(f"look closely: it changed tests or checked files: {paths}")
 
     async def _review(self, verification: Verification, proof: Proof, label: str) -> None:
+        told = messages_in_words(await self._catch_up())
         spec, result = self._spec, self._result
+        plan = replace(spec.plan, constraints=f"{spec.plan.constraints}\n{told}".strip())
         try:
             model = await self._router.find("critic")
             self._journal.record(RoleChanged("executor", "critic", note="all steps passed"))
@@ -459,7 +492,7 @@ class _Loop:
             )
             replies = (ended.output for ended in result.results)
             said = "\n".join(filter(None, map(closing_words, replies)))
-            messages = critic_messages(spec.plan, spec.steps, diff, evidence, said)
+            messages = critic_messages(plan, spec.steps, diff, evidence, said)
             reader = next(iter(self._racers)).reader
             critique = await ask_critic(model, self._journal, messages, reader, label)
         except AnchorError as error:

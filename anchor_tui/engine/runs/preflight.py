@@ -45,6 +45,7 @@ from anchor_tui.engine.plans.leases import read_lease
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.scan import Snapshot, take_snapshot
 from anchor_tui.engine.plans.stacks import read_stacks, stack_of
+from anchor_tui.engine.plans.steps import Step
 from anchor_tui.engine.plans.triage import LostRace
 from anchor_tui.engine.project import Project, user_dir
 from anchor_tui.engine.runs.commits import (
@@ -63,7 +64,7 @@ from anchor_tui.engine.runs.start import (
     refuse_uncommitted_checks,
     starting_point,
 )
-from anchor_tui.engine.scope import Gate, read_scope
+from anchor_tui.engine.scope import Gate, Scope, read_scope
 from anchor_tui.engine.secrets import Secrets, secrets_of
 from anchor_tui.engine.text import list_paths
 from anchor_tui.engine.verification.checklist import checklist_of
@@ -80,6 +81,7 @@ class Preflight:
     plan_file: str
     plan_text: str
     rel: str | None  # None for a goal, or a plan file outside `.plans/`
+    has_own_scope: bool = False  # from `--scope-spec`, in place of the plan's
 
 
 async def prepare(project: Project, plan: str, options: RunOptions) -> Preflight:
@@ -89,7 +91,7 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Preflight
     path = "" if goal else _follow_claim(project, os.path.join(project.plans, plan))
     rel, depends_on = (None, ()) if goal else _admit(project, path, options)
     text = "" if goal else _read(path)
-    work = with_known_files(read_body(text), partial(_tracked_files, project))
+    work = read_plan(project, text)
     if not goal:
         _require_steps(work, plan)
     settings = load_settings(project)
@@ -113,9 +115,7 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Preflight
     user_checkout = open_user_checkout(repo, options.worktree, branch)
     stacks = read_stacks(project, key_of(slug)) if rel else []
     tip, start, fork = starting_point(repo, base, branch, stacks)
-    steps = work.steps + review_steps(work, checklist_of(None, settings).of_project)
-    passed = passed_steps(repo, slug, steps, branch, f"{fork}..{start}")
-    passed |= steps_done_elsewhere(repo, work, steps, passed, f"{fork}..{start}")
+    steps, passed = _steps_of(repo, slug, work, settings, f"{fork}..{start}")
     if signs := is_set_to_sign(repo):
         require_can_sign(repo, start, missing_identity(repo))
     secrets = secrets_of(project, options.registry)
@@ -166,6 +166,7 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Preflight
         plan_file=path,
         plan_text=text,
         rel=rel,
+        has_own_scope=bool(options.scope_spec),
     )
 
 
@@ -187,6 +188,46 @@ def with_plan(preflight: Preflight, path: str, text: str) -> Preflight:
     )
     spec = replace(spec, plan=work, steps=steps, passed=passed, gate=gate, context="")
     return replace(preflight, spec=spec, plan_file=path, plan_text=text)
+
+
+def read_plan(project: Project, text: str) -> PlanBody:
+    return with_known_files(read_body(text), partial(_tracked_files, project))
+
+
+def with_edited_plan(preflight: Preflight, work: PlanBody, commit: str | None = None) -> Preflight:
+    """Prepare a run to go on with this version of its plan, from the last commit that it made."""
+    spec, repo = preflight.spec, preflight.host.repo
+    if commit and commit != spec.start:
+        spec = replace(spec, start=commit, branch_tip=commit)
+    elif preflight.host.user_checkout:  # The branch was made there, even with no commit.
+        spec = replace(spec, branch_tip=local_tip(repo, spec.branch))
+    commits = f"{spec.base}..{spec.start}"
+    had_passed = passed_steps(repo, spec.slug, spec.steps, spec.branch, commits)
+    steps, passed = _steps_of(repo, spec.slug, work, spec.settings, commits)
+    spec = replace(
+        spec,
+        plan=work,
+        steps=steps,
+        passed=passed,
+        gate=replace(spec.gate, scope=edited_scope(preflight, work)),
+        reworded=(spec.reworded | had_passed) - passed,
+    )
+    return replace(preflight, spec=spec, plan_text=work.text)
+
+
+def edited_scope(preflight: Preflight, work: PlanBody) -> Scope | None:
+    spec = preflight.spec
+    scope = spec.gate.scope if preflight.has_own_scope or spec.goal else work.scope
+    return scope and replace(scope, granted=work.granted)
+
+
+def _steps_of(
+    repo: Repository, slug: str, work: PlanBody, settings: Settings, commits: str
+) -> tuple[tuple[Step, ...], frozenset[int]]:
+    """Return the steps to run, and the numbers of those that the commits already hold."""
+    steps = work.steps + review_steps(work, checklist_of(None, settings).of_project)
+    passed = passed_steps(repo, slug, steps, feature_branch(slug), commits)
+    return steps, passed | steps_done_elsewhere(repo, work, steps, passed, commits)
 
 
 def _uncommitted(repo: Repository) -> set[str]:

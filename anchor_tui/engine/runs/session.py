@@ -14,6 +14,7 @@ from typing import Any
 from anchor_tui.engine.cluster.coordinator import Coordinator
 from anchor_tui.engine.errors import AnchorError, Exit, Unavailable, explain
 from anchor_tui.engine.executors.routing import FleetRouter, ReplayRouter
+from anchor_tui.engine.executors.steering import GetSteering
 from anchor_tui.engine.files import make_folder, remove_file
 from anchor_tui.engine.fleet.messages import BudgetSpent
 from anchor_tui.engine.git.exclude import exclude_our_files, make_ignored_folder
@@ -26,6 +27,7 @@ from anchor_tui.engine.journal.events import (
     PlanLoaded,
     PlanMoved,
     Planned,
+    Restarted,
     RoleChanged,
     Started,
 )
@@ -38,13 +40,16 @@ from anchor_tui.engine.plans.lanes import AMBIGUOUS, BLOCKED
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.project import LEASES, LEDGER, REPORT_FILE, Project, is_within
 from anchor_tui.engine.runs.loop import run_loop
+from anchor_tui.engine.runs.messages import messages_locked
 from anchor_tui.engine.runs.options import RunOptions, options_as_json
 from anchor_tui.engine.runs.planner import ask_for_plan, planner_messages
 from anchor_tui.engine.runs.preflight import Preflight, prepare, with_plan
 from anchor_tui.engine.runs.report import build_report
 from anchor_tui.engine.runs.spec import RunResult
+from anchor_tui.engine.runs.steering import SteeringWatch
 
 _RENEW_SECONDS = 10
+_STEERING_SECONDS = 0.5  # for the log only: a conversation looks before each turn
 _EVIDENCE_CHARACTERS = 1500
 _INTERRUPTED = 130
 _SPARE_BYTES = 64 << 10  # reserved in the lock file, and freed so that a run can end on a full disk
@@ -105,11 +110,13 @@ class _Session:
         self._heartbeat = Heartbeat(self._journal.touch, self._spec.settings.stall_after)
         self._events: list[Event] = []
         self._phases = PhaseCheck()
+        self._held = contextlib.ExitStack()  # until the run has ended
+        self._steering: SteeringWatch | None = None
 
     async def run(self) -> FinishedRun:
         stop = stop_on_signals()
         # The lock comes first: a lease whose run holds no lock counts as dead.
-        with locked(self._project.run_lock(self._id)):
+        with locked(self._project.run_lock(self._id)), self._held:
             self._claim()
             state, code = await self._supervise(stop)
             return self._finish(state, code)
@@ -128,6 +135,7 @@ class _Session:
         work = asyncio.create_task(self._work())
         watchers = [
             self._keep_lease(),
+            self._keep_looking(),
             self._journal.keep_flushing(),
             self._heartbeat.run(),
             stop.wait(),
@@ -195,14 +203,52 @@ class _Session:
             await self._plan(spec.goal)
         else:
             journal.record(PlanLoaded(preflight.plan_file))
-        spec, host, router = self._spec, preflight.host, preflight.router
+        await self._run_as_steered()
+
+    async def _run_as_steered(self) -> None:
+        """Run the loop, and again for an edit of the plan or a message that it ended without."""
+        watch = self._steering = SteeringWatch(self._preflight, self._journal, self._edited_file())
+        self._result.messages_read = watch.read_earlier
+        while True:
+            known = len(watch.look().messages)
+            await self._run_loop(watch.get)
+            self._held.enter_context(messages_locked(self._project, self._id))
+            steering, result = watch.look(), self._result
+            watch.require_runnable_plan()
+            # A message that was known all along, and yet was not read, could not be: as when the
+            # next step is a person's.
+            has_unread = len(steering.messages) > max(known, result.messages_read)
+            if self._broke_role or not (steering.has_new_work or has_unread):
+                return
+            self._held.close()
+            self._preflight = watch.start_again(result.commit)
+            self._spec, self._phases = self._preflight.spec, PhaseCheck()
+            self._result = RunResult(commit=result.commit, messages_read=result.messages_read)
+            self._journal.record(Restarted(steps=len(self._spec.steps)))
+
+    def _edited_file(self) -> str | None:
+        """Return the plan's file, unless a model wrote it or a command could."""
+        if self._rel:
+            return os.path.join(self._project.plans, self._rel)
+        return None if self._spec.goal or self._options.worktree else self._preflight.plan_file
+
+    async def _run_loop(self, get_steering: GetSteering) -> None:
+        host, router = self._preflight.host, self._preflight.router
+        given = self._spec, host, router, self._journal, self._result, self._add_to_ledger
         if self._options.cluster is None:
-            await run_loop(spec, host, router, journal, self._result, self._add_to_ledger)
+            await run_loop(*given, get_steering=get_steering)
         else:
-            coordinator = Coordinator(
-                spec, host, router, journal, self._result, self._add_to_ledger
-            )
-            await coordinator.run(self._options.cluster)
+            await Coordinator(*given, get_steering).run(self._options.cluster)
+
+    async def _keep_looking(self) -> None:
+        while True:
+            await asyncio.sleep(_STEERING_SECONDS)
+            if self._steering:
+                self._steering.look()
+
+    @property
+    def _broke_role(self) -> bool:
+        return any(step.status == "failed-role" for step in self._result.results)
 
     async def _plan(self, goal: str) -> None:
         router, journal = self._preflight.router, self._journal
@@ -261,8 +307,7 @@ class _Session:
             evidence = result.evidence[-_EVIDENCE_CHARACTERS:]
             note = failed_run_note(f"{result.cause} (see {folder}/)", evidence)
             self._moved(self._mover.park(self._rel, BLOCKED, self._journal.secrets.hide(note)))
-        broke_role = any(step.status == "failed-role" for step in result.results)
-        return "failed", Exit.ROLE_VIOLATION if broke_role else Exit.NOT_PASSED
+        return "failed", Exit.ROLE_VIOLATION if self._broke_role else Exit.NOT_PASSED
 
     def _finish(self, state: EndState, code: int) -> FinishedRun:
         result = self._result

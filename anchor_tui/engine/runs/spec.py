@@ -49,6 +49,7 @@ class RunSpec:
     insist: bool = False
     max_respawns: int = 2
     racers: int = 1
+    reworded: frozenset[int] = frozenset()  # steps that had passed, and were then edited
 
     @property
     def setup_commit(self) -> str:
@@ -106,3 +107,4 @@ class RunResult(Graded):
     review: str = ""
     step_for_person: Step | None = None  # it must be answered before the plan can go on
     question: str = ""  # likewise, from a model
+    messages_read: int = 0  # how many of the operator's messages the work has answered

@@ -13,6 +13,7 @@ from anchor_tui.engine.executors.edits.model import EditError, NothingChanged
 from anchor_tui.engine.executors.handoff import Handoff, continuation
 from anchor_tui.engine.executors.replies import must_change, read_claim
 from anchor_tui.engine.executors.routing import Router
+from anchor_tui.engine.executors.steering import PlanOutdated
 from anchor_tui.engine.executors.workspace import Workspace
 from anchor_tui.engine.fleet.messages import (
     BudgetSpent,
@@ -86,6 +87,7 @@ class StepRunner:
         self._temperature: float | None = None  # raised for a model that repeats a failed answer
         self._last_try = ""  # the latest strike, with its diff
         self._least_grade: Grade | None = None  # for a revision
+        self.messages_read = 0  # by the try whose work stands
         for workspace in self._workspaces:
             workspace.targets = set()
 
@@ -128,6 +130,8 @@ class StepRunner:
         strikes, self._temperature = 0, None
         while True:
             last = await self._try(executor)
+            if last.is_outdated:
+                return last, "the plan was edited"
             if last.question:
                 return last, model_question(last.question.text, last.question.files)
             if last.handoff:
@@ -169,15 +173,18 @@ class StepRunner:
             if last.passed and len(attempts) > 1:
                 last.workspace.journal.record(RaceWon())
             has_changes = bool(last.workspace.changed_paths())
-            if (last.passed and has_changes) or (
-                not only_changes and (last.passed or (last.question and has_changes))
-            ):
+            if last.passed:
+                # A listed step is committed even with no change, as the record that it passed.
+                if has_changes or not self._name:
+                    self._commit(last)
+            elif has_changes and last.is_paused and not only_changes:
                 self._commit(last)
         finally:
             for attempt in attempts:
                 with contextlib.suppress(CheckoutDisturbed):
                     attempt.diff = attempt.workspace.undo(attempt.label)
         self._temperature = attempts[0].temperature
+        self.messages_read = last.read_when_passed if last.passed else last.messages_read
         for workspace in self._workspaces:
             await workspace.discard_leftovers()
             workspace.catch_up(last.workspace.checkout.head, self._spec.branch)
@@ -187,7 +194,11 @@ class StepRunner:
         workspace, context = attempt.workspace, self._context
         try:
             workspace.carry(context.carried)
-            await executor.execute(context, attempt, partial(self._hand_in, attempt))
+            try:
+                await executor.execute(context, attempt, partial(self._hand_in, attempt))
+            except PlanOutdated as edit:
+                attempt.is_outdated = True
+                workspace.drop_outside(edit.scope)
             if attempt.suggestion and self._spec.insist:
                 declined, attempt.suggestion = attempt.suggestion, ""
                 raise EditError(
@@ -228,6 +239,7 @@ class StepRunner:
 
     async def _hand_in(self, attempt: Attempt) -> str:
         workspace = attempt.workspace
+        await self._context.current_messages()  # No work is judged by an outdated plan.
         await workspace.settle()
         workspace.record_staged(required=must_change(self._context, attempt.output))
         hooks = self._hooks_for(workspace)
@@ -238,6 +250,7 @@ class StepRunner:
             message = self._commit_message(attempt, is_finished=True)
             attempt.message = await hooks.judge_message(message)
             attempt.met_hooks = hooks.have_all_run
+        attempt.read_when_passed = attempt.messages_read
         was_advised, attempt.passed_tree = attempt.passed_tree, workspace.tree
         return "" if was_advised or not self._is_last else await self._advice(workspace)
 
@@ -470,12 +483,13 @@ class StepRunner:
 
 
 def _weight(attempt: Attempt) -> tuple[bool, ...]:
-    """Rank attempts: verified, passed, a violation, a handoff, a question, a failed check."""
+    """Rank attempts: verified, passed, a violation, a stop of some kind, a failed check."""
     return (
         attempt.is_verified,
         attempt.passed,
         isinstance(attempt.fatal, RoleViolation),
         isinstance(attempt.fatal, Violation),
+        attempt.is_outdated,
         attempt.handoff is not None,
         attempt.question is not None,
         attempt.check_passed is not None,

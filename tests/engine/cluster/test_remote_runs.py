@@ -203,3 +203,17 @@ def test_a_node_is_held_to_the_operators_budget(rig, nodes):
     server = rig.serve(WRONG)
     assert "plan_token_budget" in rig.run(cluster=nodes.socket, code=5)["cause"]
     assert (len(server.requests), rig.box.lane("blocked")) == (1, ["fix.md"])
+
+
+def test_a_node_gets_messages_and_edits_of_the_plan(rig, nodes):
+    def answer(request):
+        if len(server.requests) == 1:
+            rig.box.cli("runs", "say", "fix", "Mind the floats.")
+        elif len(server.requests) == 2:
+            rig.plan(*TWO_STEPS, rel="in-progress/fix.md")
+        return whole("b.txt", "b\n") if "Task: Make b.txt" in request.last else FIX
+
+    server = rig.serve(answer)
+    rig.plan(TWO_STEPS[0])
+    assert rig.run(cluster=nodes.socket)["verified"] and rig.delivered() == ["b.txt", "calc.py"]
+    assert "Mind the floats." in server.requests[1].last
