@@ -16,6 +16,7 @@ from anchor_tui.cli.plan_flags import (
     report,
 )
 from anchor_tui.cli.plan_retry import add_retry_action
+from anchor_tui.cli.plan_take_over import add_take_over_actions
 from anchor_tui.engine.errors import AnchorError, Exit
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.board import Board
@@ -54,6 +55,8 @@ EXAMPLES = """
   anchor-tui plan discarded
   anchor-tui plan restore dark-mode
   anchor-tui plan restore
+  anchor-tui plan take-over dark-mode
+  anchor-tui plan hand-back dark-mode
   anchor-tui plan prompt dark-mode --agent-id codex
   anchor-tui plan deliver dark-mode "Added the switch" --agent-id codex --file app/theme.py
 """
@@ -114,6 +117,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     _add_spec_actions(actions)
     add_decision_actions(actions)
     add_retry_action(actions)
+    add_take_over_actions(actions)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -13,7 +13,7 @@ from anchor_tui.engine.errors import AnchorError
 
 OUR_FOLDER = "anchor-tui"  # in git's common folder, and in each of the user's XDG folders
 POOL_OWNER = "project"  # a file in each pool of worktrees, which holds its project's root
-POOLED_PREFIX = "run@"
+POOLED_PREFIX, OWN_PREFIX = "run@", "own@"  # of a run's worktree there, and of the operator's
 
 # Our own files in a project. These are folders in `.plans/`:
 LEASES, LOGS, DISCARDED_FOLDER, CLEAN_MARKERS = ".leases", "logs", ".discarded", ".clean-markers"
@@ -225,8 +225,9 @@ def _find_project(folder: str | None) -> Project:
     if os.path.basename(start) == ".plans":
         start = os.path.dirname(start)
     # A worktree's copy of .plans/ is stale, so use the checkout that owns the worktree.
-    pool, checkout = (start.rpartition(f"/{p}")[0] for p in (POOLED_PREFIX, f"{AGENT_WORKTREES}/"))
-    for owner in (pool and pool_owner(pool), checkout):
+    pools = (start.rpartition(f"/{prefix}")[0] for prefix in (POOLED_PREFIX, OWN_PREFIX))
+    checkout = start.rpartition(f"/{AGENT_WORKTREES}/")[0]
+    for owner in (*(pool_owner(pool) for pool in pools if pool), checkout):
         if owner and _has_plans(owner):
             return Project(owner)
     return Project(start if folder else next(filter(_has_plans, folders_upward(start)), start))

@@ -36,6 +36,7 @@ class StepContext:
     related: tuple[str, ...] = ()  # files that the branch has changed
     diff_so_far: str = ""  # of those files
     findings: tuple[str, ...] = ()  # from earlier steps that only had to look
+    by_hand: str = ""  # what to know of the work that a person has handed back
     failing: tuple[str, ...] = ()  # how the checks failed before the work began
     has_failing_check: bool = False  # of the step's own, so passing it shows that work was done
     wants_test: bool = False  # no check of the plan fails yet, so only a new test can prove it

@@ -124,7 +124,7 @@ def _work_so_far(context: StepContext) -> str:
     parts = [f"An earlier step found:\n{finding}" for finding in context.findings]
     if context.diff_so_far:
         parts.append(f"Changed so far for this plan:\n{shown_diff(context.diff_so_far)}")
-    return "\n\n".join(parts)
+    return "\n\n".join(filter(None, [*parts, context.by_hand]))
 
 
 def shown_diff(diff: str) -> str:

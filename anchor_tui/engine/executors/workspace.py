@@ -260,7 +260,7 @@ class Workspace:
             diff = f"{diff[:_KEPT_CHARACTERS]}\n[… too long to keep whole]\n"
         if diff:
             self.journal.keep(f"{label}.diff", diff)
-            self.journal.record(RolledBack(f"{label}.diff"))
+            self.journal.record(RolledBack(f"{label}.diff", staged or "", self.checkout.head))
         return diff
 
     def catch_up(self, commit: str, branch: str) -> None:

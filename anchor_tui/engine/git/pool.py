@@ -77,7 +77,7 @@ def pooled_checkout(
 
     If the run dies, the worktree's next user saves its unfinished work in the folder of `run_id`.
     """
-    _make_pool(project, pool, repo)
+    make_pool(project, pool, repo)
     for number in itertools.count(1):
         path = os.path.join(pool, f"{POOLED_PREFIX}{number}")
         with contextlib.ExitStack() as held:
@@ -89,10 +89,7 @@ def pooled_checkout(
                 _delete(path)  # It belonged to a repository that was here before.
             is_new = not os.path.lexists(path)
             if is_new:
-                with worktrees_locked(repo):
-                    # --force takes over the record of a worktree whose folder was deleted.
-                    flags = ("--quiet", "--force", "--detach", "--no-checkout")
-                    git(repo.top, "worktree", "add", *flags, path, commit, config=NO_HOOKS)
+                add_worktree(repo, path, commit)
             checkout = _open(repo, path)
             if checkout and _make_ready(project, checkout, on_note):
                 replace_file(checkout.activity_file, os.fsencode(run_id))
@@ -105,7 +102,15 @@ def pooled_checkout(
             on_note(f"left {path} alone: it holds other work")
 
 
-def _make_pool(project: Project, pool: str, repo: Repository) -> None:
+def add_worktree(repo: Repository, path: str, commit: str) -> None:
+    """Add a worktree on a detached HEAD, with no files yet."""
+    with worktrees_locked(repo):
+        # --force takes over the record of a worktree whose folder was deleted.
+        flags = ("--quiet", "--force", "--detach", "--no-checkout")
+        git(repo.top, "worktree", "add", *flags, path, commit, config=NO_HOOKS)
+
+
+def make_pool(project: Project, pool: str, repo: Repository) -> None:
     require_outside(pool, repo)
     if not os.path.isdir(pool):
         make_folder(pool)
@@ -216,14 +221,19 @@ def _why_needed(repo: Repository, checkout: Checkout) -> str:
 
 
 def _open(repo: Repository, path: str) -> Checkout | None:
-    """Open a pooled worktree from the repository's records. Its `.git` file may be rewritten."""
+    found = recorded_worktree(repo, path)
+    return Checkout(found, repo) if found else None
+
+
+def recorded_worktree(repo: Repository, path: str) -> Repository | None:
+    """Find a worktree in the repository's records. Its `.git` file may have been rewritten."""
     if not os.path.isdir(path):
         return None
     for record in glob.glob(f"{glob.escape(repo.common_dir)}/worktrees/*/gitdir"):
         with contextlib.suppress(AnchorError, OSError):
             git_dir, named = os.path.dirname(record), os.fsdecode(read_bytes(record)).rstrip("\n")
             if os.path.normpath(os.path.join(git_dir, named)) == f"{path}/.git":
-                return Checkout(Repository(path, git_dir, repo.common_dir, repo.prefix), repo)
+                return Repository(path, git_dir, repo.common_dir, repo.prefix)
     return None
 
 

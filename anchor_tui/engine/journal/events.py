@@ -192,6 +192,16 @@ class PlanEdited(Event, frozen=True, tag="plan-edited"):
         return "info", f"the plan's {what} edited"
 
 
+class WorkHandedBack(Event, frozen=True, tag="handed-back"):
+    """The run starts from a person's work."""
+
+    commit: str
+    files: tuple[str, ...]
+
+    def words(self) -> _Words:
+        return "info", f"starting from work by hand on {count(len(self.files), 'file')}"
+
+
 class Restarted(Event, frozen=True, tag="restarted"):
     """The run goes on from its branch, with an edited plan or a message that came late."""
 
@@ -483,6 +493,8 @@ class Refused(Event, frozen=True, tag="refused"):
 
 class RolledBack(Event, frozen=True, tag="rolled-back"):
     diff: str  # the name of its file in the run's folder
+    tree: str = ""  # what was undone
+    onto: str = ""  # the commit under it
 
     def words(self) -> _Words:
         return "info", f"rolled back; the diff is kept as {self.diff}"

@@ -4,11 +4,14 @@ The lease itself is compared and replaced under the tree's lock, in `moves.py`.
 """
 
 from anchor_tui.engine.errors import AnchorError, Unavailable
-from anchor_tui.engine.plans.lanes import IN_PROGRESS, READY, split_rel
+from anchor_tui.engine.plans.board import Card
+from anchor_tui.engine.plans.lanes import DRAFTS, IN_PROGRESS, PARKED, READY, REVIEW, split_rel
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.scan import Holding, Snapshot
 from anchor_tui.engine.plans.triage import Checks, Triage, holds
+
+TAKE_OVER_LANES = (*READY, IN_PROGRESS, *PARKED, REVIEW)
 
 
 def require_workable_lane(rel: str, error: type[AnchorError] = AnchorError) -> None:
@@ -50,6 +53,20 @@ def claim(
     if respect_holds and (held := holds(snapshot, plan)):
         raise Unavailable(f"{plan.rel}: held: {held[0]}")
     return mover.take(plan.rel)
+
+
+def why_not_take_over(card: Card, agent_id: str) -> str:
+    """Finish a sentence that begins with the plan's name, if the agent may not take it over."""
+    plan, holding = card.plan, card.holding
+    if plan.lane not in TAKE_OVER_LANES:
+        return "is a draft" if plan.lane == DRAFTS else "is completed"
+    if plan.header.unreadable:
+        return f"cannot be read: {plan.header.unreadable}"
+    if holding.is_claimed_by_other(agent_id) or (holding.lease and holding.lease.is_elsewhere):
+        return f"is held by {holding.owner}"
+    if card.unmet and not card.is_stacked and plan.lane != IN_PROGRESS:
+        return f"waits on {', '.join(card.unmet)}"
+    return ""
 
 
 def hand_to_run(mover: Mover, holding: Holding, plan: Plan) -> str | None:

@@ -175,6 +175,11 @@ class Holding(NamedTuple):
         """Return whether a run held the plan, and has ended without moving it."""
         return bool(self.stale and self.lease and self.lease.run)
 
+    def is_held_by(self, agent_id: str) -> bool:
+        """Whether this agent holds the plan by hand, as after taking it over, however long ago."""
+        lease = self.lease
+        return bool(lease and lease.agent_id == agent_id and not (lease.run or lease.is_elsewhere))
+
     def is_claimed_by_other(self, agent_id: str) -> bool:
         """Whether another agent holds the plan by hand. Only force takes it from them."""
         is_by_hand = bool(self.lease and not self.lease.run and not self.stale)

@@ -38,6 +38,7 @@ _LABELS = {
     "unproved-step": "not every step is proved",
     "unchecked": "not all checked",
     "unchecked-prose": "prose is unchecked",
+    "by-hand": "a person worked on it",
     "moved": "changed since delivery",
     "foreign-commits": "brings other commits",
     "hidden-characters": "hidden characters",
@@ -46,7 +47,7 @@ _LABELS = {
     "decision": "made its own decisions",
 }
 # Most honest work has these, so they are listed but do not change a verified card's mark.
-_USUAL = ("own-test", "added-tests", "known-failures", "unchecked-prose")
+_USUAL = ("own-test", "added-tests", "known-failures", "unchecked-prose", "by-hand")
 
 
 def review_state(evidence: Evidence) -> ReviewState:

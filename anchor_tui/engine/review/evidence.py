@@ -45,6 +45,7 @@ from anchor_tui.engine.journal.events import (
     Started,
     Streamed,
     Synthesises,
+    WorkHandedBack,
 )
 from anchor_tui.engine.journal.reader import (
     JOURNAL_FILE,
@@ -174,6 +175,9 @@ class PlanHistory:
     def closing_words(self, commits: Collection[str]) -> list[str]:
         """Return what the executor said with each of these commits."""
         return [e.said for _, e in self._all(Committed) if e.said and e.commit in commits]
+
+    def changed_by_hand(self) -> set[str]:
+        return {path for _, event in self._all(WorkHandedBack) for path in event.files}
 
     def critique(self) -> Critique | None:
         if not (verdicts := self._all(Reviewed)):
@@ -455,6 +459,7 @@ def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
     replaced = (slug_of(split_rel(e.rel)[1]) for e in history.record if isinstance(e, Synthesises))
     slugs = [plan.slug, plan.key, *replaced]
     foreign = not_the_plans(work.commits, slugs, history.bases, shared.on_trunks)
+    by_hand = history.changed_by_hand().intersection(paths)
     return Evidence(
         slug=plan.slug,
         rel=plan.rel,
@@ -485,6 +490,7 @@ def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
             ),
             *([Concern("unchecked", objection)] if objection in unchecked else []),
             *verification.remarks,
+            *([Concern("by-hand", f"a person worked on {list_paths(by_hand)}")] if by_hand else []),
             *_changes_to_hooks(repo, shared.hooks, base, tip),
             *(Concern("unchecked-prose", f"no command checked: {text}") for text in prose),
         ),

@@ -29,6 +29,7 @@ from anchor_tui.engine.journal.usage import RunHistory
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.project import Project
+from anchor_tui.engine.runs.own_worktree import OwnWorktree, own_worktrees_in
 from anchor_tui.engine.text import count
 
 DEFAULT_DAYS = 30
@@ -80,6 +81,10 @@ def clean(project: Project, *, days: float = DEFAULT_DAYS, apply: bool = False) 
         return Leftover(kind, name, kept_because)
 
     items = clear_worktrees(project, repo, apply=apply) + clear_abandoned_pools(apply=apply)
+    pool = pool_folder(project, load_settings(project).worktrees_dir)
+    for path in own_worktrees_in(pool):
+        if own := OwnWorktree.find(repo, path):
+            items.append(settle("worktree", path, own.why_needed(), own.remove))
     in_use = set(checkouts(repo).values())
     for branch in sorted({feature_branch(run.slug) for run in runs} & tips.keys()):
         why = needs.get(branch) or ("checked out" if branch in in_use else "")

@@ -39,6 +39,15 @@ def resume_detached(project: Project, run_id: str) -> str:
     return _detach(run_id, "runs", "resume", run_id, "--as-detached", f"--project={project.root}")
 
 
+def hand_back_detached(project: Project, rel: str, registry: str | None) -> str:
+    """Like `resume_detached`, for a plan that the operator holds."""
+    flags = [
+        f"--project={project.root}",
+        *([f"--registry={os.path.abspath(registry)}"] if registry else []),
+    ]
+    return _detach(rel, "plan", "hand-back", rel, "--as-detached", *flags)
+
+
 def _detach(name: str, *arguments: str) -> str:
     child = subprocess.Popen(
         [sys.executable, "-P", "-m", "anchor_tui", *arguments],
@@ -102,12 +111,16 @@ def resume_arguments(project: Project, run_id: str) -> tuple[str, RunOptions]:
         raise AnchorError(f"run {run_id} ended before it recorded its flags; run the plan again")
     from anchor_tui.engine.cluster.channel import is_listening
 
-    known = {field.name for field in fields(RunOptions)}
-    options = RunOptions(**{k: v for k, v in started.options.items() if k in known})
+    options = options_of(started)
     if options.cluster is not None and not is_listening(options.cluster):  # its supervisor has gone
         options = replace(options, cluster=None)
     plan = _current_rel(project, status.slug) if started.rel else started.plan_file
     return plan or "", options
+
+
+def options_of(started: Started) -> RunOptions:
+    known = {field.name for field in fields(RunOptions)}
+    return RunOptions(**{k: v for k, v in (started.options or {}).items() if k in known})
 
 
 def _current_rel(project: Project, slug: str) -> str:

@@ -63,6 +63,7 @@ _REVISE = (
     "A reviewer objects to the work so far, as below. Mend what it is right about. If it is wrong, "
     "change nothing and say why."
 )
+_BY_HAND = "The operator has worked on this by hand. Go on from that work, and do not undo it."
 _FOLLOW = (
     "Every step is done. Bring the work in line with the operator's messages, below. If it is so "
     "already, change nothing and say so."
@@ -187,6 +188,7 @@ class _Loop:
         due = [step for step in spec.steps if not (step.done or step.number in spec.passed)]
         self._last_step = due[-1] if due else None
         self._before_last_step = ""  # the commit that it started from
+        self._is_at_work_by_hand = spec.starts_from_a_person  # until a model is asked
 
     async def run(self, on_ledger_row: OnLedgerRow, on_commit: OnCommit | None) -> None:
         result, last_rows = self._result, list[tuple[str, LedgerRow]]()
@@ -251,22 +253,36 @@ class _Loop:
             why = "is done by the run itself, or by review" if step.is_housekeeping else why
             self._journal.record(Skipped(step.number, why))
             return StepResult(step.text, "ok", attempts=0)
+        is_last = step == self._last_step
+        await self._catch_up()
+        context = self._context(step, is_last)
+        if self._is_at_work_by_hand:
+            if not (why := await self._why_not_done_by_hand(context, is_last)):
+                self._journal.record(Skipped(step.number, "passes with the work done by hand"))
+                return StepResult(step.text, "ok", attempts=0)
+            self._is_at_work_by_hand = False
+            context = replace(context, by_hand=why, needs_change=False)
         if step.is_for_person:
             self._result.step_for_person, why = step, f"for a person: {one_line(step.task)}"
             return StepResult(
                 step.text, "hold", attempts=0, message=why, summary=why, stopped_early=True
             )
-        is_last = step == self._last_step
-        await self._catch_up()
-        runner = StepRunner(
-            self._spec,
-            self._racers,
-            self._journal,
-            self._router,
-            self._context(step, is_last),
-            is_last=is_last,
-        )
-        return await self._run_to_end(runner, on_ledger_row)
+        return await self._run_to_end(self._runner(context, is_last), on_ledger_row)
+
+    def _runner(self, context: StepContext, is_last: bool, name: str | None = None) -> StepRunner:
+        given = self._spec, self._racers, self._journal, self._router, context
+        return StepRunner(*given, is_last=is_last, name=name)
+
+    async def _why_not_done_by_hand(self, context: StepContext, is_last: bool) -> str:
+        """Check a person's work against a step. If that does not pass it, say so for the model."""
+        is_first, check = self._checkout.head == self._spec.start, context.step.check
+        # A later step counts as done only on a check of its own that failed before the work.
+        is_telling = bool(check and self._checker.baselines[check].failure)
+        if not (is_telling or (is_first and (context.checks or context.project_checks))):
+            return _BY_HAND
+        runner = self._runner(replace(context, needs_change=False), is_last)
+        failure = await runner.check_work_by_hand()
+        return failure and f"{_BY_HAND} As it is now:\n{failure}"
 
     async def _run_to_end(self, runner: StepRunner, on_ledger_row: OnLedgerRow) -> StepResult:
         try:
@@ -348,9 +364,7 @@ class _Loop:
     async def _run_extra(
         self, step: Step, context: StepContext, name: str, on_commit: OnCommit | None
     ) -> bool:
-        runner = StepRunner(
-            self._spec, self._racers, self._journal, self._router, context, is_last=True, name=name
-        )
+        runner = self._runner(context, is_last=True, name=name)
         return await self._conclude(
             step, await self._run_to_end(runner, lambda *_: None), on_commit
         )
@@ -383,9 +397,7 @@ class _Loop:
         result = self._result
         step = self._extra_step("Mend what the critic found", f"{_REVISE}\n{fenced(result.review)}")
         context = replace(self._context(step, is_last=True), needs_change=False)
-        runner = StepRunner(
-            self._spec, self._racers, self._journal, self._router, context, name="revision"
-        )
+        runner = self._runner(context, is_last=False, name="revision")
         try:
             ended = await runner.revise(result.grade)
         except AnchorError as error:

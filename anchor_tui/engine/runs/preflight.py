@@ -48,11 +48,13 @@ from anchor_tui.engine.plans.stacks import read_stacks, stack_of
 from anchor_tui.engine.plans.steps import Step
 from anchor_tui.engine.plans.triage import LostRace
 from anchor_tui.engine.project import Project, user_dir
+from anchor_tui.engine.runs.by_hand import refuse_work_by_hand
 from anchor_tui.engine.runs.commits import (
     passed_steps,
     review_steps,
     steps_done_elsewhere,
 )
+from anchor_tui.engine.runs.handed_back import HandedBack, read_handed_back
 from anchor_tui.engine.runs.options import RunOptions, check_options
 from anchor_tui.engine.runs.spec import RunHost, RunSpec
 from anchor_tui.engine.runs.start import (
@@ -116,6 +118,10 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Preflight
     stacks = read_stacks(project, key_of(slug)) if rel else []
     tip, start, fork = starting_point(repo, base, branch, stacks)
     steps, passed = _steps_of(repo, slug, work, settings, f"{fork}..{start}")
+    if rel:
+        refuse_work_by_hand(project, repo, rel)
+    handed_back = read_handed_back(project, slug, start) if rel else None
+    gate = replace(gate, scope=_with_grants(gate.scope, work, handed_back))
     if signs := is_set_to_sign(repo):
         require_can_sign(repo, start, missing_identity(repo))
     secrets = secrets_of(project, options.registry)
@@ -153,6 +159,7 @@ async def prepare(project: Project, plan: str, options: RunOptions) -> Preflight
         insist=options.insist,
         max_respawns=options.max_respawns,
         racers=options.race,
+        handed_back=handed_back,
     )
     refuse_merged_work(repo, base, spec)
     refuse_missing_dependencies(repo, base, spec, depends_on)
@@ -218,7 +225,12 @@ def with_edited_plan(preflight: Preflight, work: PlanBody, commit: str | None = 
 def edited_scope(preflight: Preflight, work: PlanBody) -> Scope | None:
     spec = preflight.spec
     scope = spec.gate.scope if preflight.has_own_scope or spec.goal else work.scope
-    return scope and replace(scope, granted=work.granted)
+    return _with_grants(scope, work, spec.handed_back)
+
+
+def _with_grants(scope: Scope | None, work: PlanBody, by_hand: HandedBack | None) -> Scope | None:
+    """Add the files that a person allowed, or changed: the work goes on from those too."""
+    return scope and replace(scope, granted=(*work.granted, *(by_hand.files if by_hand else ())))
 
 
 def _steps_of(
@@ -311,7 +323,7 @@ def _gate(project: Project, work: PlanBody, plan_file: str, spec_file: str | Non
     scope = work.scope
     if spec_file and (scope := read_scope(Outline(_read(spec_file)))) is None:
         raise UnreadableFile(spec_file, "no `## Files in scope` section; add one")
-    scope = scope and replace(scope, granted=work.granted)
+    scope = _with_grants(scope, work, None)
     specs = (os.path.realpath(file) for file in (plan_file, spec_file) if file)
     return Gate(scope, tuple(os.path.relpath(file, project.root) for file in specs))
 

@@ -30,6 +30,7 @@ from anchor_tui.engine.journal.events import (
     Restarted,
     RoleChanged,
     Started,
+    WorkHandedBack,
 )
 from anchor_tui.engine.journal.heartbeat import Heartbeat
 from anchor_tui.engine.journal.status import PhaseCheck
@@ -39,6 +40,7 @@ from anchor_tui.engine.plans.inbox import failed_run_note, model_question_note, 
 from anchor_tui.engine.plans.lanes import AMBIGUOUS, BLOCKED
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.project import LEASES, LEDGER, REPORT_FILE, Project, is_within
+from anchor_tui.engine.runs.handed_back import was_taken_over
 from anchor_tui.engine.runs.loop import run_loop
 from anchor_tui.engine.runs.messages import messages_locked
 from anchor_tui.engine.runs.options import RunOptions, options_as_json
@@ -149,7 +151,8 @@ class _Session:
         if self._make_room_to_end() and error:
             error = AnchorError(f"{self._project.runs} was deleted during the run; run it again")
         if stop.is_set() and (error or work not in done):
-            self._fail("asked to stop; `runs resume` continues it")
+            is_taken = was_taken_over(self._project, self._id)
+            self._fail("taken over" if is_taken else "asked to stop; `runs resume` continues it")
             return "stopped", _INTERRUPTED
         try:
             if self._rel:
@@ -199,6 +202,8 @@ class _Session:
         exclude_our_files(self._project.root)
         for note in preflight.base.notes:
             journal.note(note)
+        if spec.handed_back:
+            journal.record(WorkHandedBack(*spec.handed_back))
         if spec.goal:
             await self._plan(spec.goal)
         else:

@@ -11,6 +11,7 @@ from anchor_tui.engine.git.worktree import Checkout
 from anchor_tui.engine.plans.body import PlanBody
 from anchor_tui.engine.plans.steps import Step
 from anchor_tui.engine.project import Project
+from anchor_tui.engine.runs.handed_back import HandedBack
 from anchor_tui.engine.scope import Gate
 from anchor_tui.engine.secrets import Secrets
 from anchor_tui.engine.verification.checklist import Checklist, checklist_of
@@ -50,11 +51,16 @@ class RunSpec:
     max_respawns: int = 2
     racers: int = 1
     reworded: frozenset[int] = frozenset()  # steps that had passed, and were then edited
+    handed_back: HandedBack | None = None  # the person's work that the run began with
 
     @property
     def setup_commit(self) -> str:
         """Where `setup` runs. It has the network, so never on work that nobody has approved."""
         return self.approved or self.base
+
+    @property
+    def starts_from_a_person(self) -> bool:
+        return bool(self.handed_back and self.handed_back.commit == self.start)
 
     @property
     def checklist(self) -> Checklist:

@@ -7,7 +7,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from anchor_tui.engine.executors.base import VARIED_TEMPERATURE, Attempt, Executor, StepContext
+from anchor_tui.engine.executors.base import (
+    VARIED_TEMPERATURE,
+    Attempt,
+    Executor,
+    HandIn,
+    StepContext,
+)
 from anchor_tui.engine.executors.briefing import shown_diff
 from anchor_tui.engine.executors.edits.model import EditError, NothingChanged
 from anchor_tui.engine.executors.handoff import Handoff, continuation
@@ -61,6 +67,15 @@ OnLedgerRow = Callable[[str, LedgerRow], None]
 T = TypeVar("T")
 
 
+class _AsItIs:
+    """Hands in the work that is there."""
+
+    name = "by hand"
+
+    async def execute(self, context: StepContext, attempt: Attempt, hand_in: HandIn) -> None:
+        await hand_in()
+
+
 class StepRunner:
     """Run one step. An endpoint's failure is never a strike, and at the first tier it is raised."""
 
@@ -87,6 +102,7 @@ class StepRunner:
         self._temperature: float | None = None  # raised for a model that repeats a failed answer
         self._last_try = ""  # the latest strike, with its diff
         self._least_grade: Grade | None = None  # for a revision
+        self._is_by_hand = False
         self.messages_read = 0  # by the try whose work stands
         for workspace in self._workspaces:
             workspace.targets = set()
@@ -114,6 +130,17 @@ class StepRunner:
         self._least_grade = grade
         last = await self._try(executor, only_changes=True)
         return self._result(last, None)
+
+    async def check_work_by_hand(self) -> str:
+        """Commit the step if a person's work passes as it is. Otherwise return the failure."""
+        self._is_by_hand = True
+        attempt = Attempt(self._workspaces[0], f"step-{self._step.number}-by-hand")
+        await self._race(_AsItIs(), [attempt], only_changes=False)
+        return (
+            ""
+            if attempt.passed
+            else self._journal.secrets.hide(str(attempt.failure or attempt.fatal))
+        )
 
     def cut_short(self, error: EndpointError) -> StepResult:
         """Make the result after `run` has raised. The try that got no answer is not counted."""
@@ -166,6 +193,11 @@ class StepRunner:
             for number, workspace in enumerate(self._workspaces[1:], 2)
         ]
         self._attempts += attempts
+        return await self._race(executor, attempts, only_changes=only_changes)
+
+    async def _race(
+        self, executor: Executor, attempts: list[Attempt], *, only_changes: bool
+    ) -> Attempt:
         try:
             entrants = [self._attempt(executor, attempt) for attempt in attempts]
             ended = await race(entrants, lambda a: a.passed, self._is_unbeatable)
@@ -362,9 +394,11 @@ class StepRunner:
         """Return the commit that this step's commit will follow.
 
         Where there are hooks it replaces unfinished work, which they might refuse at the landing.
+        It also replaces a person's uncommitted work that passes as it is.
         """
         repo, head = workspace.checkout.origin, workspace.checkout.head
-        if self._spec.hooks and head != self._spec.base and is_unfinished(repo, head):
+        is_replaced = self._spec.hooks or self._is_by_hand
+        if is_replaced and head != self._spec.base and is_unfinished(repo, head):
             return git(repo.top, "rev-parse", f"{head}^")
         return head
 
@@ -375,9 +409,9 @@ class StepRunner:
         replies = self._journal.secrets.hide_in(replies)
         if spec.private:
             diff = workspace.checkout.diff(workspace.checkout.head, workspace.tree)
-            subject = private_subject(
-                spec.plan, spec.slug, replies, workspace.changed_paths(), diff
-            )
+            by_hand = spec.handed_back.files if self._is_by_hand and spec.handed_back else ()
+            paths = workspace.changed_paths() or list(by_hand)
+            subject = private_subject(spec.plan, spec.slug, replies, paths, diff)
         else:
             subject = public_subject(spec.plan, self._step, replies)
         checks = [*context.checks, *context.project_checks] if is_finished else []

@@ -15,6 +15,7 @@ from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.project import Project
+from anchor_tui.engine.runs.handed_back import was_taken_over
 from anchor_tui.engine.supervisor.control import supervisor_file
 from anchor_tui.engine.text import count
 
@@ -73,6 +74,8 @@ class Restarts:
             # The process was killed after moving the plan and before writing its lease.
             elif lease is None:
                 self._move(plan, Mover.give_back)
+            elif lease.run and was_taken_over(self._project, lease.run):
+                continue
             elif lease.run and lease.agent_id.startswith(_AGENT):
                 state = RunFollower(self._project, lease.run).read()[0].state
                 if state != "stopped" or self._states[plan.name].stalled == lease.run:

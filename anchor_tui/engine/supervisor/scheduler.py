@@ -22,6 +22,7 @@ from anchor_tui.engine.plans.scan import Snapshot, take_snapshot
 from anchor_tui.engine.plans.triage import Checks, Triage
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.merged_elsewhere import complete_merged_in_review
+from anchor_tui.engine.runs.handed_back import was_taken_over
 from anchor_tui.engine.runs.launch import stop_run
 from anchor_tui.engine.runs.options import RunOptions
 from anchor_tui.engine.supervisor import integration
@@ -309,7 +310,10 @@ class Scheduler:
         slug = lanes.slug_of(name)
         if any(self.snapshot.plan(f"{lane}/{name}") for lane in lanes.READY):
             return
-        if run := latest_runs(self._project).get(slug):
+        run = latest_runs(self._project).get(slug)
+        if run and was_taken_over(self._project, run):
+            self._say(f"{slug}: taken over")
+        elif run:
             status = RunFollower(self._project, run).read()[0]
             # A run moves its plan just before it writes its last event.
             passed = status.state == "passed" or self.snapshot.plan(f"{lanes.REVIEW}/{name}")
