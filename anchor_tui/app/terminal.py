@@ -1,31 +1,76 @@
-"""The app's terminal: handing it to an editor, and noticing when it is disconnected."""
+"""The app's terminal: handing it to another program, and noticing when it is disconnected."""
 
 import asyncio
+import contextlib
 import os
 import shlex
 import signal
 import threading
 import time
+from collections.abc import Iterator, Mapping, Sequence
 
 from textual.app import App
 
 from anchor_tui.engine.errors import AnchorError, explain
+from anchor_tui.engine.text import literal
+
+
+def editor_command() -> list[str]:
+    try:
+        words = shlex.split(os.environ.get("VISUAL") or os.environ.get("EDITOR") or "")
+    except ValueError as error:
+        raise AnchorError(f"cannot start the editor ({error}); set $EDITOR") from None
+    return words or ["vi"]
+
+
+def shell_command() -> list[str]:
+    return [os.environ.get("SHELL") or "/bin/sh"]
 
 
 async def edit_file(app: App[None], path: str) -> None:
-    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+    await run_in_terminal(app, [*editor_command(), path])
+
+
+async def run_in_terminal(
+    app: App[None],
+    command: Sequence[str],
+    folder: str | None = None,
+    variables: Mapping[str, str] | None = None,
+    heading: str = "",
+    *,
+    waits: bool = False,
+) -> None:
+    """Give the terminal to a program. With `waits`, its output stays until Enter is pressed."""
     failure = None
     # Painting must stop first: a suspended app that keeps writing fills its queue and hangs.
-    with app.batch_update(), app.suspend():
+    with app.batch_update(), app.suspend(), _ignoring_interrupts():
         # An exception that left `suspend` would leave the app suspended.
         try:
-            process = await asyncio.create_subprocess_exec(*shlex.split(editor), path)
-            await process.wait()
-        except (OSError, ValueError) as error:
+            if heading:
+                os.write(1, f"\n{literal(heading)}\n".encode(errors="replace"))
+            process = await asyncio.create_subprocess_exec(*command, cwd=folder, env=variables)
+            code = await process.wait()
+            if waits:
+                ending = "Done" if code == 0 else f"Exit code {code}" if code > 0 else "Stopped"
+                os.write(1, f"\n{ending}. Press Enter to return.".encode())
+                await (await asyncio.create_subprocess_exec("/bin/sh", "-c", "read _")).wait()
+        except OSError as error:
             failure = explain(error)
     app.refresh(layout=True)
     if failure:
-        raise AnchorError(f"cannot start the editor ({failure}); set $EDITOR")
+        what = "shell" if list(command) == shell_command() else "editor"
+        raise AnchorError(f"cannot start the {what} ({failure}); set ${what.upper()}")
+
+
+@contextlib.contextmanager
+def _ignoring_interrupts() -> Iterator[None]:
+    """Let Ctrl+C and Ctrl+\\ end the program, and not the app. SIG_IGN would be inherited."""
+    before = {n: signal.signal(n, lambda *_: None) for n in (signal.SIGINT, signal.SIGQUIT)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def exit_when_hung_up() -> None:

@@ -1,0 +1,235 @@
+"""Step into a plan's work: message its run, take it over, or open a program in its worktree."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Sequence
+
+from textual.app import ComposeResult
+from textual.containers import Vertical
+from textual.content import Content
+from textual.widgets import Input, Static
+
+from anchor_tui.app.base import BaseApp
+from anchor_tui.app.screens.dialogs import Ask, Choose, Dialog, MessageDialog
+from anchor_tui.app.terminal import editor_command, run_in_terminal, shell_command
+from anchor_tui.engine.custom_commands import EXAMPLE, commands_file, read_custom_commands
+from anchor_tui.engine.errors import AnchorError, explain
+from anchor_tui.engine.plans.board import Card
+from anchor_tui.engine.plans.claims import why_not_take_over
+from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.runs import by_hand, messages
+from anchor_tui.engine.runs import take_over as taking
+from anchor_tui.engine.runs.by_hand import OpenWorktree
+from anchor_tui.engine.text import one_line
+from anchor_tui.keys.keymap import key
+
+_KEEP, _HAND_BACK, _DISCARD = "keep", "hand back", "discard"
+
+
+async def step_in(app: BaseApp, action: str, plan: Plan | None) -> None:
+    if plan is None:
+        raise AnchorError("Select a plan first.")
+    commands = {
+        "say": say,
+        "take_over": take_over,
+        "hand_back": hand_back,
+        "shell": shell,
+        "editor": editor,
+        "custom_command": custom_command,
+    }
+    await commands[action](app, plan)
+
+
+async def say(app: BaseApp, plan: Plan) -> None:
+    run = app.live.runs.by_plan.get(plan.rel)
+    if not (run and run.state == "running"):
+        raise AnchorError(
+            f"{plan.titled} has no live run to read a message. {key('shell')} opens a shell on it."
+        )
+    hint, text = "The model reads it at its next turn, and in later tries and steps.", ""
+    while answer := await app.push_screen_wait(_Message(plan, hint, text)):
+        text = answer
+        try:
+            receipt = await asyncio.to_thread(messages.send_message, app.live.project, run.id, text)
+        except (AnchorError, OSError) as error:
+            hint = f"Not sent: {explain(error)}."  # The dialog opens again, with the text.
+            continue
+        app.notify(f"Sent to {plan.titled}: {receipt.in_words}.")
+        return
+
+
+async def take_over(app: BaseApp, plan: Plan) -> None:
+    if why := why_not_take_over(_card(app, plan), app.mover.agent_id):
+        way_on = key("shell") + " opens a shell on it"
+        raise AnchorError(f"{plan.titled} {why}, so it cannot be taken over. {way_on}.")
+    if not await app.have_trunk():
+        return
+    async with _waiting(app, f"Taking over {plan.titled}…"):
+        plan, worktree = await _take(app, plan)
+        await _run(
+            app,
+            plan,
+            worktree,
+            shell_command(),
+            "The plan is yours until you hand it back. `exit` returns to the app.",
+        )
+    await _on_return(app, plan, may_remove=False)
+
+
+async def hand_back(app: BaseApp, plan: Plan) -> None:
+    if not _is_ours(app, plan):
+        way_on = key("shell") + " opens a shell on it"
+        if not why_not_take_over(_card(app, plan), app.mover.agent_id):
+            way_on = key("take_over") + " takes it over"
+        raise AnchorError(f"{plan.titled} is not taken over. {way_on}.")
+    if not await app.have_consent():
+        return
+    async with _waiting(app, f"Handing back {plan.titled}…"):
+        try:
+            await asyncio.to_thread(taking.hand_back, app.mover, plan, app.live.registry)
+        except AnchorError as error:
+            raise AnchorError(
+                f"{plan.titled} is still yours: {error}\n"
+                f"{key('shell')} opens its shell, and {key('hand_back')} tries again."
+            ) from None
+        await app.show_plans(plan.rel)
+    app.notify(f"Handed back {plan.titled}. Its run checks your work first.")
+
+
+async def shell(app: BaseApp, plan: Plan) -> None:
+    await _visit(app, plan, shell_command(), "`exit` returns to the app.", may_remove=True)
+
+
+async def editor(app: BaseApp, plan: Plan) -> None:
+    await _visit(app, plan, [*editor_command(), "."])
+
+
+async def custom_command(app: BaseApp, plan: Plan) -> None:
+    commands = await asyncio.to_thread(read_custom_commands)
+    if not commands:
+        how = (
+            f"You have no commands yet. Give each a line in\n{commands_file()}\n\n"
+            f'  {EXAMPLE}\n  push: git push origin "$ANCHOR_BRANCH"\n\n'
+            "It runs in the plan's worktree, with $ANCHOR_SLUG, $ANCHOR_BRANCH and"
+            " $ANCHOR_WORKTREE set."
+        )
+        await app.push_screen_wait(MessageDialog("Your commands", how, leave="back"))
+    elif name := await app.push_screen_wait(Choose(f"Run on {plan.titled}", commands)):
+        await _visit(
+            app, plan, ["/bin/sh", "-c", commands[name]], f"$ {commands[name]}", waits=True
+        )
+
+
+async def _visit(
+    app: BaseApp,
+    plan: Plan,
+    command: Sequence[str],
+    about: str = "",
+    *,
+    may_remove: bool = False,
+    waits: bool = False,
+) -> None:
+    """Run a program in the plan's worktree.
+
+    Only a shell's worktree is removed at once: an editor or a command may have left a window open.
+    """
+    if not await app.have_trunk():
+        return
+    async with _waiting(app, f"Opening a worktree of {plan.titled}…"):
+        worktree = await asyncio.to_thread(by_hand.open_worktree, app.live.project, plan)
+        await _run(app, plan, worktree, command, about, waits=waits)
+    await _on_return(app, plan, may_remove=may_remove)
+
+
+async def _run(
+    app: BaseApp,
+    plan: Plan,
+    worktree: OpenWorktree,
+    command: Sequence[str],
+    about: str,
+    *,
+    waits: bool = False,
+) -> None:
+    lines = [f"{plan.titled} in {worktree.folder}", worktree.note, about]
+    heading = "\n".join(filter(None, lines)) if about else ""
+    await run_in_terminal(app, command, worktree.folder, worktree.variables, heading, waits=waits)
+
+
+async def _on_return(app: BaseApp, plan: Plan, *, may_remove: bool) -> None:
+    """Ask what is to become of the person's changes, or of a plan that they hold."""
+    project = app.live.project
+    async with _waiting(app, "Looking for changes…"):
+        await app.live.reload()
+        plan = app.live.board.snapshot.resolve(plan.slug)  # A run may have moved it meanwhile.
+        is_ours = _is_ours(app, plan)
+        has_changes = await asyncio.to_thread(
+            by_hand.leave_worktree, project, plan.slug, may_remove=may_remove and not is_ours
+        )
+    if not (has_changes or is_ours):
+        return
+    # The first choice is the harmless one, since an Enter may have been meant for the shell.
+    choices = {_KEEP: f"for later: {key('shell')} opens it again"}
+    if is_ours:
+        choices[_HAND_BACK] = "a run checks the work, and goes on from it"
+    elif not why_not_take_over(_card(app, plan), app.mover.agent_id):
+        choices[_HAND_BACK] = "stop any run, add your changes, check, and go on"
+    if has_changes:
+        choices[_DISCARD] = "undo every change in the worktree"
+    title = f"Your changes to {plan.titled}" if has_changes else f"{plan.titled} is yours"
+    answer = await app.push_screen_wait(Choose(title, choices))
+    if answer == _HAND_BACK:
+        if not is_ours:
+            async with _waiting(app, f"Taking over {plan.titled}…"):
+                plan, _ = await _take(app, plan)
+        await hand_back(app, plan)
+    elif answer == _DISCARD:
+        commit = await asyncio.to_thread(by_hand.discard_changes, project, plan.slug)
+        app.notify(f"Discarded. `git show {commit[:10]}` still has the changes.", timeout=15)
+    elif is_ours:
+        app.notify(f"{plan.titled} stays yours. {key('hand_back')} hands it back.")
+    else:
+        app.notify(
+            f"Kept, but not on the branch. {key('shell')} on {plan.titled} opens them again."
+        )
+
+
+async def _take(app: BaseApp, plan: Plan) -> tuple[Plan, OpenWorktree]:
+    held, worktree = await asyncio.to_thread(taking.take_over, app.mover, _card(app, plan))
+    await app.live.reload()
+    await app.show_plans(held.rel)
+    return held, worktree
+
+
+def _card(app: BaseApp, plan: Plan) -> Card:
+    return app.live.board.card(plan)
+
+
+def _is_ours(app: BaseApp, plan: Plan) -> bool:
+    return _card(app, plan).holding.is_held_by(app.mover.agent_id)
+
+
+class _Message(Ask):
+    def __init__(self, plan: Plan, hint: str, text: str) -> None:
+        super().__init__(f"Message to {plan.titled}", "What should the model know?", "send", hint)
+        self._text = text
+
+    def on_mount(self) -> None:
+        self.query_one(Input).value = self._text
+
+
+class _Waiting(Dialog[None], inherit_bindings=False):
+    """Says what is under way, and takes the keys that are typed meanwhile."""
+
+    def compose(self) -> ComposeResult:
+        with Vertical():
+            yield Static(Content(one_line(self._heading)))
+
+
+@contextlib.asynccontextmanager
+async def _waiting(app: BaseApp, text: str) -> AsyncIterator[None]:
+    await app.push_screen(screen := _Waiting(text))
+    try:
+        yield
+    finally:
+        if app.screen_stack and app.screen is screen:
+            await app.pop_screen()
