@@ -10,7 +10,9 @@ import yaml
 from anchor_tui.cli.main import SUMMARIES, build_parser, split_command
 from anchor_tui.engine.agent_api.config import load_agent_config
 from anchor_tui.engine.config import load_settings
+from anchor_tui.engine.custom_commands import commands_file, read_custom_commands
 from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.files import replace_file
 from anchor_tui.engine.fleet.registry import load_registry
 from anchor_tui.engine.flows.files import audit, load_flows
 from anchor_tui.engine.markdown import Outline
@@ -110,7 +112,10 @@ def test_a_wrong_line_would_be_caught(line):
 def test_every_yaml_example_loads(box, page):
     for text in blocks(PAGES[page], "yaml"):
         keys = set(yaml.safe_load(text))
-        if keys & {"endpoints", "roles"}:
+        if "$ANCHOR_BRANCH" in text:
+            replace_file(commands_file(), text.encode())
+            assert set(read_custom_commands()) == keys
+        elif keys & {"endpoints", "roles"}:
             box.write(".anchor/endpoints.yaml", text)
             load_registry(box.project, None)
         elif keys & MCP_KEYS:

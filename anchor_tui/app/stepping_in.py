@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 
 from textual.app import ComposeResult
 from textual.containers import Vertical
@@ -11,7 +11,7 @@ from textual.widgets import Input, Static
 
 from anchor_tui.app.base import BaseApp
 from anchor_tui.app.screens.dialogs import Ask, Choose, Dialog, MessageDialog
-from anchor_tui.app.terminal import editor_command, run_in_terminal, shell_command
+from anchor_tui.app.terminal import Role, editor_command, run_in_terminal
 from anchor_tui.engine.custom_commands import EXAMPLE, commands_file, read_custom_commands
 from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.plans.board import Card
@@ -66,13 +66,7 @@ async def take_over(app: BaseApp, plan: Plan) -> None:
         return
     async with _waiting(app, f"Taking over {plan.titled}…"):
         plan, worktree = await _take(app, plan)
-        await _run(
-            app,
-            plan,
-            worktree,
-            shell_command(),
-            "The plan is yours until you hand it back. `exit` returns to the app.",
-        )
+        await _run(app, plan, worktree, "shell")
     await _on_return(app, plan, may_remove=False)
 
 
@@ -97,11 +91,11 @@ async def hand_back(app: BaseApp, plan: Plan) -> None:
 
 
 async def shell(app: BaseApp, plan: Plan) -> None:
-    await _visit(app, plan, shell_command(), "`exit` returns to the app.", may_remove=True)
+    await _visit(app, plan, "shell")
 
 
 async def editor(app: BaseApp, plan: Plan) -> None:
-    await _visit(app, plan, [*editor_command(), "."])
+    await _visit(app, plan, "editor")
 
 
 async def custom_command(app: BaseApp, plan: Plan) -> None:
@@ -115,44 +109,34 @@ async def custom_command(app: BaseApp, plan: Plan) -> None:
         )
         await app.push_screen_wait(MessageDialog("Your commands", how, leave="back"))
     elif name := await app.push_screen_wait(Choose(f"Run on {plan.titled}", commands)):
-        await _visit(
-            app, plan, ["/bin/sh", "-c", commands[name]], f"$ {commands[name]}", waits=True
-        )
+        await _visit(app, plan, "command", commands[name])
 
 
-async def _visit(
-    app: BaseApp,
-    plan: Plan,
-    command: Sequence[str],
-    about: str = "",
-    *,
-    may_remove: bool = False,
-    waits: bool = False,
-) -> None:
-    """Run a program in the plan's worktree.
-
-    Only a shell's worktree is removed at once: an editor or a command may have left a window open.
-    """
+async def _visit(app: BaseApp, plan: Plan, role: Role, line: str = "") -> None:
+    """Run a program in the plan's worktree. `line` is a command's."""
     if not await app.have_trunk():
         return
     async with _waiting(app, f"Opening a worktree of {plan.titled}…"):
         worktree = await asyncio.to_thread(by_hand.open_worktree, app.live.project, plan)
-        await _run(app, plan, worktree, command, about, waits=waits)
-    await _on_return(app, plan, may_remove=may_remove)
+        await _run(app, plan, worktree, role, line)
+    # An editor or a command may have left a window open on the worktree.
+    await _on_return(app, plan, may_remove=role == "shell")
 
 
 async def _run(
-    app: BaseApp,
-    plan: Plan,
-    worktree: OpenWorktree,
-    command: Sequence[str],
-    about: str,
-    *,
-    waits: bool = False,
+    app: BaseApp, plan: Plan, worktree: OpenWorktree, role: Role, line: str = ""
 ) -> None:
-    lines = [f"{plan.titled} in {worktree.folder}", worktree.note, about]
-    heading = "\n".join(filter(None, lines)) if about else ""
-    await run_in_terminal(app, command, worktree.folder, worktree.variables, heading, waits=waits)
+    about = [f"A worktree of {plan.titled}.", worktree.note]
+    if role == "shell":
+        command = worktree.shell
+        about += ["It is yours until you hand it back."] if _is_ours(app, plan) else []
+        about += ["`exit` returns to the app."]
+    elif role == "command":
+        command, about = ["/bin/sh", "-c", line], [*about, f"$ {line}"]
+    else:
+        command, about = [*editor_command(), "."], []
+    heading = "\n".join(filter(None, about))
+    await run_in_terminal(app, command, worktree.folder, worktree.variables, heading, role=role)
 
 
 async def _on_return(app: BaseApp, plan: Plan, *, may_remove: bool) -> None:

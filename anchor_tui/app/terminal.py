@@ -8,11 +8,14 @@ import signal
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
 
 from textual.app import App
 
 from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.text import literal
+
+Role = Literal["editor", "shell", "command"]
 
 
 def editor_command() -> list[str]:
@@ -21,10 +24,6 @@ def editor_command() -> list[str]:
     except ValueError as error:
         raise AnchorError(f"cannot start the editor ({error}); set $EDITOR") from None
     return words or ["vi"]
-
-
-def shell_command() -> list[str]:
-    return [os.environ.get("SHELL") or "/bin/sh"]
 
 
 async def edit_file(app: App[None], path: str) -> None:
@@ -38,9 +37,9 @@ async def run_in_terminal(
     variables: Mapping[str, str] | None = None,
     heading: str = "",
     *,
-    waits: bool = False,
+    role: Role = "editor",
 ) -> None:
-    """Give the terminal to a program. With `waits`, its output stays until Enter is pressed."""
+    """Give the terminal to a program. A command's output stays until Enter is pressed."""
     failure = None
     # Painting must stop first: a suspended app that keeps writing fills its queue and hangs.
     with app.batch_update(), app.suspend(), _ignoring_interrupts():
@@ -50,7 +49,7 @@ async def run_in_terminal(
                 os.write(1, f"\n{literal(heading)}\n".encode(errors="replace"))
             process = await asyncio.create_subprocess_exec(*command, cwd=folder, env=variables)
             code = await process.wait()
-            if waits:
+            if role == "command":
                 ending = "Done" if code == 0 else f"Exit code {code}" if code > 0 else "Stopped"
                 os.write(1, f"\n{ending}. Press Enter to return.".encode())
                 await (await asyncio.create_subprocess_exec("/bin/sh", "-c", "read _")).wait()
@@ -58,8 +57,8 @@ async def run_in_terminal(
             failure = explain(error)
     app.refresh(layout=True)
     if failure:
-        what = "shell" if list(command) == shell_command() else "editor"
-        raise AnchorError(f"cannot start the {what} ({failure}); set ${what.upper()}")
+        advice = "" if role == "command" else f"; set ${role.upper()}"
+        raise AnchorError(f"cannot start the {role} ({failure}){advice}")
 
 
 @contextlib.contextmanager

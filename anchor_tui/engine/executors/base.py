@@ -116,7 +116,7 @@ class Attempt:
         """Count these messages as read, and return those that are new to this attempt."""
         if new := messages[self.messages_read :]:
             self.messages_read = len(messages)
-            self.workspace.journal.record(MessagesDelivered(len(new), total=len(messages)))
+            self.workspace.journal.record(MessagesDelivered(len(new)))
         return new
 
     @property

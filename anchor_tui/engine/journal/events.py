@@ -178,7 +178,6 @@ class MessagesDelivered(Event, frozen=True, tag="message-delivered"):
     """Messages, or edits of the plan, went into the prompt that is sent next."""
 
     new: Count  # to this try
-    total: Count
 
     def words(self) -> _Words:
         return "good", f"gave the model {count(self.new, 'message')}"

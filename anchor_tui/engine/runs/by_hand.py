@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from anchor_tui.engine.commands.dependencies.borrowing import Borrower
 from anchor_tui.engine.commands.installed import Installed
+from anchor_tui.engine.commands.shells import shell_command
 from anchor_tui.engine.config import load_settings
 from anchor_tui.engine.files import make_folder
 from anchor_tui.engine.git.branches import feature_branch
@@ -25,6 +26,7 @@ from anchor_tui.engine.runs.start import CannotRun, starting_point
 class OpenWorktree:
     folder: str  # the project's, in the worktree
     variables: dict[str, str]  # the whole environment, for a program that runs there
+    shell: list[str]  # the command for the user's own
     note: str = ""  # anything that the person would not expect to find there
 
 
@@ -78,7 +80,9 @@ def with_dependencies(
         "ANCHOR_BRANCH": feature_branch(plan.slug),
         "ANCHOR_WORKTREE": worktree.root,
     }
-    return OpenWorktree(worktree.root, variables, note)
+    return OpenWorktree(
+        worktree.root, variables, shell_command(variables, worktree.data_folder), note
+    )
 
 
 def leave_worktree(project: Project, slug: str, *, may_remove: bool) -> bool:

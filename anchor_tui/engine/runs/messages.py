@@ -14,6 +14,7 @@ from anchor_tui.engine.journal.events import (
     MESSAGE_STAGE,
     AttemptStarted,
     Ended,
+    MessageReceived,
     MessagesDelivered,
     Started,
 )
@@ -105,10 +106,11 @@ def earlier_messages(project: Project, run_id: str) -> EarlierMessages:
         events = JournalReader(project, run).read()
         if any(isinstance(e, Ended) and e.state == "passed" for e in events):
             texts, are_read = [], True
-        elif deliveries := [e for e in events if isinstance(e, MessagesDelivered)]:
+        elif deliveries := [n for n, e in enumerate(events) if isinstance(e, MessagesDelivered)]:
+            delivered = sum(isinstance(e, MessageReceived) for e in events[: deliveries[-1]])
             # No step of the plan stands for an unfinished answer to a message, so it is due again.
             stages = [e.stage for e in events if isinstance(e, AttemptStarted)]
-            are_read = deliveries[-1].total >= len(texts) and stages[-1:] != [MESSAGE_STAGE]
+            are_read = delivered == len(sent[run]) and stages[-1:] != [MESSAGE_STAGE]
         elif sent[run]:
             are_read = False
     return EarlierMessages(texts, are_read)

@@ -1,5 +1,7 @@
 """Taking a plan over, handing it back, and the operator's own worktrees."""
 
+import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +15,7 @@ from anchor_tui.engine.runs.by_hand import discard_changes, leave_worktree, open
 from tests.support.projects import COMMAND, wait_until
 from tests.support.rig import BUGGY, CHECK, DONE, FIX, MEND, WRONG, whole
 from tests.support.server import Hang, call
+from tests.support.terminal import Terminal
 
 FIXED = BUGGY.replace("-", "+")
 TWO_STEPS = [("Make b.txt", "b.txt", "test -f b.txt"), ("Fix add", "calc.py", CHECK)]
@@ -170,3 +173,23 @@ def test_borrowed_dependencies_run_the_worktrees_code_and_are_not_changes(rig):
     assert Path(worktree.folder, "node_modules/left/index.js").exists()
     assert not leave_worktree(rig.project, "fix", may_remove=True)
     assert not Path(worktree.folder).exists() and (rig.box.root / "node_modules/left").exists()
+
+
+@pytest.mark.parametrize(
+    ("shell", "file"),
+    [("bash", ".bashrc"), ("zsh", ".zshrc"), ("fish", ".config/fish/config.fish")],
+)
+def test_a_start_up_file_is_read_but_cannot_hide_the_borrowed_python(rig, monkeypatch, shell, file):
+    monkeypatch.setenv("SHELL", shutil.which(shell) or pytest.skip(f"needs {shell}"))
+    subprocess.run(
+        [sys.executable, "-m", "venv", "--without-pip", rig.box.root / ".venv"], check=True
+    )
+    start_up = Path(os.environ["HOME"], file)
+    start_up.parent.mkdir(parents=True, exist_ok=True)
+    start_up.write_text(f'export PATH="{os.path.dirname(sys.executable)}:$PATH"; export SEEN=yes\n')
+    worktree = open_worktree(rig.project, plan_of(rig))
+    with Terminal(
+        worktree.folder, command=worktree.shell, env=worktree.variables, size=(400, 30)
+    ) as term:
+        term.type("echo seen=$SEEN; command -v python\r")
+        term.wait_for("seen=yes", f"{worktree.folder}/.venv/bin/python")
