@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 from textual import events
@@ -16,17 +17,19 @@ from anchor_tui.engine.journal.status import PHASE_WORDS, RunStatus
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.board import Board, Card, matching
 from anchor_tui.engine.plans.failures import failure_note
+from anchor_tui.engine.plans.leases import operator_id
 from anchor_tui.engine.plans.model import PERSON_STEP, MoveNote, Plan
 from anchor_tui.engine.plans.search import PlanTexts
-from anchor_tui.engine.review.evidence import Evidence
 from anchor_tui.engine.text import count
 from anchor_tui.keys.keymap import (
     key,
     with_keys,
 )
 from anchor_tui.styles.themes import Tone
-from anchor_tui.widgets.evidence import mark
 from anchor_tui.widgets.lines import BLANK, Line, Lines, Span, age, ago, folded, stopwatch, wrapped
+
+if TYPE_CHECKING:
+    from anchor_tui.engine.review.evidence import Evidence
 
 _HEAD_ROWS = 2
 _ROOMY = 36  # the terminal's height from which cards get a blank line between them
@@ -60,6 +63,13 @@ def columns_of(board: Board) -> dict[str, list[Plan]]:
     return {title: (board.columns | ours)[title] for title in _LOOKS}
 
 
+def _first_column(board: Board) -> int:
+    """Open on Ready, or if that is empty on the first column with work under way or waiting."""
+    columns = columns_of(board)
+    order = ("Ready", "In Progress", FAILED, "Review Needed")
+    return list(columns).index(next((title for title in order if columns[title]), "Ready"))
+
+
 def share_width(room: int, least: Sequence[int], wanted: Sequence[int]) -> list[int]:
     """Widen the narrowest column that wants more, cell by cell. Then share what is left."""
     widths = list(least)
@@ -70,7 +80,7 @@ def share_width(room: int, least: Sequence[int], wanted: Sequence[int]) -> list[
 
 
 def card_status(
-    board: Board, card: Card, run: RunStatus | None, evidence: Evidence | AnchorError | None
+    board: Board, card: Card, run: RunStatus | None, evidence: "Evidence | AnchorError | None"
 ) -> list[Span]:
     lane, now = card.plan.lane, time.time()
     stands_on = ", ".join(map(board.title_of, card.stands_on))
@@ -114,11 +124,13 @@ def _progress(run: RunStatus, now: float) -> list[Span]:
     return [(f"● {step}{phase}", "busy"), (f"{details} · {run.endpoint}".rstrip(" ·"), "muted")]
 
 
-def _review(evidence: Evidence | AnchorError | None) -> list[Span]:
+def _review(evidence: "Evidence | AnchorError | None") -> list[Span]:
     if evidence is None:  # not read yet
         return []
     if isinstance(evidence, AnchorError):
         return [("? unchecked", "warn")]  # The review page says why it cannot be read.
+    from anchor_tui.widgets.evidence import mark
+
     critic = evidence.critic
     objection = f" {critic.verdict}" if critic and critic.objects else ""
     size = f" +{evidence.added} −{evidence.removed}" if evidence.files else ""
@@ -136,6 +148,8 @@ def _holder(card: Card, run: RunStatus | None, now: float) -> list[Span]:
     if lease is None:
         return [("▲ orphaned", "bad"), (" · no lease", "muted")]
     held = age(now - lease.claimed_at)
+    if card.holding.is_held_by(operator_id()):
+        return [("◆ yours", "info"), (f" · {held} · {key('hand_back')} hands it back", "muted")]
     if stale and run and run.id == lease.run:
         return [(f"▲ run {run.state}", "bad"), (f" at {run.step}/{run.steps}", "muted")]
     if stale:
@@ -272,7 +286,7 @@ class Kanban(Vertical, can_focus=True):
         self._marked: set[str] = set()  # file names, so that a mark follows its plan
         self._lanes = [Lane(title, self._status, self._marked) for title in _LOOKS]
         self._offscreen = Lines(id="offscreen")
-        self._active = self._first = list(_LOOKS).index("Ready")
+        self._active = self._first = _first_column(board)
         self._fitted: object = None
         # The selected plan. It stays selected while a filter or a hidden lane hides it.
         self._followed: Plan | None = None
@@ -358,7 +372,7 @@ class Kanban(Vertical, can_focus=True):
             self._select(filled[0] if filled else self._active, 0)
 
     def show_runs(
-        self, runs: Mapping[str, RunStatus], evidence: Mapping[Plan, Evidence | AnchorError]
+        self, runs: Mapping[str, RunStatus], evidence: "Mapping[Plan, Evidence | AnchorError]"
     ) -> None:
         self._runs, self._evidence = runs, evidence
         self._redraw()

@@ -8,16 +8,15 @@ from textual.content import Content
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.plans.board import Board, Card
-from anchor_tui.engine.plans.drafts import without_hints
 from anchor_tui.engine.plans.failures import failure_note
 from anchor_tui.engine.plans.model import Plan
-from anchor_tui.engine.review.evidence import Evidence
 from anchor_tui.engine.text import one_line
 from anchor_tui.styles.themes import Tone
 from anchor_tui.widgets.lines import BLANK, Line, ScrollingLines, Span, wrapped
 
 if TYPE_CHECKING:
     from anchor_tui.engine.plans.body import PlanBody
+    from anchor_tui.engine.review.evidence import Evidence
 
 _MOST_CHARACTERS = 4000  # of any one part; the details have the rest
 _MOST_ITEMS = 30
@@ -42,9 +41,13 @@ class Preview(ScrollingLines):
         self._show(None, [])
 
     def show_card(
-        self, board: Board, card: Card, status: list[Span], evidence: Evidence | AnchorError | None
+        self,
+        board: Board,
+        card: Card,
+        status: list[Span],
+        evidence: "Evidence | AnchorError | None",
     ) -> None:
-        facts = _facts(board, card, evidence if isinstance(evidence, Evidence) else None)
+        facts = _facts(board, card, None if isinstance(evidence, AnchorError) else evidence)
         # A parked plan's reason, a problem and a wait follow in full.
         is_repeated = card.plan.parked_for or card.problems or (card.unmet and not card.is_stacked)
         self._head = [] if is_repeated else status, facts
@@ -66,6 +69,7 @@ class Preview(ScrollingLines):
     async def _read(self, board: Board, plan: Plan) -> None:
         def read() -> list[_Paragraph]:
             from anchor_tui.engine.plans.body import read_body
+            from anchor_tui.engine.plans.drafts import without_hints
 
             try:
                 return _body(read_body(without_hints(board.snapshot.text(plan))), plan.label)
@@ -90,7 +94,7 @@ def _wrap(paragraph: _Paragraph, width: int) -> list[Line]:
     return wrapped(text[:_MOST_CHARACTERS], width, tone, indent) if text else [BLANK]
 
 
-def _facts(board: Board, card: Card, evidence: Evidence | None) -> list[_Paragraph]:
+def _facts(board: Board, card: Card, evidence: "Evidence | None") -> list[_Paragraph]:
     plan = card.plan
     found: list[_Paragraph] = [(f"! {problem}", "bad", "") for problem in card.problems]
     if plan.failure:

@@ -15,19 +15,18 @@ from anchor_tui.engine.fleet.overview import FleetOverview, FleetWatch
 from anchor_tui.engine.git.command import try_git
 from anchor_tui.engine.git.history import state_of_refs
 from anchor_tui.engine.git.repository import open_repository
-from anchor_tui.engine.git.trunk import find_base
 from anchor_tui.engine.journal.status import RunMonitor, RunUpdate
 from anchor_tui.engine.plans.board import Board
 from anchor_tui.engine.plans.inbox import Need, needs
 from anchor_tui.engine.plans.lanes import REVIEW
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.watch import changes
-from anchor_tui.engine.review.evidence import Evidence, queue_evidence
 from anchor_tui.engine.supervisor.control import SupervisorStatus, read_supervisor_status
 from anchor_tui.engine.supervisor.progress import Progress, ProgressMonitor, Waiting
 from anchor_tui.widgets.bars import TitleFacts
 
 if TYPE_CHECKING:
+    from anchor_tui.engine.review.evidence import Evidence
     from anchor_tui.engine.review.pending import PendingMerge
 
 Topic = Literal["board", "runs", "evidence", "fleet", "selection", "reveal", "banners"]
@@ -129,7 +128,7 @@ class Live:
         self._branches_due.set()
         self._evidence_due.set()
 
-    def update_evidence(self, plan: Plan, evidence: Evidence) -> None:
+    def update_evidence(self, plan: Plan, evidence: "Evidence") -> None:
         """Take evidence that a page has just read, so that the plan's card agrees with it."""
         self.evidence = {**self.evidence, plan: evidence}
         self.changed.publish("evidence")
@@ -240,14 +239,20 @@ class Live:
             self._evidence_due.clear()
             plans = self.board.snapshot.lane(REVIEW)
             try:
-                self.evidence = dict(await asyncio.to_thread(queue_evidence, self.project, plans))
+                self.evidence = await asyncio.to_thread(self._read_evidence, plans)
             except OSError as error:
                 self.evidence = dict.fromkeys(plans, AnchorError(explain(error)))
             self.changed.publish("evidence")
             if any(
-                isinstance(e, Evidence) and e.is_merged_on_remote for e in self.evidence.values()
+                not isinstance(e, AnchorError) and e.is_merged_on_remote
+                for e in self.evidence.values()
             ):
                 await self._complete_merged()
+
+    def _read_evidence(self, plans: list[Plan]) -> "dict[Plan, Evidence | AnchorError]":
+        from anchor_tui.engine.review.evidence import queue_evidence  # after the first frame
+
+        return dict(queue_evidence(self.project, plans))
 
     async def _complete_merged(self) -> None:
         from anchor_tui.engine.review.merged_elsewhere import complete_merged_plans
@@ -258,6 +263,7 @@ class Live:
                 self._app.notify(news, timeout=15)
 
     def _read_branches(self) -> "tuple[str, list[PendingMerge], bool]":
+        from anchor_tui.engine.git.trunk import find_base
         from anchor_tui.engine.review.pending import pending_merges
 
         branch = try_git(self.project.root, "branch", "--show-current") or ""

@@ -16,7 +16,6 @@ from anchor_tui.engine.plans.board import Card
 from anchor_tui.engine.plans.claims import claim
 from anchor_tui.engine.plans.dependencies import dependency_graph
 from anchor_tui.engine.plans.discard import Discarder, list_discarded
-from anchor_tui.engine.plans.drafts import Draft
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.undo import BatchMove
 from anchor_tui.engine.text import count
@@ -193,6 +192,8 @@ class PlanCommands:
         plan = card.plan
         hint = "It becomes a draft, and this plan waits until it is completed."
         if title := await self._ask(f"Before {plan.titled}", "What must be done?", "save", hint):
+            from anchor_tui.engine.plans.drafts import Draft
+
             draft = Draft(title)
             rel = await asyncio.to_thread(inbox.unblock, self._live.project, plan, draft)
             await self._app.show_plans(plan.rel, rel)

@@ -13,6 +13,11 @@ from anchor_tui.keys.keymap import key
 
 
 async def run_card(app: BaseApp, card: Card) -> None:
+    if card.holding.is_held_by(app.mover.agent_id):
+        from anchor_tui.app.stepping_in import hand_back
+
+        await hand_back(app, card.plan)  # or the run would lack what the person has done
+        return
     if not await app.have_trunk():
         return
     plan, snapshot, is_on_top = card.plan, app.live.board.snapshot, card.is_stacked

@@ -46,7 +46,7 @@ async def test_claim_park_return_and_undo(board, size):
     async with running(board.project, size) as app:
         await app.press("c")
         await app.on("in-progress/login.md")
-        await app.see(operator_id()[:10])
+        await app.see("◆ yours")
         await app.press("p")
         await app.see("Park “Fix login loop”")
         await app.answer("needs the new keys")

@@ -159,6 +159,8 @@ class BoardPage(PlanPage):
             labels = {"run": "retry", "decide": "advise"}
         elif plan and plan.lane == lanes.DRAFTS:
             labels = {"move": "make ready"}
+        if any(action.name == "hand_back" for action in actions):
+            labels = {"run": ""}  # It does the same.
         if is_up or self.live.board.columns["Ready"]:
             actions.append(action_named("supervisor"))
             labels["supervisor"] = "pause/stop" if is_up else "run all"

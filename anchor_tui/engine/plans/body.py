@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.plans.commands import read_criteria
 from anchor_tui.engine.plans.front_matter import read_front_matter
-from anchor_tui.engine.plans.model import CRITIC_LABEL, GRANT_LABEL
+from anchor_tui.engine.plans.model import CRITIC_LABEL, GRANT_LABEL, ROUTE_LABEL
 from anchor_tui.engine.plans.sections import CRITERIA, find_goal, find_title
 from anchor_tui.engine.plans.step_lists import find_steps
 from anchor_tui.engine.plans.steps import STEP_LABEL, Step
@@ -25,7 +25,6 @@ from anchor_tui.engine.scope import (
 from anchor_tui.engine.text import means_nothing
 
 MOST_STEPS = 500
-ROUTE_LABEL = "Route to:"  # under Decisions, before the endpoint or agent that takes every step
 _STEP_NAMES = rf"[*_]*+steps? ++((?>{STEP_LABEL}))(?: ?(?:[-–]|to) ?(\d{{1,3}}))?\b"
 _TICKED = re.compile(
     rf"^[ \t]*+[-*+] ++\[x\] ++(?:{_STEP_NAMES}|(\d{{1,4}})[.):](?!\d))", re.I | re.M

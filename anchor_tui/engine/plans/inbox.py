@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import read_text, remove_file
 from anchor_tui.engine.plans import lanes
-from anchor_tui.engine.plans.body import ROUTE_LABEL
-from anchor_tui.engine.plans.drafts import Draft, draft_text, file_draft
 from anchor_tui.engine.plans.edit import (
     MAX_TEXT,
     add_dependency,
@@ -25,16 +23,17 @@ from anchor_tui.engine.plans.model import (
     GRANT_LABEL,
     MODEL_QUESTION,
     PERSON_STEP,
+    ROUTE_LABEL,
     Plan,
 )
 from anchor_tui.engine.plans.moves import Mover
-from anchor_tui.engine.plans.parse import read_header
 from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.plans.triage import LostRace
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.text import one_line
 
 if TYPE_CHECKING:
+    from anchor_tui.engine.plans.drafts import Draft
     from anchor_tui.engine.plans.steps import Step
 
 KINDS = ("failed", "question", "stale", "blocked", "review")  # worst first
@@ -201,6 +200,8 @@ def return_if_failed(mover: Mover, slug: str) -> None:
 
 def _add_decisions(project: Project, plan: Plan, decisions: list[str]) -> None:
     """Add those that are not empty, provided that the plan is still as the person saw it."""
+    from anchor_tui.engine.plans.parse import read_header
+
     path = os.path.join(project.plans, plan.rel)
     with locked_tree(project):
         if not os.path.lexists(path):
@@ -223,12 +224,14 @@ def _grant(files: Sequence[str]) -> str:
     return f"{GRANT_LABEL} {', '.join(f'`{file}`' for file in files)}" if files else ""
 
 
-def unblock(project: Project, plan: Plan, draft: Draft, slug: str | None = None) -> str:
+def unblock(project: Project, plan: Plan, draft: "Draft", slug: str | None = None) -> str:
     """Write a draft that the plan then depends on, and return the draft's rel.
 
     The draft gets the plan's priority and value. It is also as private as the plan: a tracked plan
     must not wait on one that no clone has.
     """
+    from anchor_tui.engine.plans.drafts import draft_text, file_draft
+
     lanes.UNBLOCK.require(plan.rel)
     draft = draft._replace(priority=plan.header.priority, value=plan.header.value)
     rel = file_draft(project, draft.title, draft_text(draft), slug=slug, private=plan.private)

@@ -22,6 +22,7 @@ PROFILES = (
 FAILED_RUN, PERSON_STEP, MODEL_QUESTION = "failed-run", "person-step", "model-question"
 ASKS_FOR = " It asks to change: "  # before the files at the end of a model's question
 GRANT_LABEL = "Also in scope:"  # before files under Decisions
+ROUTE_LABEL = "Route to:"  # under Decisions, before the endpoint or agent that takes every step
 SOURCE_LABEL = "- **Imported from:** "
 CRITIC_LABEL = "The critic had said:"  # in review notes
 _TITLE_ROOM = 48

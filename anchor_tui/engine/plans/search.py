@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 
 from anchor_tui.engine.errors import UnreadableFile
-from anchor_tui.engine.plans.drafts import without_hints
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.scan import Snapshot
 
@@ -17,6 +16,8 @@ class PlanTexts:
     def of(self, snapshot: Snapshot, plan: Plan) -> str:
         known = self._texts.get(plan.rel)
         if not (known and known[0] == plan):
+            from anchor_tui.engine.plans.drafts import without_hints
+
             try:
                 text = without_hints(snapshot.text(plan))
             except (FileNotFoundError, UnreadableFile):

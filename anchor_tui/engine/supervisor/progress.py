@@ -3,15 +3,18 @@
 import graphlib
 import statistics
 import time
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 from anchor_tui.engine.journal.status import RunStatus
-from anchor_tui.engine.journal.usage import RunHistory
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.board import Board, Card
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.supervisor.control import SupervisorStatus
+
+if TYPE_CHECKING:
+    from anchor_tui.engine.journal.usage import RunHistory
 
 _LONGEST_PAUSE_SECONDS = 120  # between the runs of one stretch
 _MOST_RUNS = 1000
@@ -53,11 +56,17 @@ class ProgressMonitor:
 
     def __init__(self, project: Project) -> None:
         self.queue: list[Waiting] = []  # in the order in which the supervisor looks at them
-        self._history = RunHistory(project)
+        self._project = project
         self._queued_for: tuple[Board, SupervisorStatus] | None = None
         self._depths: list[int] = []
         self._counted_for: tuple[Board, set[str]] | None = None
         self._ended: list[RunStatus] = []
+
+    @cached_property
+    def _history(self) -> "RunHistory":
+        from anchor_tui.engine.journal.usage import RunHistory  # not for the app's first frame
+
+        return RunHistory(self._project)
 
     def poll(self, board: Board, supervisor: SupervisorStatus, live: list[RunStatus]) -> Progress:
         if self._queued_for != (board, supervisor):

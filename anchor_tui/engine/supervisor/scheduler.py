@@ -52,28 +52,31 @@ class Candidates:
     """The plans that could be started. Each plan's text is read again only when it changes."""
 
     def __init__(self) -> None:
-        self._footprints: dict[tuple[str, object], tuple[str, ...]] = {}
+        self._read: dict[tuple[str, object], tuple[tuple[str, ...], str]] = {}
 
     def of(self, snapshot: Snapshot, plan: Plan, held: str = "") -> Candidate:
         version = plan.name, snapshot.stamp(plan)
-        if version not in self._footprints:
+        if version not in self._read:
             with contextlib.suppress(FileNotFoundError, UnreadableFile):
-                self._footprints[version] = footprint(read_body(snapshot.text(plan)))
+                work = read_body(snapshot.text(plan))
+                self._read[version] = footprint(work), work.route
+        paths, route = self._read.get(version, ((UNNAMED,), ""))
         return Candidate(
             plan.rel,
             plan.slug,
-            self._footprints.get(version, (UNNAMED,)),
+            paths,
             plan.header.tiers,
             plan.header.models,
             resumes=plan.lane == lanes.IN_PROGRESS,
             repairs=plan.key.startswith(REPAIR),
             held=held,
+            route=route,
             is_stacked=is_on_open_work(snapshot, plan),
         )
 
     def keep_only(self, snapshot: Snapshot, plans: list[Plan]) -> None:
         versions = {(plan.name, snapshot.stamp(plan)) for plan in plans}
-        self._footprints = {v: paths for v, paths in self._footprints.items() if v in versions}
+        self._read = {version: read for version, read in self._read.items() if version in versions}
 
 
 class StartedRun(NamedTuple):

@@ -144,6 +144,7 @@ class Candidate(NamedTuple):
     repairs: bool = False  # the plan repairs the integration branch
     held: str = ""  # why it may not start yet
     is_stacked: bool = False  # on work in review, with which it counts as one
+    route: str = ""  # `model NAME`, if a person chose who takes all of its steps
 
 
 class Situation(NamedTuple):
@@ -235,7 +236,8 @@ class _RunLimits:
         self._used: Counter[str] = Counter()
 
     def fitting(self, plan: Candidate) -> tuple[Capacity, ...]:
-        return fitting(self._executors, plan.tiers, plan.models)
+        named = tuple(e for e in self._executors if plan.route == f"model {e.name.lower()}")
+        return named or fitting(self._executors, plan.tiers, plan.models)
 
     def are_full(self) -> bool:
         live = [e for e in self._executors if not e.down]

@@ -128,3 +128,13 @@ def test_a_retried_plan_that_a_person_blocks_has_not_failed_again(rig):
     mover = Mover(rig.project, "me")
     rel = mover.move_as_person(retry(mover, take_snapshot(rig.project).resolve("fix")), "blocked")
     assert not take_snapshot(rig.project).plan(rel).failure
+
+
+def test_up_runs_a_plan_on_its_stronger_model_while_the_usual_one_is_down(rig):
+    roles = {"executor": ["executor"], "critic": []}
+    rig.fleet(("small", "executor", [WRONG]), ("big", "reasoner", [FIX]), roles=roles)
+    rig.run(code=5)
+    rig.box.cli("plan", "retry", "fix", "--stronger")
+    rig.fleet(("small", "executor", closed_url()), ("big", "reasoner", [FIX]), roles=roles)
+    rig.box.cli("up", "--until-idle")
+    assert rig.box.lane("review-needed") == ["fix.md"]
