@@ -1,4 +1,4 @@
-"""Makes the pictures in this folder from the demo. Needs the Fira Code font."""
+"""Makes the pictures here, from the demo and scripted servers. Needs the Fira Code font."""
 
 import asyncio
 import os
@@ -9,6 +9,7 @@ from pathlib import Path
 import resvg_py
 
 from anchor_tui.engine.demo.build import open_demo
+from screenshots.busy import busy_project
 from screenshots.fleet import scripted_fleet
 from tests.app.driver import LARGE, SMALL, Driver, running
 
@@ -17,7 +18,7 @@ HERE = Path(__file__).parent
 
 async def shoot(app: Driver, name: str) -> None:
     app.app.clear_notifications()
-    await app.pilot.pause(0.2)
+    await app.pilot.pause(0.5)
     # The SVG asks a CDN for its font; the installed one is used instead.
     svg = re.sub(r"@font-face\s*{.*?}", "", app.app.export_screenshot(), flags=re.S)
     picture, without_text = (
@@ -38,19 +39,39 @@ async def fleet_page(scratch: str) -> None:
             await shoot(app, "fleet")
 
 
+async def busy_pages(scratch: str) -> None:
+    with busy_project(f"{scratch}/shop") as project:
+        async with running(project, (180, 48)) as app:
+            await app.until(lambda: app.app.live.progress.passed == 3, seconds=180)
+            await app.until(lambda: app.text.count("thinking") == 4, seconds=180)
+            await asyncio.sleep(15)  # for the logs to fill
+            app.app.go_to_plan(app.app.live.board.find("refunds"))
+            await shoot(app, "board")
+            await app.press("T")
+            await shoot(app, "board-light")
+            await app.press("T")
+            await app.pilot.resize_terminal(*SMALL)
+            await shoot(app, "board-80x24")
+            await app.pilot.resize_terminal(*LARGE)
+            await app.press("exclamation_mark")
+            await app.see("AssertionError")
+            await shoot(app, "inbox")
+            await app.press("escape", "h", "e")
+            await app.see("Ctrl+S")
+            await shoot(app, "form")
+
+
 async def main(scratch: str) -> None:
+    await busy_pages(scratch)
     project, _ = await asyncio.to_thread(open_demo, f"{scratch}/teahouse", None, None)
     async with running(project, LARGE) as app:
         await app.press("j", "r")
         await app.see("try 2", "twentieth cup")
-        await shoot(app, "board")
         await app.until(lambda: "running" not in app.rows[0])
         await app.press("2")
         await app.see("step-1-try-2", "today")
         await shoot(app, "runs")
-        await app.press("1", "T")
-        await shoot(app, "board-light")
-        await app.press("T", "h", "h", "enter")
+        await app.press("1", "h", "h", "enter")
         await app.see("Done when")
         await shoot(app, "details")
         await app.press("escape", "5")
@@ -63,8 +84,6 @@ async def main(scratch: str) -> None:
         await app.press("3")
         await app.see("✓ Verified")
         await shoot(app, "review")
-    async with running(project, SMALL) as app:
-        await shoot(app, "board-80x24")
     await fleet_page(scratch)
 
 

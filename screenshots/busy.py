@@ -38,12 +38,13 @@ _THOUGHT = (
     "Two callers depend on that early return, so I should keep it for empty orders "
     "and handle the last item separately. Let me check how the callers use the result. "
 )
-_TEST = """import unittest
+_TEST = """import time, unittest
 from shop import {0}
 
 class Test(unittest.TestCase):
     def test_boundary(self):
         self.assertTrue({0}.apply([]))
+        time.sleep({1})
 """
 
 
@@ -60,8 +61,6 @@ def _answer(pace: float, request: Received) -> Say:
         return calls(("search", {"pattern": "def apply"}), ("read", {"path": path}))
     if turn == 1:
         return call("edit", path=path, old="False", new="None" if course == "fails" else "True")
-    if course == "tests":
-        return call("run", command="python3 -m unittest discover -s tests; sleep 600")
     if course == "thinks":
         return Say("Done.", reasoning=re.findall(r"\S+ ", thought) * 400, delay=pace)
     return call("run", command=f"python3 -m unittest tests.test_{name}")
@@ -71,9 +70,9 @@ def _answer(pace: float, request: Received) -> Say:
 def busy_project(folder: str) -> Iterator[Project]:
     box = ScratchProject(Path(folder))
     box.write(".gitignore", "__pycache__/\n.anchor/\n")
-    for age, (name, (title, _, after)) in enumerate(PLANS.items()):
+    for age, (name, (title, course, after)) in enumerate(PLANS.items()):
         box.write(f"shop/{name}.py", "def apply(order):\n    return False\n")
-        box.write(f"tests/test_{name}.py", _TEST.format(name))
+        box.write(f"tests/test_{name}.py", _TEST.format(name, 600 if course == "tests" else 0))
         steps = table((title, f"shop/{name}.py", f"python3 -m unittest tests.test_{name}"))
         goal = f"{title}. Customers hit this at checkout, and support corrects it by hand."
         waits = {"depends_on": after} if after else {}
@@ -86,10 +85,11 @@ def busy_project(folder: str) -> Iterator[Project]:
     with contextlib.ExitStack() as held:
         for name, slots, pace in (("gpu-a", 4, 0.011), ("gpu-b", 2, 0.024), ("gpu-c", 2, 0)):
             server = held.enter_context(ModelServer(partial(_answer, pace)))
+            server.pages = {"/v1/models": {"data": [{"id": "qwen3-32b"}]}}
             url = server.base_url if pace else closed_url()
             quirks = {"slots": slots, "tools": "true"}
             add_endpoint(
-                box.project, None, typed_endpoint(name, "executor", url, "mock-model", quirks)
+                box.project, None, typed_endpoint(name, "executor", url, "qwen3-32b", quirks)
             )
         control.start_detached(box.project, control.UpOptions())
         try:

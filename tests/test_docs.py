@@ -148,8 +148,9 @@ def test_every_plan_and_flow_example_loads(box, page):
     assert lint(take_snapshot(box.project)) + audit(load_flows(box.project)) == []
 
 
-async def test_the_readmes_sequence_ends_in_a_verified_commit(box, monkeypatch):
-    script = next(one for one in blocks(PAGES["README.md"], "sh") if "anchor-tui init" in one)
+async def test_the_guides_sequence_ends_in_a_verified_commit(box, monkeypatch):
+    lines = "".join(blocks(PAGES["guide.md"], "sh")).splitlines(keepends=True)
+    script = "".join(line for line in lines if re.match("anchor-tui (init|fleet|plan)", line))
     commands = [words_of(line) for line, _ in command_lines(f"```sh\n{script}```")]
     touched = re.search(r"--touches (\S+)", script)[1]
     box.plans.rmdir()

@@ -63,7 +63,7 @@ class Activity(Table):
 
 
 def _columns(width: int) -> list[Column]:
-    plan = max(width * 3 // 10, 12)
+    plan = max(width * 3 // 10, width - 75, 12)
     return [
         Column("On", least=8, most=max(width // 8, 10)),
         Column("Plan", least=min(plan, 24), most=plan),

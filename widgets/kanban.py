@@ -175,6 +175,7 @@ class Lane(Lines):
         self.active = False
         self._status = status
         self._top = 0
+        self._index_at: list[int] = []  # of the card on each row below the heading
 
     @property
     def capacity(self) -> int:
@@ -186,7 +187,8 @@ class Lane(Lines):
 
     @property
     def rows_wanted(self) -> int:
-        return _HEAD_ROWS + self.total * self._pitch
+        is_wrapped = self._pitch > 2 and 0 < self.size.width + 1 < self.wanted_width
+        return _HEAD_ROWS + self.total * (self._pitch + is_wrapped)
 
     @property
     def least_width(self) -> int:
@@ -225,21 +227,26 @@ class Lane(Lines):
             has_room = self.size.width >= _MIN_LANE_WIDTH - 1
             hint_lines = wrapped(self.empty_hint if has_room else "", self.size.width, indent=" ")
             return lines + [line._replace(selected=self.active) for line in hint_lines]
-        for index in range(self._top, min(self._top + self.capacity, len(self.plans))):
-            plan, chosen = self.plans[index], self.active and index == self.cursor
-            edge: Span = ("▌" if chosen else " ", tone)
-            tick: list[Span] = [("■ ", "info")] if plan.name in self._marked else []
-            title = self._title_rows(plan.label, self.size.width - 1 - 2 * len(tick))
-            card: list[list[Span]] = [
-                *([edge, *tick, (row, "strong" if chosen else "plain")] for row in title),
-                [edge, *self._status(plan)],
-            ]
-            lines += [Line(spans, selected=chosen) for spans in card]
-            lines += [BLANK] * (self._pitch - len(card))
+        in_view = range(self._top, min(self._top + self.capacity, len(self.plans)))
+        cards = {index: self._card(index, tone) for index in in_view}
+        has_room = sum(len(card) + 1 for card in cards.values()) <= self.size.height - 1
+        self._index_at = []
+        for index, card in cards.items():
+            rows = len(card) + 1 if has_room and self._pitch > 2 else self._pitch
+            lines += [*card, *[BLANK] * (rows - len(card))]
+            self._index_at += [index] * rows
         return lines
 
+    def _card(self, index: int, tone: Tone) -> list[Line]:
+        plan, chosen = self.plans[index], self.active and index == self.cursor
+        edge: Span = ("▌" if chosen else " ", tone)
+        tick: list[Span] = [("■ ", "info")] if plan.name in self._marked else []
+        title = self._title_rows(plan.label, self.size.width - 1 - 2 * len(tick))
+        rows: list[list[Span]] = [[*tick, (row, "strong" if chosen else "plain")] for row in title]
+        return [Line([edge, *row], selected=chosen) for row in (*rows, self._status(plan))]
+
     def _title_rows(self, title: str, width: int) -> list[str]:
-        """A title that does not fit takes the blank line between cards, if there is one."""
+        """A title that does not fit gets a second row, unless the terminal is short."""
         if self._pitch < 3 or cell_len(title) <= width:
             return [title]
         first = folded(title[: 2 * width], width)[0]
@@ -257,7 +264,8 @@ class Lane(Lines):
         ]
 
     def on_click(self, event: events.Click) -> None:
-        index = self._top + max(event.y - _HEAD_ROWS, 0) // self._pitch
+        row = max(event.y - _HEAD_ROWS, 0)
+        index = self._index_at[row] if row < len(self._index_at) else len(self.plans)
         self.post_message(self.Clicked(self, index, event.chain == 2 and index < len(self.plans)))
 
     def on_mouse_scroll_down(self) -> None:

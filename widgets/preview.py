@@ -8,7 +8,7 @@ from textual.content import Content
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.plans.board import Board, Card
-from anchor_tui.engine.plans.failures import failure_note
+from anchor_tui.engine.plans.failures import failure_note, noted_output
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.text import one_line
 from anchor_tui.styles.themes import Tone
@@ -70,9 +70,13 @@ class Preview(ScrollingLines):
         def read() -> list[_Paragraph]:
             from anchor_tui.engine.plans.body import read_body
             from anchor_tui.engine.plans.drafts import without_hints
+            from anchor_tui.engine.runs.failure import Failure
 
             try:
-                return _body(read_body(without_hints(board.snapshot.text(plan))), plan.label)
+                text = without_hints(board.snapshot.text(plan))
+                lines = Failure("", noted_output(text)).key_lines if plan.failure else []
+                error: list[_Paragraph] = [(line, "plain", "  ") for line in lines]
+                return [*error, *_body(read_body(text), plan.label)]
             except (AnchorError, OSError):  # The card says why, or is about to go.
                 return []
 
@@ -84,7 +88,7 @@ class Preview(ScrollingLines):
     def _show(self, plan: Plan | None, body: list[_Paragraph]) -> None:
         before, self._shown, self._body = self._shown, plan, body
         if (before and before.rel) != (plan and plan.rel):
-            self.border_title = Content(one_line(plan.rel) if plan else "Plan")
+            self.border_title = Content(f"Plan · {one_line(plan.slug)}" if plan else "Plan")
             self.scroll_home(animate=False, immediate=True)
         self.redraw()
 

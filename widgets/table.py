@@ -168,7 +168,7 @@ class Table(ScrollingLines):
         for number in shown:
             (raw, tone), width = cells[number], self._widths[number]
             text = literal(raw)
-            if not self._is_elastic(number):
+            if number != shown[-1] or self._columns[number].right:
                 text = set_cell_size(text, width - 1) + "…" if cell_len(text) > width else text
                 pad = " " * (width - cell_len(text))
                 text = pad + text if self._columns[number].right else text + pad

@@ -57,7 +57,8 @@ class Driver:
 
         def is_shown():
             text = "\n".join([self.text, *self._told])
-            return all(phrase in text for phrase in phrases)
+            is_reading = any(worker.group in ("preview", "search") for worker in self.app.workers)
+            return all(phrase in text for phrase in phrases) and not is_reading
 
         await self.until(is_shown)
 

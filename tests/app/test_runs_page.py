@@ -29,11 +29,11 @@ def test_a_turn_is_one_line_that_opens_and_one_key_allows_a_file(rig):
             await app.see("▸ read other.py", "▸ ask: May I?")
             assert "look around" not in app.text
             await app.press("o")
-            await app.see("Turns of fix")
+            await app.see("Turns of “A plan”")
             await app.press("k", "enter")
             await app.see("Let me look around.", "KEEP = 1")
             await app.press("escape")
-            await app.see("Turns of fix")
+            await app.see("Turns of “A plan”")
             await app.press("escape", "!")
             await app.see("A allow the files")
             await asyncio.sleep(REACTION_SECONDS)

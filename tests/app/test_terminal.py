@@ -151,6 +151,8 @@ def test_the_first_frame_waits_for_no_heavy_import():
     code = "import sys, anchor_tui.app.app, anchor_tui.app.screens.board; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"yaml", "openai", "httpx2", "psutil", "watchfiles", "markdown_it"} & set(loaded)
+    ours = {f"anchor_tui.engine.{name}" for name in ("plans.body", "review.evidence")}
+    assert not ours & set(loaded)
 
 
 def test_keys_that_arrive_together_go_where_they_would_have_gone_one_by_one(box):

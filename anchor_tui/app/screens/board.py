@@ -138,7 +138,7 @@ class BoardPage(PlanPage):
         work = min(max(rows) + 2, room // 3)
         # The board only grows, so that the panes do not jump whenever a card moves.
         self._board_rows = max(self._board_rows, self.kanban.rows_wanted, room // 4)
-        most = min(room - work - _LEAST_PANE_ROWS, room * (2 if is_busy else 3) // 5)
+        most = min(room - work - _LEAST_PANE_ROWS, room * (48 if is_busy else 60) // 100)
         self._work.styles.height = work
         self._lower.styles.height = room - max(min(self._board_rows, most), _LEAST_BOARD_ROWS)
 

@@ -23,6 +23,7 @@ from anchor_tui.engine.journal.trace import attempts_in, turn_as_markdown, with_
 from anchor_tui.engine.markdown import fenced
 from anchor_tui.engine.plans.board import Board, Card
 from anchor_tui.engine.plans.drafts import without_hints
+from anchor_tui.engine.plans.failures import failure_note
 from anchor_tui.engine.plans.lanes import AMBIGUOUS
 from anchor_tui.engine.plans.leases import operator_id
 from anchor_tui.engine.plans.model import Plan
@@ -75,6 +76,8 @@ class Details(ReadingDialog):
 
     def __init__(self, card: Card, markdown: str, offered: list[Action]) -> None:
         actions = [action._replace(call=f"ask_for('{action.name}')") for action in offered]
+        if card.plan.failure:
+            actions = [a._replace(label="retry") if a.name == "run" else a for a in actions]
         super().__init__(card.plan.rel, markdown, *hints(actions))
         self._offered = {action.name for action in offered}
 
@@ -88,15 +91,16 @@ def details_markdown(board: Board, card: Card, run: RunStatus | None) -> str:
     plan, dependencies = card.plan, board.dependencies
     waits = [f"{slug} ({dependencies.whereabouts(slug) or 'no such plan'})" for slug in card.unmet]
     remedy = with_keys("{run} runs it, and {recover} can recover it")
+    cause = run.cause if run and not plan.failure else ""
     facts = [
         *(("Problem", problem) for problem in card.problems),
-        ("Failed", plan.failure),
+        ("Failed", failure_note(plan).cause),
         ("Question" if plan.lane == AMBIGUOUS else "Blocked", not plan.failure and plan.parked_for),
         ("Waits on", ", ".join(waits)),
         ("Unblocks", ", ".join(other.slug for other in dependencies.unblocks(plan))),
         ("Owner", card.holding.owner),
         ("Stale", card.holding.stale and f"{card.holding.stale}; {remedy}"),
-        ("Last run", run and " · ".join(filter(None, (run.state, run.branch, run.cause)))),
+        ("Last run", run and " · ".join(filter(None, (run.state, run.branch, cause)))),
     ]
     summary = "".join(f"- **{name}:** {one_line(fact)}\n" for name, fact in facts if fact)
     text = "" if plan.header.unreadable else board.snapshot.text(plan)
@@ -135,7 +139,11 @@ async def browse_turns(app: BaseApp, run: RunStatus | None) -> None:
         if not (run and turns):
             raise AnchorError("No run with a tool call is shown.")
         choices = {label: turn.summary for label, (_, turn) in turns.items()}
-        dialog = Choose(f"Turns of {run.slug}", choices, current=chosen or list(turns)[-1])
+        dialog = Choose(
+            f"Turns of {app.live.board.title_of(run.slug)}",
+            choices,
+            current=chosen or list(turns)[-1],
+        )
         dialog.add_class("one-line-each")
         if not (chosen := await app.push_screen_wait(dialog)):
             return
