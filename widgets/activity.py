@@ -16,7 +16,6 @@ from anchor_tui.widgets.lines import Line, Span
 from anchor_tui.widgets.table import Column, Table
 
 _MOST_QUEUED = 200
-_NONE: Span = ("", "plain")
 
 
 class Activity(Table):
@@ -54,7 +53,7 @@ class Activity(Table):
                 )
         rows |= {plan.rel: _queued_row(plan, reason) for plan, reason in queue[:_MOST_QUEUED]}
         if more := len(queue[_MOST_QUEUED:]):
-            rows["more"] = [_NONE, (f"and {more:,} more", "muted"), *[_NONE] * 4]
+            rows["more"] = [("", "plain"), (f"and {more:,} more", "muted")]
         self.row_count = len(rows)
         title = f"Slots · {progress.in_words}" if progress.to_go else "Slots"
         if title != self.border_title:
@@ -96,12 +95,12 @@ def _unused_rows(fleet: FleetOverview | None, runs_on: Counter[str]) -> dict[str
         idle = reading.endpoint.quirks.slots - max(runs_on[name], reading.slots_in_use)
         if reading.status != "up":
             cells: list[Span] = [(f"{mark} {name}", tone), (reading.status, tone)]
-            rows[f"endpoint {name}"] = [*cells, *[_NONE] * 3, (reading.cause, tone)]
+            rows[f"endpoint {name}"] = [*cells, (reading.cause, tone)]
         elif idle > 0:
             cells = [(f"· {name}", "muted"), (count(idle, "idle slot"), "muted")]
-            rows[f"endpoint {name}"] = [*cells, *[_NONE] * 4]
+            rows[f"endpoint {name}"] = cells
     return rows
 
 
 def _queued_row(plan: Plan, reason: str) -> list[Span]:
-    return [("○ queued", "muted"), (plan.label, "plain"), *[_NONE] * 3, (reason, "muted")]
+    return [("○ queued", "muted"), (plan.label, "plain"), (reason, "muted")]

@@ -64,8 +64,9 @@ class TitleBar(Lines):
         ]
         others = title_facts.need_you - title_facts.failed
         need = "needs" if others == 1 else "need"
+        branches = "branch" if title_facts.unmerged == 1 else "branches"
         unmerged: Span = (
-            f"  ↑ {title_facts.unmerged:,} unmerged" if title_facts.unmerged else "",
+            f"  ↑ {title_facts.unmerged:,} unmerged {branches}" if title_facts.unmerged else "",
             "info",
         )
         right: list[Span] = [
@@ -77,7 +78,9 @@ class TitleBar(Lines):
             (" ", "plain"),
         ]
         if title_facts.supervisor != "off":
-            right.insert(0, (f"  up: {title_facts.supervisor}", "warn" if is_held else "good"))
+            right.insert(
+                0, (f"  supervisor: {title_facts.supervisor}", "warn" if is_held else "good")
+            )
         # Drop the least urgent whole, since part of a figure would mislead.
         for side, spare in ((left, week), (right, unmerged)):
             if spare in side and sum(cell_len(text) for text, _ in left + right) > self.size.width:
@@ -86,7 +89,7 @@ class TitleBar(Lines):
 
     def _week(self, completed: int, processed: int) -> str:
         if self.size.width < 110:
-            return f"{WINDOW_DAYS} d: {completed:,} done"
+            return f"{WINDOW_DAYS} d: {completed:,} completed"
         return f"{WINDOW_DAYS} days: {completed:,} completed, {processed:,} processed"
 
 

@@ -145,6 +145,10 @@ class EndpointDetails(ScrollingLines):
             _fact("Load", "{Run} running, {Wait} waiting, cache {Cache}".format_map(cells)),
             *(_fact("Held by", readings.holder(holder)) for holder in reading.holders),
         ]
+        if quirks.tools is None and reading.known.tools is False:
+            rows.append(
+                _fact("Tools", "not used", f"it called none; {key('edit_endpoint')} sets this")
+            )
         if fields := reading.known.left_out:
             rows.append(_fact("Left out", ", ".join(fields), "the server refuses it"))
         if any(history := reading.history[-max(width - 20, 1) :]):

@@ -1,5 +1,6 @@
 """The fields of the plan form."""
 
+import heapq
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
@@ -120,12 +121,15 @@ class DependenciesField(ListField):
 
     def offers(self) -> dict[str, Line]:
         words, found = self.value.casefold().split(), dict[str, Line]()
-        for key, (slug, title, lane) in self._rows.items():
-            if all(map(f"{title} {slug}".casefold().__contains__, words)):
-                mark: Span = ("[x] ", "good") if key in self.chosen else ("[ ] ", "muted")
-                found[key] = Line([mark, (title, "plain")], [(f" {lane}", "muted")])
-                if len(found) == _MOST_OFFERED:
-                    break
+        texts = {key: f"{title} {slug}".casefold() for key, (slug, title, _) in self._rows.items()}
+        matches = (key for key, text in texts.items() if all(word in text for word in words))
+        # A title that has the words near its start is more likely the one that is meant.
+        for key in heapq.nsmallest(
+            _MOST_OFFERED, matches, lambda k: sum(map(texts[k].find, words))
+        ):
+            _, title, lane = self._rows[key]
+            mark: Span = ("[x] ", "good") if key in self.chosen else ("[ ] ", "muted")
+            found[key] = Line([mark, (title, "plain")], [(f" {lane}", "muted")])
         return found
 
     def pick(self, offer: str) -> None:

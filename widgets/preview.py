@@ -3,6 +3,7 @@
 import asyncio
 from typing import TYPE_CHECKING
 
+from rich.cells import cell_len
 from textual import work
 from textual.content import Content
 
@@ -62,7 +63,10 @@ class Preview(ScrollingLines):
         if self._laid_out[0] != (parts := (width, facts, self._body)):
             rows = [row for paragraph in (*facts, *self._body) for row in _wrap(paragraph, width)]
             self._laid_out = parts, rows
-        title = wrapped(one_line(self._shown.label)[:300], width, "strong") if self._shown else []
+        label = one_line(self._shown.label)[:300] if self._shown else ""
+        title = (
+            wrapped(label, width, "strong") if cell_len(label) > width - 4 else []
+        )  # in the border
         return [*title, *([Line(status)] if status else []), *self._laid_out[1]]
 
     @work(group="preview", exclusive=True)
@@ -87,8 +91,8 @@ class Preview(ScrollingLines):
 
     def _show(self, plan: Plan | None, body: list[_Paragraph]) -> None:
         before, self._shown, self._body = self._shown, plan, body
-        if (before and before.rel) != (plan and plan.rel):
-            self.border_title = Content(f"Plan · {one_line(plan.slug)}" if plan else "Plan")
+        if (before and before.label) != (plan and plan.label):
+            self.border_title = Content(one_line(plan.label) if plan else "Plan")
             self.scroll_home(animate=False, immediate=True)
         self.redraw()
 

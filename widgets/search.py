@@ -71,5 +71,9 @@ async def open_search(screen: Screen[Any]) -> None:
         line = None
     if searched and not line:
         bar = screen.query_one(KeyBar)
-        await cast(Widget, bar.parent).mount(line := SearchLine(searched), before=bar)
+        # Notices cover the bottom of a page, and the top of a dialog.
+        is_page = bar.parent is screen
+        await cast(Widget, bar.parent).mount(
+            line := SearchLine(searched), before=1 if is_page else bar
+        )
     screen.set_focus(line or screen.focused)

@@ -14,7 +14,7 @@ from anchor_tui.widgets.lines import BLANK, Line, Span, wrapped
 if TYPE_CHECKING:
     from anchor_tui.engine.doctor.trial import Finding
 
-STEPS = ("Project", "Model", "Checks", "First task")
+STEPS = ("Project", "Model", "Checks", "First plan")
 PROJECT, MODEL, CHECKS, FIRST_TASK = range(len(STEPS))
 PURPOSES = {
     "setup": "installs what a fresh checkout lacks",
@@ -60,7 +60,7 @@ def offer_lines(root: str, subfolder: str, width: int) -> list[Line]:
         BLANK,
         *labelled("Keeps", untouched, width),
         BLANK,
-        *labelled("Then", "A model's URL, a trial of your tests, and your first task.", width),
+        *labelled("Then", "A model's URL, a trial of your tests, and your first plan.", width),
         BLANK,
         Line([("y", "key"), (" sets it up. Until then, nothing is written.", "strong")]),
     ]

@@ -65,7 +65,7 @@ class Table(ScrollingLines):
     def show_rows(
         self, rows: Mapping[str, Sequence[Span]], empty: str = "", tone: Tone = "muted"
     ) -> None:
-        """Show rows that have a cell for each column.
+        """Show rows of cells. The last cell of a short row takes the rest of the line.
 
         `empty` is the text to show if there are none.
         """
@@ -152,7 +152,10 @@ class Table(ScrollingLines):
         column = self._columns[number]
         is_fixed = self._is_elastic(number) or column.least == column.most
         rows = () if is_fixed else self._rows.values()
-        widest = max((cell_len(literal(row[number][0])) for row in rows), default=0)
+        cells = (
+            row[number] for row in rows if len(row) > number + 1 or len(row) == len(self._columns)
+        )
+        widest = max((cell_len(literal(text)) for text, _ in cells), default=0)
         return max(min(widest, column.most), column.least, cell_len(column.title))
 
     def _fitting(self) -> list[int]:
@@ -165,10 +168,14 @@ class Table(ScrollingLines):
 
     def _line(self, cells: Sequence[Span], shown: list[int], selected: bool = False) -> Line:
         spans: list[Span] = [("▌" if selected else " ", "info" if self.has_focus else "rule")]
+        if len(cells) < len(self._columns):
+            shown = [*(number for number in shown if number < len(cells) - 1), len(cells) - 1]
         for number in shown:
             (raw, tone), width = cells[number], self._widths[number]
             text = literal(raw)
-            if number != shown[-1] or self._columns[number].right:
+            if number != shown[-1] or (
+                self._columns[number].right and len(cells) == len(self._columns)
+            ):
                 text = set_cell_size(text, width - 1) + "…" if cell_len(text) > width else text
                 pad = " " * (width - cell_len(text))
                 text = pad + text if self._columns[number].right else text + pad

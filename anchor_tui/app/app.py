@@ -22,13 +22,14 @@ from anchor_tui.app.screens.page import ActionProvider
 from anchor_tui.app.supervising import control_supervisor
 from anchor_tui.app.terminal import exit_when_hung_up
 from anchor_tui.engine.demo import DEMO_MARKER
-from anchor_tui.engine.errors import AnchorError, Exit
+from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import read_text, replace_file
 from anchor_tui.engine.fleet.overview import FleetOverview
 from anchor_tui.engine.journal.status import RunStatus
 from anchor_tui.engine.plans.board import Board
 from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.project import Project, user_dir
+from anchor_tui.engine.text import count
 from anchor_tui.engine.verification.model import GRADE_WORDS
 from anchor_tui.keys.keymap import (
     keymap,
@@ -227,7 +228,8 @@ class AnchorApp(BaseApp, inherit_bindings=False):
         """
 
 
-def open_app(project: Project, *, registry: str | None, parked: bool, rescan: float) -> int:
+def open_app(project: Project, *, registry: str | None, parked: bool, rescan: float) -> str:
+    """Run the app. Return a line about what goes on after it, if anything does."""
     if os.path.isdir(project.plans):
         gc.disable()  # until the whole board is read
     board = Board(take_snapshot(project), with_past=False)
@@ -239,7 +241,10 @@ def open_app(project: Project, *, registry: str | None, parked: bool, rescan: fl
     app.run()
     if app.crash:
         raise app.crash
-    return Exit.DONE
+    if app.live.supervisor.state != "off":
+        return "The supervisor goes on; `anchor-tui up stop` ends it."
+    running = app.live.title_facts.running
+    return f"{count(running, 'run')} still going; `anchor-tui status` tells how." if running else ""
 
 
 def _theme_file() -> str:

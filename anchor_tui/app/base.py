@@ -28,6 +28,7 @@ from anchor_tui.widgets.lines import Span
 
 # A command in backticks is matched too, so that a path in it is left as it is.
 _PLAN_PATH = re.compile(rf"`[^`]*`|(?<![\w/])(?:\.plans/)?((?:{'|'.join(LANES)})/[^\s/]+?\.md)\b")
+_MOST_EARLIER_PROBLEMS = 1  # More would cover the panes of a small terminal.
 
 
 class _Problem(NamedTuple):
@@ -123,6 +124,7 @@ class BaseApp(App[None], inherit_bindings=False):
         }
         self._refusals = set()
         self.call_later(self._remove_toasts)  # Queued, as `App.notify` is, to keep their order.
+        self._problems = dict(list(self._problems.items())[-_MOST_EARLIER_PROBLEMS:])
         for text, problem in self._problems.items():
             super().notify(text, **{**problem.options, "timeout": problem.until - now})
         options["markup"] = False

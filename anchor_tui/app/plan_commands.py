@@ -27,14 +27,15 @@ if TYPE_CHECKING:
 
 
 _Result = TypeVar("_Result")
-DESTINATIONS = {
-    lanes.FEATURES: "ready to run",
-    lanes.BUGS: "ready to run, ahead of features",
-    lanes.DRAFTS: "not ready; no worker takes it",
-    lanes.BLOCKED: "waits until something else happens",
-    lanes.AMBIGUOUS: "waits under Questions for an answer",
-    lanes.REVIEW: "done, and waiting for a person",
-    lanes.COMPLETED: "finished; merges nothing, and frees its dependents",
+# Each choice of where to move a plan, with its lane and what that means.
+_DESTINATIONS = {
+    "Ready": (lanes.FEATURES, "to run, as a feature"),
+    "Ready, as a bug": (lanes.BUGS, "to run, ahead of features"),
+    "Drafts": (lanes.DRAFTS, "not ready; no worker takes it"),
+    "Blocked": (lanes.BLOCKED, "waits until something else happens"),
+    "Questions": (lanes.AMBIGUOUS, "waits for an answer"),
+    "Review Needed": (lanes.REVIEW, "done, and waiting for a person"),
+    "Completed": (lanes.COMPLETED, "finished; merges nothing, frees its dependents"),
 }
 
 
@@ -90,12 +91,24 @@ class PlanCommands:
 
     async def move(self, cards: list[Card]) -> None:
         here = {card.plan.lane for card in cards}
-        choices = {lane: about for lane, about in DESTINATIONS.items() if {lane} != here}
-        lane = await self._app.push_screen_wait(Choose(f"Move {_named(cards)} to", choices))
+        choices = {name: about for name, (lane, about) in _DESTINATIONS.items() if {lane} != here}
+        is_bug = await asyncio.to_thread(self._is_bug_draft, cards[0].plan)
+        dialog = Choose(
+            f"Move {_named(cards)} to", choices, current="Ready, as a bug" if is_bug else None
+        )
+        if not (name := await self._app.push_screen_wait(dialog)):
+            return
+        lane = _DESTINATIONS[name][0]
         cards = [card for card in cards if card.plan.lane != lane]
-        if lane and await self._agree_on_imported_commands([card.plan.rel for card in cards]):
+        if await self._agree_on_imported_commands([card.plan.rel for card in cards]):
             move = partial(self._mover.move_as_person, lane=lane)
-            await self._put(cards, move, f"Moved {{}} to {lane}")
+            await self._put(cards, move, f"Moved {{}} to {name}")
+
+    def _is_bug_draft(self, plan: Plan) -> bool:
+        from anchor_tui.engine.plans.form import says_bug
+
+        is_readable_draft = plan.lane == lanes.DRAFTS and not plan.header.unreadable
+        return is_readable_draft and says_bug(self._live.board.snapshot.text(plan))
 
     async def _agree_on_imported_commands(self, rels: list[str]) -> bool:
         snapshot = self._live.board.snapshot
@@ -129,9 +142,14 @@ class PlanCommands:
         self._app.notify(f"Imported {count(len(made), 'draft')}.{left_out}", timeout=10)
 
     async def undo(self) -> None:
-        rel, restored = await asyncio.to_thread(self._app.undo_stack.undo)
+        rel, restored = await asyncio.to_thread(
+            self._app.undo_stack.undo, self._live.board.snapshot
+        )
         await self._app.show_plans(rel, restored)
-        self._app.notify(f"Undone: back at {restored}")
+        lane, name = lanes.split_rel(restored)
+        self._app.notify(
+            f"Undone: {self._live.board.title_of(lanes.slug_of(name))} is back in {lane}."
+        )
 
     async def new_from_idea(self) -> None:
 

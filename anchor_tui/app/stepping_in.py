@@ -23,7 +23,7 @@ from anchor_tui.engine.runs.by_hand import OpenWorktree
 from anchor_tui.engine.text import one_line
 from anchor_tui.keys.keymap import key
 
-_KEEP, _HAND_BACK, _DISCARD = "keep", "hand back", "discard"
+_KEEP, _HAND_BACK, _DISCARD = "keep", "hand back", "throw away"
 
 
 async def step_in(app: BaseApp, action: str, plan: Plan | None) -> None:
@@ -168,7 +168,7 @@ async def _on_return(app: BaseApp, plan: Plan, *, may_remove: bool) -> None:
         await hand_back(app, plan)
     elif answer == _DISCARD:
         commit = await asyncio.to_thread(by_hand.discard_changes, project, plan.slug)
-        app.notify(f"Discarded. `git show {commit[:10]}` still has the changes.", timeout=15)
+        app.notify(f"Thrown away. `git show {commit[:10]}` still has the changes.", timeout=15)
     elif is_ours:
         app.notify(f"{plan.titled} stays yours. {key('hand_back')} hands it back.")
     else:

@@ -86,7 +86,9 @@ def show(
     if not (once or as_json) and _is_terminal():
         from anchor_tui.app.app import open_app
 
-        return open_app(project, registry=registry, parked=parked, rescan=rescan)
+        if going_on := open_app(project, registry=registry, parked=parked, rescan=rescan):
+            output.warn(going_on)
+        return Exit.DONE
     board = Board(take_snapshot(project))
     columns = _ALL_COLUMNS if parked else lanes.COLUMNS
     shown = {name: matching(board, board.columns[name], query) for name in columns}

@@ -62,7 +62,7 @@ def _obstacles(name: str, board: Board, card: Card, me: str) -> Iterator[str]:
     if plan.header.priority == limits.get(name):
         yield f"is {plan.header.priority} already"
     if name in ("earlier", "later") and _is_at_the_end(board, plan, name):
-        yield f"is the {'first' if name == 'earlier' else 'last'} of its kind already"
+        yield f"is the {'first' if name == 'earlier' else 'last'} {plan.lane[:-1]} already"
 
 
 def _are_in_review(board: Board, card: Card) -> bool:

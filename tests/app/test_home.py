@@ -159,6 +159,24 @@ async def test_the_selection_follows_across_the_board_runs_and_review(rig):
         await app.see("Run · Mend add")
 
 
+async def test_undo_is_not_offered_once_the_plan_has_moved_on(box):
+    box.plan("bugs/a.md")
+    async with running(box.project, WIDE) as app:
+        await app.press("c")
+        await app.see("u undo")
+        (box.plans / "completed").mkdir(exist_ok=True)
+        (box.plans / "in-progress/a.md").rename(box.plans / "completed/a.md")
+        await app.on("completed/a.md")
+        await app.until(lambda: "u undo" not in app.rows[-1])
+
+
+async def test_a_notice_does_not_cover_the_search(box):
+    box.plan("bugs/a.md")
+    async with running(box.project, SMALL) as app:
+        await app.press("x", "slash", *"zebra")
+        await app.see("is ready. Try", "zebra")
+
+
 def _held(rig):
     Mover(rig.project, "gpu-b").take("bugs/fix.md")
 

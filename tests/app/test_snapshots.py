@@ -72,7 +72,7 @@ def scene(box, monkeypatch):
         pytest.param(["question_mark"], "Undo my last move", id="help"),
         pytest.param(["slash", "p", "o", "r", "t"], "1 of 4", id="filter"),
         pytest.param(["p"], "Why?", id="park"),
-        pytest.param(["m"], "ready to run", id="move"),
+        pytest.param(["m"], "to run, as a feature", id="move"),
     ],
 )
 def test_looks(scene, snap_compare, size, keys, shown):

@@ -91,7 +91,7 @@ def test_an_editors_changes_to_a_plan_in_review_are_checked_before_they_count(ri
         term.type("3")
         term.wait_for("calc.py", "approve")
         term.type("E")
-        term.wait_for("Your changes to", "discard")
+        term.wait_for("Your changes to", "throw away")
         assert rig.box.git("rev-parse", "feature/fix") == first
         term.type(DOWN + "\r")
         term.wait_for("Handed back")

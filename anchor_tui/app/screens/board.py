@@ -146,7 +146,7 @@ class BoardPage(PlanPage):
         if action.lanes:
             return any(not self._obstacle(action, card) for card in self._cards_for(action.name))
         conditions = {
-            "undo": self.host.undo_stack,
+            "undo": self.host.undo_stack.can_undo(self.live.board.snapshot),
             "clear_filter": self.kanban.has_marks,
             "open_turn": self._logs[0].run,
         }

@@ -31,8 +31,13 @@ _FIELDS = {
     "tier": ("Tier", "executor; or swarm, executor-heavy, reasoner, frontier"),
     "slots": ("Slots", "how many requests to send at once"),
     "max_context": ("Context", "as the server says; or fewer tokens"),
+    "tools": ("Tools", "as its test showed; or true, or false"),
     "api_key_env": ("Key from", "optional: a variable's name, not the key"),
 }
+
+
+def _as_typed(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value or "")
 
 
 class EndpointForm(Dialog[str]):
@@ -51,7 +56,7 @@ class EndpointForm(Dialog[str]):
         super().__init__(title, submit, KeyHint("Tab", "next", "app.focus_next"))
         self._project, self._registry, self._old = project, registry, old
         values = {**vars(old.quirks), **vars(old)} if old else {"base_url": url}
-        self._before = {name: str(values.get(name) or "") for name in _FIELDS}
+        self._before = {name: _as_typed(values.get(name)) for name in _FIELDS}
         self._inputs: dict[str, Input] = {}
         self._status, self._is_saving = Static(), False
 
@@ -124,7 +129,7 @@ async def add_typed_endpoint(
     await asyncio.to_thread(editing.add_endpoint, *place, found.endpoint)
     if found.trial.cause:
         return f"Added {name}, though it did not answer: {found.trial.cause}"
-    tools = " (no tools)" if found.uses_tools is False else ""
+    tools = " (it called no tool, so edits come as text)" if found.uses_tools is False else ""
     context = f", {found.context:,} tokens of context" if found.context else ""
     added = f"Added {name}{tools}: {count(found.endpoint.slots, 'slot')}{context}"
     return "; ".join([added, *found.warnings]) + "."

@@ -80,6 +80,9 @@ class ReviewPage(PlanPage):
             return True
         if action.name == "promote":
             return self.live.has_integration
+        is_busy = bool(self._plan and self._plan.slug in self.live.under_way)
+        if is_busy and action.name not in ("next_file", "previous_file", "read_on", "widen"):
+            return False
         if action.name == "rework":
             return bool(self._case and self._case.evidence.failure_to_rework)
         return bool(self._case)
@@ -217,6 +220,7 @@ class ReviewPage(PlanPage):
 
     def _show_progress(self) -> None:
         under_way = self.live.under_way
+        self.update_keys()
         lines = [
             Line([(f" ● {name}: ", "busy"), (news, "plain")]) for name, news in under_way.items()
         ]

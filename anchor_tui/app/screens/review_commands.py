@@ -94,7 +94,7 @@ class ReviewCommands:
             board = self._live.board
             dependents = board.dependencies.unblocks(plan)
             freed = [other.titled for other in dependents if not board.dependencies.unmet(other)]
-            news = f" Ready now: {', '.join(freed)}." if freed else ""
+            news = f" No longer waiting: {', '.join(freed)}." if freed else ""
             self._app.notify(f"Completed {plan.titled}: {landed.summary}.{news}")
 
     async def promote(self) -> None:

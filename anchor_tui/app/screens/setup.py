@@ -1,4 +1,4 @@
-"""The first run: from a repository with no `.plans/` to its first task, in four steps."""
+"""The first run: from a repository with no `.plans/` to its first plan, in four steps."""
 
 import asyncio
 import os

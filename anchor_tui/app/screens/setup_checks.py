@@ -47,11 +47,11 @@ _STATES: dict[str, tuple[str, dict[str, str]]] = {
         {"try": "try", "edit": "edit", "save": "save untried", "skip": "skip", "back": "back"},
     ),
     "trying": (
-        "You need not wait: Enter goes on to your first task while this runs.",
+        "You need not wait: Enter goes on to your first plan while this runs.",
         {"go_on": "go on", "cancel": "cancel"},
     ),
     "works": (
-        f"Saved in {SETTINGS_FILE}. Enter goes on to your first task.",
+        f"Saved in {SETTINGS_FILE}. Enter goes on to your first plan.",
         {"go_on": "go on", "edit": "edit", "try": "try again", "back": "back"},
     ),
     "broken": (

@@ -32,8 +32,8 @@ from anchor_tui.engine.verification.model import Grade, Graded
 RunState = Literal["running", "passed", "failed", "stopped", "died"]
 
 FIRST_PHASE = "plan"
-# In what people read, "review" is only what a person does.
-PHASE_WORDS = {"plan": "plan", "execute": "execute", "verify": "verify", "review": "critic"}
+# In what people read, a plan is only a file, and review is only what a person does.
+PHASE_WORDS = {"plan": "prepare", "execute": "execute", "verify": "verify", "review": "critic"}
 _STOPPED = "a stop, or a step for a person"
 
 # For each phase, the phases that may follow and why. The `run` flow is drawn from this.

@@ -305,6 +305,11 @@ def _set_text(editor: PlanEditor, typed: str) -> None:
         editor.take(body_edits.task_edit(editor.text, old_title, title))
 
 
+def says_bug(text: str) -> bool:
+    """Return whether a draft's text says that it is a bug."""
+    return bool((stated := _stated_kind(text)) and stated[1].lower() == "bug")
+
+
 def _stated_kind(text: str) -> re.Match[str] | None:
     outline = Outline(text)
     return _KIND.search(outline.prose[1 : opening_end(outline)])

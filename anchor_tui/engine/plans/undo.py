@@ -8,6 +8,7 @@ from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.plans.discard import Discarder
 from anchor_tui.engine.plans.lanes import PROMOTE, split_rel
 from anchor_tui.engine.plans.moves import Mover
+from anchor_tui.engine.plans.scan import Snapshot
 
 
 class BatchMove(NamedTuple):
@@ -29,20 +30,28 @@ def promote_all(mover: Mover, rels: list[str], lane: str) -> BatchMove:
     return _move_each(mover, dict.fromkeys(rels), lambda rel: mover.promote(rel, lane))
 
 
+class _Undo(NamedTuple):
+    rels: list[str]  # where its plans are now, or were before a discard
+    move_back: Callable[[], str]
+    is_discard: bool = False
+
+
 class UndoStack:
     """One person's moves, newest last. An undo is an ordinary move, and can be refused."""
 
     def __init__(self, mover: Mover) -> None:
         self._mover = mover
-        self._undos: list[tuple[str, Callable[[], str]]] = []  # each with its plan's rel now
+        self._undos: list[_Undo] = []
 
-    def __bool__(self) -> bool:
-        return bool(self._undos)
+    def can_undo(self, snapshot: Snapshot) -> bool:
+        """Not once the newest move's plans have moved on. Opens no file."""
+        newest = self._undos[-1] if self._undos else None
+        return bool(newest and (newest.is_discard or any(map(snapshot.plan, newest.rels))))
 
     def add_move(self, old_rel: str, new_rel: str) -> None:
         if new_rel != old_rel:
             move_back = partial(self._mover.move_as_person, new_rel, split_rel(old_rel)[0])
-            self._undos.append((new_rel, move_back))
+            self._undos.append(_Undo([new_rel], move_back))
 
     def move_all(self, rels: list[str], move: Callable[[str], str]) -> BatchMove:
         """Move several plans, as one step to undo. `move` takes a rel and returns the new one."""
@@ -66,24 +75,26 @@ class UndoStack:
             return rel
 
         gone = _move_each(self._mover, rels, discard)
-        self._add(gone.rels, lambda rel: discarder.restore(split_rel(rel)[1]))
+        self._add(gone.rels, lambda rel: discarder.restore(split_rel(rel)[1]), is_discard=True)
         return gone
 
-    def undo(self) -> tuple[str, str]:
+    def undo(self, snapshot: Snapshot) -> tuple[str, str]:
         """Undo the newest move. Return where its plan was, and where it is now."""
-        if not self._undos:
-            raise AnchorError("Nothing to undo: you have moved no plan since the app started")
-        rel, move_back = self._undos.pop()
-        return rel, move_back()
+        if not self.can_undo(snapshot):
+            raise AnchorError("Nothing to undo: you have moved no plan, or it has moved on since")
+        undo = self._undos.pop()
+        return undo.rels[0], undo.move_back()
 
-    def _add(self, rels: list[str], move_back: Callable[[str], str]) -> None:
+    def _add(
+        self, rels: list[str], move_back: Callable[[str], str], *, is_discard: bool = False
+    ) -> None:
         def move_all_back() -> str:
             back = _move_each(self._mover, rels, move_back)
             back.raise_refusals()
             return back.rels[0]
 
         if rels:
-            self._undos.append((rels[0], move_all_back))
+            self._undos.append(_Undo(rels, move_all_back, is_discard))
 
 
 def _move_each(mover: Mover, rels: Iterable[str], move: Callable[[str], str]) -> BatchMove:

@@ -201,7 +201,11 @@ def decide(now: Situation) -> Decision:
             waiting[plan.rel] = reason
             continue
         if rival := taken.rival(plan.footprint):
-            why = "neither names its files" if UNNAMED in plan.footprint else "their scopes overlap"
+            why = (
+                "plans that name no files run one at a time"
+                if UNNAMED in plan.footprint
+                else "their scopes overlap"
+            )
             waiting[plan.rel] = Wait(f"after {rival}: {why}", "overlap")
         elif names := limits.take(plan):
             starts.append(Start(plan, names))
