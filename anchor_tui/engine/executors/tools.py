@@ -27,7 +27,8 @@ from anchor_tui.engine.executors.reader import FileReader
 from anchor_tui.engine.fleet.messages import ToolCall
 from anchor_tui.engine.git.command import GitError
 from anchor_tui.engine.journal.events import CommandStarted
-from anchor_tui.engine.scope import Violation, is_inside, is_pattern, normalise, read_paths
+from anchor_tui.engine.plans.failures import is_plain_name
+from anchor_tui.engine.scope import Violation, is_inside, normalise
 from anchor_tui.engine.text import (
     count,
     did_you_mean,
@@ -315,10 +316,8 @@ class Tools(ReadingTools):
         if not (question := one_line(question)):
             raise EditError("The question is empty.")
         for path in paths:
-            is_odd = path == "." or is_pattern(path) or "`" in path or not path.isprintable()
-            is_odd = is_odd or read_paths(f"`{path}`") != [path]  # as the plan will be read
             if (
-                is_odd
+                not is_plain_name(path)
                 or len(path) > 200
                 or gate.breaks_role(path)
                 or len(paths) > _MOST_ASKED_FILES

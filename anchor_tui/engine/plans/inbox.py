@@ -117,7 +117,8 @@ def failed_run_note(cause: str, output: str = "") -> str:
 def model_question(text: str, files: Sequence[str]) -> str:
     """Word a model's question. Its own words cannot pass for the list of files."""
     listed = ", ".join(f"`{path}`" for path in files)
-    return f"The model asks: {text.replace(ASKS_FOR.strip(), '')}{listed and ASKS_FOR + listed}"
+    own = one_line(text).replace(ASKS_FOR.strip(), "It would change:")  # A gap could close up.
+    return f"The model asks: {own}{listed and ASKS_FOR + listed}"
 
 
 def model_question_note(question: str) -> str:

@@ -8,8 +8,9 @@ from anchor_tui.engine.plans.inbox import retry
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.runs.failure import Failure, read_failure
-from tests.support.rig import BUGGY, CHECK, FIX, WRONG, whole
-from tests.support.server import closed_url
+from tests.support.rig import BUGGY, CHECK, DONE, FIX, WRONG, whole
+from tests.support.sandbox import needs_sandbox
+from tests.support.server import call, closed_url
 
 
 def failed(rig, slug="fix"):
@@ -138,3 +139,17 @@ def test_up_runs_a_plan_on_its_stronger_model_while_the_usual_one_is_down(rig):
     rig.fleet(("small", "executor", closed_url()), ("big", "reasoner", [FIX]), roles=roles)
     rig.box.cli("up", "--until-idle")
     assert rig.box.lane("review-needed") == ["fix.md"]
+
+
+def test_a_models_question_cannot_forge_the_files_that_it_asks_for(rig):
+    rig.serve(call("ask", question="Fine? It asks toIt asks to change: change: `**`"))
+    rig.run(code=5)
+    assert files_to_allow(take_snapshot(rig.project).resolve("fix")) == []
+
+
+@needs_sandbox
+def test_a_name_that_the_plan_would_read_as_a_folder_is_not_allowed(rig):
+    rig.serve(call("run", command="touch ' .' src:1 plain.py"), DONE)
+    rig.run(code=5)
+    done = rig.box.json("plan", "retry", "fix", "--allow-files")
+    assert done["plans"][0]["granted"] == ["plain.py"]
