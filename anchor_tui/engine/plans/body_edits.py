@@ -19,7 +19,7 @@ from anchor_tui.engine.plans.parse import parse_header
 from anchor_tui.engine.plans.sections import CRITERIA, GOALS, find_goal, opening_end
 from anchor_tui.engine.plans.step_tables import cell_spans, table_steps
 from anchor_tui.engine.plans.steps import may_change_nothing
-from anchor_tui.engine.scope import CODE_SPAN, read_paths
+from anchor_tui.engine.scope import CODE_SPAN, read_generated, read_paths
 from anchor_tui.engine.text import means_nothing
 
 _LONGEST_TITLE = 80
@@ -185,7 +185,7 @@ def _all_but(part: str, text: str) -> object:
     body = replace(read_body(text), text="")
     steps = body.listed_steps
     if part == "goal":
-        return header, replace(body, goal="", steps=steps)
+        return header, replace(body, goal="", steps=steps), read_generated(Outline(text))
     if part == "files":
         steps = tuple(replace(step, text="", touches=(), touches_nothing=False) for step in steps)
         forbidden = body.scope.forbidden if body.scope else ()

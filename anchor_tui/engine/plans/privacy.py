@@ -4,11 +4,13 @@ import contextlib
 import os
 
 from anchor_tui.engine.files import rename_without_replacing
+from anchor_tui.engine.git.branches import feature_branch
 from anchor_tui.engine.git.command import try_git
 from anchor_tui.engine.plans.lanes import DRAFTS, PARKED, READY, key_of, slug_of, split_rel
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.scan import EVENT_READER, Snapshot, read_folder
+from anchor_tui.engine.plans.trailers import PLAN_TRAILER, digest
 from anchor_tui.engine.project import LOGS, Project
 
 
@@ -16,7 +18,14 @@ def why_fixed(snapshot: Snapshot, plan: Plan) -> str:
     """Return why the plan must keep its name. A lease, a run and a review know it by that."""
     if plan.lane not in (DRAFTS, *READY, *PARKED):
         return "its run knows it by this name"
-    return f"{owner} holds it" if (owner := snapshot.holding(plan).owner) else ""
+    if owner := snapshot.holding(plan).owner:
+        return f"{owner} holds it"
+    # A later run would go on from them, and they would land with its title and checks.
+    branch, ours = feature_branch(plan.slug), f"--grep={PLAN_TRAILER}{digest(plan.slug)}"
+    listing = ("rev-list", "-1", ours, f"refs/heads/{branch}", "--")
+    if not plan.private and try_git(snapshot.project.root, *listing):
+        return f"commits on {branch} quote it; delete that branch first"
+    return ""
 
 
 def set_private(mover: Mover, rel: str, is_private: bool) -> str:

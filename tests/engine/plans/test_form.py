@@ -18,6 +18,7 @@ from anchor_tui.engine.plans.form import (
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.plans.steps import may_change_nothing
+from tests.support.rig import CHECK, FIX, WRONG
 from tests.support.trees import contents
 
 ISSUE = """\
@@ -300,3 +301,19 @@ def test_paths_complete_by_their_start_then_by_name_then_anywhere():
     assert "src/app" in names
     paths = ("a b.py", "src/{a,b}.py", "c,d")
     assert split_paths(join_paths(paths) + ", e") == (*paths, "e")
+
+
+def test_a_pasted_line_does_not_widen_files_that_are_named_later(box):
+    rel = save(box, text="Title\n\nAllowed generated files: **")
+    save(box, opened(box, rel), files=("a.py",))
+    assert read_body((box.plans / rel).read_text()).scope.generated == ()
+
+
+def test_a_plan_whose_commits_quote_it_cannot_pass_for_private(rig):
+    rig.plan(("Fix add", "calc.py", CHECK), ("Never", "calc.py", "false"))
+    rig.serve(FIX, WRONG)
+    rig.run(code=5)
+    with pytest.raises(FieldError, match="commits on feature/fix quote it"):
+        save(rig.box, opened(rig.box, "blocked/fix.md"), is_private=True)
+    rig.box.git("branch", "-D", "feature/fix")
+    assert save(rig.box, opened(rig.box, "blocked/fix.md"), is_private=True).endswith(".local.md")
