@@ -293,7 +293,8 @@ class _Session:
     def _restore_claim(self, rel: str) -> None:
         """Claim the plan again if its lease was deleted, as `git clean -x` does."""
         if not os.path.isdir(os.path.join(self._project.plans, LEASES)):
-            self._mover.restore_claim(rel, self._preflight.plan_text, self._preflight.rel)
+            text = self._steering.edited.text if self._steering else self._preflight.plan_text
+            self._mover.restore_claim(rel, text, self._preflight.rel)
             self._journal.note("the plan's lease was deleted; claimed it again")
 
     def _deliver(self) -> tuple[EndState, int]:

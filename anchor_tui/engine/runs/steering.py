@@ -24,7 +24,7 @@ class SteeringWatch:
         self._project, self._run_id = preflight.host.project, preflight.spec.run_id
         self._plan_file = plan_file
         self._seen_text = preflight.plan_text  # as last read, even if it cannot run
-        self._edited = preflight.spec.plan  # the newest version that can run
+        self.edited = preflight.spec.plan  # the newest version that can run
         self._fault = ""  # why the text that was last read cannot
         self._received = 0
         earlier = earlier_messages(self._project, self._run_id)
@@ -48,7 +48,7 @@ class SteeringWatch:
 
     def start_again(self, commit: str | None) -> Preflight:
         """Return what to run now: the plan as it is, from the run's last commit."""
-        self.preflight = with_edited_plan(self.preflight, self._edited, commit)
+        self.preflight = with_edited_plan(self.preflight, self.edited, commit)
         self._now = Steering(self._now.messages)
         return self.preflight
 
@@ -68,12 +68,12 @@ class SteeringWatch:
             return
         if text == self._seen_text:
             return
-        self._seen_text, old = text, self._edited
+        self._seen_text, old = text, self.edited
         new = read_plan(self._project, text)
         self._fault = new.why_it_cannot_run
         if self._fault:  # It may be half saved, so the run goes on for now.
             return
-        self._edited = new
+        self.edited = new
         has_new_work = _work_of(new) != _work_of(old)
         before, after = lines_for_a_worker(old.text), lines_for_a_worker(text)
         diff = "\n".join(list(difflib.unified_diff(before, after, n=1, lineterm=""))[2:])

@@ -252,3 +252,10 @@ def test_the_scheduler_sees_an_edit_of_touches_that_keeps_the_mtime(rig):
     file.write_text(file.read_text().replace("| calc.py |", "| calk.py |"))
     os.utime(file, ns=(stat.st_atime_ns, stat.st_mtime_ns))
     assert "calc.py" in str(before) and "calk.py" in str(footprint())
+
+
+def test_an_edit_of_prose_outlasts_git_clean(rig):
+    edit = editing(rig, "It works.", "It works, and says why.")
+    rig.serve(script((edit, MEND), (lambda: rig.box.git("clean", "-fdxq", ".plans"), DONE)))
+    rig.run()
+    assert "and says why" in (rig.box.plans / "review-needed/fix.md").read_text()
