@@ -48,6 +48,18 @@ class Submodules:
             self.filled = filled
             replace_file(self._record, json.dumps(filled).encode())
 
+    def edited(self) -> list[str]:
+        """Return those with changed files, or on a commit that the operator's copy lacks."""
+        return [
+            path
+            for path, source in self.filled.items()
+            if os.path.exists(f"{self._place(path)}/.git")
+            and (
+                self._git(path, "status", "--porcelain", "--untracked-files=no")
+                or try_git(source, "cat-file", "-e", self._git(path, "rev-parse", "HEAD")) is None
+            )
+        ]
+
     def untracked_entries(self) -> list[str]:
         """Return the whole paths of what the submodules hold beyond their commits."""
         places = {path: self._place(path) for path in self.filled}

@@ -3,6 +3,8 @@
 The lease itself is compared and replaced under the tree's lock, in `moves.py`.
 """
 
+from collections.abc import Callable
+
 from anchor_tui.engine.errors import AnchorError, Unavailable
 from anchor_tui.engine.plans.board import Card
 from anchor_tui.engine.plans.lanes import DRAFTS, IN_PROGRESS, PARKED, READY, REVIEW, split_rel
@@ -55,7 +57,7 @@ def claim(
     return mover.take(plan.rel)
 
 
-def why_not_take_over(card: Card, agent_id: str) -> str:
+def why_not_take_over(card: Card, agent_id: str, title_of: Callable[[str], str] = str) -> str:
     """Finish a sentence that begins with the plan's name, if the agent may not take it over."""
     plan, holding = card.plan, card.holding
     if plan.lane not in TAKE_OVER_LANES:
@@ -65,7 +67,7 @@ def why_not_take_over(card: Card, agent_id: str) -> str:
     if holding.is_claimed_by_other(agent_id) or (holding.lease and holding.lease.is_elsewhere):
         return f"is held by {holding.owner}"
     if card.unmet and not card.is_stacked and plan.lane != IN_PROGRESS:
-        return f"waits on {', '.join(card.unmet)}"
+        return f"waits on {', '.join(map(title_of, card.unmet))}"
     return ""
 
 

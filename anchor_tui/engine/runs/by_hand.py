@@ -80,6 +80,8 @@ def with_dependencies(
         "ANCHOR_BRANCH": feature_branch(plan.slug),
         "ANCHOR_WORKTREE": worktree.root,
     }
+    if commit := worktree.left_behind():
+        note = f"{note} Your commit {commit} is on no branch, and not in these files.".lstrip()
     return OpenWorktree(
         worktree.root, variables, shell_command(variables, worktree.data_folder), note
     )

@@ -64,6 +64,7 @@ _REVISE = (
     "change nothing and say why."
 )
 _BY_HAND = "The operator has worked on this by hand. Go on from that work, and do not undo it."
+_FINISH = "Every step is done, but the last changes do not pass. Make them pass."
 _FOLLOW = (
     "Every step is done. Bring the work in line with the operator's messages, below. If it is so "
     "already, change nothing and say so."
@@ -201,7 +202,7 @@ class _Loop:
                 on_row = (lambda *row: last_rows.append(row)) if is_last else on_ledger_row
                 if not await self._run_and_commit(step, on_row, on_commit):
                     return
-            if not await self._answer_messages(on_commit):
+            if not (await self._finish_work(on_commit) and await self._answer_messages(on_commit)):
                 return
             graded = await self._grade()
             if isinstance(graded, CheckFailed):
@@ -368,6 +369,18 @@ class _Loop:
         return await self._conclude(
             step, await self._run_to_end(runner, lambda *_: None), on_commit
         )
+
+    async def _finish_work(self, on_commit: OnCommit | None) -> bool:
+        """Check and commit unfinished work that no step took up. False if that fails."""
+        head, is_by_hand = self._checkout.head, self._is_at_work_by_hand
+        if head == self._spec.base or not is_unfinished(self._checkout.repo, head):
+            return True
+        step = self._extra_step("Work by hand" if is_by_hand else "Finish the work", _FINISH)
+        context = replace(self._context(step, is_last=True), needs_change=False)
+        if failure := await self._runner(context, is_last=True).check_work_by_hand():
+            why = f"{_BY_HAND if is_by_hand else ''} As it is now:\n{failure}".lstrip()
+            return await self._run_extra(step, replace(context, by_hand=why), "repair", on_commit)
+        return await self._conclude(step, StepResult(step.text, "ok", attempts=0), on_commit)
 
     async def _answer_messages(self, on_commit: OnCommit | None) -> bool:
         """Have messages that came too late for the last step answered. False if that fails."""

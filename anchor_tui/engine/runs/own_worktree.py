@@ -7,11 +7,13 @@ import contextlib
 import glob
 import json
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from itertools import pairwise
 
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.files import read_bytes, remove_tree, replace_file
+from anchor_tui.engine.files import make_folder, read_bytes, remove_file, remove_tree, replace_file
 from anchor_tui.engine.git.command import GitError, git
+from anchor_tui.engine.git.diff import changed_paths
 from anchor_tui.engine.git.exclude import literal_rule
 from anchor_tui.engine.git.pool import add_worktree, make_pool, recorded_worktree
 from anchor_tui.engine.git.repository import Repository, worktrees_locked
@@ -24,6 +26,15 @@ from anchor_tui.engine.secrets import is_secret_file
 from anchor_tui.engine.text import list_paths
 
 _NEVER_WORK = ("__pycache__/", ".pytest_cache/", ".DS_Store", ".*.sw[op]")
+# What git keeps while a command is half done. HEAD then holds only some of the work.
+_UNDER_WAY = {
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "sequencer": "cherry-pick",
+    "BISECT_LOG": "bisect",
+}
 
 
 def own_worktrees_in(pool: str) -> list[str]:
@@ -37,31 +48,42 @@ class OwnWorktree(Checkout):
         self._record = os.path.join(repo.git_dir, "anchor-tui-own")
         self.opened_at = ""  # the commit of the plan's that the person's changes are measured from
         self.borrowed: list[str] = []  # the dependencies that we put here, from the top
+        self._settled: list[str] = []  # commits whose work was carried on, or discarded
         with contextlib.suppress(FileNotFoundError, ValueError):
-            self.opened_at, self.borrowed = json.loads(read_bytes(self._record))
+            self.opened_at, self.borrowed, self._settled = json.loads(read_bytes(self._record))
 
     @classmethod
     def find(cls, origin: Repository, path: str) -> "OwnWorktree | None":
         repo = recorded_worktree(origin, path)
-        return cls(repo, origin) if repo else None
+        return found if repo and (found := cls(repo, origin)).opened_at else None
 
     @classmethod
     def make(cls, project: Project, origin: Repository, path: str, commit: str) -> "OwnWorktree":
+        """Make it, or finish one that a kill left without its record."""
         make_pool(project, os.path.dirname(path), origin)
-        if os.path.lexists(path):
+        if not os.path.lexists(path):
+            add_worktree(origin, path, commit)
+        if not (repo := recorded_worktree(origin, path)):
             raise AnchorError(f"git does not know {path} as a worktree: move it away")
-        add_worktree(origin, path, commit)
-        worktree = cls.find(origin, path)
-        assert worktree
-        worktree.fill()
-        worktree.wait_for_index()
+        worktree = cls(repo, origin)
+        # With this file there, git keeps HEAD's reflog whatever its settings say.
+        make_folder(os.path.join(repo.git_dir, "logs"))
+        if not os.path.exists(reflog := os.path.join(repo.git_dir, "logs/HEAD")):
+            replace_file(reflog, b"")
+        if not worktree.is_filled:
+            remove_file(os.path.join(repo.git_dir, "index.lock"))
+            worktree.fill()
+            worktree.wait_for_index()
         worktree.submodules.update()
-        worktree.remember(commit)
+        worktree.remember(worktree.last_commit)
         return worktree
 
-    def remember(self, opened_at: str, borrowed: Collection[str] = ()) -> None:
+    def remember(
+        self, opened_at: str, borrowed: Collection[str] = (), settled: Collection[str] = ()
+    ) -> None:
         self.opened_at, self.borrowed = opened_at, sorted({*self.borrowed, *borrowed})
-        replace_file(self._record, json.dumps([self.opened_at, self.borrowed]).encode())
+        self._settled = sorted({*self._settled, *settled, opened_at})
+        replace_file(self._record, json.dumps([opened_at, self.borrowed, self._settled]).encode())
 
     @property
     def last_commit(self) -> str:
@@ -74,7 +96,7 @@ class OwnWorktree(Checkout):
         return self.tree_with_files([self.repo.relative(path) for path in paths])
 
     def has_changes(self) -> bool:
-        if self.last_commit != self.opened_at or self._unmerged():
+        if self.last_commit != self.opened_at or self._unmerged() or self._half_done():
             return True
         trees = {self.tree_of_files(), self.tree_with_files([])}
         return trees != {tree_of(self.repo, self.opened_at)}
@@ -88,6 +110,29 @@ class OwnWorktree(Checkout):
             if os.path.isfile(place) and b"<<<<<<< " in read_bytes(place, 1 << 30)
         ]
 
+    def require_whole(self, *, allow_conflicts: bool = False) -> None:
+        """Raise unless one commit of HEAD and the files would hold all of the person's work."""
+        if advice := self._half_done():
+            raise AnchorError(f"{advice} in {self.top}")
+        if not allow_conflicts and (conflicts := self.conflicts()):
+            raise AnchorError(f"resolve the conflicts in {list_paths(conflicts)} in {self.top}")
+
+    def _half_done(self) -> str:
+        for name, command in _UNDER_WAY.items():
+            if os.path.exists(os.path.join(self.git_dir, name)):
+                return f"finish or abort the {command}"
+        edited = list_paths(self.submodules.edited())
+        return edited and f"move your changes out of the submodule {edited}"
+
+    def left_behind(self) -> str:
+        """Return a commit that was checked out away from, and that only this worktree keeps."""
+        log = self._git("log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD")
+        moves = pairwise(line.partition(" ") for line in log.split("\n"))  # the newest first
+        left = [before[0] for move, before in moves if move[2].startswith("checkout: ")]
+        commits = "".join(f"{c}\n" for c in (*left, *(f"^{kept}" for kept in self._settled)))
+        kept = ("--not", "HEAD", "--branches", "--tags", "--remotes")
+        return self._git("rev-list", "-1", "--ignore-missing", "--stdin", *kept, stdin=commits)[:10]
+
     def let_go_of_branch(self) -> None:
         """Detach HEAD, if the person has switched to a branch. No file changes."""
         if self._git("rev-parse", "--symbolic-full-name", "HEAD") != "HEAD":
@@ -99,31 +144,36 @@ class OwnWorktree(Checkout):
         self._git("reset", "--quiet")
         self.remember(commit)
 
-    def rebase(self, commit: str, patch: str = "") -> None:
+    def rebase(
+        self, commit: str, patch: str = "", is_refused: Callable[[str], bool] = lambda _: False
+    ) -> list[str]:
         """Go to `commit`, apply the patch, and put the person's changes on top, all uncommitted.
 
-        Where those conflict, the files get conflict markers.
+        Where those conflict, the files get conflict markers. Return the patch's refused files.
         """
-        own = None
-        if self.has_changes():
-            if unmerged := self.conflicts():
-                raise AnchorError(f"resolve the conflicts in {list_paths(unmerged)} in {self.top}")
-            own = self._save_changes()
+        self.require_whole()
+        own, refused = self._save_changes() if self.has_changes() else None, []
         self._git("checkout", "--quiet", "--force", "--detach", commit)
         self.submodules.update()
         self.remember(commit)
         try:
             if patch:
                 self._git("apply", "--index", "--whitespace=nowarn", stdin=patch)
+                patched = changed_paths(self.repo, commit, self._git("write-tree"))
+                self.write_files(commit, refused := list(filter(is_refused, patched)))
         finally:
             if own:
                 self._add_changes_of(own)
+                self.remember(commit, settled=[own])  # After a kill before this, it is left behind.
             if not self._unmerged():
                 self._git("reset", "--quiet")
+        return refused
 
     def discard_changes(self) -> str:
         """Go back to the plan's commit. Return a commit that holds what was here."""
+        self.require_whole(allow_conflicts=True)
         own = self._save_changes()
+        self.remember(self.opened_at, settled=[own])
         self._git("checkout", "--quiet", "--force", "--detach", self.opened_at)
         return own
 
@@ -131,6 +181,7 @@ class OwnWorktree(Checkout):
         """Commit everything as one change. HEAD's reflog then keeps it."""
         tree, message = self.tree_of_files(), "Work by hand\n"
         own = commit_tree(self.origin, tree, [self.opened_at], message, TOOL_IDENTITY, signed=False)
+        self.remember(self.opened_at, settled=[self.last_commit])
         self._git("update-ref", "--no-deref", "-m", "anchor-tui", "HEAD", own)
         self._git("reset", "--quiet")
         return own
@@ -148,7 +199,10 @@ class OwnWorktree(Checkout):
             return "has changes that were not handed back"
         if self.status().branch != DETACHED:
             return "has a branch checked out"
+        if commit := self.left_behind():
+            return f"keeps commit {commit}, which is on no branch"
         ignored = self._listed("--others", "--ignored", "--exclude-standard", "--directory")
+        ignored += (os.path.relpath(p, self.top) for p in self.submodules.untracked_entries())
         theirs = [p for p in ignored if not any(is_within(p, b) for b in self.borrowed)]
         if without_caches(self.top, theirs) or self._others():
             return "holds files that git does not track"

@@ -207,7 +207,8 @@ class StepRunner:
             has_changes = bool(last.workspace.changed_paths())
             if last.passed:
                 # A listed step is committed even with no change, as the record that it passed.
-                if has_changes or not self._name:
+                is_replacing = self._parent(last.workspace) != last.workspace.checkout.head
+                if has_changes or is_replacing or not self._name:
                     self._commit(last)
             elif has_changes and last.is_paused and not only_changes:
                 self._commit(last)
@@ -398,8 +399,8 @@ class StepRunner:
         """
         repo, head = workspace.checkout.origin, workspace.checkout.head
         is_replaced = self._spec.hooks or self._is_by_hand
-        if is_replaced and head != self._spec.base and is_unfinished(repo, head):
-            return git(repo.top, "rev-parse", f"{head}^")
+        while is_replaced and head != self._spec.base and is_unfinished(repo, head):
+            head = git(repo.top, "rev-parse", f"{head}^")
         return head
 
     def _commit_message(self, attempt: Attempt, *, is_finished: bool) -> str:

@@ -2,8 +2,11 @@
 
 import contextlib
 import os
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
+from anchor_tui.engine.config import load_settings
 from anchor_tui.engine.errors import AnchorError, Unavailable
 from anchor_tui.engine.files import list_names, read_bytes
 from anchor_tui.engine.git.branches import feature_branch, local_tip
@@ -13,16 +16,25 @@ from anchor_tui.engine.git.repository import (
     Repository,
     checked_out_in,
     is_ancestor,
+    is_in_commit,
     open_repository,
 )
 from anchor_tui.engine.git.signing import commit_tree, is_set_to_sign
 from anchor_tui.engine.git.trees import tree_of
+from anchor_tui.engine.git.trunk import find_base
 from anchor_tui.engine.git.worktree import missing_identity
-from anchor_tui.engine.journal.events import Committed, Ended, RolledBack, Started, WorkHandedBack
+from anchor_tui.engine.journal.events import (
+    Committed,
+    Ended,
+    Event,
+    RolledBack,
+    Started,
+    WorkHandedBack,
+)
 from anchor_tui.engine.journal.reader import JournalReader, latest_runs, run_file
 from anchor_tui.engine.journal.trace import wait_for
 from anchor_tui.engine.plans import lanes
-from anchor_tui.engine.plans.board import Card
+from anchor_tui.engine.plans.board import Board, Card
 from anchor_tui.engine.plans.body import read_body
 from anchor_tui.engine.plans.claims import why_not_take_over
 from anchor_tui.engine.plans.model import Plan
@@ -47,8 +59,10 @@ from anchor_tui.engine.runs.handed_back import (
 from anchor_tui.engine.runs.launch import hand_back_detached, options_of, stop_run
 from anchor_tui.engine.runs.options import RunOptions
 from anchor_tui.engine.runs.own_worktree import OwnWorktree
-from anchor_tui.engine.secrets import secrets_of
+from anchor_tui.engine.scope import Gate
+from anchor_tui.engine.secrets import is_committed, is_secret_file, secrets_of
 from anchor_tui.engine.text import list_paths
+from anchor_tui.engine.verification.testfiles import admitting_new_tests
 
 _STOP_SECONDS = 30
 _MOST_PATCH_BYTES = 1 << 30
@@ -57,7 +71,8 @@ _MOST_PATCH_BYTES = 1 << 30
 def take_over(mover: Mover, card: Card) -> tuple[Plan, OpenWorktree]:
     """Stop the plan's run, hold the plan as the mover, and open a worktree with the work so far."""
     project, plan = mover.project, card.plan
-    if why := why_not_take_over(card, mover.agent_id):
+    board = Board(take_snapshot(project), with_past=False)
+    if why := why_not_take_over(card, mover.agent_id, board.title_of):
         raise Unavailable(f"{plan.titled} {why}")
     repo = open_repository(project.root)
     start_of(project, repo, plan)  # It may refuse, which must come before anything is stopped.
@@ -69,8 +84,10 @@ def take_over(mover: Mover, card: Card) -> tuple[Plan, OpenWorktree]:
     patch, file = _last_edits(project, repo, plan.slug, start) if is_new else ("", "")
     if patch or worktree.opened_at != start:
         try:
-            worktree.rebase(start, patch)
+            refused = worktree.rebase(start, patch, _refuser(project, repo, plan))
             notes += ["The model's last edits are here, uncommitted."] if patch else []
+            if refused:
+                notes.append(f"It may not change {list_paths(refused)}: those are only in {file}.")
         except GitError:
             if not patch:
                 raise
@@ -99,6 +116,23 @@ def _hold(mover: Mover, plan: Plan) -> Plan:
     else:
         mover.move_as_person(plan.rel, lanes.IN_PROGRESS)
     return plan._replace(lane=lanes.IN_PROGRESS)
+
+
+def _last_events(project: Project, slug: str) -> list[Event]:
+    run_id = latest_runs(project).get(slug)
+    return JournalReader(project, run_id).read() if run_id else []
+
+
+def _refuser(project: Project, repo: Repository, plan: Plan) -> Callable[[str], bool]:
+    """Tell which files the model may not change. Handing back would add them to the scope."""
+    from anchor_tui.engine.runs.preflight import read_plan  # slow to import
+
+    gate = Gate(read_plan(project, take_snapshot(project).text(plan)).scope)
+    is_old = partial(is_in_commit, repo, find_base(project, repo).commit)
+    gate = admitting_new_tests(gate, is_old, load_settings(project).test_files)
+    events = _last_events(project, plan.slug)
+    by_hand = {path for e in events if isinstance(e, WorkHandedBack) for path in e.files}
+    return lambda path: gate.breaks_role(path) or (gate.breaks_scope(path) and path not in by_hand)
 
 
 def _last_edits(project: Project, repo: Repository, slug: str, start: str) -> tuple[str, str]:
@@ -152,10 +186,10 @@ def _commit(project: Project, plan: Plan, worktree: OwnWorktree, trailers: Trail
     tip, start = local_tip(repo, branch), start_of(project, repo, plan)
     if tip and start != worktree.opened_at and not is_ancestor(repo, start, worktree.last_commit):
         worktree.rebase(start)
-    if conflicts := worktree.conflicts():
-        raise AnchorError(f"resolve the conflicts in {list_paths(conflicts)} in {worktree.top}")
+    worktree.require_whole()
     commit, tree = worktree.last_commit, worktree.tree_of_files()
     if tree != tree_of(repo, commit):
+        _refuse_secrets(project, worktree, commit, tree)
         message = f"Work by hand\n\nUnfinished, and not checked.\n\n{trailers.text}"
         identity, signed = missing_identity(repo), is_set_to_sign(repo)
         commit = commit_tree(repo, tree, [commit], message, identity, signed=signed)
@@ -167,12 +201,26 @@ def _commit(project: Project, plan: Plan, worktree: OwnWorktree, trailers: Trail
     worktree.settle_on(commit)
 
 
+def _refuse_secrets(project: Project, worktree: OwnWorktree, commit: str, tree: str) -> None:
+    """The uncommitted files include a model's last edits, which may have been refused for this."""
+    repo, secrets = worktree.repo, secrets_of(project)
+    files = filter(is_secret_file, changed_paths(repo, commit, tree))
+    found = [path for path in files if not is_in_commit(repo, commit, path)]
+    lines = worktree.diff(commit, tree).split("\n")
+    values = secrets.found_in("\n".join(line[1:] for line in lines if line.startswith("+")))
+    found += {secrets.hide(value) for value in values if not is_committed(repo.top, value, commit)}
+    if found:
+        raise AnchorError(
+            f"the changes in {worktree.top} hold a secret: {list_paths(found)}\n"
+            "take it out, or commit it yourself if it is meant to be shared"
+        )
+
+
 def hand_back_options(
     project: Project, slug: str, agent_id: str, registry: str | None
 ) -> RunOptions:
     """Return the flags of the plan's last run, for a run on this host under the person's claim."""
-    run_id = latest_runs(project).get(slug)
-    events = JournalReader(project, run_id).read() if run_id else []
+    events = _last_events(project, slug)
     options = next((options_of(e) for e in events if isinstance(e, Started)), RunOptions())
     return replace(
         options,

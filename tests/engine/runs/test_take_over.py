@@ -1,6 +1,7 @@
 """Taking a plan over, handing it back, and the operator's own worktrees."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from anchor_tui.engine.review.evidence import gather_evidence
 from anchor_tui.engine.runs.by_hand import discard_changes, leave_worktree, open_worktree
 from tests.support.projects import COMMAND, wait_until
 from tests.support.rig import BUGGY, CHECK, DONE, FIX, MEND, WRONG, whole
+from tests.support.sandbox import needs_sandbox
 from tests.support.server import Hang, call
 from tests.support.terminal import Terminal
 
@@ -103,7 +105,7 @@ def test_a_draft_or_a_plan_that_waits_is_refused(rig):
     rig.plan(rel="drafts/idea.md")
     rig.plan(rel="bugs/later.md", depends_on="fix")
     assert "is a draft" in rig.box.cli("plan", "take-over", "idea", code=1).stderr
-    assert "waits on fix" in rig.box.json("plan", "take-over", "later", code=1)["error"]
+    assert "waits on “A plan”" in rig.box.json("plan", "take-over", "later", code=1)["error"]
 
 
 def test_up_neither_restarts_it_nor_counts_a_failure(rig):
@@ -193,3 +195,152 @@ def test_a_start_up_file_is_read_but_cannot_hide_the_borrowed_python(rig, monkey
     ) as term:
         term.type("echo seen=$SEEN; command -v python\r")
         term.wait_for("seen=yes", f"{worktree.folder}/.venv/bin/python")
+
+
+def git_in(rig, folder, *arguments):
+    return rig.box.git("-C", str(folder), *arguments)
+
+
+def commit_in(rig, folder, path, text):
+    (folder / path).write_text(text)
+    git_in(rig, folder, "add", path)
+    git_in(rig, folder, "commit", "-qm", f"Write {path}")
+    return git_in(rig, folder, "rev-parse", "HEAD")
+
+
+def messages(rig):
+    return rig.box.git("log", "--format=%B", "main..feature/fix")
+
+
+def test_a_commit_that_was_left_behind_keeps_the_worktree(rig):
+    rig.box.git("config", "core.logAllRefUpdates", "false")
+    folder = opened(rig)
+    mine = commit_in(rig, folder, "mine.txt", "mine\n")
+    git_in(rig, folder, "checkout", "-q", rig.base)
+    leave_worktree(rig.project, "fix", may_remove=True)
+    assert folder.exists() and mine[:10] in open_worktree(rig.project, plan_of(rig)).note
+    rig.box.git("branch", "kept", mine)
+    commit_in(rig, folder, "draft.txt", "draft\n")
+    git_in(rig, folder, "commit", "-q", "--amend", "-m", "Reworded")
+    discard_changes(rig.project, "fix")
+    leave_worktree(rig.project, "fix", may_remove=True)
+    assert not folder.exists()
+
+
+def killed_at(rig, method, *arguments):
+    """Run a command that is killed as it comes to a method of the person's worktree."""
+    program = (
+        "import os, runpy; from anchor_tui.engine.runs.own_worktree import OwnWorktree\n"
+        f"OwnWorktree.{method} = lambda *_: os.kill(os.getpid(), 9)\n"
+        "runpy.run_module('anchor_tui', run_name='__main__')"
+    )
+    assert subprocess.call([sys.executable, "-c", program, *arguments], cwd=rig.box.root) == -9
+
+
+@pytest.mark.parametrize("method", ["fill", "remember"])
+def test_a_worktree_that_a_kill_left_half_made_is_finished(rig, method):
+    killed_at(rig, method, "plan", "take-over", "fix")
+    assert (take_over(rig) / "calc.py").read_text() == BUGGY
+    assert not leave_worktree(rig.project, "fix", may_remove=True)
+
+
+def test_changes_that_a_kill_caught_on_their_way_to_a_newer_commit_are_named(rig):
+    folder = opened(rig)
+    (folder / "mine.txt").write_text("mine\n")
+    rig.box.write("later.txt", "later\n")
+    rig.box.commit()
+    killed_at(rig, "_add_changes_of", "plan", "take-over", "fix")
+    leave_worktree(rig.project, "fix", may_remove=True)
+    commit = re.search(r"\b[0-9a-f]{10}\b", rig.box.cli("plan", "take-over", "fix").stderr)
+    assert commit and rig.box.git("show", f"{commit[0]}:mine.txt") == "mine"
+
+
+def test_a_rebase_that_is_under_way_is_not_handed_back(rig):
+    rig.serve(FIX)
+    folder = take_over(rig)
+    commit_in(rig, folder, "other.py", "KEEP = 2\n")
+    commit_in(rig, folder, "mine.txt", "mine\n")
+    rig.box.write("other.py", "KEEP = 3\n")
+    rig.box.git("commit", "-qm", "Meanwhile", "other.py")
+    subprocess.run(["git", "rebase", "main"], cwd=folder, capture_output=True, check=False)
+    (folder / "other.py").write_text("KEEP = 4\n")
+    assert "finish or abort" in rig.box.cli("plan", "hand-back", "fix", code=2).stderr
+    git_in(rig, folder, "add", "other.py")
+    git_in(rig, folder, "-c", "core.editor=true", "rebase", "--continue")
+    assert hand_back(rig).verified and rig.delivered() == ["calc.py", "mine.txt", "other.py"]
+
+
+def test_an_edit_inside_a_submodule_keeps_the_worktree(rig, tmp_path):
+    rig.box.git("clone", "-q", ".", str(tmp_path / "lib"))
+    allow = ("-c", "protocol.file.allow=always")
+    rig.box.git(*allow, "submodule", "add", "-q", str(tmp_path / "lib"), "lib")
+    rig.box.commit()
+    folder = opened(rig)
+    assert (folder / "lib/calc.py").exists()
+    (folder / "lib/calc.py").write_text(FIXED)
+    leave_worktree(rig.project, "fix", may_remove=True)
+    rig.box.write("later.txt", "later\n")
+    rig.box.commit()
+    assert (opened(rig) / "lib/calc.py").read_text() == FIXED
+    (folder / "lib/calc.py").write_text(BUGGY)
+    leave_worktree(rig.project, "fix", may_remove=True)
+    assert not folder.exists()
+
+
+def test_work_on_a_delivered_plan_is_committed_as_checked_and_meets_the_hooks(rig):
+    rig.box.write(".git/hooks/pre-commit", "#!/bin/sh\n! grep -q TODO calc.py\n").chmod(0o755)
+    server = rig.serve(FIX, whole("calc.py", FIXED + "# done\n"))
+    rig.run()
+    (take_over(rig) / "calc.py").write_text(FIXED + "# why\n")
+    assert hand_back(rig).verified and len(server.requests) == 1
+    assert "Unfinished" not in messages(rig) and messages(rig).count(f"Checked by: {CHECK}") == 2
+    (take_over(rig) / "calc.py").write_text(FIXED + "# TODO\n")
+    assert hand_back(rig).verified and "pre-commit" in server.requests[1].prompt
+    assert "Unfinished" not in messages(rig)
+
+
+def test_work_by_hand_is_checked_though_the_person_ticked_every_step(rig):
+    server = rig.serve(WRONG)
+    (take_over(rig) / "calc.py").write_text(FIXED)
+    with (rig.box.plans / "in-progress/fix.md").open("a") as plan:
+        plan.write("\n## Progress\n- [x] Step 1\n")
+    assert hand_back(rig).state == "passed" and not server.requests
+    assert "Unfinished" not in messages(rig)
+
+
+def test_a_step_passed_by_hand_replaces_all_unfinished_work_and_stays_passed(rig):
+    rig.plan(("Fix add", "calc.py", CHECK), ("Make b.txt", "b.txt", "test -f b.txt"))
+    half = call("edit", path="calc.py", old="a - b", new="a * b")
+    server = rig.serve(half, call("ask", question="Which?"), Hang())
+    rig.run(code=5)
+    (take_over(rig) / "calc.py").write_text(FIXED)
+    run_id = rig.box.json("plan", "hand-back", "fix")["run"]
+    wait_until(lambda: len(server.requests) == 3)
+    rig.box.cli("runs", "stop", run_id)
+    rig.wait(run_id)
+    server.replies = [whole("b.txt", "b\n")]
+    rig.box.cli("runs", "resume", run_id)
+    assert len(server.requests) == 4 and "Unfinished" not in messages(rig)
+
+
+@needs_sandbox
+def test_a_models_edits_that_the_gates_refused_do_not_pass_for_the_persons(rig):
+    command = "echo '# half' >> calc.py; echo 'KEEP = 2' > other.py"
+    rig.serve(call("run", command=command), DONE)
+    rig.run(code=5)
+    taken = rig.box.cli("plan", "take-over", "fix")
+    folder = Path(taken.stdout.strip())
+    assert git_in(rig, folder, "status", "--porcelain").split() == ["M", "calc.py"]
+    assert "other.py" in taken.stderr
+
+
+@pytest.mark.parametrize("path", ["calc.py", "server.key"])
+def test_no_secret_is_committed_for_the_person(rig, path):
+    secret = "sk-live-0123456789abcdefghij"
+    rig.box.write(".env", f"API_TOKEN={secret}\n")
+    rig.serve(FIX)
+    folder = take_over(rig)
+    (folder / path).write_text(f"{FIXED}# {secret}\n" if path == "calc.py" else "private\n")
+    git_in(rig, folder, "add", "-A")
+    said = rig.box.cli("plan", "hand-back", "fix", code=2).stderr
+    assert "secret" in said and secret not in said and rig.branches() == ["main"]
