@@ -59,7 +59,7 @@ async def say(app: BaseApp, plan: Plan) -> None:
 
 
 async def take_over(app: BaseApp, plan: Plan) -> None:
-    if why := why_not_take_over(_card(app, plan), app.mover.agent_id):
+    if why := why_not_take_over(_card(app, plan), app.mover.agent_id, app.live.board.title_of):
         way_on = key("shell") + " opens a shell on it"
         raise AnchorError(f"{plan.titled} {why}, so it cannot be taken over. {way_on}.")
     if not await app.have_trunk():

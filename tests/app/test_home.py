@@ -141,7 +141,7 @@ async def test_the_selection_follows_across_the_board_runs_and_review(rig):
     await asyncio.to_thread(rig.run)
     await asyncio.to_thread(rig.run, "features/two.md")
     async with running(rig.project) as app:
-        await app.press("l", "l", "j")
+        await app.press("j")
         await app.on("review-needed/two.md")
         await app.press("3")
         await app.see("feature/two")

@@ -61,7 +61,7 @@ async def test_v_opens_that_cards_review_and_no_other(shop):
     hand_in(shop, "second", {"b.txt": "two\n"})
     async with running(shop.project, SMALL) as app:
         await app.see("↑ 2 unmerged")
-        await app.press("l", "l", "j")
+        await app.press("j")
         await app.on("review-needed/second.md")
         await app.press("v")
         await app.see("? Unchecked", "has not run on this commit", "+two")

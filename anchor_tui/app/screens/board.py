@@ -130,11 +130,11 @@ class BoardPage(PlanPage):
                     self.minimize()
                     self.set_focus(self.kanban)
         live.logs_wanted = min(max(width // _PANE_WIDTH - 1, 1), _MOST_LOGS)
-        self._share_height(height - 2 - len(self.host.banners), is_busy)
+        self._share_height(height - 2 - len(self.host.banners), is_busy, shown[self._fleet])
 
-    def _share_height(self, room: int, is_busy: bool) -> None:
+    def _share_height(self, room: int, is_busy: bool, has_fleet: bool) -> None:
         rows = [self._activity.row_count + 1] if is_busy else []
-        rows += [len(self._fleet.rows())] if self._fleet.display else []
+        rows += [len(self._fleet.rows())] if has_fleet else []
         work = min(max(rows) + 2, room // 3)
         # The board only grows, so that the panes do not jump whenever a card moves.
         self._board_rows = max(self._board_rows, self.kanban.rows_wanted, room // 4)

@@ -174,7 +174,7 @@ async def test_the_app_imports_and_asks_before_a_command_may_run(box):
         await app.press(*"t.md", "enter")
         await app.see("Imported 1 draft")
         await app.press("m")
-        await app.see("Promote t to")
+        await app.see("Ready, as a bug")
         await app.press("enter")
         await app.see("Let these imported commands run?", "$ make test")
         assert not box.lane("features")

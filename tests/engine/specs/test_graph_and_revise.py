@@ -68,9 +68,9 @@ async def test_marked_drafts_are_promoted_and_undone_together(box):
         await app.press("space", "space")
         await app.see("2 marked", "■ Schema")
         await app.press("m")
-        await app.see("Promote 2 drafts")
+        await app.see("Move 2 plans to")
         await app.press("enter")
-        await app.see("Promoted 2 drafts")
+        await app.see("Moved 2 plans to Ready")
         assert box.lane("features") == ["api.md", "schema.md"]
         await app.press("u")
         await app.see("Undone")
@@ -83,7 +83,7 @@ async def test_a_revision_is_accepted_unless_the_draft_changed(box):
         box.write(".anchor/endpoints.yaml", server.registry(tier="frontier"))
         async with running(box.project, SMALL) as app:
             await app.press("h")
-            for meanwhile, outcome in (("Mine.", "has changed"), ("", "Revised a")):
+            for meanwhile, outcome in (("Mine.", "has changed"), ("", "Revised “A plan”")):
                 await app.press("R")
                 await app.see("What should change?")
                 await app.answer("improve")

@@ -188,9 +188,9 @@ async def test_the_app_asks_first_and_the_card_says_what_it_stands_on(rig):
     stock(rig, {"a": "", "b": "a"})
     rig.box.cli("run", "a")
     async with running(rig.project) as app:
-        await app.see("waits on a")
+        await app.see("waits on “")
         await app.press("r")
         await app.see("Start b on top of a")
         await app.press("y")
         await app.until(lambda: len(rig.box.lane("review-needed")) == 2)
-        await app.see("· on a")
+        await app.see("· on “")
