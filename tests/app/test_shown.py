@@ -69,7 +69,7 @@ async def test_no_color_keeps_the_terminals_colours_and_marks_the_selection(box,
     async with running(box.project, SMALL) as app:
         await app.until(lambda: "Chosen" in text_in("reverse"))
         await app.press("m")
-        await app.until(lambda: "features" in text_in("underline"))
+        await app.until(lambda: "Ready" in text_in("underline"))
 
 
 async def test_a_card_has_no_verdict_until_its_evidence_is_read(rig):

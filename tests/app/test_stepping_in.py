@@ -69,7 +69,7 @@ def test_take_over_keep_and_hand_back(rig):
     with terminal(rig) as term:
         term.wait_for("A plan")
         term.type("2")
-        term.wait_for("take over")
+        term.wait_for("Timeline", "● running", "take over")
         term.type("O")
         term.wait_for("last edits are here", "> ")
         term.type("echo '# mine' >> calc.py; exit\r")

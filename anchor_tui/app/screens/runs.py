@@ -11,6 +11,7 @@ from anchor_tui.app.keyboard import bindings
 from anchor_tui.app.live import pause
 from anchor_tui.app.screens.plan_page import PlanPage
 from anchor_tui.engine.errors import AnchorError, explain
+from anchor_tui.engine.journal.reader import slug_of_run
 from anchor_tui.engine.journal.status import RunStatus
 from anchor_tui.engine.journal.trace import (
     RunDetailsFollower,
@@ -98,7 +99,8 @@ class RunsPage(PlanPage):
 
     @property
     def selected_plan(self) -> Plan | None:
-        return self.live.board.find(run.slug) if (run := self._selected) else None
+        run_id = self._to_select or self._table.selected  # before the list has been read, too
+        return self.live.board.find(slug_of_run(run_id) or "") if run_id else None
 
     def on_table_picked(self) -> None:
         if plan := self.selected_plan:
