@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from textual.content import Content
 
 from anchor_tui.engine.fleet import readings
-from anchor_tui.engine.fleet.overview import FleetOverview
 from anchor_tui.engine.journal.status import RunStatus
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.supervisor.progress import Progress, Waiting
@@ -14,6 +14,9 @@ from anchor_tui.engine.text import count
 from anchor_tui.widgets.fleet_panel import MARKS
 from anchor_tui.widgets.lines import Line, Span
 from anchor_tui.widgets.table import Column, Table
+
+if TYPE_CHECKING:
+    from anchor_tui.engine.fleet.overview import FleetOverview
 
 _MOST_QUEUED = 200
 
@@ -39,7 +42,7 @@ class Activity(Table):
         self,
         runs: Sequence[tuple[Plan, RunStatus]],
         queue: Sequence[Waiting],
-        fleet: FleetOverview | None,
+        fleet: "FleetOverview | None",
         progress: Progress,
     ) -> None:
         working = [(plan, run) for plan, run in runs if not run.is_waiting_its_turn]
@@ -87,7 +90,7 @@ def _run_row(plan: Plan, run: RunStatus) -> list[Span]:
     ]
 
 
-def _unused_rows(fleet: FleetOverview | None, runs_on: Counter[str]) -> dict[str, list[Span]]:
+def _unused_rows(fleet: "FleetOverview | None", runs_on: Counter[str]) -> dict[str, list[Span]]:
     """Return a row for each endpoint that is not up, or that has idle slots."""
     rows = {}
     for reading in fleet.readings if fleet else ():

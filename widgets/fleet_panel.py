@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 from rich.cells import cell_len, set_cell_size
 
 from anchor_tui.engine.fleet import readings
-from anchor_tui.engine.fleet.overview import FleetOverview
 from anchor_tui.keys.keymap import key, with_keys
 from anchor_tui.widgets.lines import Line, ScrollingLines, Span, sparkline, wrapped
 
 if TYPE_CHECKING:
     from anchor_tui.engine.config import Agent
+    from anchor_tui.engine.fleet.overview import FleetOverview
     from anchor_tui.engine.fleet.readings import AgentReading, EndpointReading
     from anchor_tui.engine.fleet.registry import Endpoint
 
@@ -27,7 +27,7 @@ MARKS: dict[str, Span] = {
 _SPEED_WIDTH = len(" 212 tok/s")
 
 
-def why_empty(fleet: FleetOverview | None, keys_to_add: str) -> Span:
+def why_empty(fleet: "FleetOverview | None", keys_to_add: str) -> Span:
     if fleet is None:
         return "Looking for endpoints…", "muted"
     if fleet.error:
@@ -40,7 +40,7 @@ def why_empty(fleet: FleetOverview | None, keys_to_add: str) -> Span:
     return with_keys(f"No endpoints. {ways}"), "muted"
 
 
-def agents_of(fleet: FleetOverview | None) -> "tuple[AgentReading, ...]":
+def agents_of(fleet: "FleetOverview | None") -> "tuple[AgentReading, ...]":
     """Return the agents, or none until the user has consented to them."""
     return fleet.agent_readings if fleet and not fleet.consent else ()
 
@@ -72,7 +72,7 @@ class FleetPanel(ScrollingLines):
         super().__init__("Fleet")
         self._fleet: FleetOverview | None = None
 
-    def show_fleet(self, fleet: FleetOverview | None) -> None:
+    def show_fleet(self, fleet: "FleetOverview | None") -> None:
         self._fleet = fleet
         self.redraw()
 

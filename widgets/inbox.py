@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from anchor_tui.engine.fleet.readings import EndpointReading
 from anchor_tui.engine.journal.trace import TracedAttempt
 from anchor_tui.engine.plans.failures import failure_note
-from anchor_tui.engine.plans.inbox import Need
 from anchor_tui.engine.plans.model import ASKS_FOR
+from anchor_tui.engine.plans.needs import Need
 from anchor_tui.engine.review.concerns import concern_labels, concerns, is_usual
 from anchor_tui.engine.review.evidence import Evidence
 from anchor_tui.engine.runs.failure import Failure

@@ -8,6 +8,7 @@ from textual import work
 from textual.content import Content
 
 from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.files import read_text
 from anchor_tui.engine.plans.board import Board, Card
 from anchor_tui.engine.plans.failures import failure_note, noted_output
 from anchor_tui.engine.plans.model import Plan
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 _MOST_CHARACTERS = 4000  # of any one part; the details have the rest
 _MOST_ITEMS = 30
-_PAUSE_SECONDS = 0.02  # so that the cursor is painted first
+_PAUSE_SECONDS = 0.02  # so that a held key does not repaint it for every card
 
 _Paragraph = tuple[str, Tone, str]  # with its indent
 
@@ -54,7 +55,8 @@ class Preview(ScrollingLines):
         self._head = [] if is_repeated else status, facts
         if card.plan is not self._wanted:
             self._wanted = card.plan
-            self._read(board, card.plan)
+            # Not the board itself: a finished worker keeps its arguments until it is collected.
+            self._read(board.snapshot.path(card.plan), card.plan)
         elif self._wanted is self._shown:
             self.redraw()
 
@@ -70,20 +72,21 @@ class Preview(ScrollingLines):
         return [*title, *([Line(status)] if status else []), *self._laid_out[1]]
 
     @work(group="preview", exclusive=True)
-    async def _read(self, board: Board, plan: Plan) -> None:
+    async def _read(self, path: str, plan: Plan) -> None:
         def read() -> list[_Paragraph]:
             from anchor_tui.engine.plans.body import read_body
             from anchor_tui.engine.plans.drafts import without_hints
             from anchor_tui.engine.runs.failure import Failure
 
             try:
-                text = without_hints(board.snapshot.text(plan))
+                text = "" if plan.header.unreadable else without_hints(read_text(path))
                 lines = Failure("", noted_output(text)).key_lines if plan.failure else []
                 error: list[_Paragraph] = [(line, "plain", "  ") for line in lines]
                 return [*error, *_body(read_body(text), plan.label)]
             except (AnchorError, OSError):  # The card says why, or is about to go.
                 return []
 
+        await self.screen.wait_for_refresh()  # The first read has slow imports.
         await asyncio.sleep(_PAUSE_SECONDS)
         body = await asyncio.to_thread(read)
         if plan is self._wanted:

@@ -7,9 +7,8 @@ from textual.app import App
 
 from anchor_tui.app.live import Live
 from anchor_tui.app.screens.dialogs import Confirm
-from anchor_tui.engine.config import SETTINGS_FILE, load_settings
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.plans.inbox import Need, NewNeeds
+from anchor_tui.engine.plans.needs import Need, NewNeeds
 from anchor_tui.keys.keymap import (
     key,
 )
@@ -27,6 +26,8 @@ class Alerts:
             await self.ask_consent()
 
     async def ask_consent(self) -> None:
+        from anchor_tui.engine.config import SETTINGS_FILE
+
         command = await asyncio.to_thread(self._read_command)
         if not command or not self.awaits_consent:
             raise AnchorError(f"Nothing to allow: {SETTINGS_FILE} names no new notify command")
@@ -63,6 +64,7 @@ class Alerts:
         await notify(self._live.project, command, arrived, self._live.registry)
 
     def _read_command(self) -> str | None:
+        from anchor_tui.engine.config import load_settings
         from anchor_tui.engine.fleet.consent import is_notify_allowed
 
         command = load_settings(self._live.project).notify

@@ -7,6 +7,7 @@ import importlib
 import os
 from collections.abc import Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from textual import events
@@ -24,7 +25,6 @@ from anchor_tui.app.terminal import exit_when_hung_up
 from anchor_tui.engine.demo import DEMO_MARKER
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import read_text, replace_file
-from anchor_tui.engine.fleet.overview import FleetOverview
 from anchor_tui.engine.journal.status import RunStatus
 from anchor_tui.engine.plans.board import Board
 from anchor_tui.engine.plans.scan import take_snapshot
@@ -36,6 +36,9 @@ from anchor_tui.keys.keymap import (
     keys_file,
 )
 from anchor_tui.styles.themes import themes_for
+
+if TYPE_CHECKING:
+    from anchor_tui.engine.fleet.overview import FleetOverview
 
 _PAGES = {
     "board": "BoardPage",
@@ -209,7 +212,7 @@ class AnchorApp(BaseApp, inherit_bindings=False):
             cause = run.cause.partition("\n")[0]
             self.notify(f"{title_of(run.slug)} {run.state}: {cause}", severity="error", timeout=10)
 
-    def _report_outages(self, fleet: FleetOverview) -> None:
+    def _report_outages(self, fleet: "FleetOverview") -> None:
         for reading in fleet.readings:
             if reading.status == "down" and reading.endpoint.name in self._endpoints_up:
                 self.notify(

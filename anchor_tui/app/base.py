@@ -14,7 +14,6 @@ from anchor_tui.app.keyboard import TAKES_TEXT, TypeAhead
 from anchor_tui.app.live import Live
 from anchor_tui.app.screens.dialogs import Choose, Confirm
 from anchor_tui.engine.errors import AnchorError, explain
-from anchor_tui.engine.fleet.overview import read_fleet
 from anchor_tui.engine.plans.board import Board
 from anchor_tui.engine.plans.lanes import LANES
 from anchor_tui.engine.plans.leases import operator_id
@@ -144,6 +143,8 @@ class BaseApp(App[None], inherit_bindings=False):
 
     async def have_consent(self) -> bool:
         """Return whether the user consents to the project's settings, asking if necessary."""
+        from anchor_tui.engine.fleet.overview import read_fleet
+
         fleet = await asyncio.to_thread(read_fleet, self.live.project, self.live.registry)
         if not fleet.consent:
             return True

@@ -16,6 +16,7 @@ from anchor_tui.engine.fleet.stronger import route_to, stronger_models
 from anchor_tui.engine.plans import inbox, lanes
 from anchor_tui.engine.plans.failures import files_to_allow
 from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.plans.needs import Need
 from anchor_tui.engine.text import count
 from anchor_tui.keys.keymap import key, with_keys
 
@@ -29,9 +30,9 @@ async def attend(app: BaseApp) -> None:
     from anchor_tui.app.screens.inbox import Inbox
 
     item = await app.push_screen_wait(Inbox(app, seen_until=await catch_up(app)))
-    if isinstance(item, inbox.Need) and item.kind == "review":
+    if isinstance(item, Need) and item.kind == "review":
         app.open_review(item.plan.rel)
-    elif isinstance(item, inbox.Need):
+    elif isinstance(item, Need):
         app.go_to_plan(item.plan)
     elif item:
         app.action_page("fleet")

@@ -11,27 +11,28 @@ from textual.app import App
 from textual.signal import Signal
 
 from anchor_tui.engine.errors import AnchorError, explain
-from anchor_tui.engine.fleet.overview import FleetOverview, FleetWatch
 from anchor_tui.engine.git.command import try_git
 from anchor_tui.engine.git.history import state_of_refs
 from anchor_tui.engine.git.repository import open_repository
 from anchor_tui.engine.journal.status import RunMonitor, RunUpdate
 from anchor_tui.engine.plans.board import Board
-from anchor_tui.engine.plans.inbox import Need, needs
 from anchor_tui.engine.plans.lanes import REVIEW
 from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.plans.needs import Need, needs
 from anchor_tui.engine.plans.watch import changes
 from anchor_tui.engine.supervisor.control import SupervisorStatus, read_supervisor_status
 from anchor_tui.engine.supervisor.progress import Progress, ProgressMonitor, Waiting
 from anchor_tui.widgets.bars import TitleFacts
 
 if TYPE_CHECKING:
+    from anchor_tui.engine.fleet.overview import FleetOverview
     from anchor_tui.engine.review.evidence import Evidence
     from anchor_tui.engine.review.pending import PendingMerge
 
 Topic = Literal["board", "runs", "evidence", "fleet", "selection", "reveal", "banners"]
 RUNS_NOT_READ = RunUpdate(by_plan={}, shown=None, entries=[], ended=[])
 _STREAM_SECONDS = 0.125
+_FEW_RUNS = 8
 _PAINT_SECONDS = 0.05
 _QUIET_SECONDS = 2
 _BRANCH_SECONDS = 10
@@ -208,9 +209,9 @@ class Live:
                 self.look_at_branches()
             if self._monitor.running > was_running:
                 self.sweep_now()
-            await pause(
-                self._runs_due, _STREAM_SECONDS if self._monitor.running else _QUIET_SECONDS
-            )
+            # Many runs are read less often, which leaves time for keys.
+            pace = _STREAM_SECONDS * (1 if self._monitor.running <= _FEW_RUNS else 3)
+            await pause(self._runs_due, pace if self._monitor.running else _QUIET_SECONDS)
 
     def _read_runs(self, board: Board) -> tuple[RunUpdate, SupervisorStatus, Progress]:
         status = read_supervisor_status(self.project)
@@ -286,6 +287,8 @@ class Live:
             self._app.notify(news, severity="warning", timeout=15)
 
     async def _follow_fleet(self) -> None:
+        from anchor_tui.engine.fleet.overview import FleetOverview, FleetWatch
+
         watch = FleetWatch(self.project, self.registry)
         while True:
             retry_keys, self._retry_keys = self._retry_keys, False

@@ -4,7 +4,7 @@ import argparse
 
 from anchor_tui.cli import flags, output
 from anchor_tui.engine.errors import Exit
-from anchor_tui.engine.plans.inbox import Need, needs
+from anchor_tui.engine.plans.needs import Need, needs
 from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.project import open_project
 

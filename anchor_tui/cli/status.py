@@ -34,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from anchor_tui.engine.plans.inbox import needs
+    from anchor_tui.engine.plans.needs import needs
     from anchor_tui.engine.supervisor.absence import last_visit, since_you_left
     from anchor_tui.engine.supervisor.overview import overview_of, read_endpoints
 

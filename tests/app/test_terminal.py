@@ -151,7 +151,7 @@ def test_the_first_frame_waits_for_no_heavy_import():
     code = "import sys, anchor_tui.app.app, anchor_tui.app.screens.board; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"yaml", "openai", "httpx2", "psutil", "watchfiles", "markdown_it"} & set(loaded)
-    ours = {f"anchor_tui.engine.{name}" for name in ("plans.body", "review.evidence")}
+    ours = {f"anchor_tui.engine.{name}" for name in ("config", "plans.parse", "review.evidence")}
     assert not ours & set(loaded)
 
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from anchor_tui.engine.plans.inbox import needs
+from anchor_tui.engine.plans.needs import needs
 from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.secrets import is_secret_file, secrets_of
 from anchor_tui.engine.supervisor.notify import notify

@@ -18,8 +18,8 @@ from anchor_tui.app.screens.dialogs import Dialog, browsing
 from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.fleet.readings import EndpointReading
 from anchor_tui.engine.plans.failures import files_to_allow
-from anchor_tui.engine.plans.inbox import KINDS, Need
 from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.plans.needs import KINDS, Need
 from anchor_tui.engine.review.concerns import least_proved_first
 from anchor_tui.engine.review.evidence import Evidence, diff_text
 from anchor_tui.engine.runs.failure import all_files_to_allow, read_failure

@@ -96,6 +96,7 @@ class Board:
         self._held = [plan for plan in self.columns["Ready"] if plan.name in leased]
         self._held += snapshot.lane(lanes.IN_PROGRESS)
         self._holdings = self._read_holdings()
+        self._cards: dict[str, Card] = {}  # A redraw asks for the same few again and again.
         self._stacked = set(list_names(snapshot.project.stacks))
 
     @cached_property
@@ -110,6 +111,12 @@ class Board:
         return has_fetched or self._read_holdings() != self._holdings
 
     def card(self, plan: Plan) -> Card:
+        known = self._cards.get(plan.rel)
+        if not (known and known.plan is plan):
+            known = self._cards[plan.rel] = self._make_card(plan)
+        return known
+
+    def _make_card(self, plan: Plan) -> Card:
         last_event = self._last_events.get(plan.key)
         found = problems(self.snapshot, self.dependencies, plan)
         if plan.lane == lanes.COMPLETED:

@@ -12,7 +12,6 @@ from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import MAX_TEXT_BYTES, decode, read_bytes, read_text, replace_file
 from anchor_tui.engine.markdown import Outline, fenced
 from anchor_tui.engine.plans.fields import field_lines
-from anchor_tui.engine.plans.parse import parse_header
 from anchor_tui.engine.plans.sections import opening_end
 from anchor_tui.engine.text import literal
 
@@ -158,6 +157,8 @@ def after_title(text: str) -> int:
 def goal_heading(text: str) -> Splice:
     """Return the edit that makes loose text a goal. It is empty for a plan that needs none."""
     start, outline = after_title(text), Outline(text)
+    from anchor_tui.engine.plans.parse import parse_header
+
     header = parse_header(text, "")
     if header.goal or "goal" in outline.names or not (header.title or text[start:].strip()):
         return Splice(0, 0, "")
@@ -186,6 +187,8 @@ def keeping_its_place(path: str) -> Iterator[None]:
 
 def add_dependency(path: str, slug: str) -> None:
     def choose(text: str) -> Splice:
+        from anchor_tui.engine.plans.parse import parse_header
+
         before = parse_header(text, path)
         if slug in before.depends_on:
             return Splice(0, 0, "")

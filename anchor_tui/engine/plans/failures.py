@@ -6,7 +6,6 @@ from typing import NamedTuple
 from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.plans.edit import Splice
 from anchor_tui.engine.plans.model import FAILED_RUN, Plan
-from anchor_tui.engine.scope import is_inside, is_pattern, read_paths
 
 _SEE_RUN = re.compile(r"(.*) \(see .*?(\d{8}-\d{6}-\d{6}-[^/]+)/\)")
 _OUTSIDE_SCOPE = re.compile(
@@ -43,6 +42,8 @@ def files_to_allow(plan: Plan) -> list[str]:
 
 def is_plain_name(path: str) -> bool:
     """Return whether the name, once in a plan's scope, would stand for that one file."""
+    from anchor_tui.engine.scope import is_inside, is_pattern, read_paths
+
     is_odd = is_pattern(path) or "`" in path or "{" in path or not path.isprintable()
     return not is_odd and is_inside(path) and read_paths(f"`{path}`") == [path]
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Literal
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import read_text, replace_file
-from anchor_tui.engine.plans.inbox import Need
 from anchor_tui.engine.plans.leases import lease_path
+from anchor_tui.engine.plans.needs import Need
 from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.project import Project, user_dir
 from anchor_tui.engine.text import count

@@ -22,8 +22,8 @@ from anchor_tui.engine.git.exclude import exclude_our_files
 from anchor_tui.engine.journal.status import RunFollower, RunStatus
 from anchor_tui.engine.locks import LockBusy, is_locked, locked
 from anchor_tui.engine.plans import lanes
-from anchor_tui.engine.plans.inbox import Need, needs
 from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.plans.needs import Need, needs
 from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.plans.triage import Checks, Triage
 from anchor_tui.engine.project import Project

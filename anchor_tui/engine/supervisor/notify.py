@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from anchor_tui.engine.commands.runner import run_command
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.plans.inbox import Need
+from anchor_tui.engine.plans.needs import Need
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.secrets import secrets_of
 from anchor_tui.engine.text import one_line

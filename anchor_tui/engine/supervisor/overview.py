@@ -12,8 +12,8 @@ from anchor_tui.engine.fleet.registry import Endpoint, NoRegistry, load_registry
 from anchor_tui.engine.journal.status import RunFollower
 from anchor_tui.engine.journal.usage import summary
 from anchor_tui.engine.plans import lanes
-from anchor_tui.engine.plans.inbox import needs
 from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.plans.needs import needs
 from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.plans.triage import Checks, Triage
 from anchor_tui.engine.project import Project

@@ -12,7 +12,7 @@ from anchor_tui.engine.errors import AnchorError, Exit, explain
 from anchor_tui.engine.files import rotate_log
 from anchor_tui.engine.fleet.consent import is_notify_allowed
 from anchor_tui.engine.plans import lanes
-from anchor_tui.engine.plans.inbox import Need, NewNeeds, needs
+from anchor_tui.engine.plans.needs import Need, NewNeeds, needs
 from anchor_tui.engine.plans.triage import Checks, Triage
 from anchor_tui.engine.plans.watch import changes
 from anchor_tui.engine.project import Project

@@ -8,8 +8,9 @@ from anchor_tui.engine.locks import locked
 from anchor_tui.engine.plans.board import Board
 from anchor_tui.engine.plans.body import read_body
 from anchor_tui.engine.plans.discard import Discarder, list_discarded
-from anchor_tui.engine.plans.inbox import NewNeeds, decide, escalate, needs
+from anchor_tui.engine.plans.inbox import decide, escalate
 from anchor_tui.engine.plans.moves import Mover, NotYours
+from anchor_tui.engine.plans.needs import NewNeeds, needs
 from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.review.delivery import deliver, read_delivery, record_delivery
 from anchor_tui.engine.supervisor.notify import notify

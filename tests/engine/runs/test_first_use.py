@@ -3,8 +3,8 @@
 import pytest
 
 from anchor_tui.engine.doctor.checks import check_leases
-from anchor_tui.engine.plans.inbox import needs
 from anchor_tui.engine.plans.moves import Mover
+from anchor_tui.engine.plans.needs import needs
 from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.review.concerns import state_in_words
 from anchor_tui.engine.review.evidence import gather_evidence
