@@ -5,6 +5,7 @@ import contextlib
 import gc
 import importlib
 import os
+import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -241,6 +242,8 @@ def open_app(project: Project, *, registry: str | None, parked: bool, rescan: fl
     app = AnchorApp(board, registry, parked, rescan, colour_system, tour=is_demo)
     exit_when_hung_up()
     keep_pastes_whole()
+    # A key passes through three threads, and each would wait 5 ms for one that reads the board.
+    sys.setswitchinterval(0.001)
     app.run()
     if app.crash:
         raise app.crash

@@ -210,7 +210,7 @@ class Live:
             if self._monitor.running > was_running:
                 self.sweep_now()
             # Many runs are read less often, which leaves time for keys.
-            pace = _STREAM_SECONDS * (1 if self._monitor.running <= _FEW_RUNS else 3)
+            pace = _STREAM_SECONDS * (1 if self._monitor.running <= _FEW_RUNS else 2)
             await pause(self._runs_due, pace if self._monitor.running else _QUIET_SECONDS)
 
     def _read_runs(self, board: Board) -> tuple[RunUpdate, SupervisorStatus, Progress]:

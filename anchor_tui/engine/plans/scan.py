@@ -356,7 +356,7 @@ class Snapshot:
         A caller in a hurry can turn `with_copies` off, and call `update_copies` afterwards.
         """
         names = self._changes_by_folder(changed)
-        fresh, reread = Snapshot(self.project), {}
+        fresh, reread, same = Snapshot(self.project), {}, set()
         for folder, known in self._rows.items():
             reader = _reader(folder)
             if names is None or "" in names.get(folder, ()):
@@ -368,8 +368,11 @@ class Snapshot:
             fresh._rows[folder] = rows
             if rows is known or rows == known:
                 fresh._keep(self, folder)
+                same.add(folder)
             if rows is not known and folder != LOGS:
                 reread[folder] = rows
+        if same.issuperset(LANES):  # as when a run has only renewed its lease
+            fresh._index = self._index
         if with_copies:
             spare_copies.update_if_changed(self.project, reread)
         return fresh
