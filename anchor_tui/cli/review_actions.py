@@ -25,6 +25,7 @@ from anchor_tui.engine.review.evidence import (
 )
 from anchor_tui.engine.review.merge_queue import recover_landing
 from anchor_tui.engine.review.merged_elsewhere import complete_merged_plans
+from anchor_tui.engine.review.needs_work import needs_work
 from anchor_tui.engine.review.promotion import promote
 from anchor_tui.engine.review.publish import push_trunk
 from anchor_tui.engine.review.record import BranchMoved, LandingFailed
@@ -73,7 +74,7 @@ def _with_ways_on(needed: ConfirmationNeeded) -> AnchorError:
 
 def _act(project: Project, plan: Plan, args: argparse.Namespace) -> int:
     moves: dict[str, Callable[[], str]] = {
-        "needs_work": lambda: decisions.needs_work(project, plan, args.needs_work),
+        "needs_work": lambda: needs_work(project, plan, args.needs_work),
         "defer": lambda: decisions.defer(project, plan, args.defer),
         "retry": lambda: decisions.retry_landing(project, plan),
     }

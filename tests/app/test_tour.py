@@ -11,6 +11,7 @@ from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.review import decisions
 from anchor_tui.engine.review.evidence import gather_evidence
+from anchor_tui.engine.review.needs_work import needs_work
 from anchor_tui.engine.review.record import LandingFailed
 from anchor_tui.engine.runs.options import RunOptions
 from anchor_tui.engine.runs.session import run_plan
@@ -97,7 +98,7 @@ def test_the_answers_fit_those_who_leave_the_tour(demo, turns):
     plan = delivered(mover.promote("drafts/iced-tea.md"))
     for turn in turns.split():
         if turn == "notes":
-            plan = delivered(decisions.needs_work(project, plan, "Anything at all"))
+            plan = delivered(needs_work(project, plan, "Anything at all"))
             continue
         with pytest.raises(LandingFailed, match="conflicts"):
             approve(plan)

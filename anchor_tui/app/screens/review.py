@@ -13,7 +13,8 @@ from textual.content import Content
 
 from anchor_tui.app.keyboard import bindings
 from anchor_tui.app.screens.plan_page import PlanPage
-from anchor_tui.app.screens.review_commands import ReviewCommands, ReviewView, read_review
+from anchor_tui.app.screens.review_commands import ReviewCommands
+from anchor_tui.app.screens.review_view import ReviewView, read_review
 from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.model import Plan

@@ -1,65 +1,37 @@
 """What the reviewer does on the review page. Each asks what it must, then calls the engine."""
 
 import asyncio
-import bisect
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
-from typing import NamedTuple, TypeVar, cast
+from typing import TypeVar, cast
 
 from anchor_tui.app.base import BaseApp
 from anchor_tui.app.running import run_card
 from anchor_tui.app.screens.board import BoardPage
 from anchor_tui.app.screens.dialogs import OTHER_WAY, Ask, Choose, Confirm
+from anchor_tui.app.screens.review_view import ReviewView
 from anchor_tui.engine.config import load_settings
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.fleet.consent import consent_needed
 from anchor_tui.engine.journal.events import LogEntry
 from anchor_tui.engine.plans.model import Plan
-from anchor_tui.engine.project import Project
 from anchor_tui.engine.review import decisions
 from anchor_tui.engine.review.concerns import state_in_words
 from anchor_tui.engine.review.confirmation import ConfirmationNeeded, Confirmed, Doubts
-from anchor_tui.engine.review.evidence import Evidence, body_of, diff_text, gather_evidence
+from anchor_tui.engine.review.needs_work import needs_work
 from anchor_tui.engine.review.promotion import preview_promotion, promote
 from anchor_tui.engine.review.record import (
     LandingFailed,
     LandingFailure,
     OnProgress,
 )
-from anchor_tui.engine.text import one_line
 from anchor_tui.keys.keymap import (
     key,
 )
-from anchor_tui.widgets.document import Passage, diff_passages
-from anchor_tui.widgets.evidence import evidence_passages, headline
-from anchor_tui.widgets.lines import Line
 
 _RETRY, _SYNTHESIS = "another attempt", "synthesis plan"
 _Result = TypeVar("_Result")
-
-
-class ReviewView(NamedTuple):
-    plan: Plan
-    evidence: Evidence
-    headline: list[Line]
-    passages: list[Passage]  # the evidence, then the diff
-    files: list[int]  # the passage at which each file starts
-
-    def title_at(self, passage: int) -> str:
-        if not (number := bisect.bisect_right(self.files, passage)):
-            return "Evidence and diff"
-        heading = self.passages[self.files[number - 1]].text
-        return f"File {number} of {len(self.files)} · {one_line(heading)}"
-
-
-def read_review(project: Project, plan: Plan) -> ReviewView:
-    evidence = gather_evidence(project, plan)
-    patch = diff_passages(diff_text(project, evidence))
-    opening = evidence_passages(evidence, body_of(project, plan))
-    files = [len(opening) + place for place in patch.files]
-    lines = headline(evidence)
-    return ReviewView(plan, evidence, lines, opening + patch.passages, files)
 
 
 def _listed(doubts: Doubts) -> str:
@@ -111,7 +83,7 @@ class ReviewCommands:
         hint = "The next run goes on from this branch, with your notes as its task."
         ask = Ask(f"{title} needs work", "What must change?", "send back", hint)
         if notes := await self._app.push_screen_wait(ask):
-            rel = await asyncio.to_thread(decisions.needs_work, self._project, case.plan, notes)
+            rel = await asyncio.to_thread(needs_work, self._project, case.plan, notes)
             await self._show_on_board(rel)
             self._app.notify(
                 f"{title} is ready again. To run it, press {key('go_board')}, then {key('run')}."

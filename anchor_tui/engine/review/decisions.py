@@ -4,7 +4,6 @@ Each call blocks, and raises AnchorError on a refusal; `record` has the specific
 `on_progress` gets lines for a log. Call `merge_queue.recover_landing` before showing the queue.
 """
 
-import contextlib
 import os
 from dataclasses import dataclass
 from typing import Literal
@@ -19,9 +18,8 @@ from anchor_tui.engine.git.trees import tree_changes
 from anchor_tui.engine.git.trunk import Base, find_base
 from anchor_tui.engine.journal.reader import record_id
 from anchor_tui.engine.plans import lanes
-from anchor_tui.engine.plans.edit import MAX_NOTE, add_note
 from anchor_tui.engine.plans.leases import operator_id, synchronise_shared_leases
-from anchor_tui.engine.plans.model import CRITIC_LABEL, Plan
+from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.scan import Snapshot, merged_keys
 from anchor_tui.engine.plans.stacks import stacked_keys
@@ -36,6 +34,7 @@ from anchor_tui.engine.review.evidence import (
     gather_evidence,
     plan_branch,
 )
+from anchor_tui.engine.review.merge_queue import require_room
 from anchor_tui.engine.review.pending import is_dirty, is_held
 from anchor_tui.engine.review.record import (
     BranchMoved,
@@ -45,7 +44,7 @@ from anchor_tui.engine.review.record import (
 from anchor_tui.engine.review.unreviewed import record_approval, regained
 from anchor_tui.engine.runs.commits import review_steps
 from anchor_tui.engine.secrets import secrets_of
-from anchor_tui.engine.text import head_and_tail, one_line
+from anchor_tui.engine.text import one_line
 from anchor_tui.engine.verification.checklist import checklist_of
 from anchor_tui.engine.verification.grade import assess_proof
 from anchor_tui.engine.verification.model import Critique, Grade
@@ -99,7 +98,7 @@ def approve(
 
     def still_wanted() -> None:
         body_of(project, plan)
-        _require_room(project, plan, lanes.COMPLETED)
+        require_room(project, plan, lanes.COMPLETED)
         _require_shown(repo, plan, commit)
 
     def find_target() -> tuple[Branch, str]:
@@ -217,32 +216,6 @@ def commit_meant(project: Project, plan: Plan, named: str | None) -> str | None:
     raise AnchorError(f"no commit named {named!r} in {project.root}")
 
 
-def needs_work(project: Project, plan: Plan, notes: str) -> str:
-    """Send the plan back to its own ready lane, and return its rel. The notes become a step."""
-    lanes.NEEDS_WORK.require(plan.rel)
-    if not notes.strip():
-        raise AnchorError("say what needs work: the notes are the next run's task")
-    if len(notes) > MAX_NOTE:
-        raise AnchorError(f"notes may be {MAX_NOTE:,} characters; put the rest in the plan itself")
-    mover = Mover(project, operator_id())
-    lane = mover.origin_lane(plan.rel)
-    body_of(project, plan)
-    _require_room(project, plan, lane)
-    # The notes come first, or a worker could claim the plan without them.
-    add_note(
-        os.path.join(project.plans, plan.rel), notes + _objection(project, plan), "Review notes"
-    )
-    return mover.follow(lanes.NEEDS_WORK, plan.rel, lane)
-
-
-def _objection(project: Project, plan: Plan) -> str:
-    """Return what the critic found, since a reviewer's notes may only point to it."""
-    with contextlib.suppress(AnchorError):
-        if (critic := gather_evidence(project, plan).critic) and critic.objects:
-            return f"\n\n{CRITIC_LABEL}\n{head_and_tail(critic.text, MAX_NOTE // 3)}"
-    return ""
-
-
 def defer(project: Project, plan: Plan, reason: str) -> str:
     """Park the plan in `blocked/` with the reason, and return its rel. Its branch stays."""
     lanes.DEFER.require(plan.rel)
@@ -328,7 +301,7 @@ def retry_landing(project: Project, plan: Plan) -> str:
     lanes.NEEDS_WORK.require(plan.rel)
     with merge_queue.merge_queue_lock(project):
         mover = Mover(project, operator_id())
-        _require_room(project, plan, lane := mover.origin_lane(plan.rel))
+        require_room(project, plan, lane := mover.origin_lane(plan.rel))
         prepare_retry(project, plan)
         return mover.follow(lanes.NEEDS_WORK, plan.rel, lane)
 
@@ -342,7 +315,7 @@ def synthesise(project: Project, plan: Plan) -> str:
 
     lanes.DEFER.require(plan.rel)
     with merge_queue.merge_queue_lock(project):
-        _require_room(project, plan, lanes.BLOCKED)
+        require_room(project, plan, lanes.BLOCKED)
         rel = draft_synthesis(project, plan)
         defer(project, plan, f"its landing failed; it is completed when {rel} lands")
     return rel
@@ -352,11 +325,6 @@ def _require_shown(repo: Repository, plan: Plan, commit: str | None) -> None:
     branch = plan_branch(repo, plan)
     if (tip := branch.commit if branch else None) != commit:
         raise BranchMoved(branch.name if branch else f"the branch of {plan.slug}", commit, tip)
-
-
-def _require_room(project: Project, plan: Plan, lane: str) -> None:
-    if os.path.lexists(os.path.join(project.plans, lane, plan.name)):
-        raise AnchorError(f"cannot move {plan.rel}: {lane}/{plan.name} already exists; rename one")
 
 
 def approval_doubts(project: Project, repo: Repository, plan: Plan, evidence: Evidence) -> Doubts:

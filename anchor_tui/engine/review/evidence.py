@@ -62,6 +62,7 @@ from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.plans.stacks import own_base, read_stacks, stack_of, stacked_keys
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.delivery import Delivery, read_delivery
+from anchor_tui.engine.review.probe_results import ProbedHunk, read_probe
 from anchor_tui.engine.review.record import (
     MOST_RETRIES,
     LandingFailure,
@@ -286,6 +287,7 @@ class Evidence(Graded):
     spend: Spend  # of all the plan's runs
     failure: LandingFailure | None  # the last failed landing of `commit`
     retries_left: int
+    probed: tuple[ProbedHunk, ...]  # empty unless this change has been probed
 
     def comparison(self, command: str) -> Comparison | None:
         return (
@@ -507,6 +509,7 @@ def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
         spend=history.spend(),
         failure=failure if failure and failure.commit == tip else None,
         retries_left=max(MOST_RETRIES - history.retries, 0),
+        probed=tuple(read_probe(project, plan.key, base, tip)),
     )
 
 

@@ -28,6 +28,7 @@ from anchor_tui.engine.journal.reader import REVIEW_FOLDER
 from anchor_tui.engine.locks import LockBusy, is_locked, locked
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.leases import drop_lease, operator_id
+from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.scan import note_merged
 from anchor_tui.engine.plans.stacks import forget_stacks
@@ -115,6 +116,11 @@ def complete(project: Project, rel: str, transition: lanes.Transition = lanes.AP
         drop_lease(project, held)
     drop_lease(project, rel)
     return f"{lanes.COMPLETED}/{name}"
+
+
+def require_room(project: Project, plan: Plan, lane: str) -> None:
+    if os.path.lexists(os.path.join(project.plans, lane, plan.name)):
+        raise AnchorError(f"cannot move {plan.rel}: {lane}/{plan.name} already exists; rename one")
 
 
 def plans_to_keep(changed: Collection[str], dirty: Collection[str]) -> set[str]:

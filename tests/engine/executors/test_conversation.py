@@ -9,6 +9,7 @@ import pytest
 from anchor_tui.engine.journal.trace import trace
 from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.review import decisions
+from anchor_tui.engine.review.needs_work import needs_work
 from tests.support.projects import wait_until
 from tests.support.rig import BUGGY, CHECK, DONE, FIX, FOOTER, MEND, WRONG, whole
 from tests.support.server import Fail, Hang, Say, call, calls
@@ -275,7 +276,7 @@ def test_a_second_opinion_reads_the_branch_and_needs_work_carries_its_finding(ri
     assert decisions.second_opinion(rig.project, plan).verdict == "REVISE"
     assert server.requests[1].last == "calc.py:2:    return a + b"
     assert "a + b" in server.requests[1].body["messages"][-2]["content"]
-    decisions.needs_work(rig.project, plan, "Fix what the critic found")
+    needs_work(rig.project, plan, "Fix what the critic found")
     server = rig.serve(FIX.replace("a + b", "a + b + 0"))
     rig.run()
     assert "Floats are rounded." in server.requests[0].prompt

@@ -6,6 +6,7 @@ from anchor_tui.engine.config import load_settings
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.journal.usage import usage
 from anchor_tui.engine.review import decisions
+from anchor_tui.engine.review.needs_work import needs_work
 from anchor_tui.engine.supervisor.capacity import Limits
 from tests.support.clock import shift_clock
 from tests.support.desk import FIXED
@@ -48,7 +49,7 @@ def test_a_round_has_a_plain_subject_and_is_the_newest_whatever_the_clock(desk, 
     desk.serve(FIX, whole("calc.py", FIXED + "# Adds.\n"))
     desk.run()
     shift_clock(monkeypatch, -7200)
-    decisions.needs_work(desk.project, desk.find(), "Add a comment.")
+    needs_work(desk.project, desk.find(), "Add a comment.")
     commit = desk.run()["commit"]
     subject = desk.box.git("show", "-s", "--format=%s", commit)
     assert subject == "Address the review notes: Add a comment"

@@ -5,6 +5,7 @@ import pytest
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.review import decisions
+from anchor_tui.engine.review.needs_work import needs_work
 from anchor_tui.engine.review.record import MOST_RETRIES, LandingFailed
 from tests.support.desk import FIXED
 from tests.support.rig import BUGGY, FIX, whole
@@ -29,7 +30,7 @@ def test_each_round_of_notes_is_one_new_step(desk, by_hand):
     commit = desk.hand_in() if by_hand else desk.run()["commit"]
     for notes, old in (("Say uno\n- 2020-01-01 10:00 quoted", "Say dos"), ("Say dos", "Say uno")):
         asked = len(server.requests)
-        assert decisions.needs_work(desk.project, desk.find(), notes).endswith("/fix.md")
+        assert needs_work(desk.project, desk.find(), notes).endswith("/fix.md")
         report = desk.run(desk.find().rel)
         [request] = server.requests[asked:]
         task = request.prompt.rpartition("Task: ")[2]
