@@ -10,7 +10,9 @@ EXAMPLES = """
   anchor-tui review
   anchor-tui review fix-login --diff
   anchor-tui review fix-login --check
-  anchor-tui review fix-login --approve
+  anchor-tui review fix-login --approve --squash --message "Keep the redirect after a login"
+  anchor-tui review fix-login add-logout --approve
+  anchor-tui review fix-login --revert
   anchor-tui review fix-login --needs-work "Keep the old redirect"
   anchor-tui review --promote --push"""
 
@@ -25,22 +27,25 @@ _ACTIONS = (
     "rebase",
     "diff",
     "check",
+    "revert",
+    "resolve",
 )
 # Flags that apply only together with one of the listed flags.
 _NEEDS = {
     "commit": ("approve", "pr"),
-    "yes": ("approve", "promote", "push", "pr"),
+    "stack": ("approve",),
+    "yes": ("approve", "promote", "push", "pr", "revert"),
     "registry": ("critic",),
 }
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "plan",
-        nargs="?",
+        "plans",
+        nargs="*",
         type=flags.nonempty,
         metavar="PLAN",
-        help="a slug or a path (default: list the queue)",
+        help="a slug or a path; several with --approve (default: list the queue)",
     )
     parser.set_defaults(among=(REVIEW,))
     add = parser.add_mutually_exclusive_group().add_argument
@@ -52,8 +57,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--critic", action="store_true", help="ask the critic now")
     add("--retry", action="store_true", help="after a failed landing, have it attempted again")
     add("--synthesise", action="store_true", help="or draft a plan that combines both sides")
+    add("--resolve", action="store_true", help="or merge by hand: run it to start, and to finish")
     add("--pr", action="store_true", help="push it and open a pull request, with gh or glab")
     add("--rebase", action="store_true", help="move only its own commits onto the trunk")
+    add("--revert", action="store_true", help="take its landing back, and return it to review")
     add("--promote", action="store_true", help="merge integration into mainline")
     add = parser.add_argument
     add(
@@ -61,6 +68,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=flags.nonempty,
         metavar="SHA",
         help="what you reviewed (default: as delivered)",
+    )
+    add("--stack", action="store_true", help="approve its prerequisites and dependents too")
+    add("--message", metavar="TEXT", help="the commit's message; without an action, for later")
+    add(
+        "--squash",
+        action=argparse.BooleanOptionalAction,
+        help="land it as one commit (default: the setting `squash`); without an action, for later",
     )
     add("--yes", action="store_true", help="go ahead where a confirmation is needed")
     add("--push", action="store_true", help="push the trunk, after any landing")
@@ -78,14 +92,23 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check_flags(args: argparse.Namespace) -> None:
-    if args.promote and args.plan:
+    action = next((name for name in _ACTIONS if getattr(args, name) not in (None, False)), None)
+    if args.promote and args.plans:
         raise AnchorError("--promote merges the whole integration branch: leave out the slug")
-    if args.push and args.plan and not args.approve:
-        raise AnchorError("--push goes with --approve or --promote, or alone to push the trunk")
-    for name in _ACTIONS:
-        if getattr(args, name) and not args.plan:
-            flag = name.replace("_", "-")
-            raise AnchorError(f"name the plan: anchor-tui review PLAN --{flag}")
+    if args.push and args.plans and action not in ("approve", "revert"):
+        raise AnchorError(
+            "--push goes with --approve, --revert or --promote, or alone to push the trunk"
+        )
+    if action and not args.plans:
+        raise AnchorError(f"name the plan: anchor-tui review PLAN --{action.replace('_', '-')}")
+    if args.plans[1:] and not args.approve:
+        raise AnchorError("only --approve takes several plans")
+    if (args.plans[1:] or args.stack) and (args.commit or args.message is not None):
+        raise AnchorError("--commit and --message are for one plan")
+    if args.message is not None and not (args.plans and action in (None, "approve", "revert")):
+        raise AnchorError("--message goes with a plan, and --approve, --revert or no action")
+    if args.squash is not None and not (args.plans and action in (None, "approve")):
+        raise AnchorError("--squash goes with a plan, and --approve or no action")
     for name, others in _NEEDS.items():
         if getattr(args, name) and not any(getattr(args, other) for other in others):
             raise AnchorError(f"--{name} goes with --{' or --'.join(others)}")

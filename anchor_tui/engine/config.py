@@ -428,6 +428,7 @@ class Settings:
     plan_cost_budget: _Cost | None = None
     disk_floor: Annotated[float, rule("a number of GB above 0, without the unit", gt=0, lt=1e9)] = 1
     stack: Annotated[bool, rule("true or false")] = True  # start plans above work in review
+    squash: Annotated[bool, rule("true or false")] = False  # land each plan as one commit
     integration: _BranchName | None = None  # the branch that work starts from and lands on
     shared_leases: Annotated[bool, rule("true or false")] | None = None  # unset: as on `origin`
     restarts: Annotated[int, rule("a whole number", ge=0)] = 2  # of a run that stalled or died

@@ -9,7 +9,7 @@ from anchor_tui.engine.demo.build import open_demo
 from anchor_tui.engine.demo.tour import tour_place
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.scan import take_snapshot
-from anchor_tui.engine.review import decisions
+from anchor_tui.engine.review import approval, decisions
 from anchor_tui.engine.review.evidence import gather_evidence
 from anchor_tui.engine.review.needs_work import needs_work
 from anchor_tui.engine.review.record import LandingFailed
@@ -92,7 +92,7 @@ def test_the_answers_fit_those_who_leave_the_tour(demo, turns):
         return take_snapshot(project).plan(f"review-needed/{rel.partition('/')[2]}")
 
     def approve(plan):
-        return decisions.approve(project, plan, gather_evidence(project, plan).commit)
+        return approval.approve(project, plan, gather_evidence(project, plan).commit)
 
     mover = Mover(project, "tester")
     plan = delivered(mover.promote("drafts/iced-tea.md"))

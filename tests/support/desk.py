@@ -3,7 +3,7 @@
 import subprocess
 
 from anchor_tui.engine.plans.scan import Snapshot
-from anchor_tui.engine.review import decisions
+from anchor_tui.engine.review import approval
 from anchor_tui.engine.review.evidence import gather_evidence
 from tests.support.rig import BUGGY, Rig
 
@@ -47,7 +47,7 @@ class Desk(Rig):
         return gather_evidence(self.project, self.find(slug))
 
     def approve(self, slug="fix", **options):
-        return decisions.approve(
+        return approval.approve(
             self.project, self.find(slug), self.evidence(slug).commit, **options
         )
 

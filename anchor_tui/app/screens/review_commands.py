@@ -16,7 +16,7 @@ from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.fleet.consent import consent_needed
 from anchor_tui.engine.journal.events import LogEntry
 from anchor_tui.engine.plans.model import Plan
-from anchor_tui.engine.review import decisions
+from anchor_tui.engine.review import approval, decisions
 from anchor_tui.engine.review.concerns import state_in_words
 from anchor_tui.engine.review.confirmation import ConfirmationNeeded, Confirmed, Doubts
 from anchor_tui.engine.review.needs_work import needs_work
@@ -54,7 +54,7 @@ class ReviewCommands:
 
     async def approve(self, case: ReviewView) -> None:
         plan = case.plan
-        land = partial(decisions.approve, self._project, plan, case.evidence.commit)
+        land = partial(approval.approve, self._project, plan, case.evidence.commit)
         try:
             landed = await self._land(plan.slug, plan, "approve", land)
         except LandingFailed as error:
@@ -162,12 +162,12 @@ class ReviewCommands:
         name: str,
         plan: Plan | None,
         verb: str,
-        land: Callable[[Confirmed, OnProgress], decisions.Landed],
+        land: Callable[[Confirmed, OnProgress], approval.Landed],
         confirmed: Confirmed = False,
-    ) -> decisions.Landed | None:
+    ) -> approval.Landed | None:
         """Land the plan. Return None if the reviewer is asked to confirm and declines."""
 
-        async def once(confirmed: Confirmed) -> decisions.Landed:
+        async def once(confirmed: Confirmed) -> approval.Landed:
             with self._under_way(name, "waiting to land") as on_progress:
                 async with self._turn:
                     self._live.under_way[name] = "landing"

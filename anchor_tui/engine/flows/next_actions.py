@@ -64,6 +64,7 @@ class NextActions:
             ("escalate", lanes.PARK, lanes.AMBIGUOUS, f"plan escalate {name} QUESTION {me}"),
             ("approve", lanes.APPROVE, lanes.COMPLETED, f"review {name} --approve"),
             ("needs_work", lanes.NEEDS_WORK, home, f"review {name} --needs-work NOTES"),
+            ("revert", lanes.REVERT, lanes.REVIEW, f"review {name} --revert"),
             ("defer", lanes.DEFER, lanes.BLOCKED, f"review {name} --defer REASON"),
         ):
             if self._plan.lane in transition.sources:

@@ -34,6 +34,18 @@ class Merger(WorkingTree):
         self._merge(other, "--quiet", "--no-squash")
         return self._git("write-tree")
 
+    def apply(self, changes: Sequence[tuple[str, str]]) -> str:
+        """Return the tree that has each change, from an old commit to a new one, made in turn.
+
+        Like `merge`, it raises GitError. Call `abandon` afterwards.
+        """
+        own = self._checkout
+        for old, new in changes:
+            tree = f"{new}^{{tree}}"
+            whole = commit_tree(own.origin, tree, [old], "Scratch\n", own.identity, signed=False)
+            self._change_files("cherry-pick", "--no-commit", whole)
+        return self._git("write-tree")
+
     def head(self) -> str:
         return self._git("rev-parse", "HEAD")
 
@@ -76,17 +88,22 @@ class Merger(WorkingTree):
         own = self._checkout
         return commit_tree(own.origin, tree, parents, message, own.identity, signed=own.signs)
 
-    def copy(self, commit: str, tree: str, parent: str) -> str:
-        """Make a commit with another's author and message."""
+    def copy(self, commit: str, tree: str, parent: str, message: str = "") -> str:
+        """Make a commit with another's author, and by default its message."""
         own = self._checkout
-        return copy_commit(own.origin, commit, tree, parent, own.identity, signed=own.signs)
+        return copy_commit(
+            own.origin, commit, tree, parent, own.identity, message, signed=own.signs
+        )
 
     def _merge(self, other: str, *flags: str) -> None:
+        self._change_files("merge", "--no-commit", "--no-ff", *flags, other)
+
+    def _change_files(self, *command: str) -> None:
         # Git will not merge into a file that it calls modified, but it writes a missing one.
         for path in self._checkout.wrongly_modified():
             remove_file(os.path.join(self.root, path))
         try:
-            self._git("merge", "--no-commit", "--no-ff", *flags, other, env=self._checkout.identity)
+            self._git(*command, env=self._checkout.identity)
         finally:
             self._checkout.touch()  # If we are killed now, the pool knows these files as ours.
 

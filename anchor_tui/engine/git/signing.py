@@ -60,15 +60,16 @@ def copy_commit(
     tree: str,
     parent: str,
     identity: Mapping[str, str],
+    message: str = "",
     *,
     signed: bool,
 ) -> str:
-    """Make a commit with another's author and message."""
+    """Make a commit with another's author, and by default its message."""
     shape = "--format=%an%x00%ae%x00%ad%x00%B"
     shown = git(repo.top, "show", "--no-patch", "--no-show-signature", "--date=raw", shape, commit)
-    name, email, date, message = shown.split("\0", 3)
+    name, email, date, original = shown.split("\0", 3)
     author = {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email, "GIT_AUTHOR_DATE": date}
-    message = f"{message.rstrip()}\n"
+    message = f"{(message or original).rstrip()}\n"
     return commit_tree(repo, tree, [parent], message, {**identity, **author}, signed=signed)
 
 

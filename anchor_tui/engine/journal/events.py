@@ -597,6 +597,31 @@ class MergeFailed(Event, frozen=True, tag="landing-failed"):
 class MergeLanded(Event, frozen=True, tag="landed"):
     """The plan's work was merged. Earlier events in the record no longer count."""
 
+    commit: str = ""  # the approved one; these are empty if the merge was not ours
+    before: str = ""  # the trunk's tip
+    after: str = ""
+
+
+class LandingChosen(Event, frozen=True, tag="landing-chosen"):
+    """How a person wants the work to land. It holds while the branch has `commit`."""
+
+    commit: str
+    message: str  # empty for ours
+    squash: bool | None  # None follows the setting
+
+
+class Reverted(Event, frozen=True, tag="reverted"):
+    """The landing was taken back, and `commit` brings the work again."""
+
+    commit: str
+
+
+class Resolved(Event, frozen=True, tag="resolved"):
+    """A person merged the trunk into the branch, as `commit`."""
+
+    commit: str
+    files: tuple[str, ...]
+
 
 class Retried(Event, frozen=True, tag="retried"):
     commit: str | None = None

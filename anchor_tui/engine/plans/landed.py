@@ -80,18 +80,34 @@ def find_landed(
     due = {
         step_id(step, plan.steps) for step in plan.steps if not (step.done or step.is_for_person)
     }
-    wanted, goals = digest(slug), (goal_id(plan), "")
-    rows = (row for row in _marked(project, repo, trunk) if wanted in row[2] or REVERTS in row[2])
-    commits = [Commit(commit, "", (), "", time, message) for commit, time, message in rows]
-    steps = [
-        (commit, trailers.step)
-        for commit, trailers in standing_steps(commits)
-        if trailers.plan == wanted and trailers.goal in goals
-    ]
+    steps = _steps_of(project, repo, trunk, slug, plan)
     if not (due and due <= {step for _, step in steps}):
         return None
     work = list_commits(repo, [commit.id for commit, _ in steps], [], "--no-walk")
     return None if is_reverted(repo, trunk, work) else steps[0][0]
+
+
+def standing_work(
+    project: Project, repo: Repository, trunk: str, slug: str, plan: PlanBody
+) -> list[Commit]:
+    """Return the commits of `trunk` that name the plan and are not reverted, oldest first."""
+    order = [commit.id for commit, _ in _steps_of(project, repo, trunk, slug, plan)]
+    commits = list_commits(repo, order, [], "--no-walk") if order else []
+    return sorted(commits, key=lambda commit: -order.index(commit.id))
+
+
+def _steps_of(
+    project: Project, repo: Repository, trunk: str, slug: str, plan: PlanBody
+) -> list[tuple[Commit, str]]:
+    """Return each commit with a step's id, newest first."""
+    wanted, goals = digest(slug), (goal_id(plan), "")
+    rows = (row for row in _marked(project, repo, trunk) if wanted in row[2] or REVERTS in row[2])
+    commits = [Commit(commit, "", (), "", time, message) for commit, time, message in rows]
+    return [
+        (commit, trailers.step)
+        for commit, trailers in standing_steps(commits)
+        if trailers.plan == wanted and trailers.goal in goals
+    ]
 
 
 def _marked(project: Project, repo: Repository, trunk: str) -> list[tuple[str, int, str]]:

@@ -52,6 +52,7 @@ RETURN = Transition("return", (IN_PROGRESS, *PARKED), READY)
 APPROVE = Transition("approve", (REVIEW,), (COMPLETED,))
 NEEDS_WORK = Transition("send back", (REVIEW,), READY)
 DEFER = Transition("defer", (REVIEW,), (BLOCKED,))
+REVERT = Transition("revert", (COMPLETED,), (REVIEW,))
 DECIDE = Transition("decide", PARKED, READY)
 SUPERSEDE = Transition("complete by synthesis", (BLOCKED,), (COMPLETED,))
 DISCARD = Transition("discard", LANES, (DISCARDED,))
@@ -63,7 +64,7 @@ UNBLOCK = Transition("unblock", OPEN_LANES, ())
 # this.
 TRANSITIONS = (
     *(PROMOTE, CLAIM, DELIVER, DECIDE, RETURN, PARK),
-    *(APPROVE, NEEDS_WORK, DEFER, SUPERSEDE, DISCARD, RESTORE),
+    *(APPROVE, NEEDS_WORK, DEFER, REVERT, SUPERSEDE, DISCARD, RESTORE),
 )
 
 _SUFFIXES = (".md", ".markdown")

@@ -29,7 +29,8 @@ class Trailers(NamedTuple):
 
     @property
     def text(self) -> str:
-        return f"{PLAN_TRAILER}{self.plan}\nAnchor-Step: {self.step}\nAnchor-Goal: {self.goal}\n"
+        goal = f"Anchor-Goal: {self.goal}\n" if self.goal else ""
+        return f"{PLAN_TRAILER}{self.plan}\nAnchor-Step: {self.step}\n{goal}"
 
 
 def read_trailers(message: str) -> list[Trailers]:

@@ -37,10 +37,13 @@ from anchor_tui.engine.journal.events import (
     Committed,
     Ended,
     Event,
+    LandingChosen,
     Proved,
     RaceWon,
     Replied,
+    Resolved,
     Retried,
+    Reverted,
     Reviewed,
     Started,
     Streamed,
@@ -131,6 +134,11 @@ class PlanHistory:
         passed = [(run, event) for run, event in self._all(Ended) if event.state == "passed"]
         # What the last run that passed handed in and, if it called that unchecked, why.
         self.commit = passed[-1][1].commit if passed else None
+        self.is_reverted = any(isinstance(event, Reverted) for event in self.record)
+        for event in self.record:
+            is_newer = not passed or event.time > passed[-1][1].time
+            if isinstance(event, Reverted | Resolved) and is_newer:
+                self.commit = event.commit
         is_unchecked = passed and passed[-1][1].grade == "unchecked"
         self.unchecked_because = passed[-1][1].cause if is_unchecked else ""
         starts = (e for run, e in self._all(Started) if passed and run == passed[-1][0])
@@ -178,7 +186,12 @@ class PlanHistory:
         return [e.said for _, e in self._all(Committed) if e.said and e.commit in commits]
 
     def changed_by_hand(self) -> set[str]:
-        return {path for _, event in self._all(WorkHandedBack) for path in event.files}
+        handed_back = {path for _, event in self._all(WorkHandedBack) for path in event.files}
+        return handed_back | {path for _, event in self._all(Resolved) for path in event.files}
+
+    def landing_choice(self, commits: Collection[str]) -> LandingChosen:
+        chosen = [event for _, event in self._all(LandingChosen) if event.commit in commits]
+        return chosen[-1] if chosen else LandingChosen("", "", None)
 
     def critique(self) -> Critique | None:
         if not (verdicts := self._all(Reviewed)):
@@ -287,6 +300,9 @@ class Evidence(Graded):
     spend: Spend  # of all the plan's runs
     failure: LandingFailure | None  # the last failed landing of `commit`
     retries_left: int
+    choice: LandingChosen  # as a person left it; `message.landing_of` says what follows
+    squashes_by_default: bool
+    can_fast_forward: bool
     probed: tuple[ProbedHunk, ...]  # empty unless this change has been probed
 
     def comparison(self, command: str) -> Comparison | None:
@@ -320,6 +336,13 @@ class Evidence(Graded):
         """The failed landing, if another attempt or a synthesis can help."""
         can_help = self.state == "unmerged" and self.failure and self.failure.needs_rework
         return self.failure if can_help else None
+
+    def require_failure(self) -> LandingFailure:
+        if not self.failure_to_rework:
+            raise AnchorError(
+                f"no conflict or red check is on record for {self.slug}: approve it first"
+            )
+        return self.failure_to_rework
 
     @property
     def added(self) -> int:
@@ -492,6 +515,7 @@ def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
             ),
             *([Concern("unchecked", objection)] if objection in unchecked else []),
             *verification.remarks,
+            *([Concern("reverted", "it landed, and was reverted")] if history.is_reverted else []),
             *([Concern("by-hand", f"a person worked on {list_paths(by_hand)}")] if by_hand else []),
             *_changes_to_hooks(repo, shared.hooks, base, tip),
             *(Concern("unchecked-prose", f"no command checked: {text}") for text in prose),
@@ -509,6 +533,9 @@ def _gather(project: Project, plan: Plan, shared: _Shared) -> Evidence:
         spend=history.spend(),
         failure=failure if failure and failure.commit == tip else None,
         retries_left=max(MOST_RETRIES - history.retries, 0),
+        choice=history.landing_choice(own_commits),
+        squashes_by_default=settings.squash,
+        can_fast_forward=base == trunk.commit,
         probed=tuple(read_probe(project, plan.key, base, tip)),
     )
 

@@ -1,7 +1,7 @@
 """The repository's hooks at a landing: on each commit that has not met them, and on the merge."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 
 from anchor_tui.engine.commands.hooks.files import PRE_MERGE_COMMIT
@@ -54,7 +54,14 @@ class LandingHooks:
             async with self._refusing(f"the changes of {self._hooks.branch}", proposal):
                 await self._judge_files(proposal)
 
-    async def judge_merge(self, tree: str, message: str) -> str:
+    async def judge_new_commit(self, tree: str, message: str, others: Sequence[str]) -> str:
+        """Judge a squash or a revert, and return the first message that the hooks accept."""
+        proposal = Proposal(tree, self._onto, message, is_approved=True)
+        async with self._refusing(f"the changes of {self._hooks.branch}", proposal):
+            await self._judge_files(proposal)
+        return await self._judge_message(proposal, others)
+
+    async def judge_merge(self, tree: str, message: str, *, is_edited: bool) -> str:
         """Return the merge's message as the hooks leave it.
 
         If they refuse ours, try git's own, a conventional one, and the last commit's subject.
@@ -66,6 +73,11 @@ class LandingHooks:
         proposal = Proposal(tree, self._onto, message, merged=self._tip, is_approved=True)
         async with self._refusing(f"the merge of {branch}", proposal):
             await self._hooks.judge_files(proposal, PRE_MERGE_COMMIT)
+        return await self._judge_message(proposal, () if is_edited else others)
+
+    async def _judge_message(self, proposal: Proposal, others: Sequence[str]) -> str:
+        what = "the message; give another with --message"
+        async with self._refusing(what, proposal, needs_amending=True):
             return self._journal.secrets.hide(await self._hooks.judge_message(proposal, others))
 
     def _unjudged(self) -> list[list[str]]:

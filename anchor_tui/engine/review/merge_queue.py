@@ -11,6 +11,8 @@ import time
 from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass
 
+import msgspec
+
 from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.files import (
     read_bytes,
@@ -22,15 +24,15 @@ from anchor_tui.engine.files import (
 from anchor_tui.engine.git.branches import local_tip
 from anchor_tui.engine.git.exclude import exclude_our_files
 from anchor_tui.engine.git.merge import BranchMove, Overlap, TipMoved, advance
-from anchor_tui.engine.git.repository import Repository, merge_base, open_repository
-from anchor_tui.engine.journal.events import LogEntry, MergeLanded, Synthesises
+from anchor_tui.engine.git.repository import Repository, is_ancestor, merge_base, open_repository
+from anchor_tui.engine.journal.events import LogEntry, MergeLanded, Reverted, Synthesises
 from anchor_tui.engine.journal.reader import REVIEW_FOLDER
 from anchor_tui.engine.locks import LockBusy, is_locked, locked
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.leases import drop_lease, operator_id
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.moves import Mover
-from anchor_tui.engine.plans.scan import note_merged
+from anchor_tui.engine.plans.scan import forget_merged, note_merged
 from anchor_tui.engine.plans.stacks import forget_stacks
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.record import OnProgress, open_record, read_record
@@ -40,9 +42,20 @@ _LONGEST_WAIT = 24 * 3600
 
 
 @dataclass(frozen=True, slots=True)
+class PlanLanding:
+    """One plan's part in a move of the trunk."""
+
+    rel: str
+    commit: str = ""  # the approved one
+    before: str = ""  # the trunk without this part, and with it
+    after: str = ""
+    reopening: BranchMove | None = None  # for a revert: gives the plan's branch its work again
+
+
+@dataclass(frozen=True, slots=True)
 class PendingLanding:
-    branch: str
-    rel: str | None  # the plan to complete; None for a promotion
+    branch: str  # or several, in words
+    plans: tuple[PlanLanding, ...] = ()  # none for a promotion
     move: BranchMove | None = None  # set once the merge has passed its checks
 
 
@@ -88,21 +101,45 @@ def branch_contains(repo: Repository, branch: str, commit: str) -> bool:
     return tip is not None and merge_base(repo, tip, commit) == commit
 
 
+def move_plans(project: Project, repo: Repository, pending: PendingLanding) -> None:
+    """Once the trunk has moved, complete or reopen its plans. This can be repeated."""
+    assert pending.move
+    for one in pending.plans:
+        if one.reopening:
+            _reopen(project, repo, one.rel, one.reopening)
+        else:
+            landed = MergeLanded(one.commit, one.before, one.after)
+            complete_merged(project, repo, one.rel, pending.move.branch, landed=landed)
+
+
+def _reopen(project: Project, repo: Repository, rel: str, move: BranchMove) -> None:
+    # The branch goes first, or the plan would be in review with nothing to merge.
+    with contextlib.suppress(TipMoved):  # by an earlier try, or by a person since
+        advance(repo, move, plans_to_keep, secrets_of(project).key_variables, resuming=True)
+    open_record(project, _key(rel)).record(Reverted(move.new))
+    forget_merged(project, _key(rel))
+    if os.path.lexists(os.path.join(project.plans, rel)):
+        Mover(project, operator_id()).follow(lanes.REVERT, rel, lanes.REVIEW)
+
+
 def complete_merged(
     project: Project,
     repo: Repository,
     rel: str,
     target: str,
     transition: lanes.Transition = lanes.APPROVE,
+    landed: MergeLanded | None = None,
 ) -> str:
     """Complete a plan whose work is in `target`, and any plan that it replaces as a synthesis."""
     key = _key(rel)
+    # After a squash, only the approved commit holds the other plan's.
+    holder = landed.commit if landed and landed.commit else f"refs/heads/{target}"
     for event in read_record(project, key):
-        if isinstance(event, Synthesises) and branch_contains(repo, target, event.commit):
+        if isinstance(event, Synthesises) and is_ancestor(repo, event.commit, holder):
             complete_merged(project, repo, event.rel, target, lanes.SUPERSEDE)
     note_merged(project, key)
     completed = complete(project, rel, transition)
-    open_record(project, key).record(MergeLanded())
+    open_record(project, key).record(landed or MergeLanded())
     forget_stacks(project, key)
     return completed
 
@@ -131,15 +168,12 @@ def plans_to_keep(changed: Collection[str], dirty: Collection[str]) -> set[str]:
 
 def _recover(project: Project) -> str | None:
     try:
-        saved = json.loads(read_bytes(_path(project, "landing.json")))
-        intent = PendingLanding(
-            saved["branch"], saved["rel"], saved["move"] and BranchMove(**saved["move"])
-        )
+        intent = _read_pending(project)
     except FileNotFoundError:
         return None
     # The file was cut short by a power cut. Approving again repairs it.
-    except (ValueError, KeyError, TypeError):
-        intent = PendingLanding("a branch", None)
+    except (ValueError, AttributeError, TypeError):
+        intent = PendingLanding("a branch")
     try:
         outcome = _finish(project, intent)
     except AnchorError as error:
@@ -148,13 +182,20 @@ def _recover(project: Project) -> str | None:
     return f"the interrupted landing of {intent.branch} {outcome}"
 
 
+def _read_pending(project: Project) -> PendingLanding:
+    saved = json.loads(read_bytes(_path(project, "landing.json")))
+    if rel := saved.pop("rel", None):  # Version 0.1.0 landed one plan at a time.
+        saved["plans"] = [{"rel": rel}]
+    return msgspec.convert(saved, PendingLanding)
+
+
 def _finish(project: Project, intent: PendingLanding) -> str:
     repo, move = open_repository(project.root), intent.move
     undone = "was undone; approve it again"
     if move is None:
         return undone
     if not branch_contains(repo, move.branch, move.new):
-        if intent.rel and not os.path.lexists(os.path.join(project.plans, intent.rel)):
+        if not all(os.path.lexists(os.path.join(project.plans, one.rel)) for one in intent.plans):
             return undone
         try:
             advance(repo, move, plans_to_keep, secrets_of(project).key_variables, resuming=True)
@@ -164,8 +205,7 @@ def _finish(project: Project, intent: PendingLanding) -> str:
             # The killed process's git may have finished the move.
             if not branch_contains(repo, move.branch, move.new):
                 return undone
-    if intent.rel:
-        complete_merged(project, repo, intent.rel, move.branch)
+    move_plans(project, repo, intent)
     return f"is finished: {move.branch} has it"
 
 

@@ -9,7 +9,7 @@ from anchor_tui.engine.git.trunk import find_base
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review import merge_queue
-from anchor_tui.engine.review.decisions import approval_doubts
+from anchor_tui.engine.review.approval import approval_doubts
 from anchor_tui.engine.review.evidence import Evidence, queue_evidence, review_queue
 
 

@@ -10,8 +10,8 @@ from anchor_tui.engine.git.repository import Repository, is_ancestor, open_repos
 from anchor_tui.engine.git.trunk import Base, find_base, newest
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review import merge_queue, publish
+from anchor_tui.engine.review.approval import Landed
 from anchor_tui.engine.review.confirmation import Confirmed, Doubts, about_commits, about_regained
-from anchor_tui.engine.review.decisions import Landed
 from anchor_tui.engine.review.evidence import review_queue
 from anchor_tui.engine.review.record import OnProgress
 from anchor_tui.engine.review.unreviewed import regained, unreviewed
@@ -58,12 +58,10 @@ def promote(
             return now.mainline, newest(repo, now.mainline)[1]
 
         checklist = checklist_of(None, load_settings(project))
-        tip, _ = land(
+        (tip,), _ = land(
             project,
             repo,
-            Merge(name, source, target, f"Merge {name} into {target}", checklist),
-            key=_RECORD,
-            rel=None,
+            [Merge(_RECORD, None, name, source, target, f"Merge {name} into {target}", checklist)],
             find_target=find_target,
             still_wanted=lambda: None,
             on_progress=on_progress,

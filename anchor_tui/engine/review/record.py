@@ -71,6 +71,11 @@ def read_record(project: Project, key: str) -> list[Event]:
     return events[max(landed, default=0) :]
 
 
+def last_landing(project: Project, key: str) -> MergeLanded | None:
+    events = JournalReader(project, record_id(key)).read()
+    return next((event for event in reversed(events) if isinstance(event, MergeLanded)), None)
+
+
 def open_record(
     project: Project,
     key: str,

@@ -95,10 +95,7 @@ def draft_synthesis(project: Project, plan: Plan) -> str:
 
 def _failed(project: Project, plan: Plan) -> Evidence:
     evidence = gather_evidence(project, plan)
-    if not evidence.failure_to_rework:
-        raise AnchorError(
-            f"no conflict or red check is on record for {plan.slug}: approve it first"
-        )
+    evidence.require_failure()
     return evidence
 
 

@@ -60,8 +60,8 @@ def regained(repo: Repository, branch: Branch, onto: str) -> list[Commit]:
     return without_plain_merges(repo, [commit for commit in commits if commit.id in lost])
 
 
-def record_approval(project: Project, commits: Iterable[Commit]) -> None:
-    if ids := "\n".join(commit.id for commit in commits):
+def record_approval(project: Project, commits: Iterable[str]) -> None:
+    if ids := "\n".join(commits):
         make_folder(os.path.dirname(_approvals(project)))
         append_line(_approvals(project), ids.encode())
 

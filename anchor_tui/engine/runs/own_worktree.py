@@ -7,12 +7,14 @@ import contextlib
 import glob
 import json
 import os
+import re
+from collections import Counter
 from collections.abc import Callable, Collection
 from itertools import pairwise
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import make_folder, read_bytes, remove_file, remove_tree, replace_file
-from anchor_tui.engine.git.command import GitError, git
+from anchor_tui.engine.git.command import GitError, git, try_git
 from anchor_tui.engine.git.diff import changed_paths
 from anchor_tui.engine.git.exclude import literal_rule
 from anchor_tui.engine.git.pool import add_worktree, make_pool, recorded_worktree
@@ -20,7 +22,7 @@ from anchor_tui.engine.git.repository import Repository, worktrees_locked
 from anchor_tui.engine.git.signing import commit_tree
 from anchor_tui.engine.git.trees import tree_of
 from anchor_tui.engine.git.untracked import without_caches
-from anchor_tui.engine.git.worktree import DETACHED, TOOL_IDENTITY, Checkout
+from anchor_tui.engine.git.worktree import DETACHED, TOOL_IDENTITY, Checkout, missing_identity
 from anchor_tui.engine.project import OWN_PREFIX, Project, is_within
 from anchor_tui.engine.secrets import is_secret_file
 from anchor_tui.engine.text import list_paths
@@ -116,6 +118,39 @@ class OwnWorktree(Checkout):
             raise AnchorError(f"{advice} in {self.top}")
         if not allow_conflicts and (conflicts := self.conflicts()):
             raise AnchorError(f"resolve the conflicts in {list_paths(conflicts)} in {self.top}")
+
+    def start_merge(self, other: str) -> None:
+        """Merge without committing, and leave any conflicts in the files."""
+        flags = ("--quiet", "--no-commit", "--no-ff", "--no-squash")
+        try:
+            self._git("merge", *flags, other, env=missing_identity(self.origin))
+        except GitError:
+            if not self._unmerged():
+                raise
+
+    @property
+    def merging(self) -> str:
+        """The other commit of a merge that is under way, if one is."""
+        return try_git(self.top, "rev-parse", "--quiet", "--verify", "MERGE_HEAD") or ""
+
+    def unresolved(self, paths: Collection[str]) -> list[str]:
+        """List those of these files that have conflict markers, and the conflicts that get none.
+
+        A deleted or binary file gets none, so only `git add` or `git rm` settles it.
+        """
+        texts = {}
+        for path in {*self._from_top(paths), *self._unmerged()}:
+            place = os.path.join(self.top, path)
+            is_file = os.path.isfile(place) and not os.path.islink(place)
+            texts[path] = read_bytes(place, 1 << 30) if is_file else b"\0"
+        stages = Counter(entry.partition("\t")[2] for entry in self._sides())
+        unmarked = (p for p in self._unmerged() if stages[p] < 2 or b"\0" in texts[p])
+        marked = (p for p, text in texts.items() if re.search(b"(?m)^<<<<<<< ", text))
+        return sorted({*unmarked, *marked})
+
+    def _sides(self) -> list[str]:
+        """Return the index entries of both sides of each conflict, without their ancestor's."""
+        return [entry for entry in self._listed("--unmerged") if entry.split()[2] != "1"]
 
     def _half_done(self) -> str:
         for name, command in _UNDER_WAY.items():

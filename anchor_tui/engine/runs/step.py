@@ -50,7 +50,7 @@ from anchor_tui.engine.runs.checks import first_failure, first_project_failure
 from anchor_tui.engine.runs.commits import commit_message, is_unfinished
 from anchor_tui.engine.runs.hooks import HandInHooks
 from anchor_tui.engine.runs.spec import RunSpec, StepResult, StepStatus
-from anchor_tui.engine.runs.subject import private_subject, public_subject
+from anchor_tui.engine.runs.subject import private_subject, public_subject, subject_from_files
 from anchor_tui.engine.scope import RoleViolation, Violation, normalise
 from anchor_tui.engine.text import list_paths
 from anchor_tui.engine.verification.checklist import Checklist
@@ -397,9 +397,12 @@ class StepRunner:
         Where there are hooks it replaces unfinished work, which they might refuse at the landing.
         It also replaces a person's uncommitted work that passes as it is.
         """
-        repo, head = workspace.checkout.origin, workspace.checkout.head
         is_replaced = self._spec.hooks or self._is_by_hand
-        while is_replaced and head != self._spec.base and is_unfinished(repo, head):
+        return self._last_finished(workspace) if is_replaced else workspace.checkout.head
+
+    def _last_finished(self, workspace: Workspace) -> str:
+        repo, head = workspace.checkout.origin, workspace.checkout.head
+        while head != self._spec.base and is_unfinished(repo, head):
             head = git(repo.top, "rev-parse", f"{head}^")
         return head
 
@@ -408,13 +411,15 @@ class StepRunner:
         assert workspace.tree
         replies = [a.reply.text for a in attempt.answers if is_finished and not a.reply.calls]
         replies = self._journal.secrets.hide_in(replies)
-        if spec.private:
-            diff = workspace.checkout.diff(workspace.checkout.head, workspace.tree)
-            by_hand = spec.handed_back.files if self._is_by_hand and spec.handed_back else ()
-            paths = workspace.changed_paths() or list(by_hand)
-            subject = private_subject(spec.plan, spec.slug, replies, paths, diff)
-        else:
-            subject = public_subject(spec.plan, self._step, replies)
+        subject = "" if spec.private else public_subject(spec.plan, self._step, replies)
+        if not subject:
+            checkout = workspace.checkout
+            # With no change of its own, the commit finishes the unfinished ones below it.
+            since = checkout.head if workspace.changed_paths() else self._last_finished(workspace)
+            diff = checkout.diff(since, workspace.tree)
+            subject = private_subject(spec.plan, spec.slug, replies, diff) if spec.private else ""
+            paths = changed_paths(checkout.repo, since, workspace.tree)
+            subject = subject or subject_from_files(paths, diff)
         checks = [*context.checks, *context.project_checks] if is_finished else []
         return commit_message(spec, self._step, subject, checks, is_finished=is_finished)
 

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from anchor_tui.engine.executors.replies import closing_words, result_of
+from anchor_tui.engine.git.diff import split_patch
 from anchor_tui.engine.plans.body import PlanBody
 from anchor_tui.engine.plans.steps import Step
 from anchor_tui.engine.text import count, one_line
@@ -61,25 +62,45 @@ _NO_SUBJECT = re.compile(
     r"|run|see|this|that|it|nothing|I|we|(?:the )?(?:task|step|work|tests?|checks?))\b",
     re.I,
 )
+# These tell how the work came about, and nothing of the change.
+_BOOKKEEPING = re.compile(
+    r"\W*(?:(?:address|appl[iy]|respond|incorporat|follow|handl|implement|fix|resolv)\w* (?:to )?"
+    r"(?:all )?(?:the )?(?:review\w*|critic)(?:'s)? (?:notes?|comments?|feedback|findings?)\b"
+    r"|(?:work by hand|after the steps|step \d+ of \d+)$)",
+    re.I,
+)
+_NAMES_FILES = re.compile(r"Change (?:\d+ files?|(?:.+ in )?\S*[./]\S+(?:, \S+| and \d+ more)*)")
+_DEFINITION = re.compile(
+    r"(\s*)(?:(?:export|default|pub|async) )*(?:def|class|function|func|fn) (?:\(.*?\) )?(\w+)"
+)
+
+
+def is_bookkeeping(subject: str) -> bool:
+    return bool(_BOOKKEEPING.match(subject))
+
+
+def only_names_files(subject: str) -> bool:
+    """Return whether a subject has the form that `subject_from_files` gives."""
+    return bool(_NAMES_FILES.fullmatch(subject))
 
 
 def public_subject(plan: PlanBody, step: Step, replies: Sequence[str]) -> str:
+    """Return "" if only the diff can tell what the change was."""
     if step not in plan.steps:  # review notes, a repair or a revision
-        return _tidied(next(_described(replies), step.task if step.is_review_round else step.text))
+        return _tidied(next(_described(replies), ""))
     task = plan.title if step.is_whole_goal and len(step.text) > _WIDTH else step.task
     return _tidied(next(_labelled(replies), task or step.task))
 
 
-def private_subject(
-    plan: PlanBody, slug: str, replies: Sequence[str], paths: list[str], diff: str
-) -> str:
+def private_subject(plan: PlanBody, slug: str, replies: Sequence[str], diff: str) -> str:
     subjects = map(_tidied, _described(replies))
-    return next((s for s in subjects if not _quotes(s, plan, slug, diff)), _naming(paths))
+    return next((s for s in subjects if not _quotes(s, plan, slug, diff)), "")
 
 
 def _labelled(replies: Sequence[str]) -> Iterator[str]:
     for reply in reversed(replies):
-        yield from (s for s in _LABELLED.findall(closing_words(reply)) if len(s.split()) > 1)
+        subjects = _LABELLED.findall(closing_words(reply))
+        yield from (s for s in subjects if len(s.split()) > 1 and not is_bookkeeping(s))
 
 
 def _described(replies: Sequence[str]) -> Iterator[str]:
@@ -88,7 +109,8 @@ def _described(replies: Sequence[str]) -> Iterator[str]:
     for text in (result_of(replies[-1]), replies[-1]) if replies else ():
         for sentence in re.split(r"(?<=[.!]) +|\n", closing_words(text))[:2]:
             is_prose = len(sentence.split()) > 2 and not sentence.startswith(("#", "<"))
-            if is_prose and not (_NO_SUBJECT.match(sentence) or _LABELLED.match(sentence)):
+            is_about_work = _NO_SUBJECT.match(sentence) or is_bookkeeping(sentence)
+            if is_prose and not (is_about_work or _LABELLED.match(sentence)):
                 yield sentence.lstrip("-* ")
 
 
@@ -123,9 +145,28 @@ def _words(text: str) -> list[str]:
     )
 
 
-def _naming(paths: list[str]) -> str:
+def subject_from_files(paths: Sequence[str], diff: str = "") -> str:
+    """Name the files that changed and, where there is room, the functions in the first."""
     if not paths:
         return ""
     first = one_line(paths[0]) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
-    names = (one_line(", ".join(paths)), first, count(len(paths), "file"))
+    names = [one_line(", ".join(paths)), first, count(len(paths), "file")]
+    hunks = (h for file in split_patch(diff) if file.path.endswith(paths[0]) for h in file.hunks)
+    if defined := ", ".join(dict.fromkeys(name for h in hunks for name in _definitions(h))):
+        names.insert(0, f"{defined} in {first}")
     return next(subject for name in names if len(subject := f"Change {name}") <= _WIDTH)
+
+
+def _definitions(hunk: str) -> Iterator[str]:
+    """Yield the function or class that each changed line is in, if the hunk shows it."""
+    heading, *lines = hunk.split("\n")
+    enclosing = _DEFINITION.match(heading.split("@@ ", 2)[-1])
+    for line in lines:
+        if not (code := line[1:].rstrip()) or line[0] == "\\":
+            continue
+        if found := _DEFINITION.match(code):
+            enclosing = found
+        elif enclosing and len(code) - len(code.lstrip()) <= len(enclosing[1]):
+            enclosing = None
+        if enclosing and line[0] in "+-":
+            yield enclosing[2]

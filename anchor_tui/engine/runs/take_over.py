@@ -59,6 +59,7 @@ from anchor_tui.engine.runs.handed_back import (
 from anchor_tui.engine.runs.launch import hand_back_detached, options_of, stop_run
 from anchor_tui.engine.runs.options import RunOptions
 from anchor_tui.engine.runs.own_worktree import OwnWorktree
+from anchor_tui.engine.runs.subject import subject_from_files
 from anchor_tui.engine.scope import Gate
 from anchor_tui.engine.secrets import is_committed, is_secret_file, secrets_of
 from anchor_tui.engine.text import list_paths
@@ -190,7 +191,8 @@ def _commit(project: Project, plan: Plan, worktree: OwnWorktree, trailers: Trail
     commit, tree = worktree.last_commit, worktree.tree_of_files()
     if tree != tree_of(repo, commit):
         _refuse_secrets(project, worktree, commit, tree)
-        message = f"Work by hand\n\nUnfinished, and not checked.\n\n{trailers.text}"
+        subject = subject_from_files(changed_paths(repo, commit, tree), worktree.diff(commit, tree))
+        message = f"{subject}\n\nBy hand. Unfinished, and not checked.\n\n{trailers.text}"
         identity, signed = missing_identity(repo), is_set_to_sign(repo)
         commit = commit_tree(repo, tree, [commit], message, identity, signed=signed)
     earlier = read_handed_back(project, plan.slug, worktree.opened_at)

@@ -14,7 +14,7 @@ import pytest
 
 from anchor_tui.engine.git.untracked import take_inventory
 from anchor_tui.engine.plans.scan import take_snapshot
-from anchor_tui.engine.review.decisions import approve
+from anchor_tui.engine.review.approval import approve
 from anchor_tui.engine.review.record import LandingFailed
 from tests.support.rig import BUGGY, CHECK, FIX, WRONG, whole
 from tests.support.sandbox import LINUX_MECHANISMS

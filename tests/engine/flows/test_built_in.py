@@ -19,7 +19,7 @@ from anchor_tui.engine.plans.discard import Discarder
 from anchor_tui.engine.plans.leases import operator_id
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.scan import take_snapshot
-from anchor_tui.engine.review import decisions, merge_queue
+from anchor_tui.engine.review import approval, decisions, merge_queue
 from anchor_tui.engine.review.needs_work import needs_work
 from tests.support.rig import CHECK, FIX, WRONG
 
@@ -46,7 +46,7 @@ def test_the_lifecycle_has_exactly_the_moves_that_the_engine_makes(box):
         "claim": lambda plan: me.take(plan.rel),
         "deliver": lambda plan: me.complete(plan.rel),
         "decide": lambda plan: inbox.decide(me, plan, "yes"),
-        "approve": lambda plan: decisions.approve(project, plan, None, True).rel,
+        "approve": lambda plan: approval.approve(project, plan, None, True).rel,
         "send back": lambda plan: needs_work(project, plan, "again"),
         "defer": lambda plan: decisions.defer(project, plan, "later"),
         "complete by synthesis": lambda plan: merge_queue.complete(

@@ -10,7 +10,7 @@ from anchor_tui.engine.plans.board import Board
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.plans.triage import Triage
-from anchor_tui.engine.review import decisions
+from anchor_tui.engine.review import approval
 from anchor_tui.engine.review.confirmation import ConfirmationNeeded
 from anchor_tui.engine.review.record import BranchMoved, LandingFailed
 from tests.support.desk import FIXED
@@ -112,7 +112,7 @@ def test_approval_binds_to_the_commit_shown(desk):
     desk.commit_on("feature/fix", {"other.py": "unseen\n"})
     for commit in (shown, None):
         with pytest.raises(BranchMoved):
-            decisions.approve(desk.project, desk.find(), commit)
+            approval.approve(desk.project, desk.find(), commit)
     assert desk.tip() == desk.base
 
 
