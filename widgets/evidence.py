@@ -13,6 +13,7 @@ from anchor_tui.engine.review.concerns import (
 )
 from anchor_tui.engine.review.evidence import Evidence
 from anchor_tui.engine.review.pending import PendingMerge
+from anchor_tui.engine.review.probe_results import probe_in_words
 from anchor_tui.engine.runs.commits import review_steps
 from anchor_tui.engine.text import count
 from anchor_tui.engine.verification.summary import results_in_words, who_wrote_the_test
@@ -63,6 +64,7 @@ def evidence_passages(evidence: Evidence, work: PlanBody) -> list[Passage]:
         *_failure(evidence),
         *_section("Commits from outside this plan", _commits(evidence.foreign, _WARNING)),
         *_section("Checks", _checks(evidence)),
+        *_section("Probe", _probe(evidence)),
         *_section("Concerns", _concerns(evidence)),
         *_section("The executor says", _items("\n".join(evidence.closing_words).splitlines())),
         *_delivery(evidence),
@@ -141,6 +143,14 @@ def _checks(evidence: Evidence) -> Iterable[Passage]:
         yield Passage(
             f"{key('check')} runs them on the commit shown and on its base.", "muted", _INDENT
         )
+
+
+def _probe(evidence: Evidence) -> list[Passage]:
+    verdicts = {hunk.verdict for hunk in evidence.probed}
+    margin: Span = _DOUBT if "not-tried" in verdicts else (" ✓ ", "good")
+    if "unnoticed" in verdicts:
+        margin = _WARNING
+    return _items([probe_in_words(evidence.probed)] if verdicts else [], margin)
 
 
 def _concerns(evidence: Evidence) -> Iterable[Passage]:

@@ -37,6 +37,7 @@ NOTHING = {"none", "nothing", "n/a", "na", "-", "—", "–", "tbd", "etc", "e.g
 
 
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+_WILDCARDS |= {"[*]": r"\*", "[?]": r"\?"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +45,7 @@ class Scope:
     allowed: tuple[str, ...]
     forbidden: tuple[str, ...] = ()
     generated: tuple[str, ...] = ()
-    granted: tuple[str, ...] = ()  # by a person, on a model's request
+    granted: tuple[str, ...] = ()  # by a person: on a model's request, or in a review
     is_from_touches: bool = False  # which list the code to change, and so also admit new tests
 
 
@@ -254,6 +255,11 @@ def is_pattern(entry: str) -> bool:
     return "*" in entry or "?" in entry
 
 
+def exact_pattern(path: str) -> str:
+    """Return a pattern for one file, even if its name has a wildcard."""
+    return re.sub(r"[*?]", r"[\g<0>]", path)
+
+
 @functools.lru_cache(maxsize=1024)
 def _compile(pattern: str) -> re.Pattern[str]:
     """Compile a pattern. A plain name includes its subtree, and only `**` crosses a slash."""
@@ -261,7 +267,7 @@ def _compile(pattern: str) -> re.Pattern[str]:
     if clean == ".":
         clean = "**"
     clean = re.sub(r"(?:\*\*/)+", "**/", clean)
-    parts = re.split(r"(\*\*/|\*\*|\*|\?)", clean)
+    parts = re.split(r"(\[[*?]\]|\*\*/|\*\*|\*|\?)", clean)
     body = "".join(_WILDCARDS.get(part) or re.escape(part) for part in parts)
     if not is_pattern(clean):
         body += "(?:/.*)?"

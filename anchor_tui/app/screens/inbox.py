@@ -20,7 +20,7 @@ from anchor_tui.engine.fleet.readings import EndpointReading
 from anchor_tui.engine.plans.failures import files_to_allow
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.needs import KINDS, Need
-from anchor_tui.engine.review.concerns import least_proved_first
+from anchor_tui.engine.review.care import in_order_of_care
 from anchor_tui.engine.review.evidence import Evidence, diff_text
 from anchor_tui.engine.runs.failure import all_files_to_allow, read_failure
 from anchor_tui.engine.supervisor.absence import (
@@ -199,7 +199,10 @@ class Inbox(Dialog[Item]):
         down = outages(live.fleet.readings if live.fleet else ())
         items: dict[str, Item] = {need.plan.rel: need for need in live.needs}
         items |= {f"endpoint {reading.endpoint.name}": reading for reading in down}
-        self._items = dict(sorted(items.items(), key=lambda pair: self._rank(pair[1])))
+        delivered = (need.plan for need in live.needs if need.kind == "review")
+        queue = in_order_of_care((plan, live.evidence.get(plan)) for plan in delivered)
+        places = {plan.rel: place for place, (plan, _) in enumerate(queue)}
+        self._items = dict(sorted(items.items(), key=lambda pair: self._rank(pair[1], places)))
         self._marked &= items.keys()
         # Before the whole board is read, the moves' times would be read on the event loop.
         needs = live.needs if live.board.with_past else []
@@ -212,11 +215,11 @@ class Inbox(Dialog[Item]):
         self._title.show([Line([(" Inbox", "strong"), (f"   {counts}", "muted")], [new])])
         self._arrange()
 
-    def _rank(self, item: Item) -> tuple[int, int]:
+    @staticmethod
+    def _rank(item: Item, places: dict[str, int]) -> tuple[int, int]:
         if not isinstance(item, Need):
             return KINDS.index("stale"), 1
-        evidence = self._evidence(item)
-        return KINDS.index(item.kind), least_proved_first(evidence) if evidence else 0
+        return KINDS.index(item.kind), places.get(item.plan.rel, 0)
 
     def _evidence(self, need: Need) -> Evidence | None:
         evidence = self._live.evidence.get(need.plan) if need.kind == "review" else None

@@ -17,6 +17,7 @@ from anchor_tui.engine.executors.excerpts import (
 from anchor_tui.engine.executors.ranking import rank_definitions
 from anchor_tui.engine.executors.reader import FileReader
 from anchor_tui.engine.executors.repository_map import is_source
+from anchor_tui.engine.plans.comment_notes import Place, commented_places
 from anchor_tui.engine.scope import is_inside, is_pattern, named_files, normalise, select
 from anchor_tui.engine.verification.testfiles import is_test
 
@@ -29,6 +30,7 @@ _NAME = re.compile(r"[A-Za-z_]\w{2,}", re.A)
 _MOST_NAMES, _MOST_MENTIONS, _MOST_SEARCHED = 24, 6, 300
 _DEFINITION_CHARACTERS, _EXAMPLE_CHARACTERS = 7000, 1200
 _MOST_NAMESAKES = 2
+_LINES_AROUND = 12
 _RANKED_CHARACTERS, _MOST_RANKED = 5200, 4
 
 
@@ -56,7 +58,9 @@ def gather_sources(context: StepContext, reader: FileReader, room: int, longest:
     """Choose at most `room` characters: files of up to `longest` whole, and parts of others."""
     step, files = context.step, reader.files
     about = f"{step.task}\n{step.criterion}\n{context.plan.goal}"
-    named = [normalise(path) for path in step.touches] + named_files(step.task, files)
+    commented = commented_places(step.text) if step.is_review_round else []
+    named = [normalise(path) for path in (*step.touches, *(place.path for place in commented))]
+    named += named_files(step.task, files)
     wanted, background = _candidates(context, files, named)
     names = _code_names(about)
     mentions, defining = _find_names(reader, names)
@@ -68,7 +72,11 @@ def gather_sources(context: StepContext, reader: FileReader, room: int, longest:
             room -= len(text) + len(path) + 20
         else:
             others[path] = text
-    excerpts = _definitions(others, names, wanted, min(room // 2, _DEFINITION_CHARACTERS))
+    excerpts = _around(commented, others, room // 2)
+    defined = _definitions(
+        others, names, wanted, min((room - _size(excerpts)) // 2, _DEFINITION_CHARACTERS)
+    )
+    excerpts += [part for part in defined if not any(map(part.overlaps, excerpts))]
     room -= _size(excerpts)
     for path, text in others.items():
         if (path in named or [path] == wanted) and all(part.path != path for part in excerpts):
@@ -115,6 +123,19 @@ def _candidates(
     mentioned = {*named, *background}
     wanted = sorted(dict.fromkeys(wanted), key=lambda path: path not in mentioned)
     return wanted[:_MOST_FILES], background[:_MOST_FILES]
+
+
+def _around(places: list[Place], texts: dict[str, str], room: int) -> list[Excerpt]:
+    """Choose the lines around those that a reviewer commented on."""
+    places = sorted(place for place in places if place.first and place.path in texts)
+    chosen: list[Excerpt] = []
+    for path, first, last in places:
+        lines = split_lines(texts[path])
+        done = max((part.last for part in chosen if part.path == path), default=0)
+        first, last = max(first - _LINES_AROUND, done + 1), min(last + _LINES_AROUND, len(lines))
+        if first <= last and (part := line_range(path, lines, first, last, room // len(places))):
+            chosen.append(part)
+    return chosen
 
 
 def _definitions(

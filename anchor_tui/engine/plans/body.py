@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from anchor_tui.engine.markdown import Outline
 from anchor_tui.engine.plans.commands import read_criteria
+from anchor_tui.engine.plans.comment_notes import commented_places, without_comments
 from anchor_tui.engine.plans.front_matter import read_front_matter
 from anchor_tui.engine.plans.model import CRITIC_LABEL, GRANT_LABEL, ROUTE_LABEL
 from anchor_tui.engine.plans.sections import CRITERIA, find_goal, find_title
@@ -15,6 +16,7 @@ from anchor_tui.engine.plans.step_lists import find_steps
 from anchor_tui.engine.plans.steps import STEP_LABEL, Step
 from anchor_tui.engine.scope import (
     Scope,
+    exact_pattern,
     is_inside,
     matches,
     named_files,
@@ -55,7 +57,9 @@ class PlanBody:
     final_checks: tuple[str, ...] = ()  # the commands under Done when, or a like heading
     criteria: tuple[str, ...] = ()  # the other items there, which are prose
     text: str = ""
-    granted: tuple[str, ...] = ()  # files that a person has added to the scope, under Decisions
+    granted: tuple[
+        str, ...
+    ] = ()  # files that a person has allowed under Decisions, or commented on
     route: str = ""  # the `Route to` that a person has set there, for every step
 
     @property
@@ -86,6 +90,10 @@ def read_body(text: str) -> PlanBody:
     start, end = outline.span("decisions") or (0, 0)
     grants = _GRANT.findall(outline.prose, start, end)
     granted = tuple(path for listed in grants for path in read_paths(listed))
+    review_notes = outline.section("review notes") or ""
+    commented = dict.fromkeys(place.path for place in commented_places(review_notes))
+    forbidden = scope.forbidden if scope else ()
+    granted += tuple(exact_pattern(path) for path in commented if not matches(path, forbidden))
     routes = _ROUTE.findall(outline.prose, start, end)
     # The first word keeps a name such as `user-gpu` from being read as a person.
     if route := f"model {routes[-1].strip('` ').lower()}" if routes else "":
@@ -98,7 +106,7 @@ def read_body(text: str) -> PlanBody:
         goal=goal,
         constraints="\n".join(filter(None, rules)),
         done_when=done_when,
-        review_notes=outline.section("review notes") or "",
+        review_notes=review_notes,
         steps=steps,
         scope=scope and replace(scope, granted=granted),
         decisions=outline.section("decisions") or "",
@@ -114,7 +122,7 @@ def with_known_files(body: PlanBody, list_files: Callable[[], Collection[str]]) 
     """Settle what the plan's names of files mean, given the project's files.
 
     A bare name in `Touches` is the file that an earlier step gave in full, and a file that a
-    reviewer's notes name joins the scope.
+    reviewer's notes name joins the scope. One that a comment's text or code names does not.
     """
     if body.scope is None:
         return body
@@ -135,7 +143,7 @@ def with_known_files(body: PlanBody, list_files: Callable[[], Collection[str]]) 
     scope, granted = body.scope, body.granted
     if scope.is_from_touches:
         scope = replace(scope, allowed=tuple(dict.fromkeys(p for s in steps for p in s.touches)))
-    if notes := _NOT_A_REVIEWERS.sub("", body.review_notes):
+    if notes := _NOT_A_REVIEWERS.sub("", without_comments(body.review_notes)):
         named, kinds = named_files(notes, list_files()), {".md", ".txt", *map(_kind, list_files())}
         known = {name for path in named for name in (path, path.rpartition("/")[2])}
         named += [p for p in _NEW_FILE.findall(notes) if _kind(p) in kinds and p not in known]

@@ -5,14 +5,16 @@ import os
 import re
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import MAX_TEXT_BYTES, decode, read_bytes, read_text, replace_file
 from anchor_tui.engine.markdown import Outline, fenced
+from anchor_tui.engine.plans.comment_notes import QuotedComment
 from anchor_tui.engine.plans.fields import field_lines
 from anchor_tui.engine.plans.sections import opening_end
+from anchor_tui.engine.scope import CODE_SPAN
 from anchor_tui.engine.text import literal
 
 _NEW_PROGRESS = "\n\n## Progress"
@@ -21,6 +23,7 @@ _MOVE_NOTE = re.compile(
     r"(?:\n\n(?P<fence>`{3,}|~{3,})text\n(?s:.*?)\n(?P=fence)$)?",
     re.M,
 )
+_OPEN_FENCE = {"`": re.compile(r"\n[ \t]*+```++[^`\n]*+$", re.M), "~": re.compile(r"\n[ \t]*+~~~")}
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
 MAX_NOTE = 8000
@@ -98,16 +101,30 @@ def append_to_section(text: str, span: tuple[int, int] | None, title: str, lines
     return Splice(offset, offset, ("\n" if span else f"\n\n## {title}\n") + lines)
 
 
-def add_note(path: str, note: str, section: str = "Progress") -> None:
+def add_note(
+    path: str, note: str, section: str = "Progress", comments: Sequence[QuotedComment] = ()
+) -> None:
     """Append a note to a section. Its first line becomes a dated bullet, and the rest is fenced."""
 
     def choose(text: str) -> Splice:
         outline = Outline(text)
         # Backticks would end a fence that was left open, and hide all that stands between.
-        mark = "~" if re.search(r"\n[ \t]*+```[^`\n]*+$", outline.prose, re.M) else "`"
-        return append_to_section(text, outline.span(section.lower()), section, _format(note, mark))
+        mark = "~" if _OPEN_FENCE["`"].search(outline.prose) else "`"
+        lines = "\n\n".join([_format(note, mark), *(one.as_markdown(mark) for one in comments)])
+        lines = _closing_nothing(lines, outline.prose, mark)
+        return append_to_section(text, outline.span(section.lower()), section, lines)
 
     splice_file(path, choose)
+
+
+def _closing_nothing(note: str, prose: str, mark: str) -> str:
+    """Escape what would end a fence or an HTML comment that the plan has left open."""
+    other = "~" if mark == "`" else "`"
+    if _OPEN_FENCE[other].search(prose):
+        note = re.sub(rf"(?m)^([ \t]*+)(?={other}{{3,}}+[ \t]*+$)", r"\1\\", note)
+    if "<!--" in prose and "<!--" in re.sub(CODE_SPAN, "", prose):
+        note = note.replace("-->", "--\\>")
+    return note
 
 
 def before_move_notes(text: str) -> Iterator[str]:

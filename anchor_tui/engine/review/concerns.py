@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Literal
 
 from anchor_tui.engine.review.evidence import Evidence
+from anchor_tui.engine.review.probe_results import place_of, with_verdict
 from anchor_tui.engine.text import count, list_paths
 from anchor_tui.engine.verification.model import GRADE_WORDS, Concern, Grade, grade_as_json
 
@@ -48,6 +49,7 @@ _LABELS = {
 }
 # Most honest work has these, so they are listed but do not change a verified card's mark.
 _USUAL = ("own-test", "added-tests", "known-failures", "unchecked-prose", "by-hand")
+_MOST_HUNKS = 40  # that a concern lists
 
 
 def review_state(evidence: Evidence) -> ReviewState:
@@ -57,12 +59,6 @@ def review_state(evidence: Evidence) -> ReviewState:
         return "landing-failed"
     stands_out = any(not is_usual(concern) for concern in concerns(evidence))
     return "look-closely" if evidence.verified and stands_out else evidence.grade
-
-
-def least_proved_first(evidence: Evidence) -> int:
-    """Sort key for deliveries."""
-    ranks = {"landing-failed": 0, "checks-pass": 2, "look-closely": 3, "verified": 4, "merged": 5}
-    return ranks.get(review_state(evidence), 1)
 
 
 def state_in_words(evidence: Evidence) -> str:
@@ -83,7 +79,9 @@ def is_usual(concern: Concern) -> bool:
 def concern_labels(evidence: Evidence) -> list[str]:
     """Name, in a few words each, the concerns that stand out."""
     unusual = (concern for concern in concerns(evidence) if not is_usual(concern))
-    return list(dict.fromkeys(_LABELS.get(concern.kind, concern.text) for concern in unusual))
+    hunks = count(len(with_verdict(evidence.probed, "unnoticed")), "unnoticed hunk")
+    labels = _LABELS | {"unnoticed": hunks}
+    return list(dict.fromkeys(labels.get(concern.kind, concern.text) for concern in unusual))
 
 
 def grade_and_concerns(evidence: Evidence) -> dict[str, object]:
@@ -101,6 +99,10 @@ def _concerns(evidence: Evidence) -> Iterator[Concern]:
     if evidence.has_moved:
         delivered = (evidence.delivered or "")[:7]
         yield Concern("moved", f"the branch has changed since {delivered} was delivered")
+    if places := list(map(place_of, with_verdict(evidence.probed, "unnoticed"))):
+        more = f" and {len(places) - _MOST_HUNKS} more" if places[_MOST_HUNKS:] else ""
+        listed = ", ".join(places[:_MOST_HUNKS]) + more
+        yield Concern("unnoticed", f"no check notices the undoing of {listed}")
     yield from evidence.findings
     if paths := evidence.hidden_characters:
         yield Concern("hidden-characters", f"hidden characters are added to {list_paths(paths)}")

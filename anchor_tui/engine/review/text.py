@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from anchor_tui.engine.plans.lanes import REVIEW, split_rel
 from anchor_tui.engine.review.concerns import concerns, state_in_words
 from anchor_tui.engine.review.evidence import Evidence
+from anchor_tui.engine.review.probe_results import probe_in_words
 from anchor_tui.engine.text import count
 from anchor_tui.engine.verification.model import CheckResult
 from anchor_tui.engine.verification.summary import comparison_lines
@@ -33,6 +34,7 @@ def evidence_lines(evidence: Evidence) -> list[str]:
         lines.append(f"This plan is not in review: it stands in {lane}/.")
     lines += (f"Note: {note}" for note in evidence.trunk_notes)
     lines += _part("Checks", (line for c in evidence.checks for line in check_lines(c)))
+    lines += _part("Probe", [probe_in_words(evidence.probed)] if evidence.probed else [])
     lines += _part("Concerns", (concern.text for concern in concerns(evidence)))
     lines += _part("The executor says", "\n".join(evidence.closing_words).splitlines())
     if delivery := evidence.delivery:

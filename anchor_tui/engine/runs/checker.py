@@ -87,7 +87,7 @@ class Checker:
         self.journal.record(CheckStarted(command))
         outcome, run = await self._run(command, tree)
         is_allowed = run.names_its_failures and self.checklist.allows_known_failures(command)
-        baseline = (self.pooled or self)._known(self._base_tree, command) if is_allowed else None
+        baseline = (self.pooled or self).known(self._base_tree, command) if is_allowed else None
         if is_allowed and baseline is None:
             baseline = await self.baseline(command)
         is_pass = passes(run, baseline, is_allowed)
@@ -265,7 +265,7 @@ class Checker:
         if self.pooled:
             return await self.pooled.result_on(tree, command, side, is_enough)
         async with locked_when_free(self._store.lock_file(tree, command), self.journal.touch):
-            if (run := self._known(tree, command)) and is_enough(run):
+            if (run := self.known(tree, command)) and is_enough(run):
                 if run.time < self._began or side != "base":
                     self._record(command, side, run, is_reused=True)
                 return run
@@ -278,7 +278,13 @@ class Checker:
         self._record(command, side, run, is_reused=False)
         return run
 
-    def _known(self, tree: str, command: str) -> CheckRun | None:
+    async def try_on(self, tree: str, command: str) -> CheckRun:
+        """Run a command on a tree. Its result is neither kept nor recorded, so no grade sees it."""
+        with self.checkout.showing(tree), self.runner.quietly():
+            await self._build_for(command, tree)
+            return (await self._execute(command))[1]
+
+    def known(self, tree: str, command: str) -> CheckRun | None:
         run = self._store.get(tree, command)
         if run is None or run.time >= self._began:
             return run
@@ -299,6 +305,10 @@ class Checker:
                 await self.runner.check(earlier)
 
     async def _run(self, command: str, tree: str) -> tuple[CommandOutcome, CheckRun]:
+        outcome, run = await self._execute(command)
+        return outcome, self._store.add(tree, command, run)
+
+    async def _execute(self, command: str) -> tuple[CommandOutcome, CheckRun]:
         variables = {}
         if command in self.checklist.of_project:
             options = self.runner.variables(Access()).get("PYTEST_ADDOPTS", "")
@@ -320,7 +330,7 @@ class Checker:
             refusals=tuple(refusals),
             lacks_dependency=any(denial.missing_name for denial in outcome.denials),
         )
-        return outcome, self._store.add(tree, command, self.journal.secrets.hide_in(run))
+        return outcome, self.journal.secrets.hide_in(run)
 
 
 def _mishap(result: CommandResult) -> str:
