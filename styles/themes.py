@@ -12,7 +12,12 @@ from textual.theme import Theme
 Tone = Literal[
     "plain", "strong", "muted", "rule", "info", "key",
     "good", "warn", "bad", "busy", "other", "badge", "current", "selected",
+    "heading", "hunk", "added", "removed", "added-word", "removed-word", "match",
+    "keyword", "string", "comment", "constant", "definition",
 ]  # fmt: skip
+
+_SYNTAX: tuple[Tone, ...] = ("keyword", "string", "comment", "constant", "definition")
+_CHANGES: tuple[Tone, ...] = ("added", "added-word", "removed", "removed-word")
 
 DARK = Theme(
     name="anchor-dark",
@@ -95,6 +100,18 @@ _PLAIN_TONES: dict[Tone, Style] = {
     **dict.fromkeys(get_args(Tone), Style()),
     **dict.fromkeys(("strong", "key", "warn", "bad"), Style(bold=True)),
     **dict.fromkeys(("badge", "current", "selected"), Style(reverse=True)),
+    **dict.fromkeys(("added-word", "removed-word"), Style(reverse=True)),
+    **dict.fromkeys(("heading", "match"), Style(bold=True, underline=True)),
+}
+
+# For each theme, the colours of `_SYNTAX` and the backgrounds of `_CHANGES`. No syntax is red or
+# green. Sixteen colours have no faint backgrounds, so there a change is coloured whole.
+_DIFF_COLOURS = {
+    DARK.name: ("#f69d50 #96d0ff #97a3b2 #e3c35a #cbb0ff", "#15301f #1f5c32 #3a1b20 #7a2a30"),
+    LIGHT.name: ("#a34400 #0a4fa8 #566170 #755400 #6636c0", "#dcf7dc #a9eab4 #fde3e1 #f9b8b5"),
+    _DARK_256.name: ("#ffaf5f #afd7ff #bcbcbc #ffd787 #d7afff", "#005f00 #008700 #5f0000 #af0000"),
+    _DARK_16.name: ("#ffff55 #55ffff #aaaaaa #ffffff #ff55ff", ""),
+    _LIGHT_16.name: ("#aa5500 #0000aa #555555 #000000 #aa00aa", ""),
 }
 
 _THEMES = {theme.name: theme for theme in (DARK, LIGHT, _DARK_256, _DARK_16, _LIGHT_16)}
@@ -135,6 +152,26 @@ def tones(theme_name: str) -> dict[Tone, Style]:
         "badge": Style(color=theme.background, bgcolor=theme.secondary, bold=True),
         "current": Style(color=theme.background, bgcolor=theme.primary, bold=True),
         "selected": Style(bgcolor=theme.variables["selection"]),
+        **_diff_tones(theme),
+    }
+
+
+def _diff_tones(theme: Theme) -> dict[Tone, Style]:
+    syntax, backgrounds = map(str.split, _DIFF_COLOURS[theme.name])
+    changes = [Style(bgcolor=colour) for colour in backgrounds]
+    if changes:  # The text of a changed word is plain, to stand out on the stronger background.
+        changes[1::2] = [style + Style(color=theme.foreground) for style in changes[1::2]]
+    else:
+        reverse = Style(reverse=True)
+        changes = [Style(color=theme.success), reverse, Style(color=theme.error), reverse]
+    return {
+        **{tone: Style(color=colour) for tone, colour in zip(_SYNTAX, syntax, strict=True)},
+        **dict(zip(_CHANGES, changes, strict=True)),
+        "heading": Style(
+            color=theme.foreground, bgcolor=theme.panel, bold=True, underline=not backgrounds
+        ),
+        "hunk": Style(color=theme.variables["muted"], bgcolor=theme.surface),
+        "match": Style(color=theme.background, bgcolor=theme.warning, reverse=False),
     }
 
 

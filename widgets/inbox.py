@@ -14,7 +14,8 @@ from anchor_tui.engine.runs.failure import Failure
 from anchor_tui.engine.text import count, literal, one_line
 from anchor_tui.keys.keymap import with_keys
 from anchor_tui.styles.themes import Tone
-from anchor_tui.widgets.document import Passage, diff_passages
+from anchor_tui.widgets.diff_rows import patch_rows
+from anchor_tui.widgets.document import Passage, Row
 from anchor_tui.widgets.evidence import mark
 from anchor_tui.widgets.lines import Span
 from anchor_tui.widgets.table import Column, Table
@@ -55,7 +56,7 @@ def outage_cells(reading: EndpointReading) -> list[Span]:
     return [(f"▼ {reading.status}", "bad"), (name, "plain"), (one_line(reading.cause), "muted")]
 
 
-def outage_passages(reading: EndpointReading) -> list[Passage]:
+def outage_passages(reading: EndpointReading) -> list[Row]:
     endpoint, since = reading.endpoint, reading.since and f" since {reading.since}"
     return [
         Passage(f"{endpoint.name} is {reading.status}{since}", "bad"),
@@ -64,23 +65,23 @@ def outage_passages(reading: EndpointReading) -> list[Passage]:
     ]
 
 
-def need_passages(need: Need, files: Sequence[str]) -> list[Passage]:
+def need_passages(need: Need, files: Sequence[str]) -> list[Row]:
     """Say why a plan waits, from its note alone."""
     if need.kind == "review":
         return [Passage("It waits for your review. Enter opens that.")]
-    passages = [Passage(_reason(need), "bad" if need.kind == "failed" else "plain")]
+    passages: list[Row] = [Passage(_reason(need), "bad" if need.kind == "failed" else "plain")]
     if need.kind == "stale":
         passages.append(Passage(with_keys("{run} goes on from the steps that passed."), "muted"))
     heading = with_keys("Outside its scope; {grant} allows these files")
     return passages + _section(heading, (Passage(f, "warn", _INDENT, is_code=True) for f in files))
 
 
-def failure_passages(need: Need, failure: Failure, files: Sequence[str]) -> list[Passage]:
+def failure_passages(need: Need, failure: Failure, files: Sequence[str]) -> list[Row]:
     cause, *wanted = need_passages(need, files)
     lines, key_lines = failure.output.strip("\n").split("\n"), failure.key_lines
     is_cut = len(key_lines) < sum(bool(line.strip()) for line in lines)
     said = (Passage(line, "plain", _INDENT) for line in literal(failure.said).splitlines())
-    diff = diff_passages(failure.diff).passages[1:]
+    diff = patch_rows(failure.diff)[1:]
     return [
         cause,
         *_quoted(key_lines),
@@ -92,7 +93,7 @@ def failure_passages(need: Need, failure: Failure, files: Sequence[str]) -> list
     ]
 
 
-def delivery_passages(evidence: Evidence, diff: str) -> list[Passage]:
+def delivery_passages(evidence: Evidence, diff: str) -> list[Row]:
     words, tone = mark(evidence)
     size = f"{count(len(evidence.files), 'file')} +{evidence.added:,} −{evidence.removed:,}"
     doubts = [
@@ -103,7 +104,7 @@ def delivery_passages(evidence: Evidence, diff: str) -> list[Passage]:
         Passage(f"{words} · {size}", tone),
         *_section("Concerns", doubts),
         *_section("The model said", (Passage(line, "plain", _INDENT) for line in said)),
-        *diff_passages(diff).passages,
+        *patch_rows(diff),
     ]
 
 
@@ -132,6 +133,6 @@ def _quoted(lines: Iterable[str]) -> list[Passage]:
     return [Passage(literal(line), "plain", _QUOTE, is_code=True) for line in lines]
 
 
-def _section(heading: str, body: Iterable[Passage]) -> list[Passage]:
+def _section(heading: str, body: Iterable[Row]) -> list[Row]:
     passages = list(body)
     return [Passage(""), Passage(heading, "strong"), *passages] if passages else []

@@ -3,6 +3,7 @@
 Text goes to the terminal as segments, never as markup, and passes through `literal` on the way.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from anchor_tui.engine.text import literal
 from anchor_tui.styles.themes import Tone, tones
 
 Span = tuple[str, Tone]
+Layers = tuple[str, tuple[Tone, ...]]  # a span with several tones, the later on top
 
 
 _UNITS = ((86400, "d"), (3600, "h"), (60, "min"))
@@ -31,7 +33,7 @@ _LEVELS = "▁▂▃▄▅▆▇█"
 class Line(NamedTuple):
     """One row. `left` is cut with an ellipsis to leave room for `right`."""
 
-    left: Sequence[Span] = ()
+    left: Sequence[Span | Layers] = ()
     right: Sequence[Span] = ()
     selected: bool = False
 
@@ -44,7 +46,7 @@ class Lines(Widget):
     ALLOW_SELECT = False
 
     lines: Sequence[Line] = ()
-    _base, _paint_width = Style(), 0
+    _base, _paint_width, _theme = Style(), 0, ""
 
     def draw(self) -> Sequence[Line]:
         """Return the rows for the current size and data."""
@@ -66,30 +68,34 @@ class Lines(Widget):
     def render_lines(self, crop: Region) -> list[Strip]:
         # Looking these up is slow, so do it once for each paint and not for each row.
         self._base, self._paint_width = self.rich_style, self.size.width
+        self._theme = self.app.theme
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
         line = self.lines[y] if y < len(self.lines) else BLANK
-        base = self._base + self._tone("selected") if line.selected else self._base
+        base = _style(self._theme, self._base, "selected") if line.selected else self._base
         right = self._segments(line.right, base, self._paint_width)
         room = self._paint_width - sum(segment.cell_length for segment in right)
         left = Strip(self._segments(line.left, base, room)).extend_cell_length(room, base)
         return Strip([*left, *right], self._paint_width)
 
-    def _segments(self, spans: Sequence[Span], base: Style, room: int) -> list[Segment]:
+    def _segments(self, spans: Sequence[Span | Layers], base: Style, room: int) -> list[Segment]:
         segments = []
         for raw, tone in spans:
             text = literal(raw).expandtabs(4).replace("\n", " ")
             if room <= 0:
                 break
-            if cell_len(text) > room:
+            if (size := cell_len(text)) > room:
                 text = set_cell_size(text, room - 1) + "…"
-            segments.append(Segment(text, base + self._tone(tone)))
-            room -= cell_len(text)
+            segments.append(Segment(text, _style(self._theme, base, tone)))
+            room -= size
         return segments
 
-    def _tone(self, tone: Tone) -> Style:
-        return tones(self.app.theme)[tone]
+
+@functools.lru_cache(maxsize=1024)
+def _style(theme: str, base: Style, tone: Tone | tuple[Tone, ...]) -> Style:
+    styles = tones(theme)
+    return Style.chain(base, *(styles[one] for one in ((tone,) if isinstance(tone, str) else tone)))
 
 
 def folded(text: str, width: int) -> list[str]:

@@ -2,21 +2,24 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
+from functools import partial
 
 from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.content import Content
-from textual.widgets import Input, Static
+from textual.widgets import Static
 
 from anchor_tui.app.base import BaseApp
 from anchor_tui.app.screens.dialogs import Ask, Choose, Dialog, MessageDialog
-from anchor_tui.app.terminal import Role, editor_command, run_in_terminal
+from anchor_tui.app.terminal import Role, editor_at, editor_command, run_in_terminal
 from anchor_tui.engine.custom_commands import EXAMPLE, commands_file, read_custom_commands
 from anchor_tui.engine.errors import AnchorError, explain
+from anchor_tui.engine.git.repository import open_repository
 from anchor_tui.engine.plans.board import Card
 from anchor_tui.engine.plans.claims import why_not_take_over
 from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.review.shown_diff import read_only_copy
 from anchor_tui.engine.runs import by_hand, messages
 from anchor_tui.engine.runs import take_over as taking
 from anchor_tui.engine.runs.by_hand import OpenWorktree
@@ -47,7 +50,8 @@ async def say(app: BaseApp, plan: Plan) -> None:
             f"{plan.titled} has no live run to read a message. {key('shell')} opens a shell on it."
         )
     hint, text = "The model reads it at its next turn, and in later tries and steps.", ""
-    while answer := await app.push_screen_wait(_Message(plan, hint, text)):
+    ask = partial(Ask, f"Message to {plan.titled}", "What should the model know?", "send")
+    while answer := await app.push_screen_wait(ask(hint, text)):
         text = answer
         try:
             receipt = await asyncio.to_thread(messages.send_message, app.live.project, run.id, text)
@@ -98,6 +102,21 @@ async def editor(app: BaseApp, plan: Plan) -> None:
     await _visit(app, plan, "editor")
 
 
+async def edit_line(app: BaseApp, plan: Plan, commit: str, path: str, line: int) -> None:
+    """Open a file as `commit` has it: in the plan's worktree, or else as a read-only copy."""
+    project = app.live.project
+
+    def is_in_worktree() -> bool:
+        return by_hand.start_of(project, open_repository(project.root), plan) == commit
+
+    if await asyncio.to_thread(is_in_worktree):
+        await _visit(app, plan, "editor", editor=editor_at(path, line))
+    else:
+        copy = await asyncio.to_thread(read_only_copy, project, plan.key, commit, path)
+        await run_in_terminal(app, editor_at(copy, line), project.root)
+        app.notify(f"That was a read-only copy: a worktree would not be at {commit[:7]}.")
+
+
 async def custom_command(app: BaseApp, plan: Plan) -> None:
     commands = await asyncio.to_thread(read_custom_commands)
     if not commands:
@@ -112,19 +131,26 @@ async def custom_command(app: BaseApp, plan: Plan) -> None:
         await _visit(app, plan, "command", commands[name])
 
 
-async def _visit(app: BaseApp, plan: Plan, role: Role, line: str = "") -> None:
-    """Run a program in the plan's worktree. `line` is a command's."""
+async def _visit(
+    app: BaseApp, plan: Plan, role: Role, line: str = "", editor: Sequence[str] = ()
+) -> None:
+    """Run a program in the plan's worktree. `line` is a command's, and `editor` an editor's."""
     if not await app.have_trunk():
         return
     async with _waiting(app, f"Opening a worktree of {plan.titled}…"):
         worktree = await asyncio.to_thread(by_hand.open_worktree, app.live.project, plan)
-        await _run(app, plan, worktree, role, line)
+        await _run(app, plan, worktree, role, line, editor)
     # An editor or a command may have left a window open on the worktree.
     await _on_return(app, plan, may_remove=role == "shell")
 
 
 async def _run(
-    app: BaseApp, plan: Plan, worktree: OpenWorktree, role: Role, line: str = ""
+    app: BaseApp,
+    plan: Plan,
+    worktree: OpenWorktree,
+    role: Role,
+    line: str = "",
+    editor: Sequence[str] = (),
 ) -> None:
     about = [f"A worktree of {plan.titled}.", worktree.note]
     if role == "shell":
@@ -134,7 +160,7 @@ async def _run(
     elif role == "command":
         command, about = ["/bin/sh", "-c", line], [*about, f"$ {line}"]
     else:
-        command, about = [*editor_command(), "."], []
+        command, about = list(editor) or [*editor_command(), "."], []
     heading = "\n".join(filter(None, about))
     await run_in_terminal(app, command, worktree.folder, worktree.variables, heading, role=role)
 
@@ -190,15 +216,6 @@ def _card(app: BaseApp, plan: Plan) -> Card:
 
 def _is_ours(app: BaseApp, plan: Plan) -> bool:
     return _card(app, plan).holding.is_held_by(app.mover.agent_id)
-
-
-class _Message(Ask):
-    def __init__(self, plan: Plan, hint: str, text: str) -> None:
-        super().__init__(f"Message to {plan.titled}", "What should the model know?", "send", hint)
-        self._text = text
-
-    def on_mount(self) -> None:
-        self.query_one(Input).value = self._text
 
 
 class _Waiting(Dialog[None], inherit_bindings=False):

@@ -15,7 +15,14 @@ from textual.app import App
 from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.text import literal
 
-Role = Literal["editor", "shell", "command"]
+Role = Literal["editor", "shell", "command", "pager"]
+
+# These editors take `FILE:LINE`, after these flags. Others take `+LINE FILE`, as vi does.
+_FLAGS_BEFORE_PLACE = {
+    **dict.fromkeys(("code", "code-insiders", "codium", "cursor", "windsurf"), ("--goto",)),
+    **dict.fromkeys(("subl", "sublime_text", "hx", "helix", "zed", "zeditor"), ()),
+}
+_GLANCE_SECONDS = 1  # A pager that ends sooner did not wait for a key.
 
 
 def editor_command() -> list[str]:
@@ -24,6 +31,13 @@ def editor_command() -> list[str]:
     except ValueError as error:
         raise AnchorError(f"cannot start the editor ({error}); set $EDITOR") from None
     return words or ["vi"]
+
+
+def editor_at(path: str, line: int) -> list[str]:
+    """Return the command that opens a file at a line."""
+    command, path = editor_command(), os.path.join(".", path)  # A name may begin with `-` or `+`.
+    flags = _FLAGS_BEFORE_PLACE.get(os.path.splitext(os.path.basename(command[0]))[0])
+    return command + ([f"+{line}", path] if flags is None else [*flags, f"{path}:{line}"])
 
 
 async def edit_file(app: App[None], path: str) -> None:
@@ -47,9 +61,11 @@ async def run_in_terminal(
         try:
             if heading:
                 os.write(1, f"\n{literal(heading)}\n".encode(errors="replace"))
+            began = time.monotonic()
             process = await asyncio.create_subprocess_exec(*command, cwd=folder, env=variables)
             code = await process.wait()
-            if role == "command":
+            did_not_wait = role == "pager" and time.monotonic() - began < _GLANCE_SECONDS
+            if role == "command" or did_not_wait:
                 ending = "Done" if code == 0 else f"Exit code {code}" if code > 0 else "Stopped"
                 os.write(1, f"\n{ending}. Press Enter to return.".encode())
                 await (await asyncio.create_subprocess_exec("/bin/sh", "-c", "read _")).wait()

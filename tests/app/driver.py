@@ -57,7 +57,9 @@ class Driver:
 
         def is_shown():
             text = "\n".join([self.text, *self._told])
-            is_reading = any(worker.group in ("preview", "search") for worker in self.app.workers)
+            is_reading = any(
+                worker.group in ("preview", "search", "syntax") for worker in self.app.workers
+            )
             return all(phrase in text for phrase in phrases) and not is_reading
 
         await self.until(is_shown)

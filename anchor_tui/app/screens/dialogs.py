@@ -22,7 +22,6 @@ from anchor_tui.keys.keymap import (
 )
 from anchor_tui.styles.themes import Tone
 from anchor_tui.widgets.bars import KeyBar, KeyHint
-from anchor_tui.widgets.document import Document, diff_passages
 from anchor_tui.widgets.lines import Span
 from anchor_tui.widgets.search import open_search, search_line
 from anchor_tui.widgets.table import Column, Table
@@ -85,12 +84,14 @@ class _WholePasteInput(Input):
 class Ask(Dialog[str]):
     """A dialog that asks for one line of text."""
 
-    def __init__(self, title: str, placeholder: str, verb: str, hint: str = "") -> None:
+    def __init__(
+        self, title: str, placeholder: str, verb: str, hint: str = "", text: str = ""
+    ) -> None:
         super().__init__(title, KeyHint("Enter", verb, "focused.submit"))
-        self._placeholder, self._hint = placeholder, hint
+        self._placeholder, self._hint, self._text = placeholder, hint, text
 
     def body(self) -> ComposeResult:
-        field = _WholePasteInput(placeholder=self._placeholder, compact=True)
+        field = _WholePasteInput(self._text, self._placeholder, compact=True, select_on_focus=False)
         field.cursor_blink = False
         yield field
         if self._hint:
@@ -239,7 +240,9 @@ class RevisionView(Dialog[bool]):
         self._diff = diff
 
     def body(self) -> ComposeResult:
-        yield Document()
+        # Every page imports this module, and few show a diff.
+        from anchor_tui.widgets.diff_rows import patch_rows
+        from anchor_tui.widgets.document import Document
 
-    def on_mount(self) -> None:
-        self.query_one(Document).show_passages(diff_passages(self._diff).passages[1:])
+        yield (document := Document())
+        self.call_next(document.show_passages, patch_rows(self._diff)[1:])

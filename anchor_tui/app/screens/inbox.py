@@ -33,7 +33,7 @@ from anchor_tui.engine.text import one_line
 from anchor_tui.keys.keymap import key
 from anchor_tui.widgets import inbox as views
 from anchor_tui.widgets.bars import KeyBar, KeyHint
-from anchor_tui.widgets.document import Document, Passage
+from anchor_tui.widgets.document import Document, Passage, Row
 from anchor_tui.widgets.lines import Line, Lines, Span
 
 Item = Need | EndpointReading
@@ -295,10 +295,10 @@ class Inbox(Dialog[Item]):
         self._document.show_passages(passages)
 
     @work(group="item")
-    async def _read(self, need: Need, evidence: Evidence | None, known: list[Passage]) -> None:
+    async def _read(self, need: Need, evidence: Evidence | None, known: list[Row]) -> None:
         project, plan = self._live.project, need.plan
 
-        def read() -> list[Passage]:
+        def read() -> list[Row]:
             if evidence:
                 return views.delivery_passages(evidence, diff_text(project, evidence))
             files = all_files_to_allow(project, plan)

@@ -1,20 +1,20 @@
 """The review page: the queue, and the selected plan's evidence and diff."""
 
 import asyncio
-import bisect
 import time
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any
 
 from textual import work
 from textual.app import ComposeResult
 from textual.containers import Horizontal
-from textual.content import Content
 
 from anchor_tui.app.keyboard import bindings
-from anchor_tui.app.screens.plan_page import PlanPage
+from anchor_tui.app.screens.diff_page import DiffPage
 from anchor_tui.app.screens.review_commands import ReviewCommands
 from anchor_tui.app.screens.review_view import ReviewView, read_review
+from anchor_tui.app.screens.review_writing import send_back
 from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.model import Plan
@@ -23,7 +23,7 @@ from anchor_tui.keys.actions import REVIEW, Action
 from anchor_tui.keys.keymap import (
     with_keys,
 )
-from anchor_tui.widgets.document import Document, Passage
+from anchor_tui.widgets.document import Passage
 from anchor_tui.widgets.evidence import ReviewQueue, idle_passages, mark
 from anchor_tui.widgets.lines import Line, Lines, Span
 
@@ -33,25 +33,25 @@ _REACTION_SECONDS = 0.5
 _PROGRESS_SECONDS = 0.125
 
 
-class ReviewPage(PlanPage):
+class ReviewPage(DiffPage):
     PLACE = REVIEW
     BINDINGS = bindings(REVIEW)
     AUTO_FOCUS = "ReviewQueue"
 
     def body(self) -> ComposeResult:
         self._headline, self._progress = Lines(id="headline"), Lines(id="progress")
-        self._queue, self._document = ReviewQueue(), Document()
+        self._queue = ReviewQueue()
         self._verdicts = ReviewCommands(
             self.host, self._is_showing, self._show_progress, self._reread
         )
         self._plans: dict[str, Plan] = {}
         self._plan: Plan | None = None  # selected
         self._selected_on_board: Plan | None = None  # when this page last looked
-        self._case: ReviewView | None = None  # the item on screen, to which a decision applies
-        self._swapped_at, self._pane_title = 0.0, ""
+        self._swapped_at = 0.0
         self._ticker = self.set_interval(_PROGRESS_SECONDS, self._show_progress, pause=True)
         yield self._headline
-        yield Horizontal(self._queue, self._document, id="review")
+        yield self._notices
+        yield Horizontal(self._queue, self._pane, id="review")
         yield self._progress
 
     def on_screen_resume(self) -> None:
@@ -59,7 +59,7 @@ class ReviewPage(PlanPage):
         if rel := self.host.wanted_review:
             self.host.wanted_review = None
             self._queue.select(rel)
-            self._document.focus()
+            self._pane.focus()
         elif self.live.selected and self.live.selected != self._selected_on_board:
             self._queue.select(self.live.selected.rel)
         self._selected_on_board = self.live.selected
@@ -74,7 +74,7 @@ class ReviewPage(PlanPage):
         self.update_keys()
         if not self._plans:
             self._headline.show([Line([(" Nothing waits for a review", "strong")])])
-            self._document.show_passages(idle_passages(self.live.pending), keep_place=True)
+            self._show_text(idle_passages(self.live.pending), keep_place=True)
 
     def offers(self, action: Action) -> bool:
         if action.place != REVIEW or action.name == "leave":
@@ -82,7 +82,9 @@ class ReviewPage(PlanPage):
         if action.name == "promote":
             return self.live.has_integration
         is_busy = bool(self._plan and self._plan.slug in self.live.under_way)
-        if is_busy and action.name not in ("next_file", "previous_file", "read_on", "widen"):
+        if (is_offered := self.offers_for_diff(action)) is not None:
+            return is_offered
+        if is_busy and action.name != "widen":
             return False
         if action.name == "rework":
             return bool(self._case and self._case.evidence.failure_to_rework)
@@ -107,7 +109,7 @@ class ReviewPage(PlanPage):
             self._decide(self._verdicts.approve)
 
     def action_needs_work(self) -> None:
-        self._decide(self._verdicts.needs_work, takes_text=True)
+        self._decide(partial(send_back, self.host), takes_text=True)
 
     def action_defer(self) -> None:
         self._decide(self._verdicts.defer, takes_text=True)
@@ -127,30 +129,12 @@ class ReviewPage(PlanPage):
     def action_promote(self) -> None:
         self.host.attempt(self._verdicts.promote())
 
-    def action_next_file(self) -> None:
-        files = self._case.files if self._case else []
-        if (place := bisect.bisect_right(files, self._document.top)) < len(files):
-            self._document.go_to(files[place])
-
-    def action_previous_file(self) -> None:
-        files = self._case.files if self._case else []
-        place = bisect.bisect_left(files, self._document.top)
-        self._document.go_to(files[place - 1] if place else 0)
-
-    def action_read_on(self) -> None:
-        self._document.action_page_down()
-
     def action_widen(self) -> None:
         self._queue.display = not self._queue.display
-        (self._queue if self._queue.display else self._document).focus()
+        (self._queue if self._queue.display else self._pane).focus()
 
     def action_leave(self) -> None:
         self.host.action_page("board")
-
-    def on_document_moved(self) -> None:
-        title = self._case.title_at(self._document.top) if self._case else ""
-        if title != self._pane_title:
-            self._pane_title, self._document.border_title = title, Content(title)
 
     def _decide(
         self,
@@ -184,10 +168,10 @@ class ReviewPage(PlanPage):
             return
         if is_unasked and self._plan:
             self._swapped_at = time.monotonic()
-        self._plan, self._case = plan, None
+        self._plan = plan
         self.host.slug_under_review = plan.slug if plan else None
         self._headline.show([Line([(" Reading the evidence…", "muted")])])
-        self._document.show_passages(())
+        self._show_text(())
         self._reread()
 
     def _reread(self) -> None:
@@ -200,23 +184,21 @@ class ReviewPage(PlanPage):
     @work(group="case")
     async def _read(self, plan: Plan) -> None:
         try:
-            case = await asyncio.to_thread(read_review, self.live.project, plan)
+            read = partial(read_review, self.live.project, plan, self._options, self._case)
+            case = await asyncio.to_thread(read)
         except (AnchorError, OSError) as error:
-            self._case = None
             self._headline.show([Line([(" ✗ The evidence cannot be read", "bad")])])
-            self._document.show_passages([Passage(line) for line in explain(error).split("\n")])
+            self._show_text([Passage(line) for line in explain(error).split("\n")])
         else:
             self._show_case(case)
         self.update_keys()
 
     def _show_case(self, case: ReviewView) -> None:
-        before, self._case = self._case, case
-        if before and before.evidence.commit != case.evidence.commit:
+        if self._case and self._case.evidence.commit != case.evidence.commit:
             self._swapped_at = time.monotonic()
         self.live.update_evidence(case.plan, case.evidence)
         self._headline.show(case.headline)
-        is_same = bool(before and before.evidence == case.evidence)
-        self._document.show_passages(case.passages, keep_place=is_same)
+        self._show_diff(case)
         self._show_queue()
 
     def _show_progress(self) -> None:

@@ -19,7 +19,6 @@ from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.review import approval, decisions
 from anchor_tui.engine.review.concerns import state_in_words
 from anchor_tui.engine.review.confirmation import ConfirmationNeeded, Confirmed, Doubts
-from anchor_tui.engine.review.needs_work import needs_work
 from anchor_tui.engine.review.promotion import preview_promotion, promote
 from anchor_tui.engine.review.record import (
     LandingFailed,
@@ -76,18 +75,6 @@ class ReviewCommands:
             land = partial(promote, self._project)
             if landed := await self._land("promoting", None, "promote", land, doubts):
                 self._app.notify(f"Promoted: {landed.summary}.")
-
-    async def needs_work(self, case: ReviewView) -> None:
-        self._require_idle(case.plan.slug)
-        title = case.plan.titled
-        hint = "The next run goes on from this branch, with your notes as its task."
-        ask = Ask(f"{title} needs work", "What must change?", "send back", hint)
-        if notes := await self._app.push_screen_wait(ask):
-            rel = await asyncio.to_thread(needs_work, self._project, case.plan, notes)
-            await self._show_on_board(rel)
-            self._app.notify(
-                f"{title} is ready again. To run it, press {key('go_board')}, then {key('run')}."
-            )
 
     async def defer(self, case: ReviewView) -> None:
         self._require_idle(case.plan.slug)

@@ -1,13 +1,14 @@
 """What the review page shows for one plan."""
 
-import bisect
+from dataclasses import replace
 from typing import NamedTuple
 
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.review.evidence import Evidence, body_of, diff_text, gather_evidence
-from anchor_tui.engine.text import one_line
-from anchor_tui.widgets.document import Passage, diff_passages
+from anchor_tui.engine.review.commenting import place_comments
+from anchor_tui.engine.review.evidence import Evidence, body_of, gather_evidence
+from anchor_tui.engine.review.shown_diff import DiffOptions, ShownDiff, read_diff
+from anchor_tui.widgets.diff_pane import PaneContent
 from anchor_tui.widgets.evidence import evidence_passages, headline
 from anchor_tui.widgets.lines import Line
 
@@ -16,20 +17,22 @@ class ReviewView(NamedTuple):
     plan: Plan
     evidence: Evidence
     headline: list[Line]
-    passages: list[Passage]  # the evidence, then the diff
-    files: list[int]  # the passage at which each file starts
-
-    def title_at(self, passage: int) -> str:
-        if not (number := bisect.bisect_right(self.files, passage)):
-            return "Evidence and diff"
-        heading = self.passages[self.files[number - 1]].text
-        return f"File {number} of {len(self.files)} · {one_line(heading)}"
+    diff: ShownDiff
+    content: PaneContent
 
 
-def read_review(project: Project, plan: Plan) -> ReviewView:
+def read_review(
+    project: Project, plan: Plan, options: DiffOptions, before: ReviewView | None
+) -> ReviewView:
+    """Read a plan's review. The diff of `before` is used again if nothing has changed it."""
     evidence = gather_evidence(project, plan)
-    patch = diff_passages(diff_text(project, evidence))
+    if before and (before.evidence, before.diff.options) == (evidence, options):
+        diff = before.diff
+    else:
+        diff = read_diff(project, plan.key, evidence, options)
+    unnoticed = [hunk for hunk in evidence.probed if hunk.verdict == "unnoticed"]
+    if diff.old != evidence.base:  # The probe numbered removed lines as the base has them.
+        unnoticed = [replace(hunk, old_count=0) for hunk in unnoticed]
     opening = evidence_passages(evidence, body_of(project, plan))
-    files = [len(opening) + place for place in patch.files]
-    lines = headline(evidence)
-    return ReviewView(plan, evidence, lines, opening + patch.passages, files)
+    content = PaneContent(opening, diff.files, place_comments(project, plan.key, diff), unnoticed)
+    return ReviewView(plan, evidence, headline(evidence), diff, content)

@@ -1,5 +1,6 @@
 """Which files differ between commits, or are uncommitted."""
 
+import codecs
 import os
 import re
 from collections.abc import Callable, Iterable
@@ -11,6 +12,8 @@ from anchor_tui.engine.git.commits import Commit, list_commits
 from anchor_tui.engine.git.repository import Repository, merge_base
 from anchor_tui.engine.git.trees import tree_of
 from anchor_tui.engine.text import has_hidden
+
+_HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +88,10 @@ class FilePatch(NamedTuple):
     hunks: list[str]
 
     @property
+    def old_path(self) -> str:
+        return _named_in(self.header, "rename from ", "copy from ") or self.path
+
+    @property
     def adds_hidden_text(self) -> bool:
         """Whether it adds characters that leave no mark, other than tabs, CRLF and a BOM."""
         lines = "\n".join(self.hunks).split("\n")
@@ -96,7 +103,17 @@ def read_patch(folder: str, *arguments: str, stdin: str = "") -> str:
     """Run `git diff-tree` for a patch. A byte that is not UTF-8 is written as an escape."""
     flags, config = ("-r", "-M", "--patch"), ("core.quotePath=false",)
     patch = git(folder, "diff-tree", *flags, *arguments, stdin=stdin, config=config)
-    return os.fsencode(f"{patch}\n").decode(errors="backslashreplace") if patch else ""
+    return with_stray_bytes_escaped(f"{patch}\n") if patch else ""
+
+
+def with_stray_bytes_escaped(output: str) -> str:
+    return os.fsencode(output).decode(errors="backslashreplace")
+
+
+def hunk_range(hunk: str) -> tuple[int, ...]:
+    """Return a hunk's old start and count, and its new start and count."""
+    heading = _HUNK.match(hunk)
+    return tuple(map(int, heading.groups("1"))) if heading else (1, 0, 1, 0)
 
 
 def split_patch(patch: str) -> list[FilePatch]:
@@ -123,8 +140,18 @@ def sort_patch(patch: str, key: Callable[[str], bool]) -> str:
 
 
 def _new_path(names: str, header: list[str]) -> str:
-    for line in header:
-        if line.startswith(("rename to ", "copy to ")):
-            return line.split(" ", 2)[2]
-    # Otherwise both names are the same, which settles where one ends even if it has spaces.
-    return names[len(names) // 2 + 1 :].replace("b/", "", 1)
+    # Without a rename both names are the same, which settles where one ends even if it has spaces.
+    same = names[len(names) // 2 + 1 :].replace("b/", "", 1)
+    return _named_in(header, "rename to ", "copy to ") or _unquoted(same)
+
+
+def _named_in(header: list[str], *starts: str) -> str:
+    return next((_unquoted(h.split(" ", 2)[2]) for h in header if h.startswith(starts)), "")
+
+
+def _unquoted(name: str) -> str:
+    """Undo git's quoting of a name with a quote, a backslash or a control character."""
+    if not (name.startswith('"') and name.endswith('"')):
+        return name
+    raw = codecs.decode(os.fsencode(name[1:-1]), "unicode_escape").encode("latin-1", "replace")
+    return raw.decode(errors="backslashreplace")
