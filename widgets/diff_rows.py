@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 
 from anchor_tui.engine.diff.model import DiffLine, FileDiff, Hunk, parse_patch
 from anchor_tui.engine.diff.syntax import LONGEST_LINE
-from anchor_tui.engine.review.commenting import PlacedComment, place_in_words
+from anchor_tui.engine.review.commenting import PlacedComment
 from anchor_tui.engine.review.comments import Comment
 from anchor_tui.engine.review.probe_results import ProbedHunk
-from anchor_tui.engine.text import count
+from anchor_tui.engine.text import count, file_and_lines
 from anchor_tui.keys.keymap import key
 from anchor_tui.widgets.code_rows import CodeRow
 from anchor_tui.widgets.document import COMMENT_BAR, Passage, Row
@@ -104,9 +104,9 @@ class DiffRows:
 
     def _add_comment(self, placed: PlacedComment, digits: int) -> None:
         comment, start = placed.comment, len(self.rows)
-        title = f"Comment on {place_in_words(comment.path, placed.first, placed.last)}"
+        title = f"Comment on {file_and_lines(comment.path, placed.first, placed.last)}"
         if placed.is_outdated:
-            place = place_in_words(comment.path, comment.first, comment.last)
+            place = file_and_lines(comment.path, comment.first, comment.last)
             title = f"Comment on {place} of {comment.commit[:7]}, which has changed since"
         elif placed.is_on_old:
             title += ", as it was"

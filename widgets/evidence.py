@@ -12,6 +12,7 @@ from anchor_tui.engine.review.concerns import (
     state_in_words,
 )
 from anchor_tui.engine.review.evidence import Evidence
+from anchor_tui.engine.review.message import landing_in_words, landing_lines, landing_of
 from anchor_tui.engine.review.pending import PendingMerge
 from anchor_tui.engine.review.probe_results import probe_in_words
 from anchor_tui.engine.runs.commits import review_steps
@@ -21,7 +22,6 @@ from anchor_tui.keys.keymap import key, with_keys
 from anchor_tui.styles.themes import Tone
 from anchor_tui.widgets.document import Passage
 from anchor_tui.widgets.lines import Line, Span
-from anchor_tui.widgets.table import Column, Table
 
 _DOUBT: Span = (" ? ", "warn")
 _WARNING: Span = (" ▲ ", "warn")
@@ -73,6 +73,7 @@ def evidence_passages(evidence: Evidence, work: PlanBody) -> list[Passage]:
         *_cost(evidence),
         *_items(evidence.trunk_notes, _WARNING),
         *_section("Commits", _commits(evidence.own_commits, _INDENT)),
+        *_landing(evidence),
         *_section("Files", _items(files if len(evidence.files) > 1 else ())),
     ]
 
@@ -147,6 +148,9 @@ def _checks(evidence: Evidence) -> Iterable[Passage]:
 
 def _probe(evidence: Evidence) -> list[Passage]:
     verdicts = {hunk.verdict for hunk in evidence.probed}
+    if evidence.verified and not verdicts:
+        offer = f"{key('probe')} undoes each hunk in turn, to find those that no check notices."
+        return [Passage(offer, "muted", _INDENT)]
     margin: Span = _DOUBT if "not-tried" in verdicts else (" ✓ ", "good")
     if "unnoticed" in verdicts:
         margin = _WARNING
@@ -160,6 +164,15 @@ def _concerns(evidence: Evidence) -> Iterable[Passage]:
 
 def _commits(commits: Iterable[Commit], margin: Span) -> list[Passage]:
     return _items((f"{_short(commit.id)} {commit.subject}" for commit in commits), margin)
+
+
+def _landing(evidence: Evidence) -> list[Passage]:
+    if evidence.state != "unmerged":
+        return []
+    lines = (Passage(line, "plain", ("   │ ", "rule")) for line in landing_lines(evidence))
+    other_way = "keeps its commits" if landing_of(evidence).way == "squash" else "squashes"
+    keys = f"{key('edit_message')} edits the message, and {key('squash')} {other_way}."
+    return _section(landing_in_words(evidence), [*lines, Passage(keys, "muted", _INDENT)])
 
 
 def _critic(evidence: Evidence) -> list[Passage]:
@@ -208,11 +221,3 @@ def _on(commit: str | None, evidence: Evidence) -> str:
 
 def _short(commit: str | None) -> str:
     return (commit or "")[:7]
-
-
-class ReviewQueue(Table):
-    def __init__(self) -> None:
-        super().__init__("Queue", [Column("", most=1), Column("Plan", least=4)])
-
-    def action_right(self) -> None:
-        self.screen.focus_next()

@@ -162,6 +162,14 @@ class BaseApp(App[None], inherit_bindings=False):
         self.live.sweep_now()
         return True
 
+    async def may_run_commands(self) -> bool:
+        """Ask for any consent that the project's commands need. They contact no endpoint."""
+        from anchor_tui.engine.config import load_settings
+        from anchor_tui.engine.fleet.consent import consent_needed
+
+        settings = await asyncio.to_thread(load_settings, self.live.project)
+        return not consent_needed(self.live.project, None, settings) or await self.have_consent()
+
     async def have_trunk(self) -> bool:
         """Ask which branch work lands on, if that is open. Return False if left unanswered."""
         from anchor_tui.engine.git.trunk import TRUNK_QUESTION, choose_trunk, trunk_choices

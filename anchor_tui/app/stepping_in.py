@@ -11,7 +11,7 @@ from textual.content import Content
 from textual.widgets import Static
 
 from anchor_tui.app.base import BaseApp
-from anchor_tui.app.screens.dialogs import Ask, Choose, Dialog, MessageDialog
+from anchor_tui.app.screens.dialogs import Ask, Choose, Confirm, Dialog, MessageDialog
 from anchor_tui.app.terminal import Role, editor_at, editor_command, run_in_terminal
 from anchor_tui.engine.custom_commands import EXAMPLE, commands_file, read_custom_commands
 from anchor_tui.engine.errors import AnchorError, explain
@@ -115,6 +115,27 @@ async def edit_line(app: BaseApp, plan: Plan, commit: str, path: str, line: int)
         copy = await asyncio.to_thread(read_only_copy, project, plan.key, commit, path)
         await run_in_terminal(app, editor_at(copy, line), project.root)
         app.notify(f"That was a read-only copy: a worktree would not be at {commit[:7]}.")
+
+
+async def resolve_by_hand(app: BaseApp, plan: Plan) -> None:
+    """Open a shell in the middle of a landing's merge, and put the result on the plan's branch."""
+    from anchor_tui.engine.review import resolving
+
+    project = app.live.project
+    async with _waiting(app, f"Merging the trunk into {plan.titled}…"):
+        worktree = await asyncio.to_thread(resolving.start_resolving, project, plan)
+        await _run(app, plan, worktree, "shell")
+    question = "Commit your merge to its branch? Nothing lands until you approve it."
+    later = f"Your merge is kept, and {key('rework')} opens it again."
+    if not await app.push_screen_wait(Confirm(f"Is {plan.titled} resolved?", question, "commit")):
+        app.notify(later)
+        return
+    try:
+        await asyncio.to_thread(resolving.finish_resolving, project, plan)
+    except AnchorError as error:
+        raise AnchorError(f"{error}\n{later}") from None
+    app.live.look_at_branches()
+    app.notify(f"{plan.titled} has your merge. {key('approve')} checks it and lands it.")
 
 
 async def custom_command(app: BaseApp, plan: Plan) -> None:

@@ -76,8 +76,8 @@ def _plans(project: Project, args: argparse.Namespace) -> Iterable[str]:
     from anchor_tui.engine.plans import lanes
     from anchor_tui.engine.plans.scan import discarded_copies
 
-    among = [lanes.COMPLETED] if getattr(args, "revert", False) else None
-    for lane in among or getattr(args, "among", lanes.LANES):
+    among = getattr(args, "among", lanes.LANES)
+    for lane in [lanes.COMPLETED] if getattr(args, "revert", False) else among:
         if lane == lanes.DISCARDED:
             names = [copies[-1].name for copies in discarded_copies(project).values()]
         else:

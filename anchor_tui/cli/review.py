@@ -13,7 +13,7 @@ EXAMPLES = """
   anchor-tui review fix-login --approve --squash --message "Keep the redirect after a login"
   anchor-tui review fix-login add-logout --approve
   anchor-tui review fix-login --revert
-  anchor-tui review fix-login --needs-work "Keep the old redirect"
+  anchor-tui review fix-login --needs-work --comment app/login.py:41 "Keep the old redirect"
   anchor-tui review --promote --push"""
 
 _ACTIONS = (
@@ -27,6 +27,7 @@ _ACTIONS = (
     "rebase",
     "diff",
     "check",
+    "probe",
     "revert",
     "resolve",
 )
@@ -34,6 +35,7 @@ _ACTIONS = (
 _NEEDS = {
     "commit": ("approve", "pr"),
     "stack": ("approve",),
+    "comment": ("needs_work",),
     "yes": ("approve", "promote", "push", "pr", "revert"),
     "registry": ("critic",),
 }
@@ -52,8 +54,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--diff", action="store_true", help="show the diff after the evidence")
     add("--check", action="store_true", help="run its checks and grade it, without approving it")
     add("--approve", action="store_true", help="merge it, if its checks pass on the merge")
-    add("--needs-work", type=flags.nonempty, metavar="NOTES", help="send it back with notes")
+    add(
+        "--needs-work",
+        nargs="?",
+        const="",
+        metavar="NOTES",
+        help="send it back with notes, and with any comments",
+    )
     add("--defer", type=flags.nonempty, metavar="REASON", help="park it in blocked/")
+    add(
+        "--probe",
+        nargs="?",
+        const=0,
+        type=flags.seconds,
+        metavar="SECONDS",
+        help="undo each hunk in turn, and list those that no check notices (default: for 300 s)",
+    )
     add("--critic", action="store_true", help="ask the critic now")
     add("--retry", action="store_true", help="after a failed landing, have it attempted again")
     add("--synthesise", action="store_true", help="or draft a plan that combines both sides")
@@ -68,6 +84,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=flags.nonempty,
         metavar="SHA",
         help="what you reviewed (default: as delivered)",
+    )
+    add(
+        "--comment",
+        nargs=2,
+        action="append",
+        metavar=("FILE:LINE", "TEXT"),
+        help="a comment on a line, on FILE:FIRST-LAST or on a FILE; may be repeated",
     )
     add("--stack", action="store_true", help="approve its prerequisites and dependents too")
     add("--message", metavar="TEXT", help="the commit's message; without an action, for later")
@@ -92,7 +115,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check_flags(args: argparse.Namespace) -> None:
-    action = next((name for name in _ACTIONS if getattr(args, name) not in (None, False)), None)
+    def has(name: str) -> bool:
+        return getattr(args, name) is not None and getattr(args, name) is not False
+
+    action = next(filter(has, _ACTIONS), None)
     if args.promote and args.plans:
         raise AnchorError("--promote merges the whole integration branch: leave out the slug")
     if args.push and args.plans and action not in ("approve", "revert"):
@@ -110,5 +136,5 @@ def _check_flags(args: argparse.Namespace) -> None:
     if args.squash is not None and not (args.plans and action in (None, "approve")):
         raise AnchorError("--squash goes with a plan, and --approve or no action")
     for name, others in _NEEDS.items():
-        if getattr(args, name) and not any(getattr(args, other) for other in others):
-            raise AnchorError(f"--{name} goes with --{' or --'.join(others)}")
+        if getattr(args, name) and not any(map(has, others)):
+            raise AnchorError(f"--{name} goes with --{' or --'.join(others).replace('_', '-')}")

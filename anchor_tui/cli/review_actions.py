@@ -14,6 +14,8 @@ from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.scan import Snapshot
 from anchor_tui.engine.project import Project, open_project
 from anchor_tui.engine.review import approval, decisions
+from anchor_tui.engine.review.care import care_reason, in_order_of_care
+from anchor_tui.engine.review.commented_code import parse_comment
 from anchor_tui.engine.review.concerns import grade_and_concerns, state_in_words
 from anchor_tui.engine.review.confirmation import ConfirmationNeeded
 from anchor_tui.engine.review.evidence import (
@@ -113,11 +115,12 @@ def _approve_together(project: Project, plans: list[Plan], args: argparse.Namesp
 
 def _act(project: Project, plan: Plan, args: argparse.Namespace) -> int:
     moves: dict[str, Callable[[], str]] = {
-        "needs_work": lambda: needs_work(project, plan, args.needs_work),
+        "needs_work": lambda: _send_back(project, plan, args),
         "defer": lambda: decisions.defer(project, plan, args.defer),
         "retry": lambda: decisions.retry_landing(project, plan),
     }
-    if move := next((move for name, move in moves.items() if getattr(args, name)), None):
+    asked = (move for name, move in moves.items() if getattr(args, name) not in (None, False))
+    if move := next(asked, None):
         rel = move()
         _report(args, f"moved {plan.rel} to {rel}", rel=rel)
     elif args.synthesise:
@@ -151,6 +154,11 @@ def _act(project: Project, plan: Plan, args: argparse.Namespace) -> int:
         moved = Snapshot(project).resolve(plan.slug)
         commit = gather_evidence(project, moved).commit
         _report(args, f"{plan.slug}: {said}", rel=moved.rel, commit=commit)
+    elif args.probe is not None:
+        from anchor_tui.engine.review.probe import DEFAULT_SECONDS, probe
+
+        evidence = probe(project, plan, _print_progress, args.probe or DEFAULT_SECONDS)
+        _report(args, "\n".join(evidence_lines(evidence)), **_as_json(evidence))
     elif args.check:
         from anchor_tui.engine.review.check import check_branch
 
@@ -163,6 +171,11 @@ def _act(project: Project, plan: Plan, args: argparse.Namespace) -> int:
         text = "\n\n".join(["\n".join(evidence_lines(evidence)), *diff.values()])
         _report(args, text.rstrip("\n"), **_as_json(evidence), **diff)
     return Exit.DONE
+
+
+def _send_back(project: Project, plan: Plan, args: argparse.Namespace) -> str:
+    comments = [parse_comment(project, plan, place, text) for place, text in args.comment or ()]
+    return needs_work(project, plan, args.needs_work, comments)
 
 
 def _resolve(project: Project, plan: Plan, args: argparse.Namespace) -> None:
@@ -186,20 +199,22 @@ def _list_queue(project: Project, args: argparse.Namespace) -> None:
         output.warn("\n".join(completed))
         synchronise_shared_leases(project)
         queue = queue_evidence(project, review_queue(project))
-    for plan, evidence in queue:
+    for plan, evidence in in_order_of_care(queue):
         if isinstance(evidence, AnchorError):
             found.append({"slug": plan.slug, "rel": plan.rel, "error": str(evidence)})
-            rows.append([plan.slug, "error", "-", "-", str(evidence)])
+            rows.append([plan.slug, "error", "-", "-", "-", str(evidence)])
             continue
         if args.json:
             found.append(_as_json(evidence))
         verdict = evidence.critic.verdict if evidence.critic else None
         size = f"+{evidence.added} −{evidence.removed}"
-        rows.append([plan.slug, state_in_words(evidence), size, verdict or "-", evidence.title])
+        state, why = state_in_words(evidence), care_reason(evidence)
+        rows.append([plan.slug, state, size, verdict or "-", why, evidence.title])
     if args.json:
         output.say_json(found)
     elif rows:
-        output.say("\n".join(aligned([["PLAN", "STATE", "SIZE", "CRITIC", "TITLE"], *rows])))
+        headings = ["PLAN", "STATE", "SIZE", "CRITIC", "WHY", "TITLE"]
+        output.say("\n".join(aligned([headings, *rows])))
     else:
         output.say("nothing awaits review")
 
@@ -264,7 +279,7 @@ def _as_json(evidence: Evidence) -> dict[str, object]:
     size = {"added": evidence.added, "removed": evidence.removed}
     fields["commits"] = _commits_as_json(evidence.commits)
     fields["foreign"] = _commits_as_json(evidence.foreign)
-    return {**fields, **grade_and_concerns(evidence), **size}
+    return {**fields, **grade_and_concerns(evidence), **size, "why": care_reason(evidence)}
 
 
 def _commits_as_json(commits: Iterable[Commit]) -> list[dict[str, str]]:

@@ -29,6 +29,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
+def file_and_lines(path: str, first: int, last: int) -> str:
+    """Return `FILE`, `FILE:LINE` or `FILE:FIRST-LAST`. Line 0 stands for the whole file."""
+    return one_line(path) + (f":{first}" if first else "") + (f"-{last}" if last > first else "")
+
+
 def list_paths(paths: Collection[str], most: int = 8) -> str:
     more = f" and {len(paths) - most} more" if len(paths) > most else ""
     return ", ".join(sorted(paths)[:most]) + more

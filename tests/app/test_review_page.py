@@ -5,55 +5,11 @@ import os
 import pytest
 
 from anchor_tui.app.screens import review
-from anchor_tui.engine.journal.events import CheckEnded, Proved, Reviewed
-from anchor_tui.engine.review.record import open_record
-from anchor_tui.engine.verification.model import CheckRun, Comparison, Proof, RunnerReport
+from tests.app.deliveries import critic_said, hand_in, passed
 from tests.app.driver import LARGE, SMALL, Driver, make_app, running
 from tests.support.projects import wait_until
 from tests.support.server import ModelServer
 from tests.support.terminal import Terminal
-
-
-def hand_in(box, slug, files, check="true", **parts):
-    """A branch made by hand, and its plan waiting for review."""
-    box.git("switch", "-q", "-c", f"feature/{slug}", "dev")
-    for path, content in files.items():
-        box.write(path, content)
-    box.git("add", *files)
-    box.git("commit", "-q", "-m", slug)
-    tip = box.git("rev-parse", "HEAD")
-    box.git("switch", "-q", "main")
-    steps = f"| # | Task | Verify by |\n|---|---|---|\n| 1 | Do it | `{check}` |"
-    box.plan(f"review-needed/{slug}.md", **{"title": slug.title(), "steps": steps, **parts})
-    return tip
-
-
-def critic_said(box, slug, verdict, commit):
-    record = open_record(box.project, slug)
-    record.keep("review.reply.md", f"An empty name is let through.\n\nVerdict: {verdict}")
-    record.record(Reviewed(verdict=verdict, cause="", commit=commit))
-
-
-def passed(box, slug, commit):
-    """Record that the plan's check failed on the base and passes on the commit."""
-    record, tree = open_record(box.project, slug), box.git("rev-parse", f"{commit}^{{tree}}")
-    record.record(CheckEnded(command="true", tree=tree, failure="", exit_code=0, seconds=0))
-    failed = "FAILED test_app.py::test_greet - AssertionError\n1 failed, 7 passed in 0.12s"
-    before = CheckRun("failed with exit code 1", 90, 0, failed, RunnerReport(passed=7, failed=1))
-    after = CheckRun("", 90, 0, "8 passed in 0.11s", RunnerReport(passed=8))
-    comparison = Comparison("true", after, before)
-    record.record(Proved(Proof(tree, box.git("rev-parse", "dev"), (comparison,))))
-
-
-@pytest.fixture
-def shop(box, monkeypatch):
-    for role in ("AUTHOR", "COMMITTER"):
-        monkeypatch.setenv(f"GIT_{role}_DATE", "2026-09-21T12:00:00Z")
-    box.write("app.py", "def greet(name):\n    return name\n")
-    box.write(".gitignore", ".plans/\n.anchor/\nvar/\n")
-    box.commit()
-    box.git("branch", "dev")
-    return box
 
 
 async def test_v_opens_that_cards_review_and_no_other(shop):
@@ -216,8 +172,8 @@ async def test_all_of_a_diff_can_be_read(shop):
         await app.see("File 2 of 2", "+^[[2J[/]^M", "if admin<U+202E>:", "xEND")
         await app.press("left_square_bracket")
         await app.see("File 1 of 2", "a.txt  +500")
-        await app.press("space", "z")
-        await app.until(lambda: "Queue" not in app.text and " 30 +line" in app.text)
+        await app.press("ctrl+f", "z")
+        await app.until(lambda: "Most care" not in app.text and " 30 +line" in app.text)
         await app.press("left_square_bracket", "left_square_bracket")
         await app.see("Concerns")
 
@@ -234,7 +190,7 @@ async def test_with_no_repository_it_says_so_and_approves_nothing(box):
 @pytest.mark.parametrize("size", [SMALL, LARGE], ids=["80x24", "160x45"])
 @pytest.mark.parametrize(
     "turns",
-    [[], [("T", "Queue"), ("j", "REVISE"), ("right_square_bracket", "File 1")]],
+    [[], [("T", "Most care"), ("k", "REVISE"), ("right_square_bracket", "File 1")]],
     ids=["verified", "light-diff"],
 )
 def test_looks(shop, snap_compare, size, turns):
@@ -249,7 +205,7 @@ def test_looks(shop, snap_compare, size, turns):
         app = Driver(pilot)
         await app.see("2 unmerged")
         await app.press("3")
-        await app.see("✓ Verified")
+        await app.see("✓ Verified", "hidden characters")
         for key, shown in turns:
             await app.press(key)
             await app.see(shown)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -94,7 +95,8 @@ class ScratchProject:
             text=True,
             timeout=120,
         )
-        assert "Traceback" not in done.stderr, done.stderr
+        # A check's own traceback may be passed on, so look for one through our code.
+        assert not re.search(r'File ".*/anchor_tui/', done.stderr), done.stderr
         assert code is None or done.returncode == code, done.stdout + done.stderr
         return done
 

@@ -40,7 +40,7 @@ _FOR_SEVERAL = (
 # What to do next with the selected plan comes first, since a narrow key bar shows only a few keys.
 _NEXT_STEPS = (
     *("review", "hand_back", "run", "decide", "grant", "stronger", "say", "take_over", "stop"),
-    "give_back",
+    *("give_back", "revert"),
 )
 _BAR_ORDER = (
     *_NEXT_STEPS,
@@ -234,6 +234,11 @@ class BoardPage(PlanPage):
             self.host.open_review(card.plan.rel)
 
         self._on_card("review", review)
+
+    def action_revert(self) -> None:
+        from anchor_tui.app.reverting import revert_landing
+
+        self._on_card("revert", lambda card: revert_landing(self.host, card.plan))
 
     def action_run(self) -> None:
         async def run(cards: list[Card]) -> None:

@@ -14,18 +14,22 @@ from anchor_tui.app.keyboard import bindings
 from anchor_tui.app.screens.diff_page import DiffPage
 from anchor_tui.app.screens.review_commands import ReviewCommands
 from anchor_tui.app.screens.review_view import ReviewView, read_review
-from anchor_tui.app.screens.review_writing import send_back
+from anchor_tui.app.screens.review_writing import edit_message, send_back
 from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.model import Plan
+from anchor_tui.engine.review.care import care_reason, in_order_of_care
 from anchor_tui.engine.review.evidence import Evidence
+from anchor_tui.engine.review.order import whole_stack
+from anchor_tui.engine.text import count, one_line
 from anchor_tui.keys.actions import REVIEW, Action
 from anchor_tui.keys.keymap import (
     with_keys,
 )
 from anchor_tui.widgets.document import Passage
-from anchor_tui.widgets.evidence import ReviewQueue, idle_passages, mark
+from anchor_tui.widgets.evidence import idle_passages, mark
 from anchor_tui.widgets.lines import Line, Lines, Span
+from anchor_tui.widgets.review_queue import ReviewQueue
 
 # Ignore a key pressed this soon after the page changed by itself: it was meant for what was shown
 # before.
@@ -47,6 +51,7 @@ class ReviewPage(DiffPage):
         self._plans: dict[str, Plan] = {}
         self._plan: Plan | None = None  # selected
         self._selected_on_board: Plan | None = None  # when this page last looked
+        self._marked: dict[Plan, Evidence] = {}  # as it was when marked, and in that order
         self._swapped_at = 0.0
         self._ticker = self.set_interval(_PROGRESS_SECONDS, self._show_progress, pause=True)
         yield self._headline
@@ -81,14 +86,33 @@ class ReviewPage(DiffPage):
             return True
         if action.name == "promote":
             return self.live.has_integration
-        is_busy = bool(self._plan and self._plan.slug in self.live.under_way)
+        if action.name == "undo_landing":
+            return bool(self.live.board.snapshot.merged)
         if (is_offered := self.offers_for_diff(action)) is not None:
             return is_offered
-        if is_busy and action.name != "widen":
+        if not (case := self._case):
             return False
-        if action.name == "rework":
-            return bool(self._case and self._case.evidence.failure_to_rework)
-        return bool(self._case)
+        if case.plan.slug in self.live.under_way:
+            is_probing = case.plan.slug in self._verdicts.probes
+            return action.name == "widen" or (action.name == "probe" and is_probing)
+        evidence = case.evidence
+        conditions = {
+            "rework": evidence.failure_to_rework,
+            "probe": evidence.verified,
+            **dict.fromkeys(("edit_message", "squash"), evidence.state == "unmerged"),
+        }
+        if action.name == "mark_stack":
+            return len(whole_stack(self.live.board.snapshot, case.plan)) > 1
+        return bool(conditions.get(action.name, True))
+
+    def arrange_keys(self, actions: list[Action]) -> list[Action]:
+        labels = {}
+        if self._marked:
+            labels = {"approve": f"approve {len(self._marked)}", "leave": "unmark"}
+        if self._plan and self._plan.slug in self._verdicts.probes:
+            labels["probe"] = "stop the probe"
+        arranged = super().arrange_keys(actions)
+        return [action._replace(label=labels.get(action.name, action.label)) for action in arranged]
 
     @property
     def selected_plan(self) -> Plan | None:
@@ -103,10 +127,48 @@ class ReviewPage(DiffPage):
         self._follow_selection()
 
     def action_approve(self) -> None:
-        if time.monotonic() - self._swapped_at < _REACTION_SECONDS:
+        if self._marked:
+            self.host.attempt(self._verdicts.approve_together(list(self._marked.items())))
+        elif time.monotonic() - self._swapped_at < _REACTION_SECONDS:
             self.notify(with_keys("The page has just changed. Look, then press {approve} again."))
         else:
             self._decide(self._verdicts.approve)
+
+    def action_mark_review(self) -> None:
+        """Mark or unmark the plan on screen, and go on to the next."""
+        if not ((case := self._case) and case.plan.rel == self._queue.selected):
+            self.notify("No evidence is on screen, so there is nothing to mark.")
+            return
+        if not self._marked.pop(case.plan, None):
+            self._marked[case.plan] = case.evidence
+        self._show_queue()
+        self._queue.action_down()
+        self.update_keys()
+
+    def action_mark_stack(self) -> None:
+        for plan in whole_stack(self.live.board.snapshot, self._plan) if self._plan else ():
+            if isinstance(evidence := self.live.evidence.get(plan), Evidence):
+                self._marked.setdefault(plan, evidence)
+        self._show_queue()
+        self.update_keys()
+
+    def action_edit_message(self) -> None:
+        async def edit(case: ReviewView) -> None:
+            await edit_message(self.host, case)
+            self._reread()
+
+        self._decide(edit, takes_text=True)
+
+    def action_squash(self) -> None:
+        self._decide(self._verdicts.switch_squash)
+
+    def action_probe(self) -> None:
+        self._decide(self._verdicts.probe)
+
+    def action_undo_landing(self) -> None:
+        from anchor_tui.app.reverting import choose_and_revert
+
+        self.host.attempt(choose_and_revert(self.host))
 
     def action_needs_work(self) -> None:
         self._decide(partial(send_back, self.host), takes_text=True)
@@ -134,7 +196,11 @@ class ReviewPage(DiffPage):
         (self._queue if self._queue.display else self._pane).focus()
 
     def action_leave(self) -> None:
-        self.host.action_page("board")
+        if self._marked:
+            self._marked = {}
+            self.update("marks")
+        else:
+            self.host.action_page("board")
 
     def _decide(
         self,
@@ -153,14 +219,25 @@ class ReviewPage(DiffPage):
         return self.is_active and (plan is None or plan.rel == self._queue.selected)
 
     def _show_queue(self) -> None:
-        self._plans = {plan.rel: plan for plan in self.live.board.snapshot.lane(lanes.REVIEW)}
+        live, plans = self.live, self.live.board.snapshot.lane(lanes.REVIEW)
+        queue = in_order_of_care((plan, live.evidence.get(plan)) for plan in plans)
+        self._plans = {plan.rel: plan for plan, _ in queue}
+        # A mark is for the commit that was shown, and for the plan as it read then.
+        now = {plan: evidence for plan, evidence in queue if isinstance(evidence, Evidence)}
+        self._marked = {
+            plan: now.get(plan, then)
+            for plan, then in self._marked.items()
+            if self._plans.get(plan.rel) == plan and now.get(plan, then).commit == then.commit
+        }
         rows: dict[str, list[Span]] = {}
-        for rel, plan in self._plans.items():
-            evidence = self.live.evidence.get(plan)
+        for plan, evidence in queue:
             text, tone = mark(evidence) if isinstance(evidence, Evidence) else ("?", "warn")
-            sign: Span = ("●", "busy") if plan.slug in self.live.under_way else (text[0], tone)
-            rows[rel] = [sign, (plan.label, "plain")]
-        self._queue.show_rows(rows, "Empty")
+            sign: Span = ("●", "busy") if plan.slug in live.under_way else (text[0], tone)
+            title: Span = (one_line(plan.label), "plain")
+            if plan in self._marked:
+                title = (f"■ {title[0]}", "info")
+            rows[plan.rel] = [sign, title, (care_reason(evidence), "muted")]
+        self._queue.show_queue(rows, len(self._marked))
 
     def _follow_selection(self, *, is_unasked: bool = False) -> None:
         plan = self._plans.get(self._queue.selected or "")
@@ -204,9 +281,13 @@ class ReviewPage(DiffPage):
     def _show_progress(self) -> None:
         under_way = self.live.under_way
         self.update_keys()
-        lines = [
-            Line([(f" ● {name}: ", "busy"), (news, "plain")]) for name, news in under_way.items()
-        ]
+        names: dict[str, list[str]] = {}  # Plans that land together share a line.
+        for name, news in under_way.items():
+            names.setdefault(news, []).append(name)
+        lines = []
+        for news, group in names.items():
+            subject = count(len(group), "plan") if group[1:] else group[0]
+            lines.append(Line([(f" ● {subject}: ", "busy"), (news, "plain")]))
         if len(lines) != len(self._progress.lines):
             self._progress.styles.height = len(lines)
             self._show_queue()

@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Iterator
+import threading
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial
 from typing import TypeVar, cast
 
@@ -11,31 +12,30 @@ from anchor_tui.app.running import run_card
 from anchor_tui.app.screens.board import BoardPage
 from anchor_tui.app.screens.dialogs import OTHER_WAY, Ask, Choose, Confirm
 from anchor_tui.app.screens.review_view import ReviewView
-from anchor_tui.engine.config import load_settings
 from anchor_tui.engine.errors import AnchorError
-from anchor_tui.engine.fleet.consent import consent_needed
 from anchor_tui.engine.journal.events import LogEntry
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.review import approval, decisions
+from anchor_tui.engine.review.care import care_reason
 from anchor_tui.engine.review.concerns import state_in_words
-from anchor_tui.engine.review.confirmation import ConfirmationNeeded, Confirmed, Doubts
+from anchor_tui.engine.review.confirmation import ConfirmationNeeded, Confirmed
+from anchor_tui.engine.review.evidence import Evidence
+from anchor_tui.engine.review.message import choose_landing, landing_of
+from anchor_tui.engine.review.probe_results import probe_in_words
 from anchor_tui.engine.review.promotion import preview_promotion, promote
 from anchor_tui.engine.review.record import (
     LandingFailed,
     LandingFailure,
     OnProgress,
 )
+from anchor_tui.engine.text import count
 from anchor_tui.keys.keymap import (
     key,
 )
+from anchor_tui.widgets.evidence import mark
 
-_RETRY, _SYNTHESIS = "another attempt", "synthesis plan"
+_RETRY, _SYNTHESIS, _BY_HAND = "another attempt", "synthesis plan", "resolve it myself"
 _Result = TypeVar("_Result")
-
-
-def _listed(doubts: Doubts) -> str:
-    reasons = (f"▲ {reason}" for reason in doubts.reasons)
-    return "\n".join([*reasons, *(f"  {commit.in_words}" for commit in doubts.commits)])
 
 
 class ReviewCommands:
@@ -50,6 +50,7 @@ class ReviewCommands:
         self._is_showing, self._show_progress, self._reread = is_showing, show_progress, reread
         # Landings queue here and not in threads, because the thread pool is small.
         self._turn = asyncio.Lock()
+        self.probes: dict[str, threading.Event] = {}  # by slug; setting one stops its probe
 
     async def approve(self, case: ReviewView) -> None:
         plan = case.plan
@@ -68,9 +69,67 @@ class ReviewCommands:
             news = f" No longer waiting: {', '.join(freed)}." if freed else ""
             self._app.notify(f"Completed {plan.titled}: {landed.summary}.{news}")
 
+    async def approve_together(self, marked: Sequence[tuple[Plan, Evidence]]) -> None:
+        from anchor_tui.engine.review.batch import Outcomes, approve_together
+
+        rows = (f"{mark(e)[0]}  {plan.label} ({care_reason(e)})" for plan, e in marked)
+        what = count(len(marked), "plan")
+        if not await self._app.push_screen_wait(
+            Confirm(f"Approve {what} together?", "\n".join(rows), "approve")
+        ):
+            return
+        shown = {plan: evidence.commit for plan, evidence in marked}
+
+        async def once(confirmed: Confirmed) -> Outcomes:
+            land = partial(approve_together, self._project, shown, confirmed)
+            with self._under_way([plan.slug for plan in shown], "waiting to land") as on_progress:
+                async with self._turn:
+                    outcomes = await asyncio.to_thread(land, on_progress)
+                await self._live.reload()
+                return outcomes
+
+        if not await self._app.may_run_commands():
+            return
+        if outcomes := await self._once_confirmed(once, what, None, "approve"):
+            left_out = {p: why for p, why in outcomes.items() if isinstance(why, AnchorError)}
+            if landed := len(outcomes) - len(left_out):
+                self._app.notify(f"Completed {count(landed, 'plan')}.")
+            if left_out:
+                causes = (f"{plan.titled} was left out: {why}" for plan, why in left_out.items())
+                raise AnchorError("\n".join(causes))
+
+    async def probe(self, case: ReviewView) -> None:
+        from anchor_tui.engine.review.probe import DEFAULT_SECONDS, probe
+
+        plan = case.plan
+        if stop := self.probes.get(plan.slug):
+            stop.set()
+            return
+        if not await self._app.may_run_commands():
+            return
+        with self._under_way([plan.slug], f"probing; {key('probe')} stops it") as on_progress:
+            stop = self.probes[plan.slug] = threading.Event()
+            try:
+                work = partial(probe, self._project, plan, on_progress, DEFAULT_SECONDS, stop)
+                found = await asyncio.to_thread(work)
+            finally:
+                stop.set()  # The app may be closing.
+                del self.probes[plan.slug]
+        self._live.update_evidence(plan, found)
+        self._app.notify(f"Probed {plan.titled}: {probe_in_words(found.probed)}.")
+
+    async def switch_squash(self, case: ReviewView) -> None:
+        self._require_idle(case.plan.slug)
+        squash = landing_of(case.evidence).way != "squash"
+        choose = partial(choose_landing, self._project, case.plan, case.evidence, squash=squash)
+        await asyncio.to_thread(choose)
+        self._reread()
+        how = "lands as one commit" if squash else "keeps its commits"
+        self._app.notify(f"{case.plan.titled} {how}.", timeout=3)
+
     async def promote(self) -> None:
         what, doubts = await asyncio.to_thread(preview_promotion, self._project)
-        question = "\n\n".join(filter(None, [f"{what}? Nothing is pushed.", _listed(doubts)]))
+        question = "\n\n".join(filter(None, [f"{what}? Nothing is pushed.", doubts.listed]))
         if await self._app.push_screen_wait(Confirm("Promote?", question, "promote")):
             land = partial(promote, self._project)
             if landed := await self._land("promoting", None, "promote", land, doubts):
@@ -90,9 +149,9 @@ class ReviewCommands:
     async def check(self, case: ReviewView) -> None:
         from anchor_tui.engine.review.check import check_branch
 
-        if not await self._may_run_commands():
+        if not await self._app.may_run_commands():
             return
-        with self._under_way(case.plan.slug, "waiting to check") as on_progress:
+        with self._under_way([case.plan.slug], "waiting to check") as on_progress:
             async with self._turn:
                 found = await asyncio.to_thread(check_branch, self._project, case.plan, on_progress)
         self._live.update_evidence(case.plan, found)
@@ -101,7 +160,7 @@ class ReviewCommands:
     async def ask_critic(self, case: ReviewView) -> None:
         if not await self._app.have_consent():
             return
-        with self._under_way(case.plan.slug, "asking the critic") as on_progress:
+        with self._under_way([case.plan.slug], "asking the critic") as on_progress:
             ask = partial(decisions.second_opinion, self._project, case.plan, on_progress)
             critique = await asyncio.to_thread(ask, self._live.registry)
         self._app.notify(f"The critic on {case.plan.titled}: {critique.verdict or 'no verdict'}")
@@ -113,7 +172,7 @@ class ReviewCommands:
             publish = partial(decisions.open_pull_request, self._project, case.plan)
 
             async def once(confirmed: Confirmed) -> str:
-                with self._under_way(evidence.slug, "opening a pull request"):
+                with self._under_way([evidence.slug], "opening a pull request"):
                     return await asyncio.to_thread(publish, evidence.commit, confirmed)
 
             if url := await self._once_confirmed(once, evidence.slug, case.plan, "push"):
@@ -128,11 +187,19 @@ class ReviewCommands:
         plan, left = case.plan, case.evidence.retries_left
         choices = {_RETRY: f"run it again now, with this evidence ({left} left)"} if left else {}
         choices[_SYNTHESIS] = "draft a plan that combines both sides"
+        choices[_BY_HAND] = "open a shell in the middle of the merge"
         dialog = Choose(f"{plan.titled} did not land", choices, failure.summary)
         if not (choice := await self._app.push_screen_wait(dialog)):
             return
+        if choice == _BY_HAND:
+            from anchor_tui.app.stepping_in import resolve_by_hand
+
+            self._require_idle(plan.slug)
+            await resolve_by_hand(self._app, plan)
+            self._reread()
+            return
         prepare = decisions.retry_landing if choice == _RETRY else decisions.synthesise
-        with self._under_way(plan.slug, f"preparing {choice}"):
+        with self._under_way([plan.slug], f"preparing {choice}"):
             async with self._turn:
                 rel = await asyncio.to_thread(prepare, self._project, plan)
             moved = await self._show_on_board(rel)
@@ -155,14 +222,14 @@ class ReviewCommands:
         """Land the plan. Return None if the reviewer is asked to confirm and declines."""
 
         async def once(confirmed: Confirmed) -> approval.Landed:
-            with self._under_way(name, "waiting to land") as on_progress:
+            with self._under_way([name], "waiting to land") as on_progress:
                 async with self._turn:
                     self._live.under_way[name] = "landing"
                     landed = await asyncio.to_thread(land, confirmed, on_progress)
                 await self._live.reload()
                 return landed
 
-        if not await self._may_run_commands():
+        if not await self._app.may_run_commands():
             return None
         return await self._once_confirmed(once, name, plan, verb, confirmed)
 
@@ -186,26 +253,21 @@ class ReviewCommands:
                 raise AnchorError(f"{name} needs a second look: {'; '.join(doubts.reasons)}")
             title = f"{verb.capitalize()}{f' {name}' if plan else ''} all the same?"
             other = "only its own commits" if plan and doubts.can_rebase else ""
-            answer = await self._app.push_screen_wait(Confirm(title, _listed(doubts), verb, other))
+            answer = await self._app.push_screen_wait(Confirm(title, doubts.listed, verb, other))
             if plan and answer == OTHER_WAY:
                 await self._rebase(plan)
             if answer is not True:
                 return None
 
     async def _rebase(self, plan: Plan) -> None:
-        with self._under_way(plan.slug, "moving its own commits") as on_progress:
+        with self._under_way([plan.slug], "moving its own commits") as on_progress:
             async with self._turn:
                 said = await asyncio.to_thread(decisions.rebase, self._project, plan, on_progress)
             await self._live.reload()
         self._app.notify(f"{plan.titled} was {said}. Look at it again.")
 
-    async def _may_run_commands(self) -> bool:
-        """Ask for any consent that the project's commands need. They contact no endpoint."""
-        settings = await asyncio.to_thread(load_settings, self._project)
-        return not consent_needed(self._project, None, settings) or await self._app.have_consent()
-
     @contextlib.contextmanager
-    def _under_way(self, name: str, news: str) -> Iterator[OnProgress]:
+    def _under_way(self, names: list[str], news: str) -> Iterator[OnProgress]:
         """Show a landing's progress.
 
         Its thread only stores the latest line, which the page draws on a timer.
@@ -214,15 +276,17 @@ class ReviewCommands:
 
         def on_progress(entry: LogEntry) -> None:
             if entry.kind in ("info", "good", "bad"):
-                under_way[name] = entry.text
+                under_way.update(dict.fromkeys(names, entry.text))
 
-        self._require_idle(name)
-        under_way[name] = news
+        for name in names:
+            self._require_idle(name)
+        under_way.update(dict.fromkeys(names, news))
         self._show_progress()
         try:
             yield on_progress
         finally:
-            del under_way[name]
+            for name in names:
+                del under_way[name]
             if self._app.is_running:
                 self._show_progress()
                 self._live.look_at_branches()

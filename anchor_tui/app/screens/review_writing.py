@@ -1,4 +1,4 @@
-"""What the reviewer writes: comments on lines and files, and the notes of Needs Work."""
+"""What the reviewer writes: comments, the notes of Needs Work, and the commit message."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -18,10 +18,12 @@ from anchor_tui.app.screens.writing_dialog import WritingDialog
 from anchor_tui.engine.diff.hidden import with_names
 from anchor_tui.engine.errors import AnchorError, explain
 from anchor_tui.engine.review import commenting
+from anchor_tui.engine.review.commented_code import parse_comment
 from anchor_tui.engine.review.comments import Comment, read_comments
 from anchor_tui.engine.review.last_look import Look, record_look
+from anchor_tui.engine.review.message import checked_message, choose_landing, message_to_edit
 from anchor_tui.engine.review.needs_work import needs_work
-from anchor_tui.engine.text import count, literal
+from anchor_tui.engine.text import count, file_and_lines, literal
 from anchor_tui.keys.keymap import key, with_keys
 from anchor_tui.widgets.bars import KeyHint
 
@@ -71,7 +73,7 @@ class _AskForFile(Ask):
 
 
 async def comment_anywhere(app: BaseApp, case: ReviewView) -> None:
-    dialog = _AskForFile(partial(commenting.comment_on_file, app.live.project, case.diff.new))
+    dialog = _AskForFile(partial(parse_comment, app.live.project, case.plan))
     if await app.push_screen_wait(dialog) and dialog.comment:
         await write(app, case, dialog.comment)
 
@@ -123,5 +125,21 @@ async def send_back(app: BaseApp, case: ReviewView) -> None:
         )
 
 
+async def edit_message(app: BaseApp, case: ReviewView) -> None:
+    shown = message_to_edit(case.evidence)
+    dialog = WritingDialog(
+        f"The commit message of {case.plan.titled}",
+        shown,
+        checked_message,
+        KeyHint("Enter", "use it", "finish('done')"),
+        placeholder="Leave it empty for the usual message",
+        hint="The trailers that tie the commit to its plan are added for you.",
+        leave="cancel",
+    )
+    if await app.push_screen_wait(dialog) and dialog.text != shown:
+        choose = partial(choose_landing, app.live.project, case.plan, case.evidence)
+        await asyncio.to_thread(choose, message=dialog.text)
+
+
 def _place(comment: Comment) -> str:
-    return commenting.place_in_words(comment.path, comment.first, comment.last)
+    return file_and_lines(comment.path, comment.first, comment.last)

@@ -27,15 +27,16 @@ class WritingDialog(Dialog[str]):
         self,
         title: str,
         text: str,
-        save: Callable[[str], None],
+        save: Callable[[str], object],
         *hints: KeyHint,
         placeholder: str,
         hint: str,
         quote: Sequence[str] = (),
+        leave: str = "close",
     ) -> None:
         """`save` is called in a thread, and may raise AnchorError."""
         new_line = KeyHint("Ctrl+J", "new line", "new_line")
-        super().__init__(title, *hints, new_line, leave="close")
+        super().__init__(title, *hints, new_line, leave=leave)
         self.text = text  # as last saved
         self._save, self._hint, self._quote = save, hint, quote
         self._saving = asyncio.Lock()

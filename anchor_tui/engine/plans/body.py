@@ -57,9 +57,7 @@ class PlanBody:
     final_checks: tuple[str, ...] = ()  # the commands under Done when, or a like heading
     criteria: tuple[str, ...] = ()  # the other items there, which are prose
     text: str = ""
-    granted: tuple[
-        str, ...
-    ] = ()  # files that a person has allowed under Decisions, or commented on
+    granted: tuple[str, ...] = ()  # files that a person allowed under Decisions, or commented on
     route: str = ""  # the `Route to` that a person has set there, for every step
 
     @property

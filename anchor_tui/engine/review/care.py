@@ -8,6 +8,7 @@ from anchor_tui.engine.plans.lanes import key_of
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.review.concerns import ReviewState, concern_labels, review_state
 from anchor_tui.engine.review.evidence import Evidence
+from anchor_tui.engine.review.order import needs_of
 from anchor_tui.engine.review.probe_results import with_verdict
 from anchor_tui.engine.text import count, one_line
 
@@ -62,7 +63,7 @@ def in_order_of_care(queue: Iterable[tuple[Plan, _Read]]) -> list[tuple[Plan, _R
     def prerequisites(place: int) -> list[int]:
         plan, evidence = items[place]
         stacked = evidence.stands_on if isinstance(evidence, Evidence) else ()
-        keys = map(key_of, (*stacked, *plan.header.depends_on))
+        keys = {*map(key_of, stacked), *needs_of(plan)}
         return sorted(places[key] for key in keys if key in places)
 
     ordered, seen = [], set[int]()

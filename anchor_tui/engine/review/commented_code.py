@@ -12,7 +12,7 @@ from anchor_tui.engine.git.trunk import find_base
 from anchor_tui.engine.plans.comment_notes import Place, QuotedComment
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.review.comments import Comment, require_sendable
+from anchor_tui.engine.review.comments import Comment, require_commentable
 from anchor_tui.engine.review.evidence import Evidence, body_of, gather_evidence
 from anchor_tui.engine.secrets import secrets_of
 from anchor_tui.engine.text import count, fair_share, head_and_tail, literal, one_line
@@ -22,7 +22,7 @@ _FORMS = "write FILE, FILE:LINE or FILE:FIRST-LAST"
 _LONGEST_QUOTE, _ALL_QUOTES = 2000, 16_000  # characters
 
 
-def parse_comment(project: Project, plan: Plan, place: str, text: str) -> Comment:
+def parse_comment(project: Project, plan: Plan, place: str, text: str = "") -> Comment:
     """Make a comment from `FILE`, `FILE:LINE` or `FILE:FIRST-LAST`. Nothing is saved.
 
     Lines are those of the branch's tip or, in a file that the branch removed, of its base.
@@ -45,7 +45,7 @@ def parse_comment(project: Project, plan: Plan, place: str, text: str) -> Commen
             raise AnchorError(f"{one_line(place)} names no line: {_FORMS}, counting from 1")
     commit = commit_with(name)
     comment = Comment(_from_root(project, name), first, last, text, commit or tip)
-    require_sendable([comment], body_of(project, plan).scope)
+    require_commentable(comment, body_of(project, plan).scope)
     shown = one_line(comment.path)
     if name.endswith("/") or _kind(project, comment.commit, comment.path) not in (None, "blob"):
         raise AnchorError(f"{shown} is a folder; a comment is on one file")

@@ -1,15 +1,12 @@
 """Write comments on a diff, and find where saved ones belong in it."""
 
 import contextlib
-import posixpath
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from anchor_tui.engine.diff.model import DiffLine
-from anchor_tui.engine.errors import AnchorError
 from anchor_tui.engine.files import read_text, remove_file, replace_file
-from anchor_tui.engine.git.command import GitError, try_git
+from anchor_tui.engine.git.command import GitError
 from anchor_tui.engine.git.diff import hunk_range, read_patch, split_patch
 from anchor_tui.engine.journal.reader import record_id, run_file
 from anchor_tui.engine.project import Project
@@ -28,10 +25,6 @@ class PlacedComment(NamedTuple):
         return bool(self.comment.last) and not self.last
 
 
-def place_in_words(path: str, first: int, last: int) -> str:
-    return path + (f":{first}" if first else "") + (f"-{last}" if last > first else "")
-
-
 def comment_on_lines(diff: ShownDiff, lines: Sequence[DiffLine]) -> Comment:
     """Return an empty comment on lines of one file: its new lines, unless they only remove."""
     file, signs = lines[0].hunk.file, {line.sign for line in lines}
@@ -39,24 +32,6 @@ def comment_on_lines(diff: ShownDiff, lines: Sequence[DiffLine]) -> Comment:
         return Comment(file.old_path, lines[0].old, lines[-1].old, "", diff.old)
     kept = [line for line in lines if line.sign != "-"]
     return Comment(file.path, kept[0].new, kept[-1].new, "", diff.new)
-
-
-def comment_on_file(project: Project, commit: str, place: str) -> Comment:
-    """Return an empty comment on `FILE`, `FILE:LINE` or `FILE:FIRST-LAST`. It may be a new file."""
-    numbers = re.search(r":(\d{1,9})(?:-(\d{1,9}))?$", place)
-    path = posixpath.normpath(place[: numbers.start()] if numbers else place)
-    if path.startswith("/") or path.split("/")[0] in (".", ".."):
-        raise AnchorError(f"{path} is not a file in the project; give its path from the root")
-    if try_git(project.root, "cat-file", "-t", f"{commit}:./{path}") == "tree":
-        raise AnchorError(f"{path} is a folder; name a file")
-    if not numbers:
-        return Comment(path, 0, 0, "", commit)
-    if (text := try_git(project.root, "cat-file", "blob", f"{commit}:./{path}")) is None:
-        raise AnchorError(f"the branch has no {path}; to ask for a new file, leave out the line")
-    first, last, length = int(numbers[1]), int(numbers[2] or numbers[1]), text.count("\n") + 1
-    if not 1 <= first <= last <= length:
-        raise AnchorError(f"{path} has lines 1 to {length}")
-    return Comment(path, first, last, "", commit)
 
 
 def replace_comment(project: Project, key: str, old: Comment | None, new: Comment | None) -> None:

@@ -79,8 +79,12 @@ def require_within_limits(comments: Sequence[Comment]) -> None:
 def require_sendable(comments: Sequence[Comment], scope: Scope | None) -> None:
     for comment in comments:
         checked_text(comment.text, "comment")
-        if why := _why_refused(comment, scope):
-            raise AnchorError(f"cannot comment on {one_line(comment.path)[:200]}: {why}")
+        require_commentable(comment, scope)
+
+
+def require_commentable(comment: Comment, scope: Scope | None) -> None:
+    if why := _why_refused(comment, scope):
+        raise AnchorError(f"cannot comment on {one_line(comment.path)[:200]}: {why}")
 
 
 def _why_refused(comment: Comment, scope: Scope | None) -> str:

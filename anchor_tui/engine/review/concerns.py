@@ -40,6 +40,7 @@ _LABELS = {
     "unchecked": "not all checked",
     "unchecked-prose": "prose is unchecked",
     "by-hand": "a person worked on it",
+    "reverted": "reverted once",
     "moved": "changed since delivery",
     "foreign-commits": "brings other commits",
     "hidden-characters": "hidden characters",

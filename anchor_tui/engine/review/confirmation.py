@@ -28,6 +28,11 @@ class Doubts:
     def text(self) -> str:
         return "\n".join(["; ".join(self.reasons), *(f"  {c.in_words}" for c in self.commits)])
 
+    @property
+    def listed(self) -> str:
+        reasons = (f"▲ {reason}" for reason in self.reasons)
+        return "\n".join([*reasons, *(f"  {commit.in_words}" for commit in self.commits)])
+
     def require(self, confirmed: "Confirmed", on_progress: OnProgress | None = None) -> None:
         """Raise ConfirmationNeeded unless the person has agreed to all of this."""
         if confirmed is True:

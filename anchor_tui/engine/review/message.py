@@ -44,10 +44,18 @@ def landing_of(evidence: Evidence) -> Landing:
 def landing_in_words(evidence: Evidence) -> str:
     commits = count(len(evidence.commits), "commit")
     return {
-        "fast-forward": f"Lands by fast-forward, with {commits}",
+        "fast-forward": f"Lands by fast-forward, with {commits}, ending in",
         "merge": f"Lands with {commits}, under this merge",
         "squash": "Lands as this one commit",
     }[landing_of(evidence).way]
+
+
+def landing_lines(evidence: Evidence) -> list[str]:
+    """Return the message that the trunk's newest commit will have, without our trailers."""
+    landing = landing_of(evidence)
+    is_kept = landing.way == "fast-forward" and evidence.commits
+    text = _OUR_TRAILER.sub("", evidence.commits[-1].message) if is_kept else landing.message
+    return text.strip().split("\n")
 
 
 def message_to_edit(evidence: Evidence) -> str:

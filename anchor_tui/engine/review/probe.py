@@ -5,6 +5,7 @@ The checks run on trees that no commit has, and their results never count toward
 
 import asyncio
 import contextlib
+import threading
 import time
 from dataclasses import replace
 
@@ -51,15 +52,20 @@ def probe(
     plan: Plan,
     on_progress: OnProgress | None = None,
     seconds: float = DEFAULT_SECONDS,
+    stop: threading.Event | None = None,
 ) -> Evidence:
     """Probe the hunks that have no verdict yet, for at most `seconds`. Return the new evidence."""
-    return asyncio.run(run_probe(project, plan, on_progress, seconds))
+    return asyncio.run(run_probe(project, plan, on_progress, seconds, stop))
 
 
 async def run_probe(
-    project: Project, plan: Plan, on_progress: OnProgress | None, seconds: float = DEFAULT_SECONDS
+    project: Project,
+    plan: Plan,
+    on_progress: OnProgress | None,
+    seconds: float = DEFAULT_SECONDS,
+    stop: threading.Event | None = None,
 ) -> Evidence:
-    """Each verdict is saved as it is reached, so this may be cancelled."""
+    """Each verdict is saved as it is reached, so this may be stopped or cancelled."""
     if not 0 < seconds <= MOST_SECONDS:
         raise AnchorError(f"a probe's time limit is over 0 and at most {MOST_SECONDS:,} seconds")
     deadline = time.monotonic() + seconds
@@ -96,13 +102,24 @@ async def run_probe(
                 hunks[-1] = replace(hunk, verdict=verdict)
                 save(f"{verdict.replace('-', ' ')}: {why}")
 
+    async def end_when_stopped(limit: asyncio.Timeout) -> None:
+        while not (stop and stop.is_set()):  # noqa: ASYNC110  (another thread sets it)
+            await asyncio.sleep(0.1)
+        if not limit.expired():
+            limit.reschedule(0)
+
     late = ""
     if untried := with_verdict(hunks, "not-tried"):
         try:
-            async with asyncio.timeout(deadline - time.monotonic()):
-                await try_each(untried)
+            async with asyncio.timeout(deadline - time.monotonic()) as limit:
+                watcher = asyncio.create_task(end_when_stopped(limit))
+                try:
+                    await try_each(untried)
+                finally:
+                    watcher.cancel()
         except TimeoutError:
-            late = f"; stopped at the limit of {seconds:g} s, and another probe goes on from here"
+            when = "" if stop and stop.is_set() else f" at the limit of {seconds:g} s"
+            late = f"; stopped{when}, and another probe goes on from here"
     save(probe_in_words(hunks) + late)
     return gather_evidence(project, plan)
 

@@ -11,7 +11,7 @@ from anchor_tui.engine.errors import UnreadableFile
 from anchor_tui.engine.files import read_bytes, replace_file
 from anchor_tui.engine.journal.reader import record_id, run_file
 from anchor_tui.engine.project import Project
-from anchor_tui.engine.text import count, one_line
+from anchor_tui.engine.text import count, file_and_lines
 
 Verdict = Literal["noticed", "unnoticed", "not-tried"]
 
@@ -78,8 +78,8 @@ def place_of(hunk: ProbedHunk) -> str:
     first, size = hunk.new_start, hunk.new_count
     if not size:
         first, size = hunk.old_start, hunk.old_count
-    lines = f"{first}-{first + size - 1}" if size > 1 else first
-    return f"{one_line(hunk.path)}:{lines}{'' if hunk.new_count else ' (removed)'}"
+    place = file_and_lines(hunk.path, first, first + size - 1)
+    return place if hunk.new_count else f"{place} (removed)"
 
 
 def _path(project: Project, key: str) -> str:

@@ -106,6 +106,15 @@ def revert(
     return Landed("reverted", name, target, tip, f"{lanes.REVIEW}/{plan.name}")
 
 
+def latest_landings(project: Project, most: int) -> list[Plan]:
+    """Return the completed plans that were merged here, the latest first."""
+    snapshot = Snapshot(project)
+    completed = {plan.key: plan for plan in snapshot.lane(lanes.COMPLETED)}
+    moves = (move for move in reversed(snapshot.events) if move.target == lanes.COMPLETED)
+    keys = dict.fromkeys(move.key for move in moves if move.key in snapshot.merged)
+    return [completed[key] for key in keys if key in completed][:most]
+
+
 def landed_dependents(project: Project, plan: Plan) -> list[Plan]:
     """Return the completed plans that depend on this one, directly or not."""
     completed, found = Snapshot(project).lane(lanes.COMPLETED), [plan]

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from anchor_tui.engine.plans.lanes import REVIEW, split_rel
 from anchor_tui.engine.review.concerns import concerns, state_in_words
 from anchor_tui.engine.review.evidence import Evidence
+from anchor_tui.engine.review.message import landing_in_words, landing_lines
 from anchor_tui.engine.review.probe_results import probe_in_words
 from anchor_tui.engine.text import count
 from anchor_tui.engine.verification.model import CheckResult
@@ -41,6 +42,8 @@ def evidence_lines(evidence: Evidence) -> list[str]:
         lines += _part(f"The worker says{on(delivery.commit)}", delivery.summary.splitlines())
         lines += _part("Unproven, by its own word", delivery.unproven)
     lines += _part("Commits", (commit.in_words for commit in evidence.own_commits))
+    if evidence.state == "unmerged":
+        lines += _part(landing_in_words(evidence), landing_lines(evidence))
     lines += _part("Commits from outside this plan", (c.in_words for c in evidence.foreign))
     lines += _part("Files", (f"{f.path}  +{f.added} −{f.removed}" for f in evidence.files))
     if critic := evidence.critic:

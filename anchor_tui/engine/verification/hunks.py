@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from anchor_tui.engine.git.command import git
-from anchor_tui.engine.git.diff import read_patch, split_patch
+from anchor_tui.engine.git.diff import hunk_range, read_patch, split_patch
 from anchor_tui.engine.git.repository import Repository
 from anchor_tui.engine.git.trees import ABSENT, Entry, tree_with, write_blob
 from anchor_tui.engine.verification.source_lines import (
@@ -17,7 +17,6 @@ from anchor_tui.engine.verification.source_lines import (
 )
 from anchor_tui.engine.verification.testfiles import may_hold_both
 
-_HEADING = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 _BLOBS = re.compile(r"^index (\w+)\.\.(\w+)", re.M)
 _RAW_ROW = re.compile(r":(\d+) (\d+) (\w+) (\w+) (?:R\d+\0[^\0]+|\w+)\0([^\0]+)\0")
 _SUBMODULE = "160000"
@@ -109,8 +108,7 @@ def changed_files(repo: Repository, old: str, new: str) -> list[ChangedFile]:
     hunks: dict[tuple[str, ...], list[Hunk]] = {}
     for patch in split_patch(read_patch(repo.top, "-U0", "--full-index", old, new)):
         if blobs := _BLOBS.search("\n".join(patch.header)):
-            headings = filter(None, map(_HEADING.match, patch.hunks))
-            hunks[blobs.groups()] = [Hunk(*map(int, found.groups("1"))) for found in headings]
+            hunks[blobs.groups()] = [Hunk(*hunk_range(hunk)) for hunk in patch.hunks]
     rows = _RAW_ROW.findall(git(repo.top, "diff-tree", "-r", "-M", "-z", old, new))
     return [
         ChangedFile(repo, name, _entry(old_mode, old_id), _entry(new_mode, new_id), found)

@@ -30,7 +30,8 @@ def test_a_squash_is_one_commit_with_every_step_in_gits_trailers(desk, by):
     assert log(desk) == title and desk.tip("feature/fix") == tip
     assert log(desk, "%b").startswith("- Fix add\n- Keep two\n")
     assert read_trailers(log(desk, "%(trailers)")) == steps and len(steps) == 2
-    assert desk.box.git("diff", "dev", tip) == "" and desk.box.json("merges") == []
+    assert desk.box.git("diff", "dev", tip) == ""
+    assert [row["branch"] for row in desk.box.json("merges")] == ["dev"]
 
 
 def test_no_squash_overrules_the_setting(desk):

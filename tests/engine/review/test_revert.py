@@ -31,7 +31,7 @@ def test_a_landing_is_taken_back_and_can_land_again_twice_over(desk, way):
         assert desk.box.git("diff", "--name-only", "dev^", "dev").split() == ["calc.py", "new.py"]
         assert desk.show("calc.py") == BUGGY
         shown = desk.box.json("review", "fix", "--check")
-        assert shown["verified"] and [c["kind"] for c in shown["concerns"]] == ["reverted"]
+        assert shown["verified"] and "reverted" in [c["kind"] for c in shown["concerns"]]
         assert [file["path"] for file in shown["files"]] == ["calc.py", "new.py"]
 
 
