@@ -7,7 +7,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.app
 	$(BIN)/anchor-tui demo
 
+# Tests start the command thousands of times, so compile it even if the shell keeps no bytecode.
 test: lint
+	$(BIN)/python -m compileall -q anchor_tui widgets styles tests
 	$(BIN)/pytest -q -n auto
 
 lint: $(VENV)/.dev

@@ -2,7 +2,7 @@ import pytest
 
 
 @pytest.fixture
-def shop(box, monkeypatch):
+def repo(box, monkeypatch):
     for role in ("AUTHOR", "COMMITTER"):
         monkeypatch.setenv(f"GIT_{role}_DATE", "2026-09-21T12:00:00Z")
     box.write("app.py", "def greet(name):\n    return name\n")

@@ -16,10 +16,10 @@ LONG = "".join(f"line_{number} = {number}\n" for number in range(1, 61))
 
 
 @pytest.fixture
-def long_file(shop):
-    shop.write("long.py", LONG)
-    shop.git("branch", "-f", "dev", shop.commit())
-    return shop
+def long_file(repo):
+    repo.write("long.py", LONG)
+    repo.git("branch", "-f", "dev", repo.commit())
+    return repo
 
 
 def style_of(app, line, word):
@@ -28,16 +28,16 @@ def style_of(app, line, word):
     return next(iter(strip.crop(start, start + 1))).style
 
 
-def places(shop, slug):
-    return [(c.path, c.first, c.last, c.text) for c in read_comments(shop.project, slug)]
+def places(repo, slug):
+    return [(c.path, c.first, c.last, c.text) for c in read_comments(repo.project, slug)]
 
 
 @pytest.mark.parametrize("no_color", [False, True])
-async def test_only_the_changed_word_stands_out(shop, monkeypatch, no_color):
+async def test_only_the_changed_word_stands_out(repo, monkeypatch, no_color):
     if no_color:
         monkeypatch.setenv("NO_COLOR", "1")
-    hand_in(shop, "greet", {"app.py": "def greet(name):\n    return names\n"})
-    async with running(shop.project) as app:
+    hand_in(repo, "greet", {"app.py": "def greet(name):\n    return names\n"})
+    async with running(repo.project) as app:
         await app.press("3")
         await app.see("+    return names")
         same, changed = (style_of(app, "+    return names", word) for word in ("return", "names"))
@@ -49,13 +49,13 @@ async def test_only_the_changed_word_stands_out(shop, monkeypatch, no_color):
             assert keyword.color != name.color
 
 
-async def test_a_wide_terminal_has_the_sides_together_until_a_key_parts_them(shop):
-    hand_in(shop, "greet", {"app.py": "def greet(name):\n    return names\n"})
+async def test_a_wide_terminal_has_the_sides_together_until_a_key_parts_them(repo):
+    hand_in(repo, "greet", {"app.py": "def greet(name):\n    return names\n"})
 
     def is_split():
         return any("-    return name " in row and "+    return names" in row for row in app.rows)
 
-    async with running(shop.project, (220, 50)) as app:
+    async with running(repo.project, (220, 50)) as app:
         await app.press("3")
         await app.until(is_split)
         await app.press("vertical_line")
@@ -76,9 +76,9 @@ async def test_more_context_and_hidden_whitespace_are_announced(long_file):
         assert "line_30" not in app.text
 
 
-async def test_a_lock_file_is_folded_but_found_by_a_search_and_listed(shop):
-    hand_in(shop, "deps", {"a.txt": "one\n", "uv.lock": "name = 'leftpad'\n"})
-    async with running(shop.project) as app:
+async def test_a_lock_file_is_folded_but_found_by_a_search_and_listed(repo):
+    hand_in(repo, "deps", {"a.txt": "one\n", "uv.lock": "name = 'leftpad'\n"})
+    async with running(repo.project) as app:
         await app.press("3")
         await app.see("1 generated file folded")
         assert "leftpad" not in app.text
@@ -91,16 +91,16 @@ async def test_a_lock_file_is_folded_but_found_by_a_search_and_listed(shop):
 
 
 async def test_comments_outlast_the_app_and_start_the_next_round(long_file):
-    shop, new = long_file, LONG.replace("line_30 = 30\n", "thirty = 30\nmore = 1\n")
-    hand_in(shop, "name", {"long.py": new})
-    async with running(shop.project, SMALL) as app:
+    repo, new = long_file, LONG.replace("line_30 = 30\n", "thirty = 30\nmore = 1\n")
+    hand_in(repo, "name", {"long.py": new})
+    async with running(repo.project, SMALL) as app:
         await app.press("3")
         await app.see("Concerns")
         await app.press(NEXT_CHANGE, "j", "v", "j", "enter", *"No [b]", "ctrl+j", *"really")
-        await app.until(lambda: places(shop, "name") == [("long.py", 30, 31, "No [b]\nreally")])
+        await app.until(lambda: places(repo, "name") == [("long.py", 30, 31, "No [b]\nreally")])
     with ModelServer(["I cannot."] * 9) as server:
-        shop.write(".anchor/endpoints.yaml", server.registry())
-        async with running(shop.project, SMALL) as app:
+        repo.write(".anchor/endpoints.yaml", server.registry())
+        async with running(repo.project, SMALL) as app:
             await app.press("3")
             await app.see("1 comment to send")
             await app.press("C", *"nowhere.py:3", "enter")
@@ -112,44 +112,44 @@ async def test_comments_outlast_the_app_and_start_the_next_round(long_file):
             await app.press("n")
             await app.see("2 comments and any notes")
             await app.press("ctrl+r")
-            await app.until(lambda: server.requests and shop.lane("blocked"))
+            await app.until(lambda: server.requests and repo.lane("blocked"))
     prompt = server.requests[0].prompt
     assert all(part in prompt for part in ("thirty = 30\nmore = 1", "No [b]\nreally", "Here too"))
-    assert places(shop, "name") == []
+    assert places(repo, "name") == []
 
 
-async def test_a_comment_is_edited_and_deleted(shop):
-    hand_in(shop, "greet", {"a.txt": "one\n"})
-    async with running(shop.project) as app:
+async def test_a_comment_is_edited_and_deleted(repo):
+    hand_in(repo, "greet", {"a.txt": "one\n"})
+    async with running(repo.project) as app:
         await app.press("3")
         await app.see("+one")
         await app.press(NEXT_CHANGE, "enter", *"Two", "enter")
         await app.see("Comment on a.txt:1", "1 comment to send")
         await app.press("j", "enter", *"!", "enter")
         await app.see("Two!", "1 comment to send")
-        assert places(shop, "greet") == [("a.txt", 1, 1, "Two!")]
+        assert places(repo, "greet") == [("a.txt", 1, 1, "Two!")]
         await app.press("x")
         await app.see("Delete the comment")
         await app.press("y")
         await app.until(lambda: "comment to send" not in app.text)
-    assert places(shop, "greet") == []
+    assert places(repo, "greet") == []
 
 
-async def test_since_the_last_look_has_neither_the_old_work_nor_the_trunks(shop):
-    hand_in(shop, "greet", {"a.txt": "round one\n"})
-    async with running(shop.project) as app:
+async def test_since_the_last_look_has_neither_the_old_work_nor_the_trunks(repo):
+    hand_in(repo, "greet", {"a.txt": "round one\n"})
+    async with running(repo.project) as app:
         await app.press("3")
         await app.see("+round one")
         await app.press(NEXT_FILE)
-        await app.until(lambda: list(shop.runs.glob("*/looks.json")))
-    hand_in(shop, "other", {"trunk.txt": "landed meanwhile\n"})
-    shop.cli("review", "other", "--approve")
-    shop.git("switch", "-q", "feature/greet")
-    shop.git("merge", "-q", "--no-edit", "dev")
-    shop.write("b.txt", "round two\n")
-    shop.commit()
-    shop.git("switch", "-q", "main")
-    async with running(shop.project) as app:
+        await app.until(lambda: list(repo.runs.glob("*/looks.json")))
+    hand_in(repo, "other", {"trunk.txt": "landed meanwhile\n"})
+    repo.cli("review", "other", "--approve")
+    repo.git("switch", "-q", "feature/greet")
+    repo.git("merge", "-q", "--no-edit", "dev")
+    repo.write("b.txt", "round two\n")
+    repo.commit()
+    repo.git("switch", "-q", "main")
+    async with running(repo.project) as app:
         await app.press("3")
         await app.see("Changed since your last look", "+round one")
         await app.press("L")
@@ -158,11 +158,11 @@ async def test_since_the_last_look_has_neither_the_old_work_nor_the_trunks(shop)
 
 
 def test_the_editor_opens_at_the_line_and_the_pager_gets_a_harmless_diff(long_file, tmp_path):
-    shop, told, paged = long_file, tmp_path / "told", tmp_path / "paged"
-    hand_in(shop, "name", {"long.py": LONG.replace("= 30", "= 33 \x1b[2J")})
+    repo, told, paged = long_file, tmp_path / "told", tmp_path / "paged"
+    hand_in(repo, "name", {"long.py": LONG.replace("= 30", "= 33 \x1b[2J")})
     editor = f'sh -c \'echo "$1" > {told}.new; cat "$2" >> {told}.new; mv {told}.new {told}\' -'
     env = {**os.environ, "VISUAL": editor, "GIT_PAGER": f"cat > {paged}"}
-    with Terminal(shop.root, env=env) as terminal:
+    with Terminal(repo.root, env=env) as terminal:
         for keys, shown in [("", "Name"), ("3", "Concerns"), ("p", "Press Enter to return")]:
             terminal.type(keys)
             terminal.wait_for(shown)

@@ -12,10 +12,10 @@ from tests.support.server import ModelServer
 from tests.support.terminal import Terminal
 
 
-async def test_v_opens_that_cards_review_and_no_other(shop):
-    hand_in(shop, "first", {"a.txt": "one\n"}, age=9)
-    hand_in(shop, "second", {"b.txt": "two\n"})
-    async with running(shop.project, SMALL) as app:
+async def test_v_opens_that_cards_review_and_no_other(repo):
+    hand_in(repo, "first", {"a.txt": "one\n"}, age=9)
+    hand_in(repo, "second", {"b.txt": "two\n"})
+    async with running(repo.project, SMALL) as app:
         await app.see("↑ 2 unmerged")
         await app.press("j")
         await app.on("review-needed/second.md")
@@ -23,43 +23,43 @@ async def test_v_opens_that_cards_review_and_no_other(shop):
         await app.see("? Unchecked", "has not run on this commit", "+two")
         await app.press("a")
         await app.see("Completed “", "+one")
-    assert shop.lane("review-needed") == ["first.md"]
-    assert shop.git("diff", "--name-only", "main", "dev") == "b.txt"
+    assert repo.lane("review-needed") == ["first.md"]
+    assert repo.git("diff", "--name-only", "main", "dev") == "b.txt"
 
 
-async def test_a_key_meant_for_the_last_plan_does_not_approve_the_next(shop, monkeypatch):
+async def test_a_key_meant_for_the_last_plan_does_not_approve_the_next(repo, monkeypatch):
     monkeypatch.setattr(review, "_REACTION_SECONDS", 60)
-    hand_in(shop, "first", {"a.txt": "one\n"}, age=9)
-    hand_in(shop, "second", {"b.txt": "two\n"})
-    async with running(shop.project) as app:
+    hand_in(repo, "first", {"a.txt": "one\n"}, age=9)
+    hand_in(repo, "second", {"b.txt": "two\n"})
+    async with running(repo.project) as app:
         await app.press("3")
         await app.see("+one")
         await app.press("a")
         await app.see("+two")
         await app.press("a")
         await app.see("just changed")
-    assert shop.lane("review-needed") == ["second.md"]
+    assert repo.lane("review-needed") == ["second.md"]
 
 
-async def test_approval_is_of_the_commit_shown(shop):
-    hand_in(shop, "greet", {"a.txt": "seen\n"})
-    async with running(shop.project) as app:
+async def test_approval_is_of_the_commit_shown(repo):
+    hand_in(repo, "greet", {"a.txt": "seen\n"})
+    async with running(repo.project) as app:
         await app.press("3")
         await app.see("+seen")
-        shop.git("switch", "-q", "feature/greet")
-        shop.write("a.txt", "unseen\n")
-        shop.commit()
-        shop.git("switch", "-q", "main")
+        repo.git("switch", "-q", "feature/greet")
+        repo.write("a.txt", "unseen\n")
+        repo.commit()
+        repo.git("switch", "-q", "main")
         await app.press("a")
         await app.see("review it again", "+unseen")
-    assert shop.git("diff", "main", "dev") == "" and shop.lane("review-needed") == ["greet.md"]
+    assert repo.git("diff", "main", "dev") == "" and repo.lane("review-needed") == ["greet.md"]
 
 
-async def test_an_objection_is_confirmed_and_then_the_work_is_promoted(shop):
-    hand_in(shop, "greet", {"a.txt": "one\n"})
+async def test_an_objection_is_confirmed_and_then_the_work_is_promoted(repo):
+    hand_in(repo, "greet", {"a.txt": "one\n"})
     with ModelServer(["Too terse.\nVerdict: REVISE"]) as server:
-        shop.write(".anchor/endpoints.yaml", server.registry(tier="reasoner"))
-        async with running(shop.project, SMALL) as app:
+        repo.write(".anchor/endpoints.yaml", server.registry(tier="reasoner"))
+        async with running(repo.project, SMALL) as app:
             await app.press("3")
             await app.see("Not asked yet")
             await app.press("c")
@@ -67,7 +67,7 @@ async def test_an_objection_is_confirmed_and_then_the_work_is_promoted(shop):
             await app.press("a")
             await app.see("the critic said REVISE")
             await app.press("enter", "escape")
-            assert shop.lane("review-needed") == ["greet.md"]
+            assert repo.lane("review-needed") == ["greet.md"]
             await app.press("a")
             await app.see("the critic said REVISE")
             await app.press("y")
@@ -77,14 +77,14 @@ async def test_an_objection_is_confirmed_and_then_the_work_is_promoted(shop):
             await app.press("y")
             await app.see("Promoted")
             await app.until(lambda: "unmerged" not in app.rows[0])
-    assert (shop.root / "a.txt").read_text() == "one\n"
+    assert (repo.root / "a.txt").read_text() == "one\n"
 
 
-async def test_promoting_past_a_waiting_plan_is_one_question(shop):
-    shop.git("branch", "-f", "dev", hand_in(shop, "landed", {"a.txt": "one\n"}))
-    (shop.plans / "review-needed/landed.md").unlink()
-    hand_in(shop, "waiting", {"b.txt": "two\n"})
-    async with running(shop.project, SMALL) as app:
+async def test_promoting_past_a_waiting_plan_is_one_question(repo):
+    repo.git("branch", "-f", "dev", hand_in(repo, "landed", {"a.txt": "one\n"}))
+    (repo.plans / "review-needed/landed.md").unlink()
+    hand_in(repo, "waiting", {"b.txt": "two\n"})
+    async with running(repo.project, SMALL) as app:
         await app.press("3", "P")
         await app.see("Merge 1 commit of dev into main?", "1 plan still to review")
         await app.press("y")
@@ -92,13 +92,13 @@ async def test_promoting_past_a_waiting_plan_is_one_question(shop):
 
 
 async def test_keys_answer_during_a_landing_and_a_red_check_waits_for_its_reviewer(
-    shop, unconfined, tmp_path
+    repo, unconfined, tmp_path
 ):
     gate = tmp_path / "gate"
     wait = f"until test -e {gate}; do sleep 0.02; done; echo 'no' 'good'; false"
-    hand_in(shop, "slow", {"a.txt": "one\n"}, wait, age=9)
-    hand_in(shop, "other", {"b.txt": "two\n"})
-    async with running(shop.project) as app:
+    hand_in(repo, "slow", {"a.txt": "one\n"}, wait, age=9)
+    hand_in(repo, "other", {"b.txt": "two\n"})
+    async with running(repo.project) as app:
         try:
             await app.press("3")
             await app.see("+one")
@@ -123,14 +123,14 @@ async def test_keys_answer_during_a_landing_and_a_red_check_waits_for_its_review
         await app.see("What blocks it?")
         await app.answer("Legal")
         await app.see("Nothing waits")
-    assert shop.lane("blocked") == ["other.md", "slow.md"]
-    assert shop.lane("drafts") == ["combine-slow.md"] and shop.git("diff", "main", "dev") == ""
+    assert repo.lane("blocked") == ["other.md", "slow.md"]
+    assert repo.lane("drafts") == ["combine-slow.md"] and repo.git("diff", "main", "dev") == ""
 
 
-def test_quitting_lets_a_landing_finish(shop, unconfined, tmp_path):
+def test_quitting_lets_a_landing_finish(repo, unconfined, tmp_path):
     gate = tmp_path / "gate"
-    hand_in(shop, "slow", {"a.txt": "one\n"}, f"until test -e {gate}; do sleep 0.02; done")
-    with Terminal(shop.root) as terminal:
+    hand_in(repo, "slow", {"a.txt": "one\n"}, f"until test -e {gate}; do sleep 0.02; done")
+    with Terminal(repo.root) as terminal:
         try:
             for keys, shown in [("", "Slow"), ("3", "+one"), ("a", "$ until"), ("q", "Still busy")]:
                 terminal.type(keys)
@@ -140,32 +140,32 @@ def test_quitting_lets_a_landing_finish(shop, unconfined, tmp_path):
         finally:
             gate.touch()
         assert terminal.wait_for_exit() == 0
-    assert shop.lane("completed") == ["slow.md"] and b"Traceback" not in terminal.received
+    assert repo.lane("completed") == ["slow.md"] and b"Traceback" not in terminal.received
 
 
-async def test_a_pull_request_is_asked_about_before_anything_is_pushed(shop, tmp_path, monkeypatch):
-    tip = hand_in(shop, "greet", {"a.txt": "one\n"})
-    shop.git("init", "-q", "--bare", str(tmp_path / "origin"))
-    shop.git("remote", "add", "origin", str(tmp_path / "origin"))
-    shop.git("push", "origin", "main")
-    gh = shop.write("var/bin/gh", "#!/bin/sh\ncat >/dev/null; echo https://example.test/pull/7\n")
+async def test_a_pull_request_is_asked_about_before_anything_is_pushed(repo, tmp_path, monkeypatch):
+    tip = hand_in(repo, "greet", {"a.txt": "one\n"})
+    repo.git("init", "-q", "--bare", str(tmp_path / "origin"))
+    repo.git("remote", "add", "origin", str(tmp_path / "origin"))
+    repo.git("push", "origin", "main")
+    gh = repo.write("var/bin/gh", "#!/bin/sh\ncat >/dev/null; echo https://example.test/pull/7\n")
     gh.chmod(0o755)
     monkeypatch.setenv("PATH", f"{gh.parent}:{os.environ['PATH']}")
-    async with running(shop.project) as app:
+    async with running(repo.project) as app:
         await app.press("3")
         await app.see("+one")
         await app.press("o")
         await app.see("Push feature/greet to origin")
-        assert tip not in shop.git("ls-remote", "origin")
+        assert tip not in repo.git("ls-remote", "origin")
         await app.press("y")
         await app.see("example.test/pull/7")
-    assert tip in shop.git("ls-remote", "origin")
+    assert tip in repo.git("ls-remote", "origin")
 
 
-async def test_all_of_a_diff_can_be_read(shop):
+async def test_all_of_a_diff_can_be_read(repo):
     odd = b"\x1b[2J[/]\r\nif admin\xe2\x80\xae:\n" + b"x" * 200 + b"END\n"
-    hand_in(shop, "odd", {"a.txt": "line\n" * 500, "b.txt": odd})
-    async with running(shop.project, SMALL) as app:
+    hand_in(repo, "odd", {"a.txt": "line\n" * 500, "b.txt": odd})
+    async with running(repo.project, SMALL) as app:
         await app.press("3")
         await app.see("hidden characters")
         await app.press("right_square_bracket", "right_square_bracket")
@@ -193,13 +193,13 @@ async def test_with_no_repository_it_says_so_and_approves_nothing(box):
     [[], [("T", "Most care"), ("k", "REVISE"), ("right_square_bracket", "File 1")]],
     ids=["verified", "light-diff"],
 )
-def test_looks(shop, snap_compare, size, turns):
+def test_looks(repo, snap_compare, size, turns):
     polite = {"app.py": 'def greet(name):\n    return f"Hello, {name}"\n'}
-    tip = hand_in(shop, "greet", polite, title="Greet by name", age=9)
-    passed(shop, "greet", tip)
-    critic_said(shop, "greet", "ACCEPT", tip)
+    tip = hand_in(repo, "greet", polite, title="Greet by name", age=9)
+    passed(repo, "greet", tip)
+    critic_said(repo, "greet", "ACCEPT", tip)
     files = {"admin.py": f"if admin:  # \u202e {'and so on ' * 14}\n", "app.py": ""}
-    critic_said(shop, "admin", "REVISE", hand_in(shop, "admin", files, title="Let admins in"))
+    critic_said(repo, "admin", "REVISE", hand_in(repo, "admin", files, title="Let admins in"))
 
     async def drive(pilot):
         app = Driver(pilot)
@@ -210,4 +210,4 @@ def test_looks(shop, snap_compare, size, turns):
             await app.press(key)
             await app.see(shown)
 
-    assert snap_compare(make_app(shop.project), terminal_size=size, run_before=drive)
+    assert snap_compare(make_app(repo.project), terminal_size=size, run_before=drive)
