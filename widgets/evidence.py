@@ -64,7 +64,7 @@ def evidence_passages(evidence: Evidence, work: PlanBody) -> list[Passage]:
         *_failure(evidence),
         *_section("Commits from outside this plan", _commits(evidence.foreign, _WARNING)),
         *_section("Checks", _checks(evidence)),
-        *_section("Probe", _probe(evidence)),
+        *_probe(evidence),
         *_section("Concerns", _concerns(evidence)),
         *_section("The executor says", _items("\n".join(evidence.closing_words).splitlines())),
         *_delivery(evidence),
@@ -72,7 +72,6 @@ def evidence_passages(evidence: Evidence, work: PlanBody) -> list[Passage]:
         *_critic(evidence),
         *_cost(evidence),
         *_items(evidence.trunk_notes, _WARNING),
-        *_section("Commits", _commits(evidence.own_commits, _INDENT)),
         *_landing(evidence),
         *_section("Files", _items(files if len(evidence.files) > 1 else ())),
     ]
@@ -149,12 +148,12 @@ def _checks(evidence: Evidence) -> Iterable[Passage]:
 def _probe(evidence: Evidence) -> list[Passage]:
     verdicts = {hunk.verdict for hunk in evidence.probed}
     if evidence.verified and not verdicts:
-        offer = f"{key('probe')} undoes each hunk in turn, to find those that no check notices."
+        offer = f"{key('probe')} looks for hunks that no check notices."
         return [Passage(offer, "muted", _INDENT)]
     margin: Span = _DOUBT if "not-tried" in verdicts else (" ✓ ", "good")
     if "unnoticed" in verdicts:
         margin = _WARNING
-    return _items([probe_in_words(evidence.probed)] if verdicts else [], margin)
+    return _section("Probe", _items([probe_in_words(evidence.probed)] if verdicts else [], margin))
 
 
 def _concerns(evidence: Evidence) -> Iterable[Passage]:
@@ -167,12 +166,16 @@ def _commits(commits: Iterable[Commit], margin: Span) -> list[Passage]:
 
 
 def _landing(evidence: Evidence) -> list[Passage]:
+    commits = _section("Commits", _commits(evidence.own_commits, _INDENT))
     if evidence.state != "unmerged":
-        return []
+        return commits
+    if len(evidence.commits) == 1 and landing_of(evidence).way == "fast-forward":
+        commits = []  # Its message follows.
     lines = (Passage(line, "plain", ("   │ ", "rule")) for line in landing_lines(evidence))
     other_way = "keeps its commits" if landing_of(evidence).way == "squash" else "squashes"
     keys = f"{key('edit_message')} edits the message, and {key('squash')} {other_way}."
-    return _section(landing_in_words(evidence), [*lines, Passage(keys, "muted", _INDENT)])
+    body = [*lines, Passage(keys, "muted", _INDENT)]
+    return commits + _section(landing_in_words(evidence), body)
 
 
 def _critic(evidence: Evidence) -> list[Passage]:

@@ -17,7 +17,7 @@ class ReviewQueue(Table):
         super().__init__("Queue", [])
 
     def show_queue(self, rows: Mapping[str, Sequence[Span]], marked: int) -> None:
-        self.border_title = f"■ {marked} marked" if marked else "Most care first"
+        self.border_title = f"■ {marked} marked" if marked else "Queue, by care"
         self.show_rows(rows, "Empty")
 
     def draw(self) -> list[Line]:

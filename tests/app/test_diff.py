@@ -4,14 +4,16 @@ import pytest
 from rich.cells import cell_len
 from textual.app import App
 
+from anchor_tui.engine.diff.hidden import with_names
+from anchor_tui.engine.diff.model import parse_patch
 from anchor_tui.engine.git.diff import split_patch
 from anchor_tui.styles.themes import DARK
-from anchor_tui.widgets.document import Document, Passage, _lay_out, diff_passages, revealed
+from anchor_tui.widgets.document import Document, Passage, lay_out_passage
 
 
 def staged_patch(box):
     box.git("add", "--all")
-    return diff_passages(box.git("-c", "core.quotePath=false", "diff", "--cached", "-M"))
+    return parse_patch(box.git("-c", "core.quotePath=false", "diff", "--cached", "-M"))
 
 
 def test_every_kind_of_change_is_named_and_content_cannot_pass_for_a_heading(box):
@@ -24,17 +26,22 @@ def test_every_kind_of_change_is_named_and_content_cannot_pass_for_a_heading(box
     (box.root / "a b/é.bin").parent.mkdir()
     (box.root / "a b/é.bin").write_bytes(b"\0\1")
     box.write("query.sql", "one\n++ b/fake\ndiff --git a/x b/x\nthree\n")
-    patch = staged_patch(box)
-    assert [patch.passages[place].text for place in patch.files] == [
-        "a b/é.bin  +0 −0",
-        "new name.txt  +0 −0",
-        "query.sql  +2 −1",
-        "run.sh  +0 −0",
+    files = staged_patch(box)
+    assert [(file.path, file.added, file.removed) for file in files] == [
+        ("a b/é.bin", 0, 0),
+        ("new name.txt", 0, 0),
+        ("query.sql", 2, 1),
+        ("run.sh", 0, 0),
     ]
-    text = "\n".join(passage.margin[0] + passage.text for passage in patch.passages)
+    facts = "\n".join(fact for file in files for fact in file.facts)
     for fact in ("Binary files", "rename from old name.txt", "new mode 100755"):
-        assert fact in text
-    assert "  2 --- a comment\n  2 +++ b/fake\n  3 +diff --git a/x b/x\n  4  three" in text
+        assert fact in facts
+    assert [(line.number, line.sign, line.text) for line in files[2].hunks[0].lines[1:]] == [
+        (2, "-", "-- a comment"),
+        (2, "+", "++ b/fake"),
+        (3, "+", "diff --git a/x b/x"),
+        (4, " ", "three"),
+    ]
 
 
 def test_only_what_an_editor_would_not_add_counts_as_hiding(box):
@@ -56,7 +63,7 @@ def test_only_what_an_editor_would_not_add_counts_as_hiding(box):
     ],
 )
 def test_hidden_characters_are_named(raw, shown):
-    assert "".join(text for text, _ in revealed(raw, "plain")) == shown
+    assert with_names(raw) == shown
 
 
 def test_wrapping_code_loses_nothing():
@@ -64,10 +71,10 @@ def test_wrapping_code_loses_nothing():
     for _ in range(300):
         raw = "".join(rng.choices("ab  修\x07\u202e", k=rng.randrange(120)))
         width = rng.randrange(12, 50)
-        lines = _lay_out(Passage(raw, margin=("1 +", "good"), is_code=True), width)
+        lines = lay_out_passage(Passage(raw, margin=("1 +", "good"), is_code=True), width)
         rows = ["".join(text for text, _ in line.left) for line in lines]
         assert max(map(cell_len, rows)) <= width
-        assert "".join(row[3:] for row in rows) == "".join(t for t, _ in revealed(raw, "plain"))
+        assert "".join(row[3:] for row in rows) == with_names(raw)
 
 
 async def test_scrolling_reaches_every_row_of_a_line_taller_than_the_pane():

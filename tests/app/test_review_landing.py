@@ -33,7 +33,7 @@ async def test_marked_plans_land_together_and_a_bad_one_is_left_out(repo):
             await app.press("space")
         await app.see("3 marked", "approve 3")
         await app.press("a")
-        await app.see("Approve 3 plans together?")
+        await app.see("Approve 3 marked plans?")
         await app.press("y")
         await app.see("Completed 2 plans", "“B” was left out")
     assert landed_files(repo) == ["a.txt", "c.txt"]
@@ -48,14 +48,18 @@ async def test_a_mark_does_not_pass_to_a_commit_that_was_not_shown(repo):
         await app.press("space")
         await app.see("1 marked")
         await app.press("escape")
-        await app.see("Most care first")
+        await app.see("Queue")
         await app.press("space")
         await app.see("1 marked")
         repo.git("switch", "-q", "feature/greet")
         repo.write("a.txt", "unseen\n")
         repo.commit()
         repo.git("switch", "-q", "main")
-        await app.see("Most care first")
+        await app.press("a")
+        await app.see("Approve 1 marked plan?")
+        await app.press("y")
+        await app.see("left out", "+unseen", "Queue")
+    assert landed_files(repo) == []
 
 
 async def test_one_key_marks_a_stack_and_no_other_plan(repo):
@@ -66,7 +70,7 @@ async def test_one_key_marks_a_stack_and_no_other_plan(repo):
         await app.press("3")
         await app.see("+one")
         await app.press("A", "a")
-        await app.see("Approve 2 plans together?")
+        await app.see("Approve 2 marked plans?")
         await app.press("y")
         await app.see("Completed 2 plans")
     assert landed_files(repo) == ["a.txt", "b.txt"]
@@ -122,8 +126,8 @@ async def test_a_probe_marks_the_hunk_that_no_check_notices(repo):
 
 async def test_a_probe_can_be_stopped(repo, unconfined, tmp_path):
     slow = tmp_path / "slow"
-    check = f"grep -q title app.py && while test -e {slow}; do sleep 0.1; done"
-    hand_in(repo, "greet", {"app.py": "title = 1\n"}, check)
+    check = f"while test -e {slow}; do sleep 0.1; done; grep -q title app.py"
+    hand_in(repo, "greet", {"app.py": "title = 1\n", "b.py": "b = 1\n"}, check)
     repo.cli("review", "greet", "--check")
     slow.touch()
     async with running(repo.project) as app:
@@ -132,7 +136,7 @@ async def test_a_probe_can_be_stopped(repo, unconfined, tmp_path):
         await app.press("R")
         await app.see("● greet: undoing")
         await app.press("R")
-        await app.see("Probed", "1 not tried")
+        await app.see("Probed", "2 not tried")
 
 
 def test_a_conflict_is_resolved_in_a_shell_and_then_lands(repo):

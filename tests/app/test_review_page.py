@@ -22,7 +22,7 @@ async def test_v_opens_that_cards_review_and_no_other(repo):
         await app.press("v")
         await app.see("? Unchecked", "has not run on this commit", "+two")
         await app.press("a")
-        await app.see("Completed “", "+one")
+        await app.see("Completed “", "a.txt  +1")
     assert repo.lane("review-needed") == ["first.md"]
     assert repo.git("diff", "--name-only", "main", "dev") == "b.txt"
 
@@ -173,7 +173,7 @@ async def test_all_of_a_diff_can_be_read(repo):
         await app.press("left_square_bracket")
         await app.see("File 1 of 2", "a.txt  +500")
         await app.press("ctrl+f", "z")
-        await app.until(lambda: "Most care" not in app.text and " 30 +line" in app.text)
+        await app.until(lambda: "Queue" not in app.text and " 30 +line" in app.text)
         await app.press("left_square_bracket", "left_square_bracket")
         await app.see("Concerns")
 
@@ -190,7 +190,7 @@ async def test_with_no_repository_it_says_so_and_approves_nothing(box):
 @pytest.mark.parametrize("size", [SMALL, LARGE], ids=["80x24", "160x45"])
 @pytest.mark.parametrize(
     "turns",
-    [[], [("T", "Most care"), ("k", "REVISE"), ("right_square_bracket", "File 1")]],
+    [[("j", "✓ Verified")], [("T", "REVISE"), ("right_square_bracket", "File 1")]],
     ids=["verified", "light-diff"],
 )
 def test_looks(repo, snap_compare, size, turns):
@@ -203,9 +203,9 @@ def test_looks(repo, snap_compare, size, turns):
 
     async def drive(pilot):
         app = Driver(pilot)
-        await app.see("2 unmerged")
+        await app.see("2 unmerged", "? unchecked")
         await app.press("3")
-        await app.see("✓ Verified", "hidden characters")
+        await app.see("hidden characters", "An empty name")
         for key, shown in turns:
             await app.press(key)
             await app.see(shown)

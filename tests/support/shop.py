@@ -47,7 +47,7 @@ class Suite:
 
 _PYTHON = "def add(a, b):\n    return a * b\n\n\ndef sub(a, b):\n    return a - b\n"
 PYTEST = Suite(
-    command=f"{sys.executable} -m pytest -q",
+    command=f"{sys.executable} -m pytest -q --disable-plugin-autoload",  # ours take a second
     source="calc.py",
     tests="test_calc.py",
     files={"calc.py": _PYTHON},

@@ -61,6 +61,8 @@ class ReviewPage(DiffPage):
 
     def on_screen_resume(self) -> None:
         self._show_queue()
+        if not self._selected_on_board:  # Nobody chose the card that the board begins on.
+            self._selected_on_board = next(iter(self.live.board.snapshot.lane(lanes.REVIEW)), None)
         if rel := self.host.wanted_review:
             self.host.wanted_review = None
             self._queue.select(rel)

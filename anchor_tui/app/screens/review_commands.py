@@ -73,9 +73,9 @@ class ReviewCommands:
         from anchor_tui.engine.review.batch import Outcomes, approve_together
 
         rows = (f"{mark(e)[0]}  {plan.label} ({care_reason(e)})" for plan, e in marked)
-        what = count(len(marked), "plan")
+        what = count(len(marked), "marked plan")
         if not await self._app.push_screen_wait(
-            Confirm(f"Approve {what} together?", "\n".join(rows), "approve")
+            Confirm(f"Approve {what}?", "\n".join(rows), "approve")
         ):
             return
         shown = {plan: evidence.commit for plan, evidence in marked}

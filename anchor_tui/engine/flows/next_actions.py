@@ -64,7 +64,6 @@ class NextActions:
             ("escalate", lanes.PARK, lanes.AMBIGUOUS, f"plan escalate {name} QUESTION {me}"),
             ("approve", lanes.APPROVE, lanes.COMPLETED, f"review {name} --approve"),
             ("needs_work", lanes.NEEDS_WORK, home, f"review {name} --needs-work NOTES"),
-            ("revert", lanes.REVERT, lanes.REVIEW, f"review {name} --revert"),
             ("defer", lanes.DEFER, lanes.BLOCKED, f"review {name} --defer REASON"),
         ):
             if self._plan.lane in transition.sources:
@@ -93,6 +92,11 @@ class NextActions:
 
     def _others(self) -> Iterator[NextAction]:
         name, lane = self._name, self._plan.lane
+        if lane in lanes.REVERT.sources:
+            from anchor_tui.engine.review.revert import require_revertible
+
+            has_work = partial(require_revertible, self._snapshot.project, self._plan)
+            yield self._dry_run("revert", lanes.REVIEW, f"review {name} --revert", has_work)
         if lane in lanes.REVISE.sources:
             yield self._dry_run("revise", None, f"plan revise {name} NOTES")
         if lane in lanes.UNBLOCK.sources:

@@ -43,8 +43,9 @@ def landing_of(evidence: Evidence) -> Landing:
 
 def landing_in_words(evidence: Evidence) -> str:
     commits = count(len(evidence.commits), "commit")
+    last = f", with {commits} that end in this" if evidence.commits[1:] else ", as this commit"
     return {
-        "fast-forward": f"Lands by fast-forward, with {commits}, ending in",
+        "fast-forward": f"Lands by fast-forward{last}",
         "merge": f"Lands with {commits}, under this merge",
         "squash": "Lands as this one commit",
     }[landing_of(evidence).way]

@@ -106,6 +106,13 @@ def revert(
     return Landed("reverted", name, target, tip, f"{lanes.REVIEW}/{plan.name}")
 
 
+def require_revertible(project: Project, plan: Plan) -> None:
+    """Raise if no commit of the trunk is known to be the plan's work."""
+    repo = open_repository(project.root)
+    base = find_base(project, repo)
+    _landing(project, repo, plan, base.commit, base.integration.name)
+
+
 def latest_landings(project: Project, most: int) -> list[Plan]:
     """Return the completed plans that were merged here, the latest first."""
     snapshot = Snapshot(project)

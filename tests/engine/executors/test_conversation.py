@@ -287,12 +287,12 @@ def test_a_second_opinion_reads_the_branch_and_needs_work_carries_its_finding(ri
     [
         (f"Subject: Return the sum from add\n{FOOTER}", "Return the sum from add"),
         ("## Result\nDone. Made add return a sum.\n## How to verify\nx", "Made add return a sum"),
-        (f"Subject: Unblock Initech's totals\n{FOOTER}", "Change calc.py"),
-        (f"Subject: Stop them leaving us on friday\n{FOOTER}", "Change calc.py"),
-        (f"Subject: Initech totals add up\n{FOOTER}", "Change calc.py"),
-        (f"Subject: Add up for ops@big.example\n{FOOTER}", "Change calc.py"),
-        (f"Subject: Fix 客户周五离开\n{FOOTER}", "Change calc.py"),
-        (FOOTER, "Change calc.py"),
+        (f"Subject: Unblock Initech's totals\n{FOOTER}", "Change add in calc.py"),
+        (f"Subject: Stop them leaving us on friday\n{FOOTER}", "Change add in calc.py"),
+        (f"Subject: Initech totals add up\n{FOOTER}", "Change add in calc.py"),
+        (f"Subject: Add up for ops@big.example\n{FOOTER}", "Change add in calc.py"),
+        (f"Subject: Fix 客户周五离开\n{FOOTER}", "Change add in calc.py"),
+        (FOOTER, "Change add in calc.py"),
     ],
 )
 def test_a_private_plans_subject_describes_the_diff_and_quotes_nothing(rig, closing, subject):

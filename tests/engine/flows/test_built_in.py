@@ -21,6 +21,7 @@ from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.plans.scan import take_snapshot
 from anchor_tui.engine.review import approval, decisions, merge_queue
 from anchor_tui.engine.review.needs_work import needs_work
+from anchor_tui.engine.review.revert import revert
 from tests.support.rig import CHECK, FIX, WRONG
 
 
@@ -69,6 +70,14 @@ def test_the_lifecycle_has_exactly_the_moves_that_the_engine_makes(box):
         gone = me.discard(placed(box, source, next(slugs)).rel, "no")
         made.add((source, "discard", lanes.DISCARDED))
         attempt("restore", lanes.DISCARDED, me.restore, gone.slug)
+    box.git("switch", "-qc", "feature/landed")
+    box.write("work.txt", "")
+    box.git("add", "work.txt")
+    box.git("commit", "-qm", "Work")
+    box.git("switch", "-q", "main")
+    approval.approve(project, placed(box, lanes.REVIEW, "landed"), box.git("rev-parse", "@{-1}"))
+    back = revert(project, take_snapshot(project).resolve("landed"))
+    made.add((lanes.COMPLETED, "revert", lanes.split_rel(back.rel)[0]))
     assert {way for way in made if way[0] != way[2]} == drawn(model.lifecycle_flow())
 
 

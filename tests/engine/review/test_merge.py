@@ -46,7 +46,10 @@ def test_a_run_lands_by_fast_forward_and_its_dependent_runs_on_it(desk):
 
 @pytest.mark.parametrize(
     ("name", "subject"),
-    [("a.md", "Merge feature/a: $(touch x) secret"), ("a.local.md", "Merge {:.10}")],
+    [
+        ("a.md", "Merge feature/a: $(touch x) secret"),
+        ("a.local.md", "Merge {:.10}: Work on feature/a"),
+    ],
 )
 def test_a_merge_commit_has_the_title_unless_it_is_private(desk, name, subject):
     desk.plan(rel=f"bugs/{name}", title="Plan: $(touch x) secret")

@@ -52,5 +52,5 @@ def test_a_round_has_a_plain_subject_and_is_the_newest_whatever_the_clock(desk, 
     needs_work(desk.project, desk.find(), "Add a comment.")
     commit = desk.run()["commit"]
     subject = desk.box.git("show", "-s", "--format=%s", commit)
-    assert subject == "Address the review notes: Add a comment"
+    assert subject == "Change calc.py"
     assert desk.evidence().delivered == commit

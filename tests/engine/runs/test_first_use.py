@@ -66,7 +66,7 @@ def test_a_private_plans_commit_names_its_files_and_a_long_prompt_is_announced(r
     rig.serve(FIX)
     rig.plan(("Fix add as notes.txt says", "calc.py", CHECK), rel="bugs/own.local.md")
     rig.run("bugs/own.local.md")
-    assert rig.box.git("log", "-1", "--format=%s", "feature/own") == "Change calc.py"
+    assert rig.box.git("log", "-1", "--format=%s", "feature/own") == "Change add in calc.py"
     assert "sending about" in rig.log
 
 

@@ -226,5 +226,5 @@ async def test_the_app_starts_it_and_shows_why_it_waits(rig):
         await app.press("U")
         await app.see("Supervisor: paused")
         await app.press("down", "enter")
-        await app.until(lambda: "up:" not in app.rows[0])
-    assert not control.is_up(rig.project)
+        await app.until(lambda: "supervisor:" not in app.rows[0])
+    wait_until(lambda: not control.is_up(rig.project))
