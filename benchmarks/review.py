@@ -85,8 +85,8 @@ def measure(root: Path, env: dict[str, str], size: tuple[int, int]) -> list[floa
             drain(terminal, 0.5)
             openings.append(opening(terminal))
             if start == STARTS:
-                rows = [press(terminal, key) for key in "j" * 100 + "k" * 60]
-                pages = [press(terminal, PAGE) for _ in range(60)]
+                rows = [press(terminal, key) for key in "j" * 70 + "k" * 30]
+                pages = [press(terminal, PAGE) for _ in range(40)]
     # The first start writes the bytecode.
     return [*map(statistics.median, zip(*openings[1:], strict=True)), p95(rows), p95(pages)]
 

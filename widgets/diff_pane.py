@@ -164,6 +164,7 @@ class DiffPane(Document):
         return " · ".join(filter(None, [found, super().position()]))
 
     def on_resize(self) -> None:
+        self._lay_out_afresh()
         if self._wants_side_by_side() != self.is_side_by_side:
             self._build(self.content)
         self._reveal()
@@ -296,6 +297,7 @@ class DiffPane(Document):
         return next((row.line_on(side) for row in rows if isinstance(row, CodeRow)), None)
 
     def _find_matches(self) -> None:
+        self._lay_out_afresh()
         query = self._query
         self.matches = (
             [n for n, row in enumerate(self._rows) if self._has(n, row, query)] if query else []

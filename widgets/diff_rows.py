@@ -96,8 +96,10 @@ class DiffRows:
             if first.sign != " " and not was_changed:
                 self.stops.append(len(self.rows))
             was_changed, was_unnoticed = first.sign != " ", is_unnoticed
-            for start in range(0, max(len(first.text), len(last.text), 1), LONGEST_LINE):
-                self.rows.append(CodeRow(sides, digits, start, is_unnoticed))
+            self.rows.append(CodeRow(sides, digits, 0, is_unnoticed))
+            if len(first.text) > LONGEST_LINE or len(last.text) > LONGEST_LINE:
+                starts = range(LONGEST_LINE, max(len(first.text), len(last.text)), LONGEST_LINE)
+                self.rows += [CodeRow(sides, digits, start, is_unnoticed) for start in starts]
             for line in (first, last) if under else ():
                 for placed in under.pop(line, ()):
                     self._add_comment(placed, digits)

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from rich.cells import cell_len
 from textual.message import Message
 
-from anchor_tui.engine.diff.model import DiffLine
 from anchor_tui.engine.diff.syntax import colour
 from anchor_tui.styles.themes import Tone
 from anchor_tui.widgets.code_rows import CodeRow, chopped, lay_out_code, visible, with_matches
@@ -18,6 +17,8 @@ from anchor_tui.widgets.lines import Line, Lines, Span, folded
 
 COMMENT_BAR = "┃ "  # A margin that ends with this is repeated where its passage wraps.
 _WHEEL_ROWS = 3
+_PAINT_SECONDS = 0.02  # left free for painting, before rows out of view are prepared
+_MOST_LAID_OUT = 2000
 
 Place = tuple[int, int]  # a row's index, and which of its wrapped parts
 
@@ -46,7 +47,8 @@ class Document(Lines, can_focus=True):
         self._rows: Sequence[Row] = ()
         self._top: Place = (0, 0)
         self._share = ""
-        self._is_colouring = False
+        self._is_preparing, self._prepared_at = False, -1
+        self._laid_out: dict[int, list[Line]] = {}  # by row, for those near the view
 
     @property
     def top(self) -> int:
@@ -56,6 +58,7 @@ class Document(Lines, can_focus=True):
     def show_passages(self, rows: Sequence[Row]) -> None:
         if rows != self._rows:
             self._rows = rows
+            self._lay_out_afresh()
             self.action_top()
 
     def draw(self) -> list[Line]:
@@ -65,9 +68,9 @@ class Document(Lines, can_focus=True):
         self._share = f"↓ {places[-1][0] * 100 // len(self._rows)}%" if has_more else ""
         if (position := self.position()) != (self.border_subtitle or ""):
             self.border_subtitle = position
-        if not self._is_colouring and self._lacking_colour(pages=2):
-            self._is_colouring = True
-            self.run_worker(self._colour, group="syntax")  # type: ignore[arg-type]
+        if not self._is_preparing and self._prepared_at != self.top:
+            self._is_preparing = True
+            self.run_worker(self._prepare, group="syntax")  # type: ignore[arg-type]
         return [self._line_at(*place) for place in places[:height]]
 
     def position(self) -> str:
@@ -76,6 +79,7 @@ class Document(Lines, can_focus=True):
 
     def on_resize(self) -> None:
         self._top = (self.top, 0)
+        self._lay_out_afresh()
 
     def move(self, rows: int) -> None:
         self._scroll(rows)
@@ -125,13 +129,20 @@ class Document(Lines, can_focus=True):
 
     def _onward(self, start: Place) -> Iterator[Place]:
         for index in range(start[0], len(self._rows)):
-            for part in range(start[1] if index == start[0] else 0, len(self._lay_out(index))):
+            for part in range(start[1] if index == start[0] else 0, len(self._lines_of(index))):
                 yield index, part
 
     def _backward(self, end: Place) -> Iterator[Place]:
         yield from ((end[0], part) for part in reversed(range(end[1])))
         for index in reversed(range(end[0])):
-            yield from ((index, part) for part in reversed(range(len(self._lay_out(index)))))
+            yield from ((index, part) for part in reversed(range(len(self._lines_of(index)))))
+
+    def _lines_of(self, index: int) -> list[Line]:
+        if (lines := self._laid_out.get(index)) is None:
+            if len(self._laid_out) > _MOST_LAID_OUT:
+                self._laid_out = {}
+            lines = self._laid_out[index] = self._lay_out(index)
+        return lines
 
     def _lay_out(self, index: int) -> list[Line]:
         if isinstance(row := self._rows[index], CodeRow):
@@ -139,24 +150,39 @@ class Document(Lines, can_focus=True):
         return lay_out_passage(row, self.size.width)
 
     def _line_at(self, index: int, part: int) -> Line:
-        return self._lay_out(index)[part]
+        return self._lines_of(index)[part]
 
-    def _lacking_colour(self, pages: int) -> list[DiffLine]:
-        """Return the lines with no syntax yet, in view or within `pages` less one of it."""
-        height = self.size.height
-        near = self._rows[max(self.top - (pages - 1) * height, 0) : self.top + pages * height]
-        lines = (line for row in near if isinstance(row, CodeRow) for line in row.sides)
-        return list(dict.fromkeys(line for line in lines if line and line.syntax is None))
+    def _lay_out_afresh(self) -> None:
+        self._laid_out, self._prepared_at = {}, -1
 
-    async def _colour(self) -> None:
-        """Colour what is in view, and then the pages that a key can bring into view."""
+    async def _prepare(self) -> None:
+        """Colour the rows in view. Then colour and lay out those that a key can bring into view."""
         try:
-            while self._lacking_colour(pages=2):
-                in_view = self._lacking_colour(pages=1)
-                await asyncio.to_thread(colour, in_view or self._lacking_colour(pages=3))
-                self.redraw()
+            while self._prepared_at != self.top:
+                top = self._prepared_at = self.top
+                height = self.size.height
+                await self._colour(range(top, top + height))
+                await asyncio.sleep(_PAINT_SECONDS)
+                if top == self.top:
+                    await self._colour(near := range(max(top - height, 0), top + 3 * height))
+                    for index in near[: max(len(self._rows) - near.start, 0)]:
+                        self._lines_of(index)
         finally:
-            self._is_colouring = False
+            self._is_preparing = False
+
+    async def _colour(self, indexes: range) -> None:
+        lacking = {
+            line: index
+            for index, row in enumerate(self._rows[indexes.start : indexes.stop], indexes.start)
+            if isinstance(row, CodeRow) and not row.start
+            for line in row.lines
+            if line.syntax is None
+        }
+        if lacking:
+            await asyncio.to_thread(colour, lacking)
+            for index in lacking.values():
+                self._laid_out.pop(index, None)
+            self.redraw()
 
 
 @functools.lru_cache(maxsize=512)

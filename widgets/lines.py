@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
+from textual.filter import ANSIToTruecolor, LineFilter
 from textual.geometry import Region, Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
@@ -65,6 +66,10 @@ class Lines(Widget):
     def on_resize(self) -> None:
         self.redraw()
 
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        """Our tones have no ANSI colours to convert, and looking for them is a sixth of a paint."""
+        return [one for one in super().get_line_filters() if not isinstance(one, ANSIToTruecolor)]
+
     def render_lines(self, crop: Region) -> list[Strip]:
         # Looking these up is slow, so do it once for each paint and not for each row.
         self._base, self._paint_width = self.rich_style, self.size.width
@@ -74,22 +79,34 @@ class Lines(Widget):
     def render_line(self, y: int) -> Strip:
         line = self.lines[y] if y < len(self.lines) else BLANK
         base = _style(self._theme, self._base, "selected") if line.selected else self._base
-        right = self._segments(line.right, base, self._paint_width)
-        room = self._paint_width - sum(segment.cell_length for segment in right)
-        left = Strip(self._segments(line.left, base, room)).extend_cell_length(room, base)
-        return Strip([*left, *right], self._paint_width)
+        return _strip(tuple(line.left), tuple(line.right), self._theme, base, self._paint_width)
 
-    def _segments(self, spans: Sequence[Span | Layers], base: Style, room: int) -> list[Segment]:
-        segments = []
-        for raw, tone in spans:
-            text = literal(raw).expandtabs(4).replace("\n", " ")
-            if room <= 0:
-                break
-            if (size := cell_len(text)) > room:
-                text = set_cell_size(text, room - 1) + "…"
-            segments.append(Segment(text, _style(self._theme, base, tone)))
-            room -= size
-        return segments
+
+# Scrolling shows the same rows again, and a strip keeps what Textual has worked out for it.
+@functools.lru_cache(maxsize=1024)
+def _strip(
+    left: Sequence[Span | Layers], right: Sequence[Span], theme: str, base: Style, width: int
+) -> Strip:
+    end, used = _segments(right, theme, base, width)
+    start, more = _segments(left, theme, base, width - used)
+    gap = [Segment(" " * room, base)] if (room := width - used - more) > 0 else []
+    return Strip([*start, *gap, *end], width)
+
+
+def _segments(
+    spans: Sequence[Span | Layers], theme: str, base: Style, room: int
+) -> tuple[list[Segment], int]:
+    """Return as much as fits, and its width."""
+    segments, used = [], 0
+    for raw, tone in spans:
+        if used >= room:
+            break
+        text = literal(raw).expandtabs(4).replace("\n", " ")
+        if used + (size := cell_len(text)) > room:
+            text, size = set_cell_size(text, room - used - 1) + "…", room - used
+        segments.append(Segment(text, _style(theme, base, tone)))
+        used += size
+    return segments, used
 
 
 @functools.lru_cache(maxsize=1024)

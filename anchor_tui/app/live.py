@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import importlib
 import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal
@@ -253,6 +254,8 @@ class Live:
     def _read_evidence(self, plans: list[Plan]) -> "dict[Plan, Evidence | AnchorError]":
         from anchor_tui.engine.review.evidence import queue_evidence  # after the first frame
 
+        if plans:  # Their page is likely to be opened next, and is slow to import.
+            importlib.import_module("anchor_tui.app.screens.review")
         return dict(queue_evidence(self.project, plans))
 
     async def _complete_merged(self) -> None:

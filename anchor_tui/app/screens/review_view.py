@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from anchor_tui.engine.diff import syntax
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.project import Project
 from anchor_tui.engine.review.commenting import place_comments
@@ -29,6 +30,8 @@ def read_review(
     if before and (before.evidence, before.diff.options) == (evidence, options):
         diff = before.diff
     else:
+        if evidence.files:
+            syntax.prepare(evidence.files[0].path)
         diff = read_diff(project, plan.key, evidence, options)
     unnoticed = [hunk for hunk in evidence.probed if hunk.verdict == "unnoticed"]
     if diff.old != evidence.base:  # The probe numbered removed lines as the base has them.

@@ -25,8 +25,12 @@ class DiffLine:
     old: int  # its number on each side; on a side that lacks it, the next line's
     new: int
     lacks_newline: bool = False
-    partner: "DiffLine | None" = field(default=None, repr=False)  # what it replaces, or the reverse
     syntax: Syntax | None = None  # None until `syntax.colour` has seen it
+
+    @property
+    def partner(self) -> "DiffLine | None":
+        """The line that it replaces, or that replaces it."""
+        return self.hunk.partners.get(self)
 
     @property
     def number(self) -> int:
@@ -46,10 +50,15 @@ class Hunk:
             self.lines.append(DiffLine(self, sign, row[1:], old, new))
             old += sign != "+"
             new += sign != "-"
+
+    @cached_property
+    def partners(self) -> dict[DiffLine, DiffLine]:
+        found = {}
         for change in re.finditer(r"(?<!-)(-++)(\++)", "".join(line.sign for line in self.lines)):
             removed, added = (self.lines[slice(*change.span(side))] for side in (1, 2))
             for i, j in pair_lines([line.text for line in removed], [line.text for line in added]):
-                removed[i].partner, added[j].partner = added[j], removed[i]
+                found[removed[i]], found[added[j]] = added[j], removed[i]
+        return found
 
     def pairs(self) -> list[tuple[DiffLine | None, DiffLine | None]]:
         """Return the old and the new line of each row, for showing side by side."""
@@ -57,9 +66,9 @@ class Hunk:
         new = [line for line in reversed(self.lines) if line.sign != "-"]
         rows: list[tuple[DiffLine | None, DiffLine | None]] = []
         while old or new:
-            if old and old[-1].sign == "-" and not old[-1].partner:
+            if old and old[-1].sign == "-" and old[-1] not in self.partners:
                 rows.append((old.pop(), None))
-            elif new[-1].sign == "+" and not new[-1].partner:
+            elif new[-1].sign == "+" and new[-1] not in self.partners:
                 rows.append((None, new.pop()))
             else:
                 rows.append((old.pop(), new.pop()))

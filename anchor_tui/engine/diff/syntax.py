@@ -66,35 +66,36 @@ _FAILED: "weakref.WeakSet[FileDiff]" = weakref.WeakSet()
 
 
 def prepare(path: str) -> None:
-    """Load the lexer for a file that is about to be shown."""
-    _LEXING.ask(path, "\n", [0])
+    """Load, in the background, the lexer for a file that is about to be shown."""
+    threading.Thread(target=_LEXING.ask, args=(path, "\n", [0]), daemon=True).start()
 
 
 def colour(lines: Iterable[DiffLine]) -> None:
     """Set each line's `syntax`. It is empty where the language is unknown or the lexer fails."""
     groups = defaultdict(list)
     for line in lines:
-        groups[line.hunk, line.sign == "-", line.number // _SECTION_LINES].append(line)
-    for (hunk, is_old, section), group in groups.items():
+        file, is_old = line.hunk.file, line.sign == "-"
+        alone = None if _whole_file(file, is_old) else line.hunk
+        groups[file, alone, is_old, line.number // _SECTION_LINES].append(line)
+    for (file, alone, is_old, section), group in groups.items():
         found = None
-        if hunk.file not in _FAILED:
-            first, text = _section(hunk, is_old, section)
-            path = hunk.file.old_path if is_old else hunk.file.path
+        if file not in _FAILED:
+            first, text = _section(file, alone, is_old, section)
+            path = file.old_path if is_old else file.path
             found = _LEXING.ask(path, text, [line.number - first for line in group])
         if found is None:
-            _FAILED.add(hunk.file)
+            _FAILED.add(file)
         for index, line in enumerate(group):
             line.syntax = found[index] if found else []
 
 
 @functools.lru_cache(maxsize=8)
-def _section(hunk: Hunk, is_old: bool, section: int) -> tuple[int, str]:
-    """Return the number of a section's first line, and its text."""
-    file, first = hunk.file, 1
-    lines = _blob_lines(file.repo.top, file.blobs[not is_old]) if file.repo else ()
-    if not lines:
-        first = hunk.lines[0].old if is_old else hunk.lines[0].new
-        lines = [line.text for line in hunk.lines if line.sign != ("+" if is_old else "-")]
+def _section(file: FileDiff, alone: Hunk | None, is_old: bool, section: int) -> tuple[int, str]:
+    """Return the number of a section's first line, and its text: of one hunk, or of the file."""
+    first, lines = 1, _whole_file(file, is_old)
+    if alone:
+        first = alone.lines[0].old if is_old else alone.lines[0].new
+        lines = [line.text for line in alone.lines if line.sign != ("+" if is_old else "-")]
     start = max(section * _SECTION_LINES - first, 0)
     end = (section + 1) * _SECTION_LINES - first
     # An unindented line after a blank one is seldom inside a string or a comment.
@@ -105,7 +106,11 @@ def _section(hunk: Hunk, is_old: bool, section: int) -> tuple[int, str]:
 
 
 @functools.lru_cache(maxsize=8)
-def _blob_lines(folder: str, blob: str) -> Sequence[str]:
+def _whole_file(file: FileDiff, is_old: bool) -> Sequence[str]:
+    """Return no lines if git does not have it, or it is too large."""
+    if not file.repo:
+        return ()
+    folder, blob = file.repo.top, file.blobs[not is_old]
     size = try_git(folder, "cat-file", "-s", blob)
     text = try_git(folder, "cat-file", "blob", blob) if size and int(size) <= _MOST_BYTES else None
     return with_stray_bytes_escaped(text).split("\n") if text else ()

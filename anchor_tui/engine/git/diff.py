@@ -31,6 +31,11 @@ class BranchWork(NamedTuple):
     hiding: list[str]  # files that gain characters which leave no mark
 
 
+# What changed between two commits never changes, and the app asks again at every look.
+_FILES: dict[tuple[Repository, str, str], tuple[list[FileChange], list[str]]] = {}
+_MOST_REMEMBERED = 1000
+
+
 def read_branch_work(repo: Repository, target: str, tips: Iterable[str]) -> dict[str, BranchWork]:
     """Read what each tip adds to `target`, in a fixed number of git calls. Keyed by tip."""
     if not (tips := set(tips)):
@@ -54,16 +59,26 @@ def read_branch_work(repo: Repository, target: str, tips: Iterable[str]) -> dict
 
 
 def _add_files(repo: Repository, found: dict[str, BranchWork]) -> None:
-    pairs = "".join(f"{tip} {w.base}\n" for tip, w in found.items() if w.base not in (None, tip))
+    changes = {tip: (repo, work.base, tip) for tip, work in found.items() if work.base}
+    known = {tip: kept for tip, key in changes.items() if (kept := _FILES.get(key))}
+    for tip, (files, hiding) in known.items():
+        found[tip].files.extend(files)
+        found[tip].hiding.extend(hiding)
+    new = [tip for tip in changes if tip not in known and tip != found[tip].base]
+    if not (pairs := "".join(f"{tip} {found[tip].base}\n" for tip in new)):
+        return
     rows = git(repo.top, "diff-tree", "--stdin", "-r", "-z", "--numstat", stdin=pairs)
-    files: list[FileChange] = []
+    listed: list[FileChange] = []
     for row in rows.split("\0")[:-1]:
         if row in found:  # a tip heads its rows
-            files = found[row].files
+            listed = found[row].files
         else:
-            files.append(read_numstat(repo, row))
+            listed.append(read_numstat(repo, row))
     for tip, patches in patches_by_commit(read_patch(repo.top, "--stdin", "-U0", stdin=pairs)):
         found[tip].hiding.extend(file.path for file in patches if file.adds_hidden_text)
+    if len(_FILES) > _MOST_REMEMBERED:
+        _FILES.clear()
+    _FILES.update({changes[tip]: (found[tip].files[:], found[tip].hiding[:]) for tip in new})
 
 
 def changed_paths(repo: Repository, old: str, new: str) -> list[str]:
