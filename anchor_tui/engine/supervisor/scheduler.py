@@ -34,7 +34,6 @@ from anchor_tui.engine.supervisor.forkserver import DiedAtStart, ForkServer
 from anchor_tui.engine.supervisor.integration import REPAIR
 from anchor_tui.engine.supervisor.restarts import InProgress, Restarts, new_agent_id
 from anchor_tui.engine.supervisor.selection import (
-    UNNAMED,
     Candidate,
     Decision,
     Situation,
@@ -60,7 +59,7 @@ class Candidates:
             with contextlib.suppress(FileNotFoundError, UnreadableFile):
                 work = read_body(snapshot.text(plan))
                 self._read[version] = footprint(work), work.route
-        paths, route = self._read.get(version, ((UNNAMED,), ""))
+        paths, route = self._read.get(version, ((), ""))
         return Candidate(
             plan.rel,
             plan.slug,

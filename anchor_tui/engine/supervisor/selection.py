@@ -13,22 +13,21 @@ from anchor_tui.engine.scope import is_pattern, matches, normalise, read_paths
 from anchor_tui.engine.text import count
 from anchor_tui.engine.tiers import FIT_TIERS
 
-# The footprint of a plan that names no file. It overlaps only itself, so such plans run one at a
-# time.
-UNNAMED = "\0"
-
 _PATH = re.compile(r"[^\s()]*(?:/[^\s()]*|\.[A-Za-z]\w*)")
 _EXTENSION = re.compile(r"[^/]\.\w+$")
 
 
 def footprint(work: PlanBody) -> tuple[str, ...]:
-    """Return the paths that a plan may change: its scope, or else those that it mentions."""
+    """Return the paths that a plan may change: its scope, or else those that it mentions.
+
+    One that mentions none waits for nothing. It would start from the same trunk anyway.
+    """
     if work.scope is not None:
         return tuple(map(_tidy, work.scope.allowed))
     lines = "\n".join([work.goal, *(step.task for step in work.steps)]).split("\n")
     named = (path for line in lines for path in read_paths(line) if _PATH.fullmatch(path))
     # A file name without a folder may be in any folder.
-    return tuple(dict.fromkeys(_tidy(p if "/" in p else f"**/{p}") for p in named)) or (UNNAMED,)
+    return tuple(dict.fromkeys(_tidy(p if "/" in p else f"**/{p}") for p in named))
 
 
 class ClaimedPaths:
@@ -52,9 +51,7 @@ class ClaimedPaths:
     def _owner(self, entry: str) -> str | None:
         # What looks like a file, such as `conf.d`, may be a folder.
         same = (self._files.get(path) for path in (entry, *_folders_of(entry)))
-        if (
-            owner := self._folders.get(entry) or next(filter(None, same), None)
-        ) or entry == UNNAMED:
+        if owner := self._folders.get(entry) or next(filter(None, same), None):
             return owner
         others = self._wide if _is_file(entry) else self._wide | self._files
         return next((who for other, who in others.items() if _overlap(entry, other)), None)
@@ -69,7 +66,7 @@ def _tidy(entry: str) -> str:
 
 
 def _is_file(entry: str) -> bool:
-    return entry == UNNAMED or (not is_pattern(entry) and bool(_EXTENSION.search(entry)))
+    return not is_pattern(entry) and bool(_EXTENSION.search(entry))
 
 
 def _folders_of(entry: str) -> list[str]:
@@ -78,8 +75,6 @@ def _folders_of(entry: str) -> list[str]:
 
 @functools.lru_cache(maxsize=4096)
 def _overlap(one: str, other: str) -> bool:
-    if UNNAMED in (one, other):
-        return False
     ours, theirs = _segments(one), _segments(other)
     # Search for a path that matches both. A state is the number of segments matched in each
     # pattern.
@@ -201,12 +196,7 @@ def decide(now: Situation) -> Decision:
             waiting[plan.rel] = reason
             continue
         if rival := taken.rival(plan.footprint):
-            why = (
-                "plans that name no files run one at a time"
-                if UNNAMED in plan.footprint
-                else "their scopes overlap"
-            )
-            waiting[plan.rel] = Wait(f"after {rival}: {why}", "overlap")
+            waiting[plan.rel] = Wait(f"after {rival}: their scopes overlap", "overlap")
         elif names := limits.take(plan):
             starts.append(Start(plan, names))
             runs.append(plan)

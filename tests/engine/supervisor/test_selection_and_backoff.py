@@ -9,7 +9,6 @@ from anchor_tui.engine.plans.fit import Worker
 from anchor_tui.engine.scope import matches
 from anchor_tui.engine.supervisor.backoff import Backoff, FailedRun
 from anchor_tui.engine.supervisor.selection import (
-    UNNAMED,
     Candidate,
     Capacity,
     ClaimedPaths,
@@ -58,12 +57,13 @@ def test_a_waiting_plan_keeps_its_files_while_unrelated_ones_pass():
     assert waiting == {"b": "after a: their scopes overlap", "c": "after b: their scopes overlap"}
 
 
-def test_plans_that_name_no_file_take_turns_beside_the_rest():
-    assert footprint(read_body(plan_text())) == (UNNAMED,)
+def test_plans_that_name_no_file_wait_for_nothing():
+    assert footprint(read_body(plan_text())) == ()
     named = footprint(read_body(plan_text(steps="1. Fix `add()` in calc.py, e.g. by `x + 1`")))
     assert named == ("**/calc.py",)
-    plans = plan("a", UNNAMED), plan("b", UNNAMED), plan("c", *named), plan("d", "lib/calc.py")
-    assert decided(*plans)[0] == ["a", "c"]
+    plans = plan("c", *named), plan("d", "lib/calc.py")
+    unnamed = (plan(slug)._replace(footprint=()) for slug in "ab")
+    assert decided(*unnamed, *plans)[0] == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize(
