@@ -123,9 +123,11 @@ def _facts(board: Board, card: Card, evidence: "Evidence | None") -> list[_Parag
 
 
 def _body(body: "PlanBody", title: str) -> list[_Paragraph]:
+    from anchor_tui.engine.plans.body_edits import unquoted  # after the first frame
+
     gap: _Paragraph = ("", "plain", "")
     found: list[_Paragraph] = []
-    if (goal := body.goal.strip()) and goal != title:
+    if goal := f"{unquoted(body.goal.strip())}\n".removeprefix(f"{title}\n").strip():
         found += [gap, (goal, "plain", "")]
     steps: list[_Paragraph] = []
     for step in body.steps[:_MOST_ITEMS]:

@@ -61,7 +61,10 @@ def task_of(title: str) -> str:
 
 def goal_of(text: str) -> str:
     """Return the goal as it was typed or pasted, or loose text that would become the goal."""
-    goal = text[slice(*span)] if (span := _goal_span(text)) else ""
+    return unquoted(text[slice(*span)] if (span := _goal_span(text)) else "")
+
+
+def unquoted(goal: str) -> str:
     return quoted[2] if (quoted := _QUOTED.fullmatch(goal)) else goal
 
 

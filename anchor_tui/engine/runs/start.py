@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterable
+from pathlib import Path
 
 from anchor_tui.engine.errors import AnchorError, Exit, Unavailable
 from anchor_tui.engine.files import list_names
@@ -141,9 +142,14 @@ def refuse_uncommitted_checks(
     words = re.findall(r"[\w./@+-]+", " ".join(spec.checklist.commands))
     named = {form for w in words for form in (w.removeprefix("./"), w.replace(".", "/") + ".py")}
 
+    def is_installed(path: str) -> bool:
+        """Dependencies are borrowed, whether or not the project has git ignore them."""
+        folders = Path(repo.top, repo.prefix, path).parents[: path.count("/")]
+        return any(f.name == "node_modules" or (f / "pyvenv.cfg").exists() for f in folders)
+
     def matters(path: str) -> bool:
         if try_git(repo.top, "cat-file", "-t", f"{spec.start}:{repo.prefix}{path}") is None:
-            return not spec.settings.setup  # which may supply it
+            return not (spec.settings.setup or is_installed(path))  # Setup may supply it.
         return not matches(path, _NOT_CODE)
 
     if paths := list(filter(matters, named.intersection(uncommitted))):

@@ -9,25 +9,19 @@ from typing import Literal, NamedTuple
 
 from anchor_tui.engine.plans.body import PlanBody
 from anchor_tui.engine.plans.fit import Worker, fit
-from anchor_tui.engine.scope import is_pattern, matches, normalise, read_paths
+from anchor_tui.engine.scope import is_pattern, matches, normalise
 from anchor_tui.engine.text import count
 from anchor_tui.engine.tiers import FIT_TIERS
 
-_PATH = re.compile(r"[^\s()]*(?:/[^\s()]*|\.[A-Za-z]\w*)")
 _EXTENSION = re.compile(r"[^/]\.\w+$")
 
 
 def footprint(work: PlanBody) -> tuple[str, ...]:
-    """Return the paths that a plan may change: its scope, or else those that it mentions.
+    """Return the paths of a plan's scope.
 
-    One that mentions none waits for nothing. It would start from the same trunk anyway.
+    A plan with none waits for nothing: a guess from its words would hold up most pasted issues.
     """
-    if work.scope is not None:
-        return tuple(map(_tidy, work.scope.allowed))
-    lines = "\n".join([work.goal, *(step.task for step in work.steps)]).split("\n")
-    named = (path for line in lines for path in read_paths(line) if _PATH.fullmatch(path))
-    # A file name without a folder may be in any folder.
-    return tuple(dict.fromkeys(_tidy(p if "/" in p else f"**/{p}") for p in named))
+    return tuple(map(_tidy, work.scope.allowed)) if work.scope else ()
 
 
 class ClaimedPaths:

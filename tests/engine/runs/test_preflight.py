@@ -1,6 +1,8 @@
 """What is refused before a claim, and which commit a run starts from."""
 
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -186,6 +188,16 @@ def test_a_check_needs_its_files_committed(rig):
     refused(rig, "not committed: check.sh", verify="sh ./check.sh")
     rig.settings(sandbox={"read": ["check.sh"]})
     assert rig.run(verify=f"sh {rig.box.root}/check.sh")["verified"]
+
+
+def test_a_check_may_name_an_environment_that_git_does_not_ignore(rig):
+    subprocess.run(
+        [sys.executable, "-m", "venv", "--without-pip", rig.box.root / "env"], check=True
+    )
+    (rig.box.root / "env/.gitignore").unlink(missing_ok=True)
+    rig.plan(check="env/bin/python -c 'import calc; assert calc.add(1, 2) == 3'")
+    rig.serve(FIX)
+    assert rig.run()["verified"] and rig.delivered() == ["calc.py"]
 
 
 @pytest.mark.parametrize("check", ["sh other.py", "python -m other"])

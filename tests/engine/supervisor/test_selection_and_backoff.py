@@ -57,13 +57,10 @@ def test_a_waiting_plan_keeps_its_files_while_unrelated_ones_pass():
     assert waiting == {"b": "after a: their scopes overlap", "c": "after b: their scopes overlap"}
 
 
-def test_plans_that_name_no_file_wait_for_nothing():
-    assert footprint(read_body(plan_text())) == ()
-    named = footprint(read_body(plan_text(steps="1. Fix `add()` in calc.py, e.g. by `x + 1`")))
-    assert named == ("**/calc.py",)
-    plans = plan("c", *named), plan("d", "lib/calc.py")
-    unnamed = (plan(slug)._replace(footprint=()) for slug in "ab")
-    assert decided(*unnamed, *plans)[0] == ["a", "b", "c"]
+def test_plans_with_no_scope_wait_for_nothing():
+    paths = footprint(read_body(plan_text(steps="1. Fix `process.exit` in calc.py")))
+    unscoped = (plan(slug)._replace(footprint=paths) for slug in "ab")
+    assert decided(*unscoped, plan("c", "calc.py"), plan("d", "calc.py"))[0] == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize(
