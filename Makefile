@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench screenshots docs pins
+.PHONY: demo test newest lint bench screenshots docs pins
 
 demo: $(VENV)/.app
 	$(BIN)/anchor-tui demo
@@ -11,6 +11,12 @@ demo: $(VENV)/.app
 test: lint
 	$(BIN)/python -m compileall -q anchor_tui widgets styles tests
 	$(BIN)/pytest -q -n auto
+
+# NEWEST is the path of another Python. It gets the package as a user would.
+newest: $(VENV)/.dev
+	$(NEWEST) -m venv --clear $(VENV)-newest
+	$(VENV)-newest/bin/pip install -q -c constraints.txt .
+	ANCHOR_TEST_COMMAND=$(abspath $(VENV)-newest)/bin/anchor-tui $(BIN)/pytest -q tests/test_install.py -k another_python
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -40,6 +40,7 @@ def main() -> int:
         "sweep": sweep.main,
         "slots": slots.main,
         "soak": soak.main,
+        "soak-on-ray": soak.on_ray,
         "cluster": cluster.main,
         "fitness": lambda: fitness.measure(args.rounds, args.peer),
     }

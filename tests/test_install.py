@@ -5,9 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.terminal import Terminal
 
 CHECKOUT = Path(__file__).parent.parent
+INSTALLED = os.environ.get("ANCHOR_TEST_COMMAND")
 
 
 def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
@@ -20,5 +23,20 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     env = {**os.environ, "PYTHONPATH": str(site)}
     where = [sys.executable, "-c", "import anchor_tui.widgets as w; print(w.__file__)"]
     assert str(site) in subprocess.check_output(where, cwd=tmp_path, env=env, text=True)
-    with Terminal(tmp_path, "demo", "shop", env=env, command=[site / "bin/anchor-tui"]) as terminal:
-        terminal.wait_for("REPLAY", "Give the right change")
+    run_the_demo(tmp_path, site / "bin/anchor-tui", env)
+
+
+@pytest.mark.skipif(not INSTALLED, reason="`make newest` names the command")
+def test_an_install_under_another_python_runs_the_demo(tmp_path):
+    run_the_demo(tmp_path, INSTALLED, None)
+
+
+def run_the_demo(folder, command, env):
+    with Terminal(folder, "demo", "shop", env=env, command=[command]) as terminal:
+        terminal.wait_for("REPLAY")
+        for keys, shown in [("/right change\r", "Give the right change"), ("r", "✓ verified")]:
+            terminal.type(keys)
+            terminal.wait_for(shown, seconds=90)
+        for keys, shown in [("v", "Verified"), ("]", "File 1 of"), ("a", "Completed")]:
+            terminal.type(keys)
+            terminal.wait_for(shown, seconds=90)

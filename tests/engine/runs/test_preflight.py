@@ -1,8 +1,7 @@
 """What is refused before a claim, and which commit a run starts from."""
 
 import shutil
-import subprocess
-import sys
+import venv
 
 import pytest
 
@@ -191,9 +190,7 @@ def test_a_check_needs_its_files_committed(rig):
 
 
 def test_a_check_may_name_an_environment_that_git_does_not_ignore(rig):
-    subprocess.run(
-        [sys.executable, "-m", "venv", "--without-pip", rig.box.root / "env"], check=True
-    )
+    venv.create(rig.box.root / "env", symlinks=True)
     (rig.box.root / "env/.gitignore").unlink(missing_ok=True)
     rig.plan(check="env/bin/python -c 'import calc; assert calc.add(1, 2) == 3'")
     rig.serve(FIX)

@@ -1,6 +1,7 @@
 from anchor_tui.engine.journal.events import AttemptStarted, Committed
 from anchor_tui.engine.journal.writer import Journal, new_run_id
 from anchor_tui.engine.secrets import Secrets
+from tests.support.sandbox import MECHANISM
 from tests.support.soak import audit
 from tests.support.soak.drive import soak
 from tests.support.soak.world import make_backlog
@@ -10,7 +11,7 @@ def test_a_backlog_drains_through_failures_and_kills(tmp_path):
     result = soak(tmp_path.resolve(), plans=16, seed=1)
     assert result.faults == [], (tmp_path / "up.log").read_text()
     assert result.kills["run"] and result.kills["supervisor"] and result.mishaps
-    assert result.stacked
+    assert result.stacked and (result.commands or MECHANISM == "off")
 
 
 def test_the_audit_finds_planted_faults(box, tmp_path):

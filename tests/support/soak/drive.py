@@ -33,19 +33,23 @@ class Result:
     memory_mb: list[float] = field(default_factory=list)  # the last supervisor's, once warm
     peaks: dict[str, int] = field(default_factory=dict)
     runs: int = 0
+    commands: int = 0  # that the model ran
+    batches: int = 0
     stacked: int = 0
     restacked: int = 0
     seconds: float = 0
 
 
-def soak(folder, plans, seed):
+def soak(folder, plans, seed, *flags):
+    """`flags` are for `up`."""
     box = ScratchProject(folder / "project")
     tasks = make_backlog(box, plans, seed)
     model = Model(tasks, seed)
     with contextlib.ExitStack() as stack:
         servers = {name: stack.enter_context(ModelServer(model)) for name in SLOTS}
         write_registry(box, servers)
-        night = _Night(box, tasks, seed, stack.enter_context(open(folder / "up.log", "w")))
+        log = stack.enter_context(open(folder / "up.log", "w"))
+        night = _Night(box, tasks, seed, log, flags)
         stack.callback(night.end_what_is_left)
         result = night.run()
         result.faults += [*audit.lanes(box, tasks), *audit.repeats(box), *audit.slots(servers)]
@@ -53,6 +57,7 @@ def soak(folder, plans, seed):
     if result.memory_mb and (growth := max(result.memory_mb) - result.memory_mb[0]) > FLAT_MB:
         result.faults.append(f"the supervisor grew by {growth:.1f} MB")
     result.mishaps, result.runs = model.mishaps, len(audit.run_ids(box))
+    result.commands = model.commands
     log = (folder / "up.log").read_text()
     result.stacked, result.restacked = log.count(": stacked on"), log.count(": restacked on")
     result.peaks = {name: server.peak for name, server in servers.items()}
@@ -60,8 +65,8 @@ def soak(folder, plans, seed):
 
 
 class _Night:
-    def __init__(self, box, tasks, seed, log):
-        self.box, self.tasks, self.log = box, tasks, log
+    def __init__(self, box, tasks, seed, log, flags):
+        self.box, self.tasks, self.log, self.flags = box, tasks, log, flags
         self.chance = random.Random(seed)
         self.result = Result()
         self.is_over = False
@@ -73,7 +78,7 @@ class _Night:
         self.start_supervisor()
 
     def start_supervisor(self):
-        command = [*COMMAND, "up", f"--project={self.box.root}"]
+        command = [*COMMAND, "up", f"--project={self.box.root}", *self.flags]
         self.supervisor = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=self.log, stderr=self.log
         )
@@ -147,6 +152,7 @@ class _Night:
         while not self.is_over:
             completed = self.box.lane("completed")
             in_review = [self.tasks[name[:-3]] for name in self.box.lane("review-needed")]
+            approved = []
             for task in in_review:
                 waited = time.monotonic() - arrived.setdefault(task.slug, time.monotonic())
                 is_under_work = any(task.slug in other.needs for other in in_review)
@@ -157,16 +163,23 @@ class _Night:
                     self.box.cli("review", task.slug, "--needs-work", "Say it again")
                     del arrived[task.slug]
                 elif task.slug not in needed or waited > _REVIEW_SECONDS:
-                    self.approve(task)
+                    approved.append(task)
+            if approved:
+                self.approve(approved)
             time.sleep(0.05)
 
-    def approve(self, task):
-        copy = self.box.root.parent / "copies" / task.slug
-        self.result.faults += audit.branch(self.box, task, f"feature/{task.slug}", copy)
-        done = self.box.cli("review", task.slug, "--approve", code=None)
-        # The supervisor may be restacking it just now.
-        if done.returncode and not re.search("restacked|review it again", done.stderr):
-            self.result.faults.append(f"{task.slug} was not approved: {done.stdout}{done.stderr}")
+    def approve(self, tasks):
+        for task in tasks:
+            copy = self.box.root.parent / "copies" / task.slug
+            self.result.faults += audit.branch(self.box, task, f"feature/{task.slug}", copy)
+        slugs = [task.slug for task in tasks]
+        done = self.box.cli("review", *slugs, "--approve", code=None)
+        self.result.batches += "plans together" in done.stderr
+        # The supervisor may be restacking one just now.
+        if done.returncode and not re.search(
+            "restacked|review it again", done.stdout + done.stderr
+        ):
+            self.result.faults.append(f"{slugs} were not approved: {done.stdout}{done.stderr}")
 
     def end_what_is_left(self):
         self.supervisor.kill()

@@ -7,7 +7,7 @@ import threading
 from collections import Counter
 from dataclasses import dataclass
 
-from tests.support.server import Fail, Hang, Say
+from tests.support.server import Fail, Hang, Say, calls
 
 STEPS = (1, 2)
 SLOTS = {"gpu-a": 2, "gpu-b": 2, "gpu-c": 1}
@@ -56,7 +56,7 @@ def make_backlog(box, plans, seed):
 
 def write_registry(box, servers):
     endpoints = [
-        json.loads(server.registry(name, slots=SLOTS[name], timeout=1))["endpoints"][0]
+        json.loads(server.registry(name, slots=SLOTS[name], timeout=1, tools=True))["endpoints"][0]
         for name, server in servers.items()
     ]
     box.write(
@@ -69,6 +69,7 @@ class Model:
 
     def __init__(self, tasks, seed):
         self.mishaps = Counter()
+        self.commands = 0  # Half of the plans are answered with tools, and half in text.
         self._tasks, self._seed = tasks, seed
         self._asked = Counter()
         self._lock = threading.Lock()
@@ -87,6 +88,13 @@ class Model:
             slips = self._asked[file] == 1 and chance.random() < 0.1
         is_wrong = slips or (self._tasks[slug].is_hopeless and int(step) == STEPS[-1])
         more = "again\n" * ("Address the review notes" in request.prompt)
-        edit = f"File: {file}\n```\n{'wrong' if is_wrong else 'right'}\n{more}```\n"
-        edit += f"Subject: {file} {more}\n"
-        return Say(f"{edit}## Result\nDone.\n## How to verify\nRead it.", delay=0.01)
+        text = f"{'wrong' if is_wrong else 'right'}\n{more}"
+        closing = f"Subject: {file} {more}\n## Result\nDone.\n## How to verify\nRead it."
+        if int(slug[1:]) % 2 or "run" not in request.tools:
+            return Say(f"File: {file}\n```\n{text}```\n{closing}", delay=0.01)
+        if request.body["messages"][-1]["role"] == "tool":
+            return Say(closing, delay=0.01)
+        with self._lock:
+            self.commands += 1
+        write = f"mkdir -p out; printf '{text}' > {file}"
+        return calls(("search", {"pattern": "right"}), ("run", {"command": write}))
