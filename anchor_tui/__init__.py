@@ -1,3 +1,3 @@
 """A live kanban and orchestrator for a fleet of coding models."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -32,14 +32,13 @@ clashes when it starts, and those actions keep their defaults. In dialogs `Enter
 and `n` are fixed.
 """
 _PREFACE = """\
-`anchor-tui help COMMAND [ACTION]`, or `--help`, lists the flags. Results go to standard output;
-errors and progress go to standard error. `NO_COLOR` is honoured. `completion` sets up Tab for
-commands, flags, files, plans, runs and endpoints."""
+`anchor-tui help COMMAND [ACTION]`, or `--help`, gives the flags, file formats and JSON keys. Results
+go to standard output; errors and progress go to standard error. `NO_COLOR` is honoured."""
 _EXIT_CODES = """\
 | Exit code | Meaning |
 |---|---|
 | 0 | Done |
-| 1 | Idle: nothing to take or to show. Also a failed `check`, and [a few others](ci-and-ssh.md) |
+| 1 | Idle: nothing to take or to show. Also a failed `check` |
 | 2 | An error, or a crash |
 | 3 | A scope violation (`scope`) |
 | 4 | A role violation |

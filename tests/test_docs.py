@@ -30,14 +30,6 @@ README = HERE.parent / "README.md"
 PAGES = {page.name: page.read_text() for page in [README, *sorted(HERE.glob("*.md"))]}
 FOOTER = "## Result\nDone.\n\n## How to verify\nRun the check."
 FENCE = re.compile(r"^ *(`{3,})(\w*)\n(.*?)^ *\1$", re.S | re.M)
-MCP_KEYS = {
-    "project_root",
-    "agent_id",
-    "default_tier",
-    "worker_tiers",
-    "capabilities",
-    "stale_after",
-}
 
 
 def blocks(text, language):
@@ -90,10 +82,14 @@ def test_generated_pages_are_current():
 
 
 def test_every_link_leads_somewhere():
-    for page in [README, *HERE.glob("*.md")]:
+    for page in [*HERE.parent.glob("*.md"), *HERE.glob("*.md")]:
         prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.S)
-        for target in re.findall(r"\]\((?!https:)([^)#]+)", prose):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+        for target, part in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)", prose):
+            linked = page.parent / (target or page.name)
+            assert linked.exists(), f"{page.name} links to {target}"
+            if part:
+                headings = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.M)
+                assert part.replace("-", " ") in headings, f"{page.name} links to {target}#{part}"
 
 
 def test_every_command_line_parses():
@@ -118,9 +114,6 @@ def test_every_yaml_example_loads(box, page):
         elif keys & {"endpoints", "roles"}:
             box.write(".anchor/endpoints.yaml", text)
             load_registry(box.project, None)
-        elif keys & MCP_KEYS:
-            box.write(".anchor/mcp.yaml", text)
-            load_agent_config(str(box.root), None, None, None)
         elif keys <= {action.name for action in ACTIONS}:
             remapped(str(box.write("keys.yaml", text)))
         elif "jobs" not in keys:  # A workflow is for a CI service to read.
@@ -128,14 +121,37 @@ def test_every_yaml_example_loads(box, page):
             load_settings(box.project)
 
 
+def help_examples(name):
+    text = build_parser(name).format_help().partition("\n\nexamples:")[0]
+    return [textwrap.dedent(block) for block in re.findall(r":\n\n((?:    .*\n)+)", text)]
+
+
+def test_each_help_file_is_shown_by_its_command():
+    parsers = [build_parser(name) for name in SUMMARIES]
+    parsers += [action for parser in parsers for action in parser.actions.values()]
+    shown = "".join(parser.format_help() for parser in parsers)
+    files = list((HERE.parent / "anchor_tui/cli/help").iterdir())
+    assert files and [file.name for file in files if file.read_text() not in shown] == []
+
+
+def test_the_flow_files_in_help_load(box):
+    results, steps = help_examples("flow")
+    box.write("flows/actions/lint.action.md", results)
+    box.write("flows/tidy.flow.md", steps)
+    assert audit(load_flows(box.project)) == []
+
+
+def test_the_mcp_settings_in_help_are_the_defaults(box):
+    defaults = load_agent_config(str(box.root), None, None, None)
+    box.write(".anchor/mcp.yaml", *help_examples("mcp"))
+    written = load_agent_config(str(box.root), None, None, None)
+    assert written == defaults
+
+
 @pytest.mark.parametrize("page", pages_with("markdown"))
-def test_every_plan_and_flow_example_loads(box, page):
+def test_every_plan_example_loads(box, page):
     for n, text in enumerate(blocks(PAGES[page], "markdown")):
-        if node := re.match(r"#+ [A-Z]+-([OP])\d", text):
-            box.write(
-                f"flows/{n}.flow.md" if node[1] == "P" else f"flows/actions/{n}.action.md", text
-            )
-        elif text.startswith("# "):
+        if text.startswith("# "):
             box.plan(f"features/example-{n}.md", text)
             for slug in take_snapshot(box.project).resolve(f"example-{n}").header.depends_on:
                 box.plan(f"completed/{slug}.md")
@@ -145,7 +161,7 @@ def test_every_plan_and_flow_example_loads(box, page):
         else:
             steps = read_body(text if text.startswith("#") else f"## Steps\n{text}").steps
             assert steps, f"no reader is known for:\n{text}"
-    assert lint(take_snapshot(box.project)) + audit(load_flows(box.project)) == []
+    assert lint(take_snapshot(box.project)) == []
 
 
 async def test_the_guides_sequence_ends_in_a_verified_commit(box, monkeypatch):

@@ -35,7 +35,12 @@ class Parser(argparse.ArgumentParser):
         return [one for one in lines if not is_action or f"{one} ".startswith(f"{self.prog} ")]
 
     def format_help(self) -> str:
-        self.epilog = "\n  ".join(["examples:", *self.examples])
+        from pathlib import Path
+
+        # Formats, JSON keys and exit codes, in a file such as `help/plan-import.txt`.
+        notes = Path(__file__).with_name("help") / f"{'-'.join(self.prog.split()[1:])}.txt"
+        self.epilog = notes.read_text(encoding="utf-8") + "\n" if notes.exists() else ""
+        self.epilog += "\n  ".join(["examples:", *self.examples])
         return super().format_help()
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:

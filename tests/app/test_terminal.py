@@ -128,7 +128,7 @@ def test_wide_titles_line_up_in_the_c_locale(box):
         assert cells[3][column].data == "N"
 
 
-# Opt in with the address of a server: see docs/development.md.
+# Opt in with the address of a server: see docs/architecture.md.
 REAL_MODEL = os.environ.get("ANCHOR_TEST_MODEL_URL")
 
 

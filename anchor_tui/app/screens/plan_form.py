@@ -82,9 +82,7 @@ class PlanFormScreen(Dialog[Saved]):
         super().__init__(title, *self._save_keys.values())
         self._host, self._opened, self._save, self._is_saving = host, opened, save, False
         self._text = PlanText(form.text, _PLACEHOLDER)
-        self._files = FilesField(
-            join_paths(form.files), "any; name them to let plans run side by side"
-        )
+        self._files = FilesField(join_paths(form.files), "any; or name those that it may change")
         self._check = CommandField(form.check, "optional: a command that fails until it is done")
         self._waits = DependenciesField(form.depends_on, others)
         self._priority = Choice(_PRIORITIES, form.priority)

@@ -1,6 +1,6 @@
 """Server settings, the memory that a model needs with them, and whether it fits a machine.
 
-docs/device.md gives the formulas.
+README.md, beside this file, gives the formulas.
 """
 
 import functools

@@ -18,7 +18,7 @@ from anchor_tui.engine.device.machine import (
 from anchor_tui.engine.errors import AnchorError
 
 LOGS = list(csv.DictReader((Path(__file__).parent / "load-logs.csv").read_text().splitlines()))
-# docs/device.md says why.
+# engine/device/README.md says why.
 OUTSIDE = {
     ("openai/gpt-oss-20b", "cache"),
     ("openai/gpt-oss-20b", "total"),
