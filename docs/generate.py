@@ -32,8 +32,8 @@ clashes when it starts, and those actions keep their defaults. In dialogs `Enter
 and `n` are fixed.
 """
 _PREFACE = """\
-`anchor-tui help COMMAND [ACTION]`, or `--help`, gives the flags, file formats and JSON keys. Results
-go to standard output; errors and progress go to standard error. `NO_COLOR` is honoured."""
+`anchor-tui help COMMAND [ACTION]`, or `--help`, gives the flags, file formats and JSON keys.
+Results go to standard output; errors and progress go to standard error. `NO_COLOR` is honoured."""
 _EXIT_CODES = """\
 | Exit code | Meaning |
 |---|---|

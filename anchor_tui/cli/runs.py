@@ -251,7 +251,9 @@ def show_usage(project: Project, args: argparse.Namespace) -> None:
     rows.append(_usage_row(count(spent.runs, "run"), spent))
     for kind, group in groups.items():
         largest = sorted(group, key=lambda name: -(group[name].prompt_tokens or 0))[:_LISTED]
-        rows += [_usage_row(f"{kind} {name}", group[name]) for name in largest]
+        rows += [
+            _usage_row(f"{kind} {name}" if name else f"no {kind}", group[name]) for name in largest
+        ]
     _print_table(rows)
     if len(spent.by_plan) > _LISTED:
         output.say(f"and {count(len(spent.by_plan) - _LISTED, 'smaller plan')}: see --json")

@@ -56,6 +56,8 @@ def parse_yaml(text: str, name: str) -> object:
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, max(text.find(chr(error.character)), 0)) + 1
         raise UnreadableFile(name, f"line {line}: a control character; remove it") from None
+    except UnicodeEncodeError:  # A command line can carry bytes that are no text.
+        raise UnreadableFile(name, "not valid UTF-8") from None
 
 
 class _Loader(SafeLoader):

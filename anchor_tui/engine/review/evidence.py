@@ -606,7 +606,7 @@ def _unchecked(
     found += [f"step {s.label}: {one_line(s.task)[:200]}" for s in verification.unchecked_steps]
     if run_objection and not found:
         found.append(run_objection)
-    if verification.generic:
+    if verification.ignores_the_goal:
         found.append(_GENERIC)
     prose = (step for step in body.steps if step.criterion)
     return (*found, *(f"step {s.label} asks for: {one_line(s.criterion)[:200]}" for s in prose))

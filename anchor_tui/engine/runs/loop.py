@@ -495,7 +495,7 @@ class _Loop:
         result.passed, result.grade, result.cause = True, verification.grade, "; ".join(causes)
         result.concerns = verification.obstacles + verification.remarks
         result.flagged = verification.flagged
-        if verification.generic and spec.gate.scope is None:
+        if verification.ignores_the_goal and spec.gate.scope is None:
             self._journal.note("look closely: the plan names no files and has no check of its own")
         if result.flagged:
             paths = list_paths(result.flagged)

@@ -43,6 +43,12 @@ class Verification:
     generic: bool  # with no scope and no check of its own, any harmless change would pass
     flagged: tuple[str, ...]  # tests and checked files that changed with no scope from a person
 
+    @property
+    def ignores_the_goal(self) -> bool:
+        """Whether nothing that ran was written for this plan, not even a test of its own."""
+        has_own_test = any(remark.kind == "own-test" for remark in self.remarks)
+        return self.generic and not has_own_test
+
 
 def assess(
     commit: str | None,
@@ -220,10 +226,8 @@ def _faults(comparison: Comparison, checklist: Checklist) -> Iterator[tuple[str,
     elif after.failure and _may_be_cut_short(comparison):
         yield "cut-short", "stops at a test that already fails, so the rest may not have run"
     if old_tests := comparison.old_tests_on_new_code:
-        # A test that the change has removed or rewritten is no longer just a known failure.
-        is_known = checklist.allows_known_failures(comparison.command) and bool(
-            baseline and old_tests.fails_only_like(baseline) and old_tests.fails_only_like(after)
-        )
+        may_fail = checklist.allows_known_failures(comparison.command)
+        is_known = may_fail and comparison.old_failures_are_known
         had_none = bool(baseline and _finds_nothing(baseline) and _finds_nothing(old_tests))
         # A test that was marked as expected to fail now passes, and the change removed the mark.
         report = old_tests.report

@@ -138,6 +138,17 @@ class Comparison:
         """The result that differs from `after` by the change of code alone."""
         return self.new_tests_on_old_code if self.uses_changed_tests else self.baseline
 
+    @property
+    def old_failures_are_known(self) -> bool:
+        """Whether the old tests fail only as they did on the base.
+
+        A test that the change has removed or rewritten is no longer just a known failure.
+        """
+        old_tests, baseline = self.old_tests_on_new_code, self.baseline
+        if not (old_tests and baseline):
+            return False
+        return old_tests.fails_only_like(baseline) and old_tests.fails_only_like(self.after)
+
 
 @dataclass(frozen=True, slots=True)
 class Proof:

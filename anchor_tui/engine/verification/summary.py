@@ -21,17 +21,25 @@ def results_in_words(comparison: Comparison) -> Iterator[ResultInWords]:
         lines = lines if run.failure else min(lines, 2)
         return ResultInWords(label, run.in_words, output[-lines:] if lines else [])
 
+    def passing_row(label: str, run: CheckRun, lines: int) -> ResultInWords:
+        """Show failures that the base has too as a pass, since they do not count."""
+        if not (run.failure and run.report):
+            return row(label, run, lines)
+        return ResultInWords(label, f"no new failure ({run.report.in_words})", [])
+
+    baseline = comparison.baseline
     new_tests, old_tests = comparison.new_tests_on_old_code, comparison.old_tests_on_new_code
-    if comparison.baseline:
-        yield row("before", comparison.baseline, 0 if new_tests else _OUTPUT_LINES)
+    if baseline:
+        yield row("before", baseline, 0 if new_tests else _OUTPUT_LINES)
     if new_tests:
         yield row("new tests, old code", new_tests)
-    after = row("after", comparison.after)
-    if comparison.passed and comparison.after.failure:
-        after = after._replace(text=f"{after.text}, in tests that the base fails too")
-    yield after
-    if old_tests:
-        yield row("old tests, new code", old_tests, _OUTPUT_LINES if old_tests.failure else 0)
+    yield (passing_row if comparison.passed else row)("after", comparison.after, _OUTPUT_LINES)
+    if old_tests and (
+        not old_tests.failure or (comparison.passed and comparison.old_failures_are_known)
+    ):
+        yield passing_row("old tests, new code", old_tests, 0)
+    elif old_tests:
+        yield row("old tests, new code", old_tests)
 
 
 def who_wrote_the_test(comparison: Comparison) -> str:

@@ -47,6 +47,20 @@ def test_a_fix_with_its_own_test_is_verified_and_says_who_wrote_the_test(shop, s
     assert "old tests, new code: passed (1 passed)" in text
 
 
+@pytest.mark.parametrize("brings_a_test", [True, False])
+def test_a_goal_alone_stands_out_only_if_no_test_was_written_for_it(shop, brings_a_test):
+    suite, broken = UNITTEST, UNITTEST.header + UNITTEST.test("broken", "False")
+    tests = suite.passing if brings_a_test else suite.failing
+    shop.stock(suite, {suite.tests: tests, "test_other.py": broken}, test=suite.command)
+    shop.box.plan("bugs/fix.md", "# Fix add\n\n## Goal\nIt multiplies.\n")
+    shop.serve(shop.reply({suite.source: suite.fixed, suite.tests: suite.failing}))
+    shop.run()
+    text = shop.box.cli("review", "fix").stdout
+    assert (": verified, but look closely" not in text) == brings_a_test, text
+    assert "after: no new failure (1 failed, 2 passed)" in text
+    assert ("old tests, new code: no new failure" in text) == brings_a_test
+
+
 @pytest.mark.parametrize(
     ("suite", "selection", "file"),
     [
