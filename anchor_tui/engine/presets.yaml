@@ -1,4 +1,6 @@
 # The agents that the settings can name. `Preset` in presets.py explains each key.
+# Tried on Linux against a scripted server: claude 2.1.358, codex 0.177.4, opencode 1.19.5,
+# aider 0.86.2 and mini-swe-agent 2.4.6.
 
 # The variables that an agent needs for a model named `PROVIDER/NAME`.
 providers:
