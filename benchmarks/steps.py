@@ -19,9 +19,9 @@ MODEL_SECONDS = 0.5
 ROUNDS = 5
 
 
-def build(root: Path) -> ScratchProject:
+def build(root: Path, files: int = FILES) -> ScratchProject:
     box = ScratchProject(root)
-    for number in range(FILES):
+    for number in range(files):
         box.write(f"src/p{number // 25}/m{number}.py", f"N = {number}\n" + "# filler\n" * 200)
     box.write(".gitignore", ".anchor/\n.plans/\n")
     box.commit()

@@ -4,6 +4,7 @@ A check of the change itself always runs. Results on other trees are reused when
 """
 
 import copy
+import os
 import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
@@ -19,6 +20,8 @@ from anchor_tui.engine.commands.worktree import (
     found_port_taken,
 )
 from anchor_tui.engine.config import Settings
+from anchor_tui.engine.errors import AnchorError
+from anchor_tui.engine.files import read_text
 from anchor_tui.engine.git.trees import tree_of
 from anchor_tui.engine.journal.events import CheckEnded, CheckStarted, Compared, Side
 from anchor_tui.engine.journal.writer import Journal
@@ -32,7 +35,7 @@ from anchor_tui.engine.verification.grade import CONFIRMED_UNDER_SECONDS, passes
 from anchor_tui.engine.verification.model import CheckRun, Comparison, Proof
 from anchor_tui.engine.verification.results import ResultStore
 from anchor_tui.engine.verification.runners import read_report
-from anchor_tui.engine.verification.shell import only_reads
+from anchor_tui.engine.verification.shell import ends_with_tests, only_reads
 
 # Otherwise one test file that cannot be imported stops pytest from running all the others.
 _PYTEST_OPTIONS = "--continue-on-collection-errors"
@@ -329,8 +332,16 @@ class Checker:
             mishap=_mishap(result),
             refusals=tuple(refusals),
             lacks_dependency=any(denial.missing_name for denial in outcome.denials),
+            may_be_cut_short=bool(result.failure)
+            and (bool(report and report.stopped_early) or not ends_with_tests(command, self._text)),
         )
         return outcome, self.journal.secrets.hide_in(run)
+
+    def _text(self, path: str) -> str:
+        try:
+            return read_text(os.path.join(self.checkout.root, path))
+        except (OSError, AnchorError):
+            return ""
 
 
 def _mishap(result: CommandResult) -> str:

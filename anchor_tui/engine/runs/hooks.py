@@ -125,8 +125,8 @@ class HandInHooks:
         if refusal.needs_approval:
             self.have_all_run = False
             workspace.journal.note(
-                f"the {refusal.hook} hook needs the network, and the work changes what is "
-                "installed; it will run at the landing"
+                f"the {refusal.hook} hook needs the network, which only approved work gets; "
+                "it will run at the landing"
             )
             return
         await self._hooks.refuse_environment_fault(refusal, proposal)

@@ -21,7 +21,6 @@ from anchor_tui.engine.verification.model import (
     Grade,
     Proof,
 )
-from anchor_tui.engine.verification.shell import ends_with_tests
 from anchor_tui.engine.verification.testfiles import is_runner_setting, is_test
 
 CONFIRMED_UNDER_SECONDS = 60  # a quicker failure must be seen twice to prove anything
@@ -223,7 +222,7 @@ def _faults(comparison: Comparison, checklist: Checklist) -> Iterator[tuple[str,
         after.report.passed or (after.report.counts_packages and after.failure)
     ):
         yield "no-tests", f"ran no test that passed ({after.report.in_words})"
-    elif after.failure and _may_be_cut_short(comparison):
+    elif after.may_be_cut_short:
         yield "cut-short", "stops at a test that already fails, so the rest may not have run"
     if old_tests := comparison.old_tests_on_new_code:
         may_fail = checklist.allows_known_failures(comparison.command)
@@ -247,11 +246,6 @@ def _faults(comparison: Comparison, checklist: Checklist) -> Iterator[tuple[str,
 def _finds_nothing(run: CheckRun) -> bool:
     """Return whether the tests, the npm script or the make target do not exist on that tree."""
     return run.report.is_empty if run.report else bool(_NO_SUCH_CHECK.search(run.output))
-
-
-def _may_be_cut_short(comparison: Comparison) -> bool:
-    report = comparison.after.report
-    return bool(report and report.stopped_early) or not ends_with_tests(comparison.command)
 
 
 def _false_pass(

@@ -75,6 +75,7 @@ class CheckRun:
     mishap: str = ""  # a timeout, a missing program or a taken port
     refusals: tuple[str, ...] = ()  # what the sandbox refused, and the setting that allows it
     lacks_dependency: bool = False  # a module or file that the worktree does not have
+    may_be_cut_short: bool = False  # its failure may have kept a later test or part from running
     is_repeated: bool = False  # another run on this tree gave the same result
     is_flaky: bool = False  # this tree has both passed and failed
 

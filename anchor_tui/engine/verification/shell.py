@@ -32,6 +32,8 @@ _PREFIX = re.compile(
 _LOOKS_LIKE_A_CHECK = re.compile(r"check|test|verif|valid|lint|smoke|(?:^|/)ci\b", re.I)
 _TEST_WORD = re.compile(r"(?:py\.?|unit|nex|vi|--)?test(?::.*)?|jest|tox|nox")
 _MOST_SCRIPTS = 50
+_SCRIPT_ORDER = ("pre", "", "post")  # npm also runs `pretest` and `posttest`
+_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 
 
 class SimpleCommand(NamedTuple):
@@ -64,15 +66,46 @@ def only_reads(command: str) -> bool:
     return programs <= _READERS and not re.search(r"\$\(|`", re.sub(r"'[^']*'", "", command))
 
 
-def ends_with_tests(command: str) -> bool:
-    """Return whether the tests are a command's last part, so that their failure skips nothing."""
+def ends_with_tests(command: str, read: Callable[[str], str]) -> bool:
+    """Return whether the tests are a command's last part, so that their failure skips nothing.
+
+    `read` returns a file's text, or nothing. Package scripts and make's targets are followed.
+    """
 
     def runs_tests(words: list[str]) -> bool:
         names = map(posixpath.basename, words)
         return words[0] not in _READERS and any(map(_TEST_WORD.fullmatch, names))
 
-    parts = [part.words for part in simple_commands(command) if part.words[0] != "cd"]
+    parts: list[list[str]] = []
+    waiting, folder, followed = simple_commands(command)[::-1], "", 0
+    while waiting:
+        words = waiting.pop().words
+        if words[0] == "cd":
+            folder = posixpath.join(folder, *words[1:2])
+        elif followed < _MOST_SCRIPTS and (script := _called_script(words, folder, read)):
+            waiting += simple_commands(script)[::-1]
+            followed += 1
+        else:
+            parts.append(words)
     return len(parts) < 2 or (runs_tests(parts[-1]) and not any(map(runs_tests, parts[:-1])))
+
+
+def _called_script(words: list[str], folder: str, read: Callable[[str], str]) -> str:
+    """Return what a command such as `npm test` or `make test` runs, if that can be told."""
+    names = [word for word in words[1:] if not re.fullmatch(r"run(-script)?|-.*|.*=.*|\d+", word)]
+    if words[0] in _PACKAGE_MANAGERS and names:
+        with contextlib.suppress(ValueError, AttributeError):
+            scripts = json.loads(read(posixpath.join(folder, "package.json"))).get("scripts", {})
+            return "\n".join(str(scripts.get(f"{when}{names[0]}", "")) for when in _SCRIPT_ORDER)
+    if words[0] == "make" and names[1:]:
+        return "\n".join(f"make {shlex.quote(name)}" for name in names)
+    if words[0] == "make" and names:
+        text = "\n".join(read(posixpath.join(folder, name)) for name in _MAKEFILES)
+        text = re.sub(r"\$[({](\w+)[)}]", lambda use: use[1].lower(), text.replace("\\\n", " "))
+        text = re.sub(r"(?m)^[ \t]*#.*\n|(?<=^\t)[@+-]+", "", text)
+        if rule := re.search(rf"(?m)^{re.escape(names[0])} *:(?!=)([^#\n]*).*((?:\n+\t.*)*)", text):
+            return (f"make {rule[1]}" if rule[1].strip() else "") + rule[2]
+    return ""
 
 
 class ExecutedFiles:

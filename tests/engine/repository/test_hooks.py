@@ -218,21 +218,18 @@ def test_a_hook_that_fails_until_there_is_work_does_not_stop_the_run(desk, scrip
 
 @needs_sandbox
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
-@pytest.mark.parametrize("changes_dependencies", [False, True])
-def test_a_hook_has_the_network_unless_the_work_changes_dependencies(desk, changes_dependencies):
+def test_a_hook_has_the_network_only_once_the_work_is_approved(desk):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         connect = f"bash -c ': > /dev/tcp/127.0.0.1/{listener.getsockname()[1]}'"
         script = f"git diff --cached --quiet || {connect} || {{ echo EAI_AGAIN; exit 1; }}"
         desk.hook("pre-commit", script)
-        desk.plan(("Fix add", "calc.py, requirements.txt", CHECK))
-        desk.serve(whole("requirements.txt", "six\n", "") + FIX if changes_dependencies else FIX)
+        desk.serve(FIX)
         desk.run()
-        assert ("it will run at the landing" in desk.log) == changes_dependencies
+        assert "it will run at the landing" in desk.log
         listener.setblocking(False)
-        if changes_dependencies:
-            with pytest.raises(BlockingIOError):
-                listener.accept()
-            desk.approve()
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+        desk.approve()
         listener.accept()[0].close()
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 import sys
 
 import pytest
@@ -10,6 +11,7 @@ from anchor_tui.engine.review.record import LandingFailed
 from anchor_tui.engine.runs.options import RunOptions
 from anchor_tui.engine.runs.session import run_plan
 from anchor_tui.engine.verification import results
+from anchor_tui.engine.verification.shell import ends_with_tests
 from tests.support.projects import ScratchProject
 from tests.support.rig import CHECK, FIX, table, whole
 from tests.support.server import ModelServer, Say
@@ -75,6 +77,36 @@ def test_a_test_file_that_cannot_be_imported_does_not_hide_the_others(shop):
 def test_a_known_failure_that_cuts_the_command_short_leaves_the_work_unverified(shop, ending):
     tests = PYTEST.failing + PYTEST.test("last", "True")
     shop.stock(PYTEST, {"test_calc.py": tests}, test=f"{PYTEST.command} {ending}")
+    report = shop.answer(NOTES, "test -f notes.md")
+    assert report["grade"] == "checks-pass" and "cut-short" in kinds(report)
+
+
+def package(**scripts):
+    return {"package.json": json.dumps({"scripts": scripts})}
+
+
+@pytest.mark.parametrize(
+    ("command", "files", "is_whole"),
+    [
+        ("npm test", package(test="jest"), True),
+        ("npm test", package(pretest="eslint .", test="tsc && jest"), True),
+        ("npm test", package(test="jest && npm run types", types="tsd"), False),
+        ("yarn run test", package(test="jest", posttest="eslint ."), False),
+        ("npm test", package(test="npm test"), True),
+        ("npm test", {"package.json": "[]"}, True),
+        ("cd web && npm test", {"web/package.json": '{"scripts": {"test": "jest; tsd"}}'}, False),
+        ("make test", {"Makefile": "test: lint\n\t@$(PYTEST) -q\n\nlint:\n\truff check\n"}, True),
+        ("make -j 2 test", {"Makefile": "test:\n\tpytest\n# Then:\n\n\truff check\n"}, False),
+        ("make test", {"Makefile": "test: unit lint\nunit:\n\tpytest\nlint:\n\truff\n"}, False),
+    ],
+)
+def test_scripts_and_targets_are_followed_to_see_what_comes_last(command, files, is_whole):
+    assert ends_with_tests(command, lambda path: files.get(path, "")) == is_whole
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_a_known_failure_that_stops_make_leaves_the_work_unverified(shop):
+    shop.stock(PYTEST, {"Makefile": f"test:\n\t{PYTEST.command}\n\tfalse\n"}, test="make test")
     report = shop.answer(NOTES, "test -f notes.md")
     assert report["grade"] == "checks-pass" and "cut-short" in kinds(report)
 

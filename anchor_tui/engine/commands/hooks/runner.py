@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 from anchor_tui.engine.commands.access import Access
 from anchor_tui.engine.commands.environment import program_paths
 from anchor_tui.engine.commands.hooks.files import MESSAGE_HOOKS, PRE_COMMIT, HookRules, Hooks
-from anchor_tui.engine.commands.installed import is_dependency_file
 from anchor_tui.engine.commands.worktree import CommandOutcome, EnvironmentFault, WorktreeRunner
 from anchor_tui.engine.config import SETTINGS_FILE, Settings
 from anchor_tui.engine.errors import AnchorError
@@ -60,7 +59,7 @@ class Proposal:
     parent: str | None
     message: str = ""
     merged: str = ""  # the second parent of a merge
-    is_approved: bool = False  # by a person, so that what it depends on may be installed
+    is_approved: bool = False  # by a person, so that its hooks may have the network
 
 
 class HookRefused(AnchorError):
@@ -199,7 +198,7 @@ class HookRunner:
 
     async def _try(self, hook: str, proposal: Proposal) -> tuple[Proposal, HookRefused | None]:
         """Run one hook. Return the proposal with the hook's changes, and its refusal if any."""
-        checkout, is_online = self.checkout, self._may_install(proposal)
+        checkout, is_online = self.checkout, self._is_trusted(proposal)
         remove_tree(results := os.path.join(checkout.data_folder, "hook-results"))
         make_folder(results)
         access = self._access(hook, proposal, results, is_online=is_online)
@@ -221,12 +220,9 @@ class HookRunner:
         is_refused = outcome.result.failure or was_emptied
         return result, HookRefused(hook, outcome, was_offline=not is_online) if is_refused else None
 
-    def _may_install(self, proposal: Proposal) -> bool:
-        """Installing runs code with the network, so a change to what it installs needs approval."""
-        if proposal.is_approved:
-            return True
-        changes = tree_changes(self.repo, self._approved, proposal.tree)
-        return not (self.rules.undoing(changes) or any(is_dependency_file(c.path) for c in changes))
+    def _is_trusted(self, proposal: Proposal) -> bool:
+        """A hook may run the work's code, so only approved work gets the network and its tokens."""
+        return proposal.is_approved or proposal.tree == tree_of(self.repo, self._approved)
 
     def _access(self, hook: str, proposal: Proposal, results: str, *, is_online: bool) -> Access:
         checkout, hooks = self.checkout, self._hooks
