@@ -131,9 +131,7 @@ async def test_a_plan_in_review_has_one_grade(desk, history, grade):
         await app.see(on_card)
         await app.press("3")
         await app.see(on_page)
-        await app.until(
-            lambda: any(re.search(f"{re.escape(on_card[0])}  A plan", r) for r in app.rows)
-        )
+        await app.see(f"▌{on_card[0]} A plan")
 
 
 async def claims_by_command(box):

@@ -199,7 +199,7 @@ def _list_queue(project: Project, args: argparse.Namespace) -> None:
         output.warn("\n".join(completed))
         synchronise_shared_leases(project)
         queue = queue_evidence(project, review_queue(project))
-    for plan, evidence in in_order_of_care(queue):
+    for plan, evidence in queue if args.json else in_order_of_care(queue):
         if isinstance(evidence, AnchorError):
             found.append({"slug": plan.slug, "rel": plan.rel, "error": str(evidence)})
             rows.append([plan.slug, "error", "-", "-", "-", str(evidence)])

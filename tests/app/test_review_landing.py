@@ -40,6 +40,21 @@ async def test_marked_plans_land_together_and_a_bad_one_is_left_out(repo):
     assert repo.lane("review-needed") == ["b.md", "d.md"]
 
 
+async def test_a_batch_names_its_conflicts_before_it_is_approved_and_leaves_no_mark(repo):
+    for age, (slug, file) in enumerate([("c", "c.txt"), ("b", "news.txt"), ("a", "news.txt")]):
+        hand_in(repo, slug, {file: f"{slug}\n"}, age=age)
+    async with running(repo.project, SMALL) as app:
+        await app.press("3")
+        await app.see("feature/a")
+        await app.press("space", "space", "space", "a")
+        await app.see("Approve 3 marked plans?", "will conflict  B (in news.txt)")
+        assert sum("will conflict" in row for row in app.rows) == 1
+        await app.press("y")
+        await app.see("Completed 2 plans; 1 did not land")
+        assert not any("marked" in row for row in app.rows)
+    assert repo.lane("review-needed") == ["b.md"]
+
+
 async def test_a_mark_does_not_pass_to_a_commit_that_was_not_shown(repo):
     hand_in(repo, "greet", {"a.txt": "seen\n"})
     async with running(repo.project) as app:

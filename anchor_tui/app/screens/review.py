@@ -93,7 +93,7 @@ class ReviewPage(DiffPage):
         if (is_offered := self.offers_for_diff(action)) is not None:
             return is_offered
         if not (case := self._case):
-            return False
+            return action.name == "mark_review" and bool(self._plan)
         if case.plan.slug in self.live.under_way:
             is_probing = case.plan.slug in self._verdicts.probes
             return action.name == "widen" or (action.name == "probe" and is_probing)
@@ -130,19 +130,25 @@ class ReviewPage(DiffPage):
 
     def action_approve(self) -> None:
         if self._marked:
-            self.host.attempt(self._verdicts.approve_together(list(self._marked.items())))
+            marked = list(self._marked.items())
+            self.host.attempt(self._verdicts.approve_together(marked, self._unmark))
         elif time.monotonic() - self._swapped_at < _REACTION_SECONDS:
             self.notify(with_keys("The page has just changed. Look, then press {approve} again."))
         else:
             self._decide(self._verdicts.approve)
 
     def action_mark_review(self) -> None:
-        """Mark or unmark the plan on screen, and go on to the next."""
-        if not ((case := self._case) and case.plan.rel == self._queue.selected):
-            self.notify("No evidence is on screen, so there is nothing to mark.")
+        """Mark or unmark the selected plan, and go on to the next."""
+        plan, case = self._plans.get(self._queue.selected or ""), self._case
+        # Keys can come faster than diffs open. The question before the landing lists each plan.
+        evidence = (
+            case.evidence if case and case.plan == plan else plan and self.live.evidence.get(plan)
+        )
+        if not (plan and isinstance(evidence, Evidence)):
+            self.notify("Its evidence has not been read, so there is nothing to mark.")
             return
-        if not self._marked.pop(case.plan, None):
-            self._marked[case.plan] = case.evidence
+        if not self._marked.pop(plan, None):
+            self._marked[plan] = evidence
         self._show_queue()
         self._queue.action_down()
         self.update_keys()
@@ -199,10 +205,13 @@ class ReviewPage(DiffPage):
 
     def action_leave(self) -> None:
         if self._marked:
-            self._marked = {}
-            self.update("marks")
+            self._unmark()
         else:
             self.host.action_page("board")
+
+    def _unmark(self) -> None:
+        self._marked = {}
+        self.update("marks")
 
     def _decide(
         self,

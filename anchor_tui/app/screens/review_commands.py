@@ -28,7 +28,7 @@ from anchor_tui.engine.review.record import (
     LandingFailure,
     OnProgress,
 )
-from anchor_tui.engine.text import count
+from anchor_tui.engine.text import count, list_paths
 from anchor_tui.keys.keymap import (
     key,
 )
@@ -69,15 +69,28 @@ class ReviewCommands:
             news = f" No longer waiting: {', '.join(freed)}." if freed else ""
             self._app.notify(f"Completed {plan.titled}: {landed.summary}.{news}")
 
-    async def approve_together(self, marked: Sequence[tuple[Plan, Evidence]]) -> None:
+    async def approve_together(
+        self, marked: Sequence[tuple[Plan, Evidence]], unmark: Callable[[], None]
+    ) -> None:
         from anchor_tui.engine.review.batch import Outcomes, approve_together
+        from anchor_tui.engine.review.conflicts import foreseen_conflicts
 
-        rows = (f"{mark(e)[0]}  {plan.label} ({care_reason(e)})" for plan, e in marked)
+        batch = [evidence for _, evidence in marked]
+        conflicts = await asyncio.to_thread(foreseen_conflicts, self._project, batch)
+        rows = [
+            f"✗ will conflict  {plan.label} (in {list_paths(conflicts[plan.slug], 3)})"
+            if plan.slug in conflicts
+            else f"{mark(evidence)[0]}  {plan.label} ({care_reason(evidence)})"
+            for plan, evidence in marked
+        ]
+        if conflicts:
+            rows += ["", f"Those that conflict stay in review, where {key('rework')} mends them."]
         what = count(len(marked), "marked plan")
         if not await self._app.push_screen_wait(
             Confirm(f"Approve {what}?", "\n".join(rows), "approve")
         ):
             return
+        unmark()
         shown = {plan: evidence.commit for plan, evidence in marked}
 
         async def once(confirmed: Confirmed) -> Outcomes:
@@ -92,11 +105,11 @@ class ReviewCommands:
             return
         if outcomes := await self._once_confirmed(once, what, None, "approve"):
             left_out = {p: why for p, why in outcomes.items() if isinstance(why, AnchorError)}
-            if landed := len(outcomes) - len(left_out):
-                self._app.notify(f"Completed {count(landed, 'plan')}.")
+            total = f"Completed {count(len(outcomes) - len(left_out), 'plan')}"
             if left_out:
                 causes = (f"{plan.titled} was left out: {why}" for plan, why in left_out.items())
-                raise AnchorError("\n".join(causes))
+                raise AnchorError("\n".join([f"{total}; {len(left_out)} did not land.", *causes]))
+            self._app.notify(f"{total}.")
 
     async def probe(self, case: ReviewView) -> None:
         from anchor_tui.engine.review.probe import DEFAULT_SECONDS, probe

@@ -117,7 +117,7 @@ async def send_back(app: BaseApp, case: ReviewView) -> None:
 
     rel = await asyncio.to_thread(send)
     await app.show_plans(plan.rel, rel)
-    if answer == "run":
+    if answer == "run" or app.live.supervisor.state not in ("off", "paused"):
         await run_when_ready(app, rel)
     else:
         app.notify(
@@ -133,7 +133,7 @@ async def edit_message(app: BaseApp, case: ReviewView) -> None:
         checked_message,
         KeyHint("Enter", "use it", "finish('done')"),
         placeholder="Leave it empty for the usual message",
-        hint="The trailers that tie the commit to its plan are added for you.",
+        hint="Leave out the trailers that tie the work to its plan; they are kept for you.",
         leave="cancel",
     )
     if await app.push_screen_wait(dialog) and dialog.text != shown:

@@ -24,8 +24,8 @@ _ESSENTIAL = ("goal", "constraints", "conventions", "decisions")
 _LANGUAGES = {".py": "python", ".js": "javascript", ".ts": "typescript", ".rs": "rust"}
 _ONE_STEP = "Do only this step of the plan. If it is done already, say that no change is needed."
 _ADD_A_TEST = (
-    "Also add a test that fails without your change and passes with it. Change what an existing "
-    "test expects only if the task calls for that."
+    "If behaviour changes, add a test that fails without your change and passes with it. Change "
+    "what an existing test expects only if the task calls for that."
 )
 
 

@@ -17,9 +17,9 @@ NO_HOOKS = ("core.hooksPath=/dev/null",)
 
 
 class GitError(AnchorError):
-    def __init__(self, message: str, code: int | None = None) -> None:
+    def __init__(self, message: str, code: int | None = None, output: str = "") -> None:
         super().__init__(message)
-        self.code = code
+        self.code, self.output = code, output
 
 
 def environment_without_repository() -> dict[str, str]:
@@ -63,7 +63,8 @@ def git(
         cause = (errors or output).decode(errors="replace").strip()
         if cause and is_out_of_space(os.fspath(folder), cause):
             raise GitError(str(DiskFull(os.fspath(folder))), process.returncode)
-        raise GitError(f"git {arguments[0]} failed in {folder}: {cause}", process.returncode)
+        message = f"git {arguments[0]} failed in {folder}: {cause}"
+        raise GitError(message, process.returncode, os.fsdecode(output))
     return os.fsdecode(output).removesuffix("\n")
 
 

@@ -18,6 +18,11 @@ from anchor_tui.engine.git.worktree import Checkout, WorkingTree
 _MOST_NAMED = 20
 _LOCK_SECONDS = 2  # An editor's `git status` can hold a lock for a moment.
 _BLOCK_BYTES = 4096
+_NOBODY = {
+    f"GIT_{role}_{part}": "scratch"
+    for role in ("AUTHOR", "COMMITTER")
+    for part in ("NAME", "EMAIL")
+}
 
 # A function from the paths that a move changes, and the paths with uncommitted changes, to the
 # paths that must stay as they are on disk. All are relative to the repository's top.
@@ -110,6 +115,19 @@ class Merger(WorkingTree):
     def _unmerged(self) -> list[str]:
         entries = self._git("ls-files", "--unmerged", "-z").split("\0")[:-1]
         return sorted({entry.partition("\t")[2] for entry in entries})
+
+
+def trial_merge(repo: Repository, tip: str, other: str) -> tuple[str, list[str]]:
+    """Merge with no worktree. Return a scratch commit, or else `tip` and the conflicting files.
+
+    Git before 2.38 cannot do this, and then no file is named.
+    """
+    flags = ("--write-tree", "--name-only", "--no-messages", "-z")
+    try:
+        tree = git(repo.top, "merge-tree", *flags, tip, other).rstrip("\0")
+    except GitError as error:
+        return tip, error.output.split("\0")[1:-1] if error.code == 1 else []
+    return commit_tree(repo, tree, [tip, other], "Scratch\n", _NOBODY, signed=False), []
 
 
 class TipMoved(AnchorError):

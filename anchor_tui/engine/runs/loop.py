@@ -305,11 +305,10 @@ class _Loop:
         final_checks = spec.plan.final_checks if is_last else ()
         checks = list(dict.fromkeys(filter(None, [step.check, spec.verify, *final_checks])))
         of_project = tuple(c for c in spec.checklist.of_project if is_last and c not in checks)
-        # What failed on the base says nothing to a round of notes, since the work has mended it.
+        # A round of notes finds the plan's own checks mended, but not the project's old failures.
         is_listed = step in spec.plan.steps
-        failing = {
-            c: run for c in (*checks, *of_project) if (run := baselines[c]).failure and is_listed
-        }
+        told = (*checks, *of_project) if is_listed else of_project
+        failing = {c: run for c in told if (run := baselines[c]).failure}
         is_proved = any(baselines[command].failure for command in spec.checklist.own)
         return StepContext(
             step=step,
