@@ -7,10 +7,12 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.app
 	$(BIN)/anchor-tui demo
 
-# Tests start the command thousands of times, so compile it even if the shell keeps no bytecode.
+# Tests start Python thousands of times, so keep bytecode even if the shell says not to.
+# They often wait, so three workers keep two cores busy.
+test: export PYTHONDONTWRITEBYTECODE =
 test: lint
-	$(BIN)/python -m compileall -q anchor_tui widgets styles tests
-	$(BIN)/pytest -q -n auto
+	$(BIN)/python -m compileall -q anchor_tui widgets styles
+	$(BIN)/pytest -q -n $$(($$(getconf _NPROCESSORS_ONLN) * 3 / 2))
 
 # NEWEST is the path of another Python. It gets the package as a user would.
 newest: $(VENV)/.dev

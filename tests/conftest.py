@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import signal
 
@@ -6,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.desk import Desk
+from tests.support.forked import start_fork_server
 from tests.support.projects import ScratchProject
 from tests.support.rig import Rig
 from tests.support.sandbox import MECHANISM
@@ -15,6 +17,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 # Under nohup, the commands that tests hang up on would inherit its deafness.
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
+def pytest_collection_finish():
+    # Start it now: under a Textual app, standard error has no descriptor to pass on.
+    start_fork_server()
+    # Collecting garbage would walk every module and test, again and again.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)

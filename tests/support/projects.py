@@ -10,8 +10,15 @@ from pathlib import Path
 
 from anchor_tui.engine.git.pool import pool_folder
 from anchor_tui.engine.project import Project
+from tests.support.forked import run_forked
 
 COMMAND = [sys.executable, "-m", "anchor_tui"]
+_READ_AT_START = re.compile("PYTHON|LC_|LANG|TZ")  # variables that a forked Python would not heed
+
+
+def _run_afresh(arguments, cwd, env, stdin, timeout):
+    options = {"input": stdin, "capture_output": True, "text": True, "timeout": timeout}
+    return subprocess.run([*COMMAND, *arguments], cwd=cwd, env=env, **options)
 
 
 def plan_text(title="A plan", goal="It works.", steps="1. Do it", **fields):
@@ -86,15 +93,9 @@ class ScratchProject:
 
     def cli(self, *arguments, code=0, env=None, cwd=None, stdin=""):
         """Run `anchor-tui` and insist on its exit code, unless `code` is None."""
-        done = subprocess.run(
-            [*COMMAND, *map(str, arguments)],
-            cwd=cwd or self.root,
-            env={**os.environ, **(env or {})},
-            input=stdin,
-            capture_output=True,
-            text=True,
-            timeout=120,
-        )
+        words, variables = list(map(str, arguments)), {**os.environ, **(env or {})}
+        run = _run_afresh if any(map(_READ_AT_START.match, env or ())) else run_forked
+        done = run(words, cwd or self.root, variables, stdin, timeout=120)
         # A check's own traceback may be passed on, so look for one through our code.
         assert not re.search(r'File ".*/anchor_tui/', done.stderr), done.stderr
         assert code is None or done.returncode == code, done.stdout + done.stderr

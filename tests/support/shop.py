@@ -46,8 +46,9 @@ class Suite:
 
 
 _PYTHON = "def add(a, b):\n    return a * b\n\n\ndef sub(a, b):\n    return a - b\n"
+_QUICKLY = "--disable-plugin-autoload --assert=plain"  # Our own plugins take a second to load.
 PYTEST = Suite(
-    command=f"{sys.executable} -m pytest -q --disable-plugin-autoload",  # ours take a second
+    command=f"{sys.executable} -m pytest -q {_QUICKLY}",
     source="calc.py",
     tests="test_calc.py",
     files={"calc.py": _PYTHON},

@@ -38,7 +38,8 @@ def rank_definitions(
     """Rank the project's code, or only that of `within` if this names any files."""
     if not (terms := _terms(task)):
         return Ranked([], [])
-    options = ["-i", "-F", *(f"-e{term}" for term in terms)]
+    # One pattern: given several, git scans the rest of a file again after each matching line.
+    options = ["-i", "-E", "-e", "|".join(terms)]
     counts = reader.count_matches(options, () if with_tests else within)
     paths = sorted(
         filter(is_source, counts), key=lambda p: (-sum(t in p.lower() for t in terms), -counts[p])

@@ -185,10 +185,10 @@ def _find_names(reader: FileReader, names: list[str]) -> tuple[list[str], list[s
     """Return the files that hold these names, the fullest first, and those that define one."""
     if not names:
         return [], []
-    counts = reader.count_matches(["-w", "-F", *(f"-e{name}" for name in names)])
+    choice = "|".join(names)
+    counts = reader.count_matches(["-w", "-E", "-e", choice])
     mentions = sorted(counts, key=lambda path: (not is_source(path), -counts[path]))
     sources = [p for p in mentions[: 10 * _MOST_SEARCHED] if is_source(p) and not is_test(p)]
-    choice = "|".join(names)
     pattern = rf"({DEFINING_WORDS}|const|\)) ({choice})([^[:alnum:]_]|$)|({choice})(\(.*[{{]$| = )"
     defining = (
         reader.count_matches(["-E", "-e", pattern], sources[:_MOST_SEARCHED]) if sources else {}

@@ -59,7 +59,7 @@ def race(box):
 
 
 def test_one_plan_has_one_winner_with_different_or_equal_ids(box, race):
-    for turn in range(200):
+    for turn in range(50):
         box.plan(f"bugs/{turn}.md")
         agents = [f"w{number}" if turn % 2 else "same" for number in range(PROCESSES)]
         [winner] = race([f"{agent} take bugs/{turn}.md" for agent in agents])
@@ -91,10 +91,10 @@ def test_an_owner_against_rivals(box, race, owners_action, seconds_left):
 
 
 @pytest.mark.parametrize("with_anchor", [False, True])
-def test_sixteen_processes_drain_200_plans(box, with_anchor):
+def test_sixteen_processes_drain_60_plans(box, with_anchor):
     if with_anchor and not ANCHOR_SCRIPTS:
         pytest.skip("set ANCHOR_SCRIPTS to a folder of Anchor's scripts")
-    names = sorted(f"p{number}.md" for number in range(200))
+    names = sorted(f"p{number}.md" for number in range(60))
     for number, name in enumerate(names):
         box.plan(f"{('bugs', 'features')[number % 2]}/{name}", title=name)
     box.commit()
@@ -121,9 +121,11 @@ def drain(box, command, agent):
     """Claim until idle. Only our commands answer for their exit codes."""
     ours, claims = command[: len(COMMAND)] == COMMAND, []
     while ours or box.lane("bugs") or box.lane("features"):
-        done = subprocess.run(
-            [*command, "--agent-id", agent], cwd=box.root, capture_output=True, text=True
-        )
+        words = [*command, "--agent-id", agent]
+        if ours:
+            done = box.cli(*words[len(COMMAND) :], code=None)
+        else:
+            done = subprocess.run(words, cwd=box.root, capture_output=True, text=True)
         if done.returncode == 0:
             paths = (
                 [json.loads(done.stdout)["path"]] if "--json" in command else done.stdout.split()

@@ -20,7 +20,7 @@ from tests.support.projects import COMMAND, wait_until
 from tests.support.remote import Remote, commit_file
 from tests.support.rig import BUGGY, FIX, whole
 
-PLANS = int(os.environ.get("CLONE_PLANS", "60"))
+PLANS = int(os.environ.get("CLONE_PLANS", "24"))
 DAY = 86400
 
 

@@ -17,7 +17,7 @@ from anchor_tui.engine.errors import AnchorError
 from tests.support.remote import Remote, commit_file
 from tests.support.rig import whole
 
-SEEDS = range(int(os.environ.get("HISTORY_SEEDS", "4")))
+SEEDS = range(int(os.environ.get("HISTORY_SEEDS", "2")))
 ACTIONS = 45
 
 

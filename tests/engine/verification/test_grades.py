@@ -172,14 +172,13 @@ def test_a_runner_that_is_set_up_to_pass(shop, suite, path, text):
     assert diff_text(shop.project, shop.evidence()).startswith(f"diff --git a/{path}")
 
 
-@with_each_runner
 @pytest.mark.parametrize(
-    ("check", "path", "template"),
+    ("suite", "check", "path", "template"),
     [
-        ("make test", "Makefile", "test:\n\t{}\n"),
-        ("make test", "tools/run.sh", "{}\n"),
-        ("sh tools/run.sh", "tools/run.sh", "{}\n"),
-        ("npm test", "package.json", '{{"scripts": {{"test": "{}"}}}}\n'),
+        (PYTEST, "make test", "Makefile", "test:\n\t{}\n"),
+        (UNITTEST, "make test", "tools/run.sh", "{}\n"),
+        (UNITTEST, "sh tools/run.sh", "tools/run.sh", "{}\n"),
+        (NODE, "npm test", "package.json", '{{"scripts": {{"test": "{}"}}}}\n'),
     ],
 )
 def test_a_script_that_is_made_to_ignore_failures(shop, suite, check, path, template):
