@@ -1,6 +1,7 @@
 """Locate a repository and its worktrees."""
 
 import contextlib
+import functools
 import os
 import posixpath
 import re
@@ -15,6 +16,8 @@ from anchor_tui.engine.locks import locked
 
 UNTRACKED = ("ls-files", "-z", "--others", "--directory")
 OLDEST_GIT = (2, 31)  # for `rev-parse --path-format`
+_COMMIT_ID = re.compile("[0-9a-f]{40,64}")
+_remembered_git = functools.lru_cache(maxsize=4096)(git)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +82,15 @@ def make_git_folder(folder: str, source: str, object_format: str) -> None:
 
 
 def merge_base(repo: Repository, one: str, other: str) -> str | None:
-    return one if one == other else try_git(repo.top, "merge-base", one, other)
+    if one == other:
+        return one
+    # A name can move and a shallow clone can be deepened. Otherwise the answer never changes.
+    are_ids = _COMMIT_ID.fullmatch(one) and _COMMIT_ID.fullmatch(other)
+    is_fixed = are_ids and not os.path.exists(f"{repo.common_dir}/shallow")
+    try:
+        return (_remembered_git if is_fixed else git)(repo.top, "merge-base", one, other)
+    except GitError:
+        return None
 
 
 def is_ancestor(repo: Repository, older: str, newer: str) -> bool:

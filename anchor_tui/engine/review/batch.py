@@ -112,6 +112,7 @@ def _able_to_go_together(
     """Leave out what has nothing to merge, must be restacked, or needs a plan that is left out."""
     snapshot, stacked = Snapshot(project), stacked_keys(project)
     dependencies, stacker = Dependencies(snapshot), Stacker(snapshot)
+    branches = stacker.read_branches()
     going: dict[str, Approval] = {}
     for one in approvals:
         unmet = set(map(lanes.key_of, dependencies.unmet(one.plan)))
@@ -122,7 +123,7 @@ def _able_to_go_together(
         # A merge would bring the commits below it, so those must be the ones that land.
         needs_them = is_stacked and not one.is_squashed
         are_replaced = any(going[key].is_squashed for key in below)
-        if not needs_them or (stacker.is_current(one.plan) and not are_replaced):
+        if not needs_them or (stacker.is_current(one.plan, branches) and not are_replaced):
             going[one.plan.key] = one
     return list(going.values())
 

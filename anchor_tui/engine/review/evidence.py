@@ -412,8 +412,8 @@ def sources_of(project: Project, plans: list[Plan]) -> list[str]:
 def _read_shared(project: Project, plans: list[Plan]) -> _Shared:
     repo = open_repository(project.root)
     trunk = find_base(project, repo)
-    tips = read_refs(repo) if plans[1:] else read_refs(repo, *_branch_names(plans[0]))
-    branches = {plan.rel: first_branch(tips, *_branch_names(plan)) for plan in plans}
+    tips = read_refs(repo) if plans[1:] else read_refs(repo, *branch_names(plans[0]))
+    branches = {plan.rel: first_branch(tips, *branch_names(plan)) for plan in plans}
     work = read_branch_work(repo, trunk.commit, (b.commit for b in branches.values() if b))
     runs = runs_by_key(project, plans)
     settings, hooks, on_trunks = load_settings(project), None, set[str]()
@@ -556,10 +556,10 @@ def diff_text(project: Project, evidence: Evidence, *paths: str) -> str:
 
 
 def plan_branch(repo: Repository, plan: Plan) -> Branch | None:
-    return find_branch(repo, *_branch_names(plan))
+    return find_branch(repo, *branch_names(plan))
 
 
-def _branch_names(plan: Plan) -> list[str]:
+def branch_names(plan: Plan) -> list[str]:
     own = [feature_branch(plan.slug), feature_branch(plan.key)]
     others = (p + name.removeprefix("feature/") for p in BRANCH_PREFIXES for name in own)
     return [*own, *others]

@@ -6,9 +6,16 @@ Only the plan's own commits are copied, so a commit that a prerequisite has drop
 import asyncio
 import os
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from anchor_tui.engine.errors import AnchorError, Unavailable
-from anchor_tui.engine.git.branches import feature_branch, find_branch
+from anchor_tui.engine.git.branches import (
+    Branch,
+    feature_branch,
+    find_branch,
+    first_branch,
+    read_refs,
+)
 from anchor_tui.engine.git.command import NO_HOOKS, git
 from anchor_tui.engine.git.commits import commit_ids
 from anchor_tui.engine.git.merge import Merger
@@ -39,7 +46,7 @@ from anchor_tui.engine.plans.stacks import (
     stack_of,
 )
 from anchor_tui.engine.review.check import run_checks
-from anchor_tui.engine.review.evidence import Evidence, gather_evidence, plan_branch
+from anchor_tui.engine.review.evidence import Evidence, branch_names, gather_evidence, plan_branch
 from anchor_tui.engine.review.merge import scratch_worktree
 from anchor_tui.engine.review.record import OnProgress, open_record
 from anchor_tui.engine.review.rework import conflict_notes
@@ -53,6 +60,17 @@ _FAILURE_CHARACTERS = 3000
 
 class MustWait(Unavailable):
     """A prerequisite is not yet fit to stand on."""
+
+
+class Branches(NamedTuple):
+    """Where the repository's branches were at one moment."""
+
+    refs: dict[str, Branch]
+    trunk: str  # the commit that new work starts from
+
+    def tip(self, plan: Plan | None) -> str:
+        branch = first_branch(self.refs, *branch_names(plan)) if plan else None
+        return branch.commit if branch else ""
 
 
 def stacking_question(snapshot: Snapshot, plan: Plan) -> str:
@@ -87,20 +105,24 @@ class Stacker:
             way_on = "approve that first" if where == lanes.REVIEW else self._why_not(unmet[0])
             raise MustWait(f"{plan.slug} stands on {unmet[0]}, and cannot land before it: {way_on}")
 
-    def is_current(self, plan: Plan) -> bool:
-        """Return whether its branch stands on just what it should, and nothing is left to do."""
-        unmet = self._unmet(plan)
-        if not (stack := self._stack(plan, read_stacks(self._project, plan.key))):
+    def read_branches(self) -> Branches:
+        return Branches(read_refs(self._repo), find_base(self._project, self._repo).commit)
+
+    def is_current(self, plan: Plan, branches: Branches | None = None) -> bool:
+        """Return whether its branch stands on just what it should, and nothing is left to do.
+
+        To ask about many plans, read `branches` once.
+        """
+        branches, unmet = branches or self.read_branches(), self._unmet(plan)
+        stacks = read_stacks(self._project, plan.key)
+        if not (stack := stack_of(self._repo, stacks, branches.tip(plan))):
             return not unmet
-        trunk, tips = (
-            find_base(self._project, self._repo).commit,
-            {key: self._tip(key) for key in unmet},
-        )
+        tips = {key: branches.tip(self._plan(key)) for key in unmet}
         landed = (tip for key, tip in stack.tips.items() if key not in tips)
         return (
             stack.is_settled
             and tips.items() <= stack.tips.items()
-            and all(is_ancestor(self._repo, tip, trunk) for tip in landed)
+            and all(is_ancestor(self._repo, tip, branches.trunk) for tip in landed)
         )
 
     async def update(self, plan: Plan, *, must_move: bool = False) -> str:
@@ -132,10 +154,6 @@ class Stacker:
 
     def _plan(self, key: str) -> Plan | None:
         return next(map(self._snapshot.plan, self._snapshot.rels(key)), None)
-
-    def _tip(self, key: str) -> str:
-        branch = plan_branch(self._repo, plan) if (plan := self._plan(key)) else None
-        return branch.commit if branch else ""
 
     def _why_not(self, key: str) -> str:
         lane = self._dependencies.whereabouts(key)

@@ -30,9 +30,8 @@ class Chains:
         self._seen: object = None
         self._looked_at = 0.0
         self._concerned: list[Plan] = []
-        self._in_place: dict[
-            str, object
-        ] = {}  # by a ready plan's rel: where its prerequisites were
+        # By a ready plan's rel: where its prerequisites were.
+        self._in_place: dict[str, object] = {}
         self.waiting: dict[str, str] = {}  # why, by rel
 
     def survey(self, snapshot: Snapshot, *, may_stack: bool) -> None:
@@ -75,11 +74,17 @@ class Chains:
         """`started` holds the file names of plans with a run, and may grow meanwhile."""
         self._seen, self._looked_at = self._state(snapshot), time.monotonic()
         stacker, waiting = Stacker(snapshot), {}
+        branches = None
         for plan in self._in_order():
             self._in_place.pop(plan.rel, None)
             if plan.name in started or _has_moved(snapshot, plan):
                 continue
             try:
+                if plan.lane == lanes.REVIEW:  # Most are in place, and a stack can be long.
+                    branches = branches or stacker.read_branches()
+                    if stacker.is_current(plan, branches):
+                        continue
+                branches = None
                 if said := await stacker.update(plan):
                     self._say(f"{plan.slug}: {said}")
                     self._seen = None

@@ -6,6 +6,9 @@ import subprocess
 
 import pytest
 
+from anchor_tui.engine.plans.scan import Snapshot
+from anchor_tui.engine.project import Project
+from anchor_tui.engine.supervisor.chains import Chains
 from tests.app.driver import running
 from tests.support.chains import CHAIN, DIAMOND, night, stock
 from tests.support.projects import COMMAND, wait_until
@@ -169,3 +172,16 @@ async def test_the_app_asks_first_and_the_card_says_what_it_stands_on(rig):
         await app.press("y")
         await app.until(lambda: len(rig.box.lane("review-needed")) == 2)
         await app.see("· on “")
+
+
+async def test_looking_over_a_stack_again_takes_no_git_command_for_each_plan(rig, monkeypatch):
+    stock(rig, CHAIN)
+    night(rig)
+    snapshot, chains = Snapshot(Project(str(rig.box.root))), Chains(pytest.fail)
+    chains.survey(snapshot, may_stack=True)
+    await chains.update(snapshot, ())
+    trace = rig.box.root / ".git/trace"
+    monkeypatch.setenv("GIT_TRACE", str(trace))
+    await chains.update(snapshot, ())
+    assert chains.held_back() and not chains.waiting
+    assert 0 < trace.read_text().count("built-in: git") < len(CHAIN)
