@@ -18,15 +18,15 @@ def on_ray() -> bool:
     with RayCluster() as cluster, patch.dict(os.environ, cluster.env):
         for name in ("a", "b"):
             cluster.add(name, cpus=3)
-        return main(PLANS // 4, "--ray", cluster.address)
+        return main("--ray", cluster.address)
 
 
-def main(plans: int = PLANS, *flags: str) -> bool:
+def main(*flags: str) -> bool:
     folder = Path(tempfile.mkdtemp(prefix="soak-")).resolve()
     with patch.dict(os.environ, environment(folder), clear=True):
-        result = soak(folder, plans, SEED, *flags)
+        result = soak(folder, PLANS, SEED, *flags)
     memory = result.memory_mb or [0]
-    print(f"{plans} plans, {result.runs} runs, {result.seconds:.0f} s")
+    print(f"{PLANS} plans, {result.runs} runs, {result.seconds:.0f} s")
     print(f"killed: {dict(result.kills)}\nserver faults: {dict(result.mishaps)}")
     print(f"stacked: {result.stacked}, restacked: {result.restacked}")
     print(f"commands by the model: {result.commands}, batches landed: {result.batches}")

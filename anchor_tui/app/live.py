@@ -147,7 +147,8 @@ class Live:
         def read() -> tuple[Board, list[Need]]:
             if not os.path.isdir(self.project.plans):
                 raise AnchorError(".plans/ is gone. These cards are from before, until it is back.")
-            board = Board(self.board.snapshot.refreshed(paths, with_copies=False))
+            snapshot = self.board.snapshot.refreshed(paths, with_copies=False)
+            board = Board(snapshot, earlier=None if paths is None else self.board)
             board.newest_completed  # noqa: B018 (sorted here, off the event loop)
             return board, needs(board.snapshot)
 
@@ -179,8 +180,7 @@ class Live:
             gc.set_threshold(10_000)
             gc.enable()
         async for paths in changes(self.project, self._rescan):
-            # Even when no file changes, a lease can expire and a run can die.
-            if paths or paths is None or await asyncio.to_thread(self.board.holdings_changed):
+            if paths is None or await asyncio.to_thread(self.board.is_outdated, paths):
                 await self.reload(None if self._troubles.get("board") else paths)
 
     async def _keep_spare_copies(self) -> None:

@@ -1,7 +1,8 @@
 """The board: everything that the cards show, gathered once so that drawing needs no I/O."""
 
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,10 +12,11 @@ from anchor_tui.engine.plans import lanes
 from anchor_tui.engine.plans.dependencies import Dependencies
 from anchor_tui.engine.plans.events import MoveEvent
 from anchor_tui.engine.plans.lanes import COMPLETED, REVIEW
-from anchor_tui.engine.plans.leases import leases_elsewhere
+from anchor_tui.engine.plans.leases import Lease, leases_elsewhere, read_leases
 from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.scan import FREE, Holding, Snapshot
 from anchor_tui.engine.plans.triage import problems
+from anchor_tui.engine.project import LEASES
 
 WINDOW_DAYS = 7
 _FOLDERS = (f".plans/{COMPLETED}", f".plans/{REVIEW}")
@@ -79,8 +81,13 @@ class Card(NamedTuple):
 
 
 class Board:
-    def __init__(self, snapshot: Snapshot, *, with_past: bool = True) -> None:
-        """Without `with_past`, skip completed plans and events, so that a first frame is quick."""
+    def __init__(
+        self, snapshot: Snapshot, *, with_past: bool = True, earlier: "Board | None" = None
+    ) -> None:
+        """Without `with_past`, skip completed plans and events, so that a first frame is quick.
+
+        What a recent `earlier` board worked out from the same finished plans and events is kept.
+        """
         self.snapshot = snapshot
         self.columns = {
             name: snapshot.plans(members if with_past or lanes.COMPLETED not in members else ())
@@ -89,7 +96,11 @@ class Board:
         self.dependencies = Dependencies(snapshot)
         self.dependencies.consult_history()
         self.with_past = with_past
-        self.throughput = throughput(snapshot) if with_past else Throughput(0, 0)
+        if earlier and earlier.with_past and _past(earlier.snapshot) == _past(snapshot):
+            self.throughput: Throughput = earlier.throughput
+            self.newest_completed = earlier.newest_completed
+        else:
+            self.throughput = throughput(snapshot) if with_past else Throughput(0, 0)
         self._last_events = snapshot.last_events if with_past else {}
         leased = {lanes.split_rel(rel)[1] for rel in snapshot.leases}
         leased.update(snapshot.leases_elsewhere)
@@ -105,9 +116,20 @@ class Board:
         completed = self.columns["Completed"]
         return sorted(completed, key=lambda plan: -_moved_at(plan, last_event(plan.key)))
 
-    def holdings_changed(self) -> bool:
-        """Return whether a lease has expired, a run has died, or other leases were fetched."""
-        has_fetched = leases_elsewhere(self.snapshot.project) != self.snapshot.leases_elsewhere
+    def is_outdated(self, changed: Collection[str]) -> bool:
+        """Return whether the cards could differ now that these paths have changed.
+
+        With no change, a lease can still expire, a run can die, and other leases can be fetched.
+        Live runs renew their leases all the time, and that alone changes no card.
+        """
+        project, folder = self.snapshot.project, os.path.join(self.snapshot.project.plans, LEASES)
+        if any(folder not in (path, os.path.dirname(path)) for path in changed):
+            return True
+        if changed and _without_renewals(read_leases(project)) != _without_renewals(
+            self.snapshot.leases
+        ):
+            return True
+        has_fetched = leases_elsewhere(project) != self.snapshot.leases_elsewhere
         return has_fetched or self._read_holdings() != self._holdings
 
     def card(self, plan: Plan) -> Card:
@@ -143,6 +165,15 @@ class Board:
 
     def _read_holdings(self) -> dict[tuple[str, str], Holding]:
         return {(plan.lane, plan.name): self.snapshot.holding(plan) for plan in self._held}
+
+
+def _past(snapshot: Snapshot) -> object:
+    return snapshot.events, snapshot.lane(COMPLETED), snapshot.lane(REVIEW)
+
+
+def _without_renewals(leases: dict[str, Lease]) -> set[Lease]:
+    """A run holds its plan while it lives, so the times in its lease decide nothing."""
+    return {one._replace(expires_at=0, written_at=0) if one.run else one for one in leases.values()}
 
 
 def _moved_at(plan: Plan, last_event: MoveEvent | None) -> float:
