@@ -82,6 +82,8 @@ async def main(scratch: str) -> None:
         await app.see("Estimate, in GiB")
         await shoot(app, "device")
         await app.press("3")
+        await app.see("Queue, by care", "nothing stands out")
+        await app.press("j", "j")
         await app.see("✓ Verified")
         await shoot(app, "review")
     await fleet_page(scratch)

@@ -55,6 +55,18 @@ async def test_approval_is_of_the_commit_shown(repo):
     assert repo.git("diff", "main", "dev") == "" and repo.lane("review-needed") == ["greet.md"]
 
 
+async def test_the_diff_follows_a_reset_of_the_trunk(repo):
+    hand_in(repo, "greet", {"a.txt": "one\n"})
+    repo.git("branch", "--force", "dev", "feature/greet")
+    async with running(repo.project) as app:
+        await app.press("3")
+        await app.see("0 files")
+        assert "] file" not in app.text
+        repo.git("branch", "--force", "dev", "main")
+        app.app.live.look_at_branches()
+        await app.see("+one", "] file")
+
+
 async def test_an_objection_is_confirmed_and_then_the_work_is_promoted(repo):
     hand_in(repo, "greet", {"a.txt": "one\n"})
     with ModelServer(["Too terse.\nVerdict: REVISE"]) as server:

@@ -31,7 +31,7 @@ from anchor_tui.widgets.document import Passage
 from anchor_tui.widgets.lines import Span
 
 _READING = (
-    *("next_file", "previous_file", "next_change", "previous_change", "read_on", "files", "pager"),
+    *("next_file", "previous_file", "next_change", "previous_change", "files", "pager"),
     *("more_context", "less_context", "whitespace", "side_by_side", "comment_on_file"),
 )
 # While the cursor is in the diff, these come first in the key bar.
@@ -73,7 +73,8 @@ class DiffPage(PlanPage):
         """Return whether an action of the diff's applies now, or None for any other."""
         pane, case = self._pane, self._case
         return {
-            **dict.fromkeys(_READING, bool(case)),
+            **dict.fromkeys(_READING, bool(case and case.evidence.files)),
+            "read_on": bool(case),
             **dict.fromkeys(("next_match", "previous_match"), bool(pane.matches)),
             "comment": pane.has_focus and bool(pane.file or pane.comment),
             "select_lines": pane.has_focus and bool(pane.selected_lines),

@@ -78,6 +78,9 @@ class ReviewPage(DiffPage):
             return
         self._show_queue()
         self._follow_selection(is_unasked=True)
+        if topic == "evidence" and self._has_base_moved():
+            self._swapped_at = time.monotonic()
+            self._reread()
         self.update_keys()
         if not self._plans:
             self._headline.show([Line([(" Nothing waits for a review", "strong")])])
@@ -261,6 +264,17 @@ class ReviewPage(DiffPage):
         self._headline.show([Line([(" Reading the evidence…", "muted")])])
         self._show_text(())
         self._reread()
+
+    def _has_base_moved(self) -> bool:
+        """Return whether the commit on screen now has another diff, as after a reset of the trunk.
+
+        A new commit does not replace the one being read. Approving says that the branch has moved.
+        """
+        if not (
+            self._case and isinstance(now := self.live.evidence.get(self._case.plan), Evidence)
+        ):
+            return False
+        return now.commit == self._case.evidence.commit and now.base != self._case.evidence.base
 
     def _reread(self) -> None:
         self.workers.cancel_group(self, "case")
