@@ -53,7 +53,8 @@ class SearchLine(Input):
 
 
 def search_line(screen: Screen[Any]) -> SearchLine | None:
-    holder = screen.query_one(KeyBar).parent
+    bar = screen.query_one_optional(KeyBar)  # A worker can end while the app is closing.
+    holder = bar.parent if bar else None
     lines = (child for child in holder.children if isinstance(child, SearchLine)) if holder else ()
     return next(iter(lines), None)
 

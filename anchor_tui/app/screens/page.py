@@ -39,6 +39,9 @@ class Page(Screen[None]):
         self._title_bar = TitleBar()
         self._key_bar = KeyBar()
         self._banners = Banners()
+        if self.app.screen_stack:
+            # Textual would parse all the styles again, twice, though a new page gets current ones.
+            self._css_update_count = getattr(self.app, "_css_update_count", -1)
 
     @property
     def host(self) -> BaseApp:

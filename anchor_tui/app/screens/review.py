@@ -71,7 +71,8 @@ class ReviewPage(DiffPage):
             self._queue.select(self.live.selected.rel)
         self._selected_on_board = self.live.selected
         self._follow_selection()
-        self._reread()
+        if not any(one.group == "case" and not one.is_finished for one in self.workers):
+            self._reread()
 
     def update(self, topic: str) -> None:
         if not self.is_current:

@@ -88,7 +88,8 @@ def public_subject(plan: PlanBody, step: Step, replies: Sequence[str]) -> str:
     """Return "" if only the diff can tell what the change was."""
     if step not in plan.steps:  # review notes, a repair or a revision
         return _tidied(next(_described(replies), ""))
-    task = plan.title if step.is_whole_goal and len(step.text) > _WIDTH else step.task
+    is_too_long = len(step.text if step.is_whole_goal else step.task) > _WIDTH
+    task = plan.title if is_too_long and len(plan.steps) == 1 else step.task
     return _tidied(next(_labelled(replies), task or step.task))
 
 
