@@ -5,7 +5,7 @@ import pytest
 from anchor_tui.engine.plans.trailers import digest, read_trailers
 from anchor_tui.engine.runs.subject import subject_from_files
 from tests.support.desk import FIXED
-from tests.support.rig import FIX, whole
+from tests.support.rig import FIX, table, whole
 
 TWO_STEPS = [("Fix add", "calc.py", "grep -q + calc.py"), ("Keep two", "other.py", None)]
 SECOND = whole("other.py", "KEEP = 2\n")
@@ -137,3 +137,13 @@ def test_a_public_round_that_describes_nothing_is_named_after_its_change(desk):
 )
 def test_a_subject_from_the_diff_names_only_the_function_that_changed(hunk, subject):
     assert subject_from_files(["m.py"], f"diff --git a/m.py b/m.py\n{hunk}") == f"Change {subject}"
+
+
+@pytest.mark.parametrize(
+    ("task", "subject"), [("Mend add", "Mend add"), ("Mend add, " * 9, "Sum two numbers")]
+)
+def test_a_lone_task_that_is_too_long_gives_way_to_the_title(rig, task, subject):
+    rig.box.plan("bugs/fix.md", title="Sum two numbers", steps=table((task, "calc.py", "true")))
+    rig.serve(FIX)
+    rig.run()
+    assert rig.box.git("log", "-1", "--format=%s", "feature/fix") == subject
