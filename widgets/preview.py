@@ -15,6 +15,7 @@ from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.text import one_line
 from anchor_tui.styles.themes import Tone
 from anchor_tui.widgets.lines import BLANK, Line, ScrollingLines, Span, wrapped
+from anchor_tui.widgets.painting import after_paint
 
 if TYPE_CHECKING:
     from anchor_tui.engine.plans.body import PlanBody
@@ -86,7 +87,7 @@ class Preview(ScrollingLines):
             except (AnchorError, OSError):  # The card says why, or is about to go.
                 return []
 
-        await self.screen.wait_for_refresh()  # The first read has slow imports.
+        await after_paint(self.screen)  # The first read has slow imports.
         await asyncio.sleep(_PAUSE_SECONDS)
         body = await asyncio.to_thread(read)
         if plan is self._wanted:

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from anchor_tui.app import keyboard
 from anchor_tui.app.screens import review
 from tests.app.deliveries import critic_said, hand_in, passed
 from tests.app.driver import LARGE, SMALL, Driver, make_app, running
@@ -104,8 +105,9 @@ async def test_promoting_past_a_waiting_plan_is_one_question(repo):
 
 
 async def test_keys_answer_during_a_landing_and_a_red_check_waits_for_its_reviewer(
-    repo, unconfined, tmp_path
+    repo, unconfined, tmp_path, monkeypatch
 ):
+    monkeypatch.setattr(keyboard, "_TYPING_PAUSE_SECONDS", 60)
     gate = tmp_path / "gate"
     wait = f"until test -e {gate}; do sleep 0.02; done; echo 'no' 'good'; false"
     hand_in(repo, "slow", {"a.txt": "one\n"}, wait, age=9)

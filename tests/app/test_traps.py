@@ -3,6 +3,8 @@
 import asyncio
 import time
 
+from textual.screen import Screen
+
 from tests.app.driver import running
 from tests.support.projects import wait_until
 from tests.support.rig import FIX, WRONG
@@ -109,3 +111,11 @@ async def test_a_new_plans_details_have_no_hints_for_its_editor(box):
         await app.press("h", "enter")
         await app.see("Done when", "not set")
         assert "the files a step may change" not in app.text and "reasoner" not in app.text
+
+
+async def test_the_preview_fills_though_its_wait_for_a_paint_is_lost(box, monkeypatch):
+    """Textual loses the wait when a dialog closes just before the paint."""
+    monkeypatch.setattr(Screen, "wait_for_refresh", lambda _: asyncio.Event().wait())
+    box.plan("bugs/a.md", goal="Totals are rounded once.")
+    async with running(box.project) as app:
+        await app.see("Totals are rounded once.")

@@ -27,6 +27,7 @@ from anchor_tui.engine.plans.model import Plan
 from anchor_tui.engine.plans.moves import Mover
 from anchor_tui.engine.runs.launch import resume_detached, stop_run
 from anchor_tui.keys.actions import PANES, RUNS, Action
+from anchor_tui.widgets.painting import after_paint
 from anchor_tui.widgets.run_log import RunLog
 from anchor_tui.widgets.run_views import AttemptTable, DayCharts, RunTable, Timeline
 
@@ -196,7 +197,7 @@ class RunsPage(PlanPage):
             self._show_list(records)
             if limit:
                 limit = None
-                await self.wait_for_refresh()
+                await after_paint(self)
                 continue
             live = [(run.id, len(calls)) for run, calls in records if run.state == "running"]
             if charted != (charted := (len(records), live, time.strftime("%F"))):
