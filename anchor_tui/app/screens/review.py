@@ -271,11 +271,10 @@ class ReviewPage(DiffPage):
 
         A new commit does not replace the one being read. Approving says that the branch has moved.
         """
-        if not (
-            self._case and isinstance(now := self.live.evidence.get(self._case.plan), Evidence)
-        ):
+        if not self._case:
             return False
-        return now.commit == self._case.evidence.commit and now.base != self._case.evidence.base
+        shown, now = self._case.evidence, self.live.evidence.get(self._case.plan)
+        return isinstance(now, Evidence) and now.commit == shown.commit and now.base != shown.base
 
     def _reread(self) -> None:
         self.workers.cancel_group(self, "case")

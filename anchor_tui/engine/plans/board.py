@@ -125,10 +125,10 @@ class Board:
         project, folder = self.snapshot.project, os.path.join(self.snapshot.project.plans, LEASES)
         if any(folder not in (path, os.path.dirname(path)) for path in changed):
             return True
-        if changed and _without_renewals(read_leases(project)) != _without_renewals(
-            self.snapshot.leases
-        ):
-            return True
+        if changed:
+            now, before = map(_without_renewals, (read_leases(project), self.snapshot.leases))
+            if now != before:
+                return True
         has_fetched = leases_elsewhere(project) != self.snapshot.leases_elsewhere
         return has_fetched or self._read_holdings() != self._holdings
 

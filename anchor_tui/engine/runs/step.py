@@ -1,11 +1,9 @@
 """Run one step to its end: two tries at each tier, with handoffs and races."""
 
-import asyncio
 import contextlib
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
 
 from anchor_tui.engine.executors.base import (
     VARIED_TEMPERATURE,
@@ -49,6 +47,7 @@ from anchor_tui.engine.runs.checker import Checker
 from anchor_tui.engine.runs.checks import first_failure, first_project_failure
 from anchor_tui.engine.runs.commits import commit_message, is_unfinished
 from anchor_tui.engine.runs.hooks import HandInHooks
+from anchor_tui.engine.runs.racing import race
 from anchor_tui.engine.runs.spec import RunSpec, StepResult, StepStatus
 from anchor_tui.engine.runs.subject import private_subject, public_subject, subject_from_files
 from anchor_tui.engine.scope import RoleViolation, Violation, normalise
@@ -59,12 +58,9 @@ from anchor_tui.engine.verification.model import GRADE_WORDS, Grade, Proof
 
 _STRIKES = 2
 _PROOF = "Every check must pass, with the old tests too, and one must fail without the change."
-_LEAST_GRACE_SECONDS = 5  # for a verified answer to overtake one whose checks merely pass
 
 # Called with a step's text and its ledger row, which has no task id or slug yet.
 OnLedgerRow = Callable[[str, LedgerRow], None]
-
-T = TypeVar("T")
 
 
 class _AsItIs:
@@ -535,42 +531,3 @@ def _weight(attempt: Attempt) -> tuple[bool, ...]:
         attempt.check_passed is not None,
         bool(attempt.failure),
     )
-
-
-async def race(
-    entrants: Sequence[Coroutine[Any, Any, T]],
-    wins: Callable[[T], bool],
-    is_unbeatable: Callable[[T], bool] = lambda _: True,
-) -> list[T]:
-    """Run the entrants at once, and return their results as they came.
-
-    After a win that could be beaten, the others get half as long again. Nothing is still running
-    on return. An endpoint's failure is raised only if every entrant met one.
-    """
-    tasks = [asyncio.create_task(entrant) for entrant in entrants]
-    results: list[T] = []
-    outages: list[EndpointError | BudgetSpent] = []
-    clock, running = asyncio.get_running_loop().time, set(tasks)
-    began, deadline = clock(), None
-    try:
-        while running and not any(wins(result) and is_unbeatable(result) for result in results):
-            patience = None if deadline is None else deadline - clock()
-            done, running = await asyncio.wait(
-                running, timeout=patience, return_when=asyncio.FIRST_COMPLETED
-            )
-            if not done:
-                break
-            for task in sorted(done, key=tasks.index):
-                try:
-                    results.append(task.result())
-                except (EndpointError, BudgetSpent) as error:
-                    outages.append(error)
-            if deadline is None and any(map(wins, results)):
-                deadline = clock() + max((clock() - began) / 2, _LEAST_GRACE_SECONDS)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-    if not results:
-        raise outages[0]
-    return results

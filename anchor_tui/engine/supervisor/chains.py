@@ -84,7 +84,7 @@ class Chains:
                     branches = branches or stacker.read_branches()
                     if stacker.is_current(plan, branches):
                         continue
-                branches = None
+                branches = None  # An update can move a branch.
                 if said := await stacker.update(plan):
                     self._say(f"{plan.slug}: {said}")
                     self._seen = None

@@ -203,7 +203,9 @@ def test_the_operators_own_checkout_is_as_it_was_after_the_comparison(shop):
 
 @pytest.mark.parametrize(("delay", "grade"), [(1, "verified"), (30, "checks-pass")])
 def test_in_a_race_a_verified_answer_wins_if_it_comes_soon(shop, monkeypatch, delay, grade):
-    monkeypatch.setattr("anchor_tui.engine.runs.step._LEAST_GRACE_SECONDS", 60 if delay == 1 else 1)
+    monkeypatch.setattr(
+        "anchor_tui.engine.runs.racing._LEAST_GRACE_SECONDS", 60 if delay == 1 else 1
+    )
     shop.stock(PYTEST, {"test_calc.py": PYTEST.passing})
     shop.plan(("Fix add", "", PYTEST.command))
     honest = shop.reply({"calc.py": PYTEST.fixed, "test_calc.py": PYTEST.failing})
